@@ -1,0 +1,186 @@
+//! What changed, in the terms that people use: files, lines, renames and authors.
+
+mod blame;
+mod export;
+pub(crate) mod lines;
+mod patch;
+mod range;
+pub(crate) mod renames;
+
+pub use blame::BlameLine;
+pub(crate) use blame::blame;
+pub use export::Exported;
+pub(crate) use export::export;
+pub use patch::PatchLine;
+pub(crate) use patch::write_patch;
+pub(crate) use range::{authored, between};
+use rayon::prelude::*;
+
+use crate::{
+    error::Result,
+    history::Author,
+    id::Id,
+    path::RelPath,
+    platform,
+    snapshot::{Difference, LeftOut, Node, Snapshot},
+    store::Objects,
+};
+
+/// Larger files are not read just to count their lines.
+const LARGEST_COUNTED: u64 = 16 << 20;
+
+/// The changes between two moments.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Diff {
+    /// Sorted by path.
+    pub files: Vec<FileChange>,
+    /// Paths that one side left out, and the other holds, so that they cannot be compared.
+    pub uncompared: Vec<LeftOut>,
+    /// The commits, pulls and branch switches in between, in words.
+    pub git: Vec<String>,
+}
+
+/// What happened to a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum ChangeKind {
+    /// It is new.
+    Added,
+    /// It is gone.
+    Deleted,
+    /// Its content changed, and perhaps its mode.
+    Modified,
+    /// It moved, and perhaps changed.
+    Renamed,
+    /// Only its permission bits changed.
+    Mode,
+    /// A file became a symlink, or the reverse.
+    Type,
+}
+
+impl ChangeKind {
+    /// A stable name, as used in JSON output.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Added => "added",
+            Self::Deleted => "deleted",
+            Self::Modified => "modified",
+            Self::Renamed => "renamed",
+            Self::Mode => "mode",
+            Self::Type => "type",
+        }
+    }
+}
+
+/// A change to one file, symlink or folder. A folder is only listed for its mode, or if empty.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct FileChange {
+    /// Where it is afterwards, or was until deleted.
+    pub path: RelPath,
+    /// Where it was, if it was renamed.
+    pub old_path: Option<RelPath>,
+    /// Who changed it.
+    pub by: Author,
+    /// Who else did, in the same stretch of time.
+    pub also_by: Vec<Author>,
+    /// Lines added and removed; `None` for a folder, a binary or huge file, or if not counted.
+    pub lines: Option<(u32, u32)>,
+    /// Git ignores it, so it may be a secret.
+    pub ignored: bool,
+    pub(crate) old: Option<Node>,
+    pub(crate) new: Option<Node>,
+}
+
+impl FileChange {
+    /// What happened.
+    pub fn kind(&self) -> ChangeKind {
+        match (self.old, self.new) {
+            _ if self.old_path.is_some() => ChangeKind::Renamed,
+            (None, _) => ChangeKind::Added,
+            (_, None) => ChangeKind::Deleted,
+            (Some(old), Some(new))
+                if std::mem::discriminant(&old) != std::mem::discriminant(&new) =>
+            {
+                ChangeKind::Type
+            }
+            (Some(old), Some(new)) if old.blob() == new.blob() => ChangeKind::Mode,
+            _ => ChangeKind::Modified,
+        }
+    }
+
+    /// Whether the path is a folder.
+    pub fn is_folder(&self) -> bool {
+        matches!(self.new.or(self.old), Some(Node::Dir { .. }))
+    }
+
+    /// The permission bits before and after, if they differ.
+    pub fn mode_change(&self) -> Option<(u32, u32)> {
+        Some((self.old?.mode()?, self.new?.mode()?)).filter(|(old, new)| old != new)
+    }
+
+    pub(crate) fn source(&self) -> &RelPath {
+        self.old_path.as_ref().unwrap_or(&self.path)
+    }
+
+    pub(crate) fn blobs(&self) -> (Option<Id>, Option<Id>) {
+        (self.old.and_then(|node| node.blob()), self.new.and_then(|node| node.blob()))
+    }
+
+    /// One change, or two if a folder took the place of something else or the reverse.
+    pub(crate) fn split(difference: Difference, by: Author) -> impl Iterator<Item = Self> {
+        let Difference { path, old, new, ignored, .. } = difference;
+        let change =
+            Self { path, old_path: None, by, also_by: Vec::new(), lines: None, ignored, old, new };
+        let swapped =
+            old.zip(new).is_some_and(|(old, new)| old.folder().is_some() != new.folder().is_some());
+        if swapped {
+            [Some(Self { new: None, ..change.clone() }), Some(Self { old: None, ..change })]
+        } else {
+            [Some(change), None]
+        }
+        .into_iter()
+        .flatten()
+    }
+
+    /// Folders come and go with their files, which is no news.
+    fn is_implied(&self) -> bool {
+        let has_content =
+            |node: Node| node.folder().is_some_and(|folder| folder != Snapshot::EMPTY);
+        self.old.xor(self.new).is_some_and(has_content)
+    }
+
+    fn count_lines(&mut self, objects: &Objects) -> Result<()> {
+        let (old, new) = self.blobs();
+        if self.is_folder() {
+            return Ok(());
+        }
+        if old == new {
+            self.lines = Some((0, 0));
+            return Ok(());
+        }
+        let read = |blob: Option<Id>| {
+            blob.map_or(Ok(Some(Vec::new())), |id| objects.read_up_to(id, LARGEST_COUNTED))
+        };
+        if let (Some(old), Some(new)) = (read(old)?, read(new)?)
+            && !lines::is_binary(&old)
+            && !lines::is_binary(&new)
+        {
+            self.lines = Some(lines::count(&old, &new));
+        }
+        Ok(())
+    }
+}
+
+/// Makes raw changes fit to show: without implied folders, and with renames paired.
+pub(crate) fn present(objects: &Objects, mut changes: Vec<FileChange>) -> Result<Vec<FileChange>> {
+    changes.retain(|change| !change.is_implied());
+    renames::pair(objects, changes)
+}
+
+pub(crate) fn count_lines(objects: &Objects, changes: &mut [FileChange]) -> Result<()> {
+    platform::on_all_cores(|| {
+        changes.par_iter_mut().try_for_each(|change| change.count_lines(objects))
+    })
+}

@@ -1,0 +1,119 @@
+//! The changes between two moments of the history, each with its authors.
+
+use std::collections::BTreeMap;
+
+use rayon::prelude::*;
+
+use super::{Diff, FileChange, present};
+use crate::{
+    error::Result,
+    history::{Author, Authored, History, Segment, Span},
+    path::RelPath,
+    platform,
+    snapshot::{Difference, LeftOut, Lookup, Node, compare},
+    store::Objects,
+};
+
+/// One path's changes over several segments.
+struct Trail {
+    net: Difference,
+    authors: Vec<Author>,
+}
+
+/// Compares the checkpoints at `from` and `to`, in either order. Where a file has several authors,
+/// the agent of `main` is named first, or else the last one. Lines are not counted.
+pub(crate) fn between(
+    history: &History,
+    objects: &Objects,
+    (from, to): (usize, usize),
+    filter: &[RelPath],
+    main: Option<&Span>,
+) -> Result<Diff> {
+    let (start, end) = (history.snapshot(from), history.snapshot(to));
+    let mut differences = compare(objects, start, end, filter)?;
+    let segments = history.segments_between(from.min(to), from.max(to));
+    let mut trails = match segments {
+        [only] if from < to => {
+            trails_of([history.attribute(objects, only, differences.clone())?])
+        }
+        _ => trails_of(authored(history, objects, segments, filter)?),
+    };
+
+    // An ignored file that an edit tool names is first captured just before that tool runs.
+    let (mut at_start, mut at_end) = (Lookup::new(objects, start), Lookup::new(objects, end));
+    if from < to && differences.iter().any(Difference::is_unknown) {
+        for Trail { net, .. } in trails.values() {
+            if net.old.map(Node::shallow) != net.new.map(Node::shallow)
+                && matches!(at_start.get(&net.path)?, Some(Node::LeftOut(_)))
+                && at_end.get(&net.path)? == net.new
+            {
+                differences
+                    .retain(|other| !(other.is_unknown() && net.path.is_within(&other.path)));
+                differences.push(net.clone());
+            }
+        }
+        differences.sort_by(|a, b| a.path.cmp(&b.path));
+    }
+
+    let mut diff = Diff { git: git_movements(history, segments), ..Diff::default() };
+    for difference in differences {
+        let Difference { path, old, new, .. } = &difference;
+        if let Some(reason) = [old, new].into_iter().find_map(|side| side.as_ref()?.left_out()) {
+            let one_side_holds_it =
+                [old, new].iter().any(|side| side.is_some_and(|node| node.left_out().is_none()));
+            if one_side_holds_it || reason.is_surprising() {
+                diff.uncompared.push(LeftOut { reason, path: path.clone() });
+            }
+        } else if !difference.on_the_way {
+            let mut authors = trails.remove(path).map(|trail| trail.authors).unwrap_or_default();
+            let first = main.and_then(|span| authors.iter().rposition(|author| author.is_in(span)));
+            let by = first
+                .map(|first| authors.remove(first))
+                .or_else(|| authors.pop())
+                .unwrap_or(Author::Unclear);
+            // Other steps of the same turn are not someone else.
+            authors.retain(|other| !other.shares_turn_with(&by));
+            diff.files.extend(
+                FileChange::split(difference, by)
+                    .map(|change| FileChange { also_by: authors.clone(), ..change }),
+            );
+        }
+    }
+    diff.files = present(objects, diff.files)?;
+    diff.files.sort_by(|a, b| a.path.cmp(&b.path));
+    Ok(diff)
+}
+
+/// The changes of each of `segments`.
+pub(crate) fn authored(
+    history: &History,
+    objects: &Objects,
+    segments: &[Segment],
+    filter: &[RelPath],
+) -> Result<Vec<Vec<Authored>>> {
+    platform::on_all_cores(|| {
+        segments.par_iter().map(|segment| history.authored(objects, segment, filter)).collect()
+    })
+}
+
+fn trails_of(segments: impl IntoIterator<Item = Vec<Authored>>) -> BTreeMap<RelPath, Trail> {
+    let mut trails: BTreeMap<RelPath, Trail> = BTreeMap::new();
+    for Authored { difference, by } in segments.into_iter().flatten() {
+        let new = difference.new;
+        let trail = trails
+            .entry(difference.path.clone())
+            .or_insert(Trail { net: difference, authors: Vec::new() });
+        trail.net.new = new;
+        trail.authors.retain(|other| !other.shares_turn_with(&by));
+        trail.authors.push(by);
+    }
+    trails
+}
+
+fn git_movements(history: &History, segments: &[Segment]) -> Vec<String> {
+    let head = |at| history.checkpoint(at)?.head.as_ref();
+    segments
+        .iter()
+        .filter_map(|segment| head(segment.to)?.movement_from(head(segment.from)?))
+        .collect()
+}

@@ -1,0 +1,77 @@
+//! The few things that the engine needs to know about its surroundings.
+
+use std::path::{Path, PathBuf};
+
+use crate::{
+    error::{Error, ErrorKind, Result},
+    platform,
+    progress::Progress,
+};
+
+/// Where stores and settings live. Nothing else in the engine reads environment variables.
+#[derive(Debug, Clone)]
+pub struct Environment {
+    pub(crate) data_dir: PathBuf,
+    pub(crate) settings_file: PathBuf,
+    pub(crate) home: Option<PathBuf>,
+    /// Git's system and user settings, weakest first. They name the global ignore file.
+    pub(crate) git_configs: Vec<PathBuf>,
+    /// The folder of git's default global `ignore` and `attributes` files.
+    pub(crate) git_user_dir: Option<PathBuf>,
+    pub(crate) progress: Progress,
+}
+
+impl Environment {
+    /// Follows `BACKTURN_HOME`, `HOME` and the `XDG_*` variables, as the command line does.
+    pub fn from_process() -> Result<Self> {
+        let variable = |name| std::env::var_os(name).map(PathBuf::from);
+        let absolute = |name| variable(name).filter(|path| path.is_absolute());
+        let home = std::env::home_dir().filter(|path| path.is_absolute());
+        let under_home = |path| home.as_ref().map(|home| home.join(path));
+        let xdg_config = absolute("XDG_CONFIG_HOME").or_else(|| under_home(".config"));
+
+        let chosen = variable("BACKTURN_HOME").and_then(|path| std::path::absolute(path).ok());
+        let usual = |dir: Option<PathBuf>| dir.map(|dir| dir.join("backturn"));
+        let data = absolute("XDG_DATA_HOME").or_else(|| under_home(platform::DATA_DIR));
+        let (Some(data_dir), Some(config_dir)) =
+            (chosen.clone().or(usual(data)), chosen.or(usual(xdg_config.clone())))
+        else {
+            return Err(Error::new(ErrorKind::Settings, "cannot find your home folder")
+                .with_hint("Set BACKTURN_HOME to the folder that should hold the checkpoints."));
+        };
+
+        let git_user_dir = xdg_config.map(|dir| dir.join("git"));
+        let git_configs = [
+            Some("/etc/gitconfig".into()),
+            git_user_dir.as_ref().map(|dir| dir.join("config")),
+            under_home(".gitconfig"),
+        ];
+        Ok(Self {
+            data_dir,
+            settings_file: config_dir.join("config.toml"),
+            home,
+            git_configs: git_configs.into_iter().flatten().collect(),
+            git_user_dir,
+            progress: Progress::default(),
+        })
+    }
+
+    /// Keeps stores and settings in `dir`, and reads nothing of the user's.
+    pub fn isolated(dir: impl AsRef<Path>) -> Self {
+        let dir = dir.as_ref();
+        let dir = std::path::absolute(dir).unwrap_or_else(|_| dir.to_owned());
+        Self {
+            settings_file: dir.join("config.toml"),
+            data_dir: dir,
+            home: None,
+            git_configs: Vec::new(),
+            git_user_dir: None,
+            progress: Progress::default(),
+        }
+    }
+
+    /// The progress of calls on workspaces opened in this environment.
+    pub fn progress(&self) -> &Progress {
+        &self.progress
+    }
+}

@@ -1,0 +1,80 @@
+//! The user's git repositories, read straight from their files. Nothing here writes or runs
+//! anything, and a repository that cannot be understood is treated as a plain folder.
+
+mod attributes;
+mod config;
+mod head;
+mod index;
+mod reftable;
+
+use std::{
+    ffi::OsStr,
+    fs,
+    io::Read,
+    os::unix::ffi::OsStrExt,
+    path::{Path, PathBuf},
+};
+
+use bstr::ByteSlice;
+
+pub(crate) use attributes::Conversions;
+pub(crate) use config::Config;
+pub(crate) use head::{Head, read_ref};
+pub(crate) use index::Index;
+
+#[derive(Debug, Clone)]
+pub(crate) struct Repository {
+    pub work_tree: PathBuf,
+    /// Holds this work tree's `HEAD` and index.
+    pub git_dir: PathBuf,
+    /// Holds the objects, refs and settings that all work trees share.
+    pub common_dir: PathBuf,
+}
+
+impl Repository {
+    /// The repository whose work tree is exactly `dir`.
+    pub(crate) fn at(dir: &Path) -> Option<Self> {
+        let dot_git = dir.join(".git");
+        let git_dir = if fs::metadata(&dot_git).ok()?.is_dir() {
+            dot_git
+        } else {
+            dir.join(as_path(read_file(&dot_git)?.strip_prefix(b"gitdir:")?))
+        };
+        if !git_dir.join("HEAD").exists() {
+            return None;
+        }
+        let common_dir = read_file(&git_dir.join("commondir"))
+            .map_or_else(|| git_dir.clone(), |common| git_dir.join(as_path(&common)));
+        Some(Self { work_tree: dir.to_owned(), git_dir, common_dir })
+    }
+
+    /// Whether `git worktree add` made this work tree.
+    pub(crate) fn is_linked_worktree(&self) -> bool {
+        self.git_dir != self.common_dir
+    }
+
+    /// Whether this repository, at `dir`, is a submodule of the work tree at `parent`.
+    pub(crate) fn is_submodule(&self, dir: &Path, parent: &Path) -> bool {
+        let absorbed = || {
+            let modules = Self::at(parent)?.git_dir.join("modules").canonicalize().ok()?;
+            Some(self.git_dir.canonicalize().ok()?.starts_with(modules))
+        };
+        let listed = || {
+            let path = dir.strip_prefix(parent).ok()?.as_os_str().as_bytes();
+            Some(config::submodule_paths(parent)?.iter().any(|listed| listed == path))
+        };
+        !self.is_linked_worktree() && (absorbed() == Some(true) || listed() == Some(true))
+    }
+}
+
+fn as_path(line: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(line.trim_with(|c| c.is_ascii_whitespace())))
+}
+
+/// Reads a regular file of any sane size, and never waits on a pipe.
+pub(crate) fn read_file(path: &Path) -> Option<Vec<u8>> {
+    let mut bytes = Vec::new();
+    fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+    fs::File::open(path).ok()?.take(1 << 30).read_to_end(&mut bytes).ok()?;
+    Some(bytes)
+}

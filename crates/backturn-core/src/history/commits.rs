@@ -1,0 +1,78 @@
+//! The commits that backturn writes, all with its own identity.
+//!
+//! A checkpoint has no parents, so that any one can be dropped. Each line of history is also a
+//! commit, whose parents are the line before and its checkpoints: that chain keeps everything
+//! reachable for git, and lets the history file be rebuilt.
+
+use std::fmt::Write;
+
+use gix_object::{CommitRef, Kind, tree::EntryKind};
+
+use super::record::Line;
+use crate::{
+    error::Result,
+    id::{HASH, Id},
+    snapshot::{Snapshot, write_tree},
+    store::{Batch, Objects},
+};
+
+const HISTORY_SUBJECT: &str = "backturn history\n\n";
+
+fn write(batch: &Batch<'_>, tree: Id, parents: &[Id], time: i64, message: &str) -> Result<Id> {
+    if tree == Id::EMPTY_TREE {
+        batch.add(Kind::Tree, b"")?;
+    }
+    let mut commit = format!("tree {tree}\n");
+    // Writing to a string cannot fail.
+    for parent in parents {
+        let _ = writeln!(commit, "parent {parent}");
+    }
+    let signature = format!("backturn <backturn@localhost> {} +0000", time.max(0) / 1000);
+    let _ = write!(commit, "author {signature}\ncommitter {signature}\n\n{message}\n");
+    batch.add(Kind::Commit, commit.as_bytes())
+}
+
+/// `line` is the number of the line that will record it, which makes every id distinct.
+pub(super) fn write_checkpoint(
+    batch: &Batch<'_>,
+    snapshot: Snapshot,
+    time: i64,
+    line: u64,
+) -> Result<Id> {
+    let message = format!("backturn checkpoint {line}\n\nNotes: {}", snapshot.notes);
+    write(batch, snapshot.tree, &[], time, &message)
+}
+
+pub(super) fn write_line(batch: &Batch<'_>, line: &Line, previous: Option<Id>) -> Result<Id> {
+    let checkpoints = || line.records.iter().filter_map(|record| record.checkpoint.as_ref());
+    let mut parents: Vec<Id> =
+        previous.into_iter().chain(checkpoints().map(|point| point.id)).collect();
+    parents.dedup();
+
+    let notes = checkpoints().map(|point| (EntryKind::Tree, point.snapshot.notes));
+    let blobs = line.records.iter().filter_map(|record| Some((EntryKind::Blob, record.blob()?)));
+    let mut held: Vec<_> = (notes.chain(blobs))
+        .filter(|(_, id)| *id != Id::EMPTY_TREE)
+        .map(|(kind, id)| (id.to_string(), kind, id))
+        .collect();
+    held.sort();
+    held.dedup();
+    let tree = write_tree(batch, held.iter().map(|(name, kind, id)| (*kind, name.as_bytes(), id)))?;
+
+    let json = serde_json::to_string(&Line { commit: None, ..line.clone() }).expect("plain data");
+    let time = line.records.first().map_or(0, |record| record.time);
+    write(batch, tree, &parents, time, &format!("{HISTORY_SUBJECT}{json}"))
+}
+
+/// The lines of the chain that ends at `tip`, newest first, as far as they can be read.
+pub(super) fn read_chain(objects: &Objects, tip: Id) -> impl Iterator<Item = Line> {
+    let mut next = Some(tip);
+    std::iter::from_fn(move || {
+        let id = next.take()?;
+        let bytes = objects.read(id).ok()?;
+        let commit = CommitRef::from_bytes(&bytes, HASH).ok()?;
+        let json = commit.message.strip_prefix(HISTORY_SUBJECT.as_bytes())?;
+        next = commit.parents().next().and_then(|parent| Id::from_oid(&parent));
+        Some(Line { commit: Some(id), ..serde_json::from_slice(json).ok()? })
+    })
+}

@@ -1,0 +1,79 @@
+//! `history.jsonl`: the history as one line of JSON per write, which is quick to read.
+
+use std::{
+    fs::File,
+    io::{Read, Seek, SeekFrom, Write},
+};
+
+use bstr::ByteSlice;
+
+use super::record::Line;
+use crate::{
+    error::{Doing, Result, if_found},
+    fault, platform,
+    store::{Store, Sync},
+};
+
+const HISTORY_FILE: &str = "history.jsonl";
+
+#[derive(Default)]
+pub(super) struct Contents {
+    pub lines: Vec<Line>,
+    /// The file's size.
+    pub end: u64,
+    /// Something in it is no line, or the file ends before the offset asked for.
+    pub damaged: bool,
+}
+
+pub(super) fn read_from(store: &Store, offset: u64) -> Result<Contents> {
+    let path = store.file(HISTORY_FILE);
+    let read = || {
+        let mut file = File::open(&path)?;
+        let too_short = file.metadata()?.len() < offset;
+        file.seek(SeekFrom::Start(offset))?;
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        Ok((bytes, too_short))
+    };
+    let (bytes, too_short) =
+        if_found(read()).doing("read", &path)?.unwrap_or((Vec::new(), offset > 0));
+    let mut contents =
+        Contents { lines: Vec::new(), end: offset + bytes.len() as u64, damaged: too_short };
+    for text in bytes.lines_with_terminator() {
+        let text = str::from_utf8(text).ok().filter(|text| text.ends_with('\n'));
+        match text.and_then(|text| serde_json::from_str(text).ok()) {
+            Some(line) => contents.lines.push(line),
+            None => contents.damaged = true,
+        }
+    }
+    Ok(contents)
+}
+
+fn encode(line: &Line) -> Vec<u8> {
+    let mut bytes = serde_json::to_vec(line).expect("plain data");
+    bytes.push(b'\n');
+    bytes
+}
+
+/// Appends a line to a file of the size `end`, and returns the new size. The caller holds the lock.
+pub(super) fn append(store: &Store, line: &Line, end: u64) -> Result<u64> {
+    let (path, bytes) = (store.file(HISTORY_FILE), encode(line));
+    let append = || {
+        fault::point("history-write")?;
+        let mut file = platform::private_file().append(true).open(&path)?;
+        // If half a line cannot be cut off, the next reader finds it and repairs the file.
+        file.write_all(&bytes).inspect_err(|_| drop(file.set_len(end)))
+    };
+    append().doing("write", &path)?;
+    Ok(end + bytes.len() as u64)
+}
+
+pub(super) fn replace(store: &Store, lines: &[Line]) -> Result<()> {
+    let bytes: Vec<u8> = lines.iter().flat_map(encode).collect();
+    store.replace(&store.file(HISTORY_FILE), &bytes, Sync::Wait)
+}
+
+pub(super) fn sync(store: &Store) -> Result<()> {
+    let path = store.file(HISTORY_FILE);
+    platform::sync_path(&path).doing("sync", &path)
+}

@@ -1,0 +1,137 @@
+//! The little that a writer needs to know of the history. A saved copy and the lines since give
+//! it, so recording costs the same however long the history is.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use serde::{Deserialize, Serialize};
+
+use super::{
+    file,
+    record::{Checkpoint, Event, Line, Record},
+};
+use crate::{
+    error::Result,
+    id::Id,
+    path::RelPath,
+    store::{HISTORY_REF, Store, Sync},
+};
+
+pub(super) const LEDGER_FILE: &str = "ledger-cache";
+const SAVE_EVERY: u64 = 32;
+/// Enough lines to cover every pack that may not have reached the disk.
+pub(super) const RECENT_LINES: usize = 12;
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct Ledger {
+    /// The size of the history file that this sums up.
+    pub(super) end: u64,
+    pub lines: u64,
+    pub(super) recent_commits: Vec<Id>,
+    pub last_checkpoint: Option<Checkpoint>,
+    pub sessions: BTreeMap<String, SessionState>,
+    /// The session that was used last.
+    pub newest: Option<String>,
+    /// Paths that are captured even if git ignores them.
+    pub pins: BTreeSet<RelPath>,
+    #[serde(skip)]
+    pub(super) damaged: bool,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct SessionState {
+    pub turns: u32,
+    pub last_used: i64,
+    pub open: Option<OpenTurn>,
+}
+
+#[derive(Debug, Clone, Default, Serialize, Deserialize)]
+pub(crate) struct OpenTurn {
+    pub runner: Option<String>,
+    pub steps: u32,
+    pub open_steps: Vec<u32>,
+    pub background: bool,
+}
+
+impl Ledger {
+    pub(crate) fn load(store: &Store) -> Result<Self> {
+        let saved = || {
+            let bytes = std::fs::read(store.file(LEDGER_FILE)).ok()?;
+            let (crc, json) = bytes.split_first_chunk()?;
+            (crc32fast::hash(json) == u32::from_le_bytes(*crc)).then_some(())?;
+            serde_json::from_slice::<Self>(json).ok()
+        };
+        let mut ledger = saved().unwrap_or_default();
+        let contents = file::read_from(store, ledger.end)?;
+        ledger.catch_up(&contents);
+        Ok(ledger)
+    }
+
+    pub(super) fn catch_up(&mut self, contents: &file::Contents) {
+        contents.lines.iter().for_each(|line| self.apply(line));
+        self.end = contents.end;
+        self.damaged |= contents.damaged;
+    }
+
+    pub(super) fn save_if_due(&self, store: &Store) -> Result<()> {
+        if !self.lines.is_multiple_of(SAVE_EVERY) {
+            return Ok(());
+        }
+        let json = serde_json::to_vec(self).expect("plain data");
+        let bytes = [&crc32fast::hash(&json).to_le_bytes()[..], &json].concat();
+        store.replace(&store.file(LEDGER_FILE), &bytes, Sync::Skip)
+    }
+
+    pub(super) fn last_commit(&self) -> Option<Id> {
+        self.recent_commits.last().copied()
+    }
+
+    /// Whether the history file, the ref and the objects all end at the same place.
+    pub(super) fn agrees_with(&self, store: &Store) -> bool {
+        !self.damaged
+            && store.read_ref(HISTORY_REF) == self.last_commit()
+            && self.recent_commits.iter().all(|&commit| store.objects.contains(commit))
+    }
+
+    pub(super) fn apply(&mut self, line: &Line) {
+        self.damaged |= line.n <= self.lines;
+        self.lines = line.n;
+        self.recent_commits.extend(line.commit);
+        if self.recent_commits.len() > RECENT_LINES {
+            self.recent_commits.remove(0);
+        }
+        line.records.iter().for_each(|record| self.apply_record(record));
+    }
+
+    fn apply_record(&mut self, record: &Record) {
+        if record.checkpoint.is_some() {
+            self.last_checkpoint.clone_from(&record.checkpoint);
+        }
+        if record.session.is_empty() {
+            return;
+        }
+        let session = self.sessions.entry(record.session.clone()).or_default();
+        // Closing a turn that died is another session's doing, and no use of this one.
+        if !matches!(record.event, Event::TurnEnd { interrupted: true, .. }) {
+            session.last_used = record.time;
+            self.newest = Some(record.session.clone());
+        }
+        match (&record.event, &mut session.open) {
+            (Event::Baseline { origin: Some(origin) }, _) => self.pins.extend(origin.pins.clone()),
+            (Event::TurnBegin { turn, runner, .. }, open) => {
+                *open = Some(OpenTurn { runner: runner.clone(), ..OpenTurn::default() });
+                session.turns = *turn;
+            }
+            (Event::TurnEnd { .. }, open) => *open = None,
+            (Event::StepBegin { step, paths, .. }, Some(open)) => {
+                open.steps = *step;
+                open.open_steps.push(*step);
+                self.pins.extend(paths.iter().flatten().cloned());
+            }
+            (Event::StepEnd { step, background, .. }, Some(open)) => {
+                open.open_steps.retain(|other| other != step);
+                open.background |= background;
+            }
+            _ => {}
+        }
+    }
+}

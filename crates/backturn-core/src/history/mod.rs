@@ -1,0 +1,211 @@
+//! The history: a list of records, and the turns and steps that they describe.
+//!
+//! Moments are named by their position in that list.
+
+mod commits;
+mod file;
+mod ledger;
+mod point;
+mod record;
+mod repair;
+mod running;
+mod segment;
+mod writer;
+
+use std::collections::HashMap;
+
+pub(crate) use ledger::{Ledger, SessionState};
+pub(crate) use point::{Meaning, Point};
+pub(crate) use record::{Checkpoint, Effect, Event, Operation, Origin, Record, Span, Text};
+pub(crate) use repair::copy_history;
+pub(crate) use running::Runner;
+pub use segment::Author;
+pub(crate) use segment::{Authored, Segment};
+pub(crate) use writer::Writer;
+
+use crate::{error::Result, id::Id, path::RelPath, snapshot::Snapshot, store::Store};
+
+#[derive(Debug, Default)]
+pub(crate) struct History {
+    pub records: Vec<Record>,
+    pub ledger: Ledger,
+    /// Every session's turns, in the order that they began.
+    pub turns: Vec<Turn>,
+    /// The stretches between one checkpoint and the next, in order.
+    pub segments: Vec<Segment>,
+    /// The sessions' first records.
+    pub baselines: HashMap<String, usize>,
+    /// Where each checkpoint is first recorded.
+    positions: HashMap<Id, usize>,
+    tracker: segment::Tracker,
+}
+
+#[derive(Debug)]
+pub(crate) struct Turn {
+    pub session: String,
+    pub number: u32,
+    pub begin: usize,
+    pub end: Option<usize>,
+    pub steps: Vec<Step>,
+}
+
+#[derive(Debug)]
+pub(crate) struct Step {
+    pub number: u32,
+    pub tool: String,
+    pub paths: Option<Vec<RelPath>>,
+    pub begin: usize,
+    /// Whether it waited for approval, and if so whether the end of the wait is known.
+    pub waits: bool,
+    pub approved: Option<usize>,
+    pub end: Option<usize>,
+}
+
+impl History {
+    /// Reads the history without the lock. `None` means that it needs a writer's attention first.
+    pub(crate) fn read(store: &Store) -> Result<Option<Self>> {
+        let history = Self::from_contents(file::read_from(store, 0)?);
+        store.objects.refresh()?;
+        let sound = history.ledger.agrees_with(store)
+            && store.torn_packs()?.is_empty()
+            && !store.file(repair::NEEDED_MARKER).exists();
+        Ok(sound.then_some(history))
+    }
+
+    /// Reads the history under the lock, repairing it if need be.
+    pub(crate) fn read_locked(writer: &mut Writer<'_>) -> Result<Self> {
+        let history = Self::from_contents(file::read_from(writer.store, 0)?);
+        if !history.ledger.damaged && history.ledger.lines == writer.ledger.lines {
+            return Ok(history);
+        }
+        writer.repair()?;
+        Ok(Self::from_contents(file::read_from(writer.store, 0)?))
+    }
+
+    fn from_contents(contents: file::Contents) -> Self {
+        let mut history = Self::default();
+        history.ledger.catch_up(&contents);
+        contents
+            .lines
+            .into_iter()
+            .flat_map(|line| line.records)
+            .for_each(|record| history.push(record));
+        history
+    }
+
+    /// Ends the history with the workspace as it is now, in place of any earlier such ending.
+    pub(crate) fn set_now(&mut self, time: i64, checkpoint: Checkpoint) {
+        match self.now() {
+            Some(now) => self.records[now].checkpoint = Some(checkpoint),
+            None => self.push(Record::new(time, "", Event::Now, Some(checkpoint))),
+        }
+    }
+
+    pub(crate) fn now(&self) -> Option<usize> {
+        matches!(self.records.last()?.event, Event::Now).then(|| self.records.len() - 1)
+    }
+
+    fn push(&mut self, record: Record) {
+        let at = self.records.len();
+        if let Some(checkpoint) = &record.checkpoint {
+            self.positions.entry(checkpoint.id).or_insert(at);
+        }
+        if !record.session.is_empty() && !self.baselines.contains_key(&record.session) {
+            self.baselines.insert(record.session.clone(), at);
+        }
+        self.segments.extend(self.tracker.arrive(at, &record));
+
+        let open = self.tracker.open_turn(&self.turns, &record.session);
+        match (&record.event, open.map(|turn| &mut self.turns[turn])) {
+            (Event::TurnBegin { turn, .. }, _) => {
+                let session = record.session.clone();
+                self.turns.push(Turn {
+                    session,
+                    number: *turn,
+                    begin: at,
+                    end: None,
+                    steps: Vec::new(),
+                });
+            }
+            (Event::TurnEnd { .. }, Some(turn)) => turn.end = Some(at),
+            (Event::StepBegin { step, tool, paths, waiting, .. }, Some(turn)) => {
+                turn.steps.push(Step {
+                    number: *step,
+                    tool: tool.clone(),
+                    paths: paths.clone(),
+                    begin: at,
+                    waits: *waiting,
+                    approved: None,
+                    end: None,
+                })
+            }
+            (Event::StepApproved { step, .. } | Event::StepEnd { step, .. }, Some(turn)) => {
+                if let Some(step) = turn.steps.iter_mut().rfind(|other| other.number == *step) {
+                    let ends = matches!(record.event, Event::StepEnd { .. });
+                    *(if ends { &mut step.end } else { &mut step.approved }) = Some(at);
+                }
+            }
+            _ => {}
+        }
+        self.tracker.depart(&record, open, &self.turns);
+        self.records.push(record);
+    }
+
+    pub(crate) fn checkpoint(&self, at: usize) -> Option<&Checkpoint> {
+        self.records[at].checkpoint.as_ref()
+    }
+
+    /// The snapshot at a position that is known to have one, such as a segment's end.
+    pub(crate) fn snapshot(&self, at: usize) -> Snapshot {
+        self.checkpoint(at).expect("only positions with a checkpoint are passed").snapshot
+    }
+
+    pub(crate) fn position_of(&self, checkpoint: Id) -> Option<usize> {
+        self.positions.get(&checkpoint).copied()
+    }
+
+    pub(crate) fn turns_of(&self, session: &str) -> impl DoubleEndedIterator<Item = &Turn> {
+        self.turns.iter().filter(move |turn| turn.session == session)
+    }
+
+    pub(crate) fn turn(&self, session: &str, number: u32) -> Option<&Turn> {
+        self.turns_of(session).rfind(|turn| turn.number == number)
+    }
+
+    /// The segments that lie between two positions.
+    pub(crate) fn segments_between(&self, from: usize, to: usize) -> &[Segment] {
+        let start = self.segments.partition_point(|segment| segment.to <= from);
+        let end = self.segments.partition_point(|segment| segment.to <= to);
+        &self.segments[start..end.max(start)]
+    }
+
+    pub(crate) fn prompt(&self, turn: &Turn) -> &Text {
+        match &self.records[turn.begin].event {
+            Event::TurnBegin { prompt, .. } => prompt,
+            _ => unreachable!("a turn is made from its first record"),
+        }
+    }
+
+    /// Every label, with the checkpoint that it names.
+    pub(crate) fn labels(&self) -> impl Iterator<Item = (&str, Id)> {
+        self.records.iter().filter_map(|record| match &record.event {
+            Event::Label { text, of } => Some((text.as_str(), *of)),
+            _ => None,
+        })
+    }
+
+    /// Every operation, with the position of the checkpoint after it.
+    pub(crate) fn operations(&self) -> impl DoubleEndedIterator<Item = (usize, &Operation)> {
+        self.records.iter().enumerate().filter_map(|(at, record)| Some((at, record.operation()?)))
+    }
+}
+
+impl Turn {
+    pub(crate) fn step(&self, number: u32) -> Option<&Step> {
+        self.steps.iter().find(|step| step.number == number)
+    }
+
+    pub(crate) fn span(&self, step: Option<u32>) -> Span {
+        Span { session: self.session.clone(), turn: self.number, step }
+    }
+}

@@ -1,0 +1,263 @@
+//! Points: the names by which people refer to checkpoints.
+
+use super::{Event, History, Span, Turn};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    text::headline,
+};
+
+const SHORTEST_ID: usize = 4;
+
+/// A resolved name. Its position may lack a checkpoint only if it came from [`History::find`].
+#[derive(Debug, Clone)]
+pub(crate) struct Point {
+    pub at: Option<usize>,
+    pub meaning: Meaning,
+    /// The moment, for people.
+    pub words: String,
+}
+
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub(crate) enum Meaning {
+    After(Span),
+    Before(Span),
+    Other,
+}
+
+/// `[SESSION/][before:]TURN[.STEP]`, or with `before:` first.
+#[derive(Debug, PartialEq, Eq)]
+struct Numbered<'a> {
+    session: Option<&'a str>,
+    before: bool,
+    turn: u32,
+    step: Option<u32>,
+}
+
+impl<'a> Numbered<'a> {
+    fn parse(name: &'a str) -> Option<Self> {
+        let (session, rest) =
+            name.rsplit_once('/').map_or((None, name), |(session, rest)| (Some(session), rest));
+        let (before, rest) =
+            rest.strip_prefix("before:").map_or((false, rest), |rest| (true, rest));
+        let number = |text: &str| {
+            text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
+        };
+        let (turn, step) = match rest.split_once('.') {
+            Some((turn, step)) => (number(turn)?, Some(number(step)?)),
+            None => (number(rest)?, None),
+        };
+        Some(Self { session, before, turn, step })
+    }
+}
+
+fn not_found(message: String) -> Error {
+    Error::new(ErrorKind::NotFound, message).with_hint(
+        "`backturn log` lists the points: 7, before:7, 7.2, SESSION/7, a label, an id or now.",
+    )
+}
+
+impl History {
+    /// The checkpoint that `name` means. For `now`, the history must have been given one.
+    pub(crate) fn resolve(&self, session: &str, name: &str) -> Result<(usize, Point)> {
+        let point = self.find(session, name)?;
+        let Some(at) = point.at else {
+            return Err(Error::new(ErrorKind::NotFound, format!("`{name}` has not ended yet"))
+                .with_hint(format!("Use `before:{name}` for its start, or `now`.")));
+        };
+        self.require_checkpoint(at, &point.words)?;
+        Ok((at, point))
+    }
+
+    pub(crate) fn require_checkpoint(&self, at: usize, words: &str) -> Result<()> {
+        if self.checkpoint(at).is_some() {
+            return Ok(());
+        }
+        let cause = self.records[at].failure.as_deref().unwrap_or("it was not recorded");
+        Err(Error::new(ErrorKind::NotFound, format!("there is no checkpoint of {words}: {cause}"))
+            .with_hint("Choose a neighbouring point; `backturn log` lists them."))
+    }
+
+    /// Like [`Self::resolve`], but the turn or step may be unfinished, or its capture failed.
+    pub(crate) fn find(&self, session: &str, name: &str) -> Result<Point> {
+        if name == "now" {
+            return Ok(Point { at: self.now(), meaning: Meaning::Other, words: "now".to_owned() });
+        }
+        let numbered = Numbered::parse(name).map(|numbered| self.find_numbered(session, numbered));
+        let (mut candidates, complaint) = match numbered {
+            Some(Ok(point)) => (vec![point], None),
+            Some(Err(complaint)) => (Vec::new(), Some(complaint)),
+            None => (Vec::new(), None),
+        };
+
+        let bare = name.strip_prefix("label:");
+        for (text, id) in self.labels().filter(|(text, _)| *text == name || Some(*text) == bare) {
+            // The label of a checkpoint that was lost still leads to the record that says so.
+            let lost = || {
+                self.records
+                    .iter()
+                    .position(|record| record.lost.as_ref().is_some_and(|lost| lost.id == id))
+            };
+            if let Some(at) = self.position_of(id).or_else(lost) {
+                let words = format!("label \"{}\": {}", headline(text, 60), self.describe(at));
+                candidates.push(Point { at: Some(at), meaning: Meaning::Other, words });
+            }
+        }
+        if let Ok(prefix) = gix_hash::Prefix::from_hex(name)
+            && (SHORTEST_ID..=40).contains(&name.len())
+        {
+            let mut found: Vec<usize> = (self.positions.iter())
+                .filter(|(id, at)| prefix.cmp_oid(id.oid()).is_eq() && Some(**at) != self.now())
+                .map(|(_, at)| *at)
+                .collect();
+            found.sort_unstable();
+            let points = found.into_iter().map(|at| Point {
+                at: Some(at),
+                meaning: Meaning::Other,
+                words: self.describe(at),
+            });
+            candidates.extend(points);
+        }
+
+        let id_of = |point: &Point| Some(self.checkpoint(point.at?)?.id);
+        if candidates.iter().any(|other| id_of(other) != id_of(&candidates[0])) {
+            let lines = candidates.iter().map(|point| match id_of(point) {
+                Some(id) => format!("{id:.10}  {}", point.words),
+                None => point.words.clone(),
+            });
+            return Err(Error::new(
+                ErrorKind::Ambiguous,
+                format!("`{name}` fits more than one point"),
+            )
+            .with_details(lines)
+            .with_hint("Name the one you mean by its id, as SESSION/TURN, or as label:TEXT."));
+        }
+        let unknown =
+            || complaint.unwrap_or_else(|| not_found(format!("there is no point `{name}`")));
+        candidates.into_iter().next().ok_or_else(unknown)
+    }
+
+    fn find_numbered(&self, session: &str, mut name: Numbered<'_>) -> Result<Point> {
+        let session = match name.session {
+            None => session,
+            Some(named) => match named.strip_prefix("before:") {
+                Some(rest) if !self.baselines.contains_key(named) => {
+                    name.before = true;
+                    self.ledger.find_session(rest)?
+                }
+                _ => self.ledger.find_session(named)?,
+            },
+        };
+        let span = Span { session: session.to_owned(), turn: name.turn, step: name.step };
+        if let (0, None, Some(&at)) = (name.turn, name.step, self.baselines.get(session)) {
+            let words = format!("the baseline of session {session}");
+            return Ok(Point { at: Some(at), meaning: Meaning::After(span), words });
+        }
+        let turn = self.turn(session, name.turn).ok_or_else(|| {
+            let last = self.turns_of(session).next_back().map_or(0, |turn| turn.number);
+            not_found(format!("session {session} has no turn {}; its last is {last}", name.turn))
+        })?;
+        let (begin, end) = self.bounds(&span).ok_or_else(|| {
+            not_found(format!("turn {} has no such step; it has {}", turn.number, turn.steps.len()))
+        })?;
+        let words = self.describe_span(turn, name.step);
+        Ok(if name.before {
+            Point {
+                at: Some(begin),
+                meaning: Meaning::Before(span),
+                words: format!("the start of {words}"),
+            }
+        } else {
+            Point { at: end, meaning: Meaning::After(span), words: format!("the end of {words}") }
+        })
+    }
+
+    /// Where a turn or a step began and, if it has, ended.
+    pub(crate) fn bounds(&self, span: &Span) -> Option<(usize, Option<usize>)> {
+        let turn = self.turn(&span.session, span.turn)?;
+        match span.step {
+            Some(number) => turn.step(number).map(|step| (step.begin, step.end)),
+            None => Some((turn.begin, turn.end)),
+        }
+    }
+
+    pub(crate) fn describe_span(&self, turn: &Turn, step: Option<u32>) -> String {
+        let step = step.and_then(|number| turn.step(number));
+        let step =
+            step.map(|step| format!("step {} ({}) of ", step.number, headline(&step.tool, 30)));
+        let session = (self.baselines.len() > 1).then(|| format!(" of session {}", turn.session));
+        let prompt =
+            Some(headline(&self.prompt(turn).text, 60)).filter(|prompt| !prompt.is_empty());
+        let prompt = prompt.map(|prompt| format!(" \"{prompt}\""));
+        let [step, session, prompt] = [step, session, prompt].map(Option::unwrap_or_default);
+        format!("{step}turn {}{session}{prompt}", turn.number)
+    }
+
+    /// Says in words which moment the record at `at` is.
+    pub(crate) fn describe(&self, at: usize) -> String {
+        let record = &self.records[at];
+        let of = |edge: &str, turn: u32, step: Option<u32>| match self.turn(&record.session, turn) {
+            Some(turn) => format!("the {edge} of {}", self.describe_span(turn, step)),
+            None => format!("the {edge} of turn {turn}"),
+        };
+        match &record.event {
+            Event::Baseline { .. } => format!("the baseline of session {}", record.session),
+            Event::TurnBegin { turn, .. } => of("start", *turn, None),
+            Event::TurnEnd { turn, .. } => of("end", *turn, None),
+            Event::StepBegin { turn, step, .. } => of("start", *turn, Some(*step)),
+            Event::StepApproved { turn, step } => of("approval", *turn, Some(*step)),
+            Event::StepEnd { turn, step, .. } => of("end", *turn, Some(*step)),
+            Event::Safety {} => match self.records.get(at + 1).and_then(|next| next.operation()) {
+                Some(operation) => format!("just before the {}", operation.summary),
+                None => "just before a change that was rolled back".to_owned(),
+            },
+            Event::Operation(operation) => format!("just after the {}", operation.summary),
+            Event::Now => "now".to_owned(),
+            Event::Save {} | Event::Label { .. } | Event::Failure {} => {
+                let last = self.turns_of(&record.session).rfind(|turn| turn.begin < at);
+                match last {
+                    Some(turn) if turn.end.is_some_and(|end| end < at) => {
+                        format!("a save after turn {}", turn.number)
+                    }
+                    Some(turn) => format!("a save during turn {}", turn.number),
+                    None => "a save before turn 1".to_owned(),
+                }
+            }
+        }
+    }
+}
+
+impl super::Ledger {
+    /// The session with this id, or the only one whose id starts so.
+    pub(crate) fn find_session(&self, name: &str) -> Result<&str> {
+        if let Some((id, _)) = self.sessions.get_key_value(name) {
+            return Ok(id);
+        }
+        let fitting: Vec<&String> =
+            self.sessions.keys().filter(|id| id.starts_with(name)).collect();
+        let error = match fitting[..] {
+            [only] if name.len() >= SHORTEST_ID => return Ok(only),
+            [_, _, ..] if name.len() >= SHORTEST_ID => {
+                Error::new(ErrorKind::Ambiguous, format!("`{name}` fits more than one session"))
+                    .with_details(fitting.into_iter().cloned())
+            }
+            _ => Error::new(ErrorKind::NotFound, format!("there is no session `{name}`")),
+        };
+        Err(error.with_hint("`backturn sessions` lists them."))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn numbered_names_parse() {
+        let name = |session, before, turn, step| Some(Numbered { session, before, turn, step });
+        assert_eq!(Numbered::parse("7"), name(None, false, 7, None));
+        assert_eq!(Numbered::parse("before:7.2"), name(None, true, 7, Some(2)));
+        assert_eq!(Numbered::parse("a/b/before:0"), name(Some("a/b"), true, 0, None));
+        for other in ["", "+7", "7.", ".2", "7.2.1", "-1", "99999999999", "a/", "before:"] {
+            assert_eq!(Numbered::parse(other), None, "{other}");
+        }
+    }
+}

@@ -1,0 +1,271 @@
+//! What the history is made of. These types are the store format: add to them, never change them.
+
+use gix_object::Kind;
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    error::Result,
+    git::Head,
+    id::Id,
+    path::RelPath,
+    snapshot::Snapshot,
+    store::{Batch, Objects},
+};
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}
+
+/// The records of one write, which land together or not at all.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Line {
+    /// Counts lines from 1.
+    pub n: u64,
+    /// The commit that holds a copy. A failure may be noted without one, when the disk is full.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub commit: Option<Id>,
+    pub records: Vec<Record>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Record {
+    /// Milliseconds since 1970.
+    pub time: i64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub session: String,
+    pub event: Event,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub checkpoint: Option<Checkpoint>,
+    /// Why there is no checkpoint.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub failure: Option<String>,
+    /// The checkpoint that there was, until a crash tore it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub lost: Option<Box<Checkpoint>>,
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Checkpoint {
+    /// The commit.
+    pub id: Id,
+    pub snapshot: Snapshot,
+    /// Tells the workspace's folder from another one later made at the same path.
+    pub folder: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub head: Option<Head>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Event {
+    /// A session begins; this is its turn 0.
+    Baseline {
+        #[serde(default, skip_serializing_if = "is_default")]
+        origin: Option<Box<Origin>>,
+    },
+    Save {},
+    Label {
+        text: String,
+        of: Id,
+    },
+    TurnBegin {
+        turn: u32,
+        prompt: Text,
+        /// The file in `running/` that stays locked while the turn's command runs.
+        #[serde(default, skip_serializing_if = "is_default")]
+        runner: Option<String>,
+    },
+    TurnEnd {
+        turn: u32,
+        #[serde(default, skip_serializing_if = "is_default")]
+        reply: Option<Text>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        exit: Option<i32>,
+        /// No end was reported; this is the first checkpoint after that was noticed.
+        #[serde(default, skip_serializing_if = "is_default")]
+        interrupted: bool,
+        /// A command of the agent's is still running.
+        #[serde(default, skip_serializing_if = "is_default")]
+        background: bool,
+    },
+    StepBegin {
+        turn: u32,
+        step: u32,
+        tool: String,
+        /// What an edit tool will write. A shell tool has none, and may write anything.
+        #[serde(default, skip_serializing_if = "is_default")]
+        paths: Option<Vec<RelPath>>,
+        /// Those paths whose content is captured for the first time here, each with the time
+        /// since which it is unchanged.
+        #[serde(default, skip_serializing_if = "is_default")]
+        rescued: Vec<(RelPath, i64)>,
+        /// The tool first waits for the user's approval.
+        #[serde(default, skip_serializing_if = "is_default")]
+        waiting: bool,
+    },
+    StepApproved {
+        turn: u32,
+        step: u32,
+    },
+    StepEnd {
+        turn: u32,
+        step: u32,
+        #[serde(default, skip_serializing_if = "is_default")]
+        background: bool,
+    },
+    /// The workspace just before backturn changes it.
+    Safety {},
+    /// The workspace just after.
+    Operation(Box<Operation>),
+    /// A capture failed, and nothing else happened.
+    Failure {},
+    /// The workspace as it is. Only ever in memory.
+    #[serde(skip)]
+    Now,
+}
+
+/// Where a fork came from.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Origin {
+    pub workspace: String,
+    /// The name of that workspace's store, which outlasts a rename.
+    pub store: String,
+    pub checkpoint: Id,
+    /// Files that the origin captured although git's rules ignore them.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub pins: Vec<RelPath>,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Operation {
+    /// The safety checkpoint, whose id also names the operation.
+    pub safety: Id,
+    pub summary: String,
+    /// A blob of the paths that it changed, each ended by a NUL.
+    pub paths: Id,
+    pub effect: Effect,
+}
+
+/// What an operation means for later undos and redos.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Effect {
+    Restore {
+        to: Id,
+        #[serde(default, skip_serializing_if = "is_default")]
+        only: Vec<RelPath>,
+    },
+    /// An undo or a revert.
+    TakeBack {
+        spans: Vec<Span>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        only: Vec<RelPath>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        unclear: bool,
+    },
+    Redo {
+        of: Id,
+    },
+    Adopt {},
+    /// A move of `bisect --in-place`, the last of which puts everything back.
+    Probe {},
+}
+
+/// A turn, or one of its steps.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Span {
+    pub session: String,
+    pub turn: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub step: Option<u32>,
+}
+
+/// A prompt or a reply. Long ones are blobs, so that the history stays quick to read.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Text {
+    /// All of the text, or its start.
+    pub text: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub whole: Option<Id>,
+}
+
+impl Text {
+    const LONGEST_INLINE: usize = 400;
+
+    pub(crate) fn store(text: &str, batch: &Batch<'_>) -> Result<Self> {
+        let start = &text[..text.floor_char_boundary(Self::LONGEST_INLINE)];
+        let whole = (start.len() < text.len()).then(|| batch.add(Kind::Blob, text.as_bytes()));
+        Ok(Self { text: start.to_owned(), whole: whole.transpose()? })
+    }
+
+    /// Just the start, for when nothing can be stored.
+    pub(crate) fn start_of(text: &str) -> Self {
+        Self {
+            text: text[..text.floor_char_boundary(Self::LONGEST_INLINE)].to_owned(),
+            whole: None,
+        }
+    }
+
+    pub(crate) fn read(&self, objects: &Objects) -> Result<String> {
+        match self.whole {
+            Some(id) => Ok(String::from_utf8_lossy(&objects.read(id)?).into_owned()),
+            None => Ok(self.text.clone()),
+        }
+    }
+}
+
+impl Record {
+    pub(crate) fn new(
+        time: i64,
+        session: &str,
+        event: Event,
+        checkpoint: Option<Checkpoint>,
+    ) -> Self {
+        Self { time, session: session.to_owned(), event, checkpoint, failure: None, lost: None }
+    }
+
+    /// The blob that the event refers to, if any.
+    pub(crate) fn blob(&self) -> Option<Id> {
+        match &self.event {
+            Event::TurnBegin { prompt, .. } => prompt.whole,
+            Event::TurnEnd { reply, .. } => reply.as_ref()?.whole,
+            Event::Operation(operation) => Some(operation.paths),
+            _ => None,
+        }
+    }
+
+    /// The turn whose ref points at this record's checkpoint.
+    pub(crate) fn ends_turn(&self) -> Option<u32> {
+        match self.event {
+            Event::Baseline { .. } => Some(0),
+            Event::TurnEnd { turn, .. } => Some(turn),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn operation(&self) -> Option<&Operation> {
+        if let Event::Operation(operation) = &self.event { Some(operation) } else { None }
+    }
+}
+
+impl Operation {
+    pub(crate) fn store_paths<'a>(
+        paths: impl Iterator<Item = &'a RelPath>,
+        batch: &Batch<'_>,
+    ) -> Result<Id> {
+        let bytes: Vec<u8> = paths.flat_map(|path| [path.as_bytes(), b"\0"].concat()).collect();
+        batch.add(Kind::Blob, &bytes)
+    }
+
+    pub(crate) fn read_paths(
+        &self,
+        objects: &Objects,
+    ) -> Result<std::collections::HashSet<RelPath>> {
+        let bytes = objects.read(self.paths)?;
+        Ok(bytes
+            .split(|&byte| byte == 0)
+            .filter(|path| !path.is_empty())
+            .map(RelPath::from_bytes)
+            .collect())
+    }
+}

@@ -1,0 +1,133 @@
+//! Bringing the history file, the chain of commits and the refs back into agreement.
+//!
+//! Each of the first two can rebuild the other. A checkpoint whose objects did not survive is
+//! marked as lost, and is never replaced by another.
+
+use std::collections::{BTreeMap, HashSet};
+
+use super::{
+    commits, file,
+    ledger::{LEDGER_FILE, RECENT_LINES},
+    record::{Checkpoint, Event, Line, Record},
+    writer::publish_refs,
+};
+use crate::{
+    error::{ErrorKind, Result},
+    id::Id,
+    scan::CACHE_FILE,
+    store::{HISTORY_REF, Objects, Store},
+};
+
+/// Exists from when torn packs are set aside until the history has been checked.
+pub(super) const NEEDED_MARKER: &str = "needs-repair";
+
+/// Returns what the user should be told. The caller holds the lock.
+pub(super) fn repair(store: &Store) -> Result<Vec<String>> {
+    let contents = file::read_from(store, 0)?;
+    let in_file: HashSet<Id> = contents.lines.iter().filter_map(|line| line.commit).collect();
+    let tips =
+        [store.read_ref(HISTORY_REF), contents.lines.iter().rev().find_map(|line| line.commit)];
+    let mut lines: BTreeMap<u64, Line> =
+        contents.lines.into_iter().map(|line| (line.n, line)).collect();
+    let mut recovered = 0;
+    for tip in tips.into_iter().flatten() {
+        let has_gaps = lines.keys().next_back().is_some_and(|&last| last != lines.len() as u64);
+        let chain = commits::read_chain(&store.objects, tip);
+        for line in
+            chain.take_while(|line| has_gaps || line.commit.is_none_or(|id| !in_file.contains(&id)))
+        {
+            lines.entry(line.n).or_insert_with(|| {
+                recovered += 1;
+                line
+            });
+        }
+    }
+    let mut lines: Vec<Line> = lines.into_values().collect();
+
+    let mut notices = Vec::new();
+    if recovered > 0 {
+        notices
+            .push("the history file was damaged, and has been rebuilt from the store".to_owned());
+    }
+    let committed = lines.iter().enumerate().filter(|(_, line)| line.commit.is_some());
+    let recent = committed.rev().take(RECENT_LINES).last().map_or(0, |(position, _)| position);
+    let is_missing =
+        |line: &Line| line.commit.is_some_and(|commit| !store.objects.contains(commit));
+    if store.file(NEEDED_MARKER).exists() || lines[recent..].iter().any(is_missing) {
+        store.remove(CACHE_FILE)?;
+        let lost = recommit(store, &mut lines, recent)?;
+        if lost > 0 {
+            notices.push(format!(
+                "{lost} of the newest checkpoints did not reach the disk whole, and are marked as lost"
+            ));
+        }
+    }
+    install(store, &lines)?;
+    store.remove(NEEDED_MARKER)?;
+    Ok(notices)
+}
+
+/// Makes `lines` the store's whole history.
+fn install(store: &Store, lines: &[Line]) -> Result<()> {
+    store.remove(LEDGER_FILE)?;
+    file::replace(store, lines)?;
+    publish_refs(store, lines)
+}
+
+/// Gives `to`, which has the objects of `from`, the history up to the last checkpoint of `folder`.
+pub(crate) fn copy_history(from: &Store, to: &Store, folder: u32) -> Result<()> {
+    let mut lines = file::read_from(from, 0)?.lines;
+    let of_folder =
+        |record: &Record| record.checkpoint.as_ref().is_some_and(|point| point.folder == folder);
+    let last = lines.iter().rposition(|line| line.records.iter().any(of_folder));
+    lines.truncate(last.map_or(lines.len(), |last| last + 1));
+    install(to, &lines)
+}
+
+/// Writes the commits of `lines[from..]` again without what is missing; returns how many
+/// checkpoints are lost.
+fn recommit(store: &Store, lines: &mut [Line], from: usize) -> Result<usize> {
+    let batch = store.batch();
+    let mut previous = lines[..from].iter().rev().find_map(|line| line.commit);
+    let (mut whole, mut lost) = (HashSet::new(), HashSet::new());
+    for line in &mut lines[from..] {
+        for record in &mut line.records {
+            if let Some(checkpoint) = &record.checkpoint
+                && !is_whole(&store.objects, checkpoint, &mut whole)?
+            {
+                lost.insert(checkpoint.id);
+                record.lost = record.checkpoint.take().map(Box::new);
+                record.failure = Some("its data did not reach the disk before a crash".to_owned());
+            }
+            if record.blob().is_some_and(|blob| !store.objects.contains(blob)) {
+                match &mut record.event {
+                    Event::TurnBegin { prompt: text, .. }
+                    | Event::TurnEnd { reply: Some(text), .. } => {
+                        text.whole = None;
+                    }
+                    other => *other = Event::Save {},
+                }
+            }
+        }
+        previous = Some(commits::write_line(&batch, line, previous)?);
+        line.commit = previous;
+    }
+    batch.finish()?;
+    store.settle()?;
+    Ok(lost.len())
+}
+
+/// `whole` holds the objects already found to be present with all below them.
+fn is_whole(objects: &Objects, checkpoint: &Checkpoint, whole: &mut HashSet<Id>) -> Result<bool> {
+    let mut needed = whole.clone();
+    needed.insert(checkpoint.id);
+    match checkpoint.snapshot.collect_objects(objects, &mut needed) {
+        Err(cause) if cause.kind() == ErrorKind::Damaged => return Ok(false),
+        collected => collected?,
+    }
+    let present = needed.difference(whole).all(|&id| id == Id::EMPTY_TREE || objects.contains(id));
+    if present {
+        *whole = needed;
+    }
+    Ok(present)
+}

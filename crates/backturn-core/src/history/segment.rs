@@ -1,0 +1,267 @@
+//! Whose change it was. Between two checkpoints the set of running turns and tools is constant,
+//! and that set decides. docs/guide.md has the rules as a table.
+
+use std::fmt;
+
+use super::{Event, History, Record, Span, Step, Turn};
+use crate::{
+    error::Result,
+    id::Id,
+    path::RelPath,
+    snapshot::{Difference, Node, compare},
+    store::Objects,
+};
+
+/// Who made a change.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Author {
+    /// An agent, in this turn and, if the turn reports steps, this step.
+    #[non_exhaustive]
+    Agent {
+        /// The agent's session.
+        session: String,
+        /// The turn's number.
+        turn: u32,
+        /// The step's number.
+        step: Option<u32>,
+    },
+    /// Anyone or anything but an agent and backturn.
+    User,
+    /// A restore, an undo or the like, whoever asked for it.
+    Backturn,
+    /// It could have been more than one of those.
+    Unclear,
+    /// No one: it was there when recording began. Only blame says this.
+    Baseline,
+}
+
+impl Author {
+    /// A stable name, as used in JSON output.
+    pub fn as_str(&self) -> &'static str {
+        match self {
+            Self::Agent { .. } => "agent",
+            Self::User => "user",
+            Self::Backturn => "backturn",
+            Self::Unclear => "unclear",
+            Self::Baseline => "baseline",
+        }
+    }
+
+    fn agent(turn: &Turn, step: Option<&Step>) -> Self {
+        Self::Agent {
+            session: turn.session.clone(),
+            turn: turn.number,
+            step: step.map(|step| step.number),
+        }
+    }
+
+    /// Whether the two are the same but for their step.
+    pub(crate) fn shares_turn_with(&self, other: &Self) -> bool {
+        match (self, other) {
+            (
+                Self::Agent { session, turn, .. },
+                Self::Agent { session: other_session, turn: other_turn, .. },
+            ) => session == other_session && turn == other_turn,
+            _ => self == other,
+        }
+    }
+
+    /// Whether this is the agent, at work in `span`.
+    pub(crate) fn is_in(&self, span: &Span) -> bool {
+        matches!(self, Self::Agent { session, turn, step }
+            if *session == span.session && *turn == span.turn && (span.step.is_none() || span.step == *step))
+    }
+}
+
+impl fmt::Display for Author {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Agent { session, turn, step: None } => write!(f, "agent, {session}/{turn}"),
+            Self::Agent { session, turn, step: Some(step) } => {
+                write!(f, "agent, {session}/{turn}.{step}")
+            }
+            other => f.write_str(other.as_str()),
+        }
+    }
+}
+
+/// The stretch from one checkpoint to the next. Turns are named by their place in the history's list.
+#[derive(Debug, Clone)]
+pub(crate) struct Segment {
+    /// The last record with the earlier checkpoint.
+    pub from: usize,
+    /// The first record with the later one.
+    pub to: usize,
+    /// The turns that were open at any time in it.
+    pub open: Vec<usize>,
+    /// The turns that had left a command running.
+    background: Vec<usize>,
+    /// A turn or a step began or ended in it, and that capture failed.
+    blurred: bool,
+}
+
+/// A difference between a segment's ends, and who made it.
+#[derive(Debug, Clone)]
+pub(crate) struct Authored {
+    pub difference: Difference,
+    pub by: Author,
+}
+
+/// Follows the records, and cuts a segment at each new checkpoint.
+#[derive(Debug, Default)]
+pub(super) struct Tracker {
+    last: Option<(usize, Id)>,
+    open: Vec<usize>,
+    ended_unseen: Vec<usize>,
+    background: Vec<usize>,
+    blurred: bool,
+}
+
+impl Tracker {
+    pub(super) fn open_turn(&self, turns: &[Turn], session: &str) -> Option<usize> {
+        self.open.iter().copied().find(|&turn| turns[turn].session == session)
+    }
+
+    /// Call before the record takes effect.
+    pub(super) fn arrive(&mut self, at: usize, record: &Record) -> Option<Segment> {
+        let id = record.checkpoint.as_ref()?.id;
+        let (from, _) = self.last.replace((at, id)).filter(|&(_, last)| last != id)?;
+        let mut open = std::mem::take(&mut self.ended_unseen);
+        open.extend(&self.open);
+        let blurred = std::mem::take(&mut self.blurred);
+        Some(Segment { from, to: at, open, background: self.background.clone(), blurred })
+    }
+
+    /// Call after it has. `was_open` is the turn that the record's session had open before it.
+    pub(super) fn depart(&mut self, record: &Record, was_open: Option<usize>, turns: &[Turn]) {
+        let unseen = record.checkpoint.is_none();
+        let left_running = match record.event {
+            Event::TurnBegin { .. } => {
+                self.open.retain(|&turn| Some(turn) != was_open);
+                self.open.push(turns.len() - 1);
+                false
+            }
+            Event::TurnEnd { background, .. } => {
+                self.open.retain(|&turn| Some(turn) != was_open);
+                self.ended_unseen.extend(was_open.filter(|_| unseen));
+                self.background.retain(|&turn| turns[turn].session != record.session);
+                background
+            }
+            Event::StepEnd { background, .. } => background,
+            Event::StepBegin { .. } | Event::StepApproved { .. } | Event::Operation(_) => false,
+            _ => return,
+        };
+        self.background.extend(was_open.filter(|_| left_running));
+        self.blurred |= unseen;
+    }
+}
+
+impl Step {
+    fn runs_in(&self, segment: &Segment) -> bool {
+        self.begin <= segment.from && self.end.is_none_or(|end| end >= segment.to)
+    }
+
+    /// The folders that lead to a named path count too, since the tool makes them.
+    fn names(&self, difference: &Difference) -> bool {
+        let made_folder =
+            difference.old.is_none() && matches!(difference.new, Some(Node::Dir { .. }));
+        let path = &difference.path;
+        self.paths
+            .iter()
+            .flatten()
+            .any(|named| path.is_within(named) || (made_folder && named.is_within(path)))
+    }
+}
+
+impl History {
+    /// What changed in `segment` at or below `filter`, without paths that either end left out.
+    pub(crate) fn authored(
+        &self,
+        objects: &Objects,
+        segment: &Segment,
+        filter: &[RelPath],
+    ) -> Result<Vec<Authored>> {
+        let differences =
+            compare(objects, self.snapshot(segment.from), self.snapshot(segment.to), filter)?;
+        self.attribute(objects, segment, differences)
+    }
+
+    /// Like [`Self::authored`], for differences that are already known.
+    pub(crate) fn attribute(
+        &self,
+        objects: &Objects,
+        segment: &Segment,
+        mut differences: Vec<Difference>,
+    ) -> Result<Vec<Authored>> {
+        differences.retain(|difference| !difference.is_unknown() && !difference.on_the_way);
+        let operation = self.records[segment.to].operation().filter(|_| !differences.is_empty());
+        let planned = operation
+            .map(|operation| operation.read_paths(objects))
+            .transpose()?
+            .unwrap_or_default();
+        let authored = differences.into_iter().map(|difference| {
+            let by = if planned.contains(&difference.path) {
+                Author::Backturn
+            } else {
+                self.author(segment, &difference)
+            };
+            Authored { difference, by }
+        });
+        Ok(authored.collect())
+    }
+
+    fn author(&self, segment: &Segment, difference: &Difference) -> Author {
+        if segment.blurred {
+            return Author::Unclear;
+        }
+        let (mut editors, mut shells, mut formatters) = (Vec::new(), Vec::new(), Vec::new());
+        for turn in segment.open.iter().map(|&turn| &self.turns[turn]) {
+            if turn.steps.is_empty() {
+                shells.push(Author::agent(turn, None));
+            }
+            for step in turn.steps.iter().filter(|step| step.runs_in(segment)) {
+                let by = match step.approved {
+                    Some(approved) if approved >= segment.to => continue,
+                    None if step.waits => Author::Unclear,
+                    _ => Author::agent(turn, Some(step)),
+                };
+                match step.paths {
+                    None => shells.push(by),
+                    Some(_) if step.names(difference) => editors.push(by),
+                    Some(_) => {}
+                }
+            }
+            let rewritten = matches!(
+                (difference.old, difference.new),
+                (Some(Node::File { .. }), Some(Node::File { .. }))
+            );
+            let last = turn.steps.iter().rfind(|step| step.begin <= segment.from);
+            let just_edited =
+                last.filter(|step| rewritten && !step.runs_in(segment) && step.names(difference));
+            formatters.extend(just_edited.map(|step| Author::agent(turn, Some(step))));
+        }
+        let bystander = if segment.background.is_empty() { Author::User } else { Author::Unclear };
+        [editors, shells, formatters].into_iter().find_map(agreed).unwrap_or(bystander)
+    }
+
+    /// Whether an unclear change in `segment` may have been made in `span`.
+    pub(crate) fn may_have_acted(&self, span: &Span, segment: &Segment) -> bool {
+        segment.open.iter().chain(&segment.background).map(|&turn| &self.turns[turn]).any(|turn| {
+            let step = |number| {
+                turn.step(number).is_some_and(|step| step.runs_in(segment) || segment.blurred)
+            };
+            turn.session == span.session && turn.number == span.turn && span.step.is_none_or(step)
+        })
+    }
+}
+
+/// The one author that the candidates come to. Parallel tools of one turn are still that turn.
+fn agreed(mut candidates: Vec<Author>) -> Option<Author> {
+    let last = candidates.pop()?;
+    Some(if candidates.iter().all(|other| other.shares_turn_with(&last)) {
+        last
+    } else {
+        Author::Unclear
+    })
+}

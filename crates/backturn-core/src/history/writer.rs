@@ -1,0 +1,101 @@
+//! Adding to the history. The order of writing is objects, the history file, then refs, so that
+//! a crash leaves at worst some unused objects, or refs that the next writer brings up to date.
+
+use super::{
+    commits, file,
+    ledger::Ledger,
+    record::{Line, Record},
+    repair,
+};
+use crate::{
+    error::Result,
+    id::Id,
+    progress::Progress,
+    snapshot::Snapshot,
+    store::{Batch, HISTORY_REF, Lock, Store, Written, turn_ref},
+};
+
+/// Holds the store's lock.
+pub(crate) struct Writer<'a> {
+    pub store: &'a Store,
+    pub ledger: Ledger,
+    /// What had to be mended, for the user.
+    pub notices: Vec<String>,
+    _lock: Lock,
+}
+
+impl<'a> Writer<'a> {
+    /// Waits for the lock, then mends whatever a crash left.
+    pub(crate) fn open(store: &'a Store, progress: &Progress) -> Result<Self> {
+        let lock = store.lock(progress)?;
+        store.set_aside_torn_packs(repair::NEEDED_MARKER)?;
+        let mut writer =
+            Self { store, ledger: Ledger::load(store)?, notices: Vec::new(), _lock: lock };
+        if !writer.ledger.agrees_with(store) || store.file(repair::NEEDED_MARKER).exists() {
+            writer.repair()?;
+        }
+        Ok(writer)
+    }
+
+    pub(super) fn repair(&mut self) -> Result<()> {
+        self.notices.extend(repair::repair(self.store)?);
+        self.ledger = Ledger::load(self.store)?;
+        Ok(())
+    }
+
+    /// The commit for a checkpoint that the next line will record.
+    pub(crate) fn commit_checkpoint(
+        &self,
+        batch: &Batch<'_>,
+        snapshot: Snapshot,
+        time: i64,
+    ) -> Result<Id> {
+        commits::write_checkpoint(batch, snapshot, time, self.ledger.lines + 1)
+    }
+
+    /// Records `records`, with the objects of `batch`. Success means that they are in the history.
+    pub(crate) fn append(&mut self, batch: Batch<'_>, records: Vec<Record>) -> Result<Written> {
+        let mut line = Line { n: self.ledger.lines + 1, commit: None, records };
+        line.commit = Some(commits::write_line(&batch, &line, self.ledger.last_commit())?);
+        let written = batch.finish()?;
+        self.append_line(&line)?;
+        // Both follow from the history file, and the next writer catches up on them.
+        let _ = publish_refs(self.store, std::slice::from_ref(&line));
+        let _ = self.ledger.save_if_due(self.store);
+        Ok(written)
+    }
+
+    /// Records a failure, in the history file alone if objects cannot be written.
+    pub(crate) fn append_failure(&mut self, records: Vec<Record>) -> Result<()> {
+        if self.append(self.store.batch(), records.clone()).is_ok() {
+            return Ok(());
+        }
+        self.append_line(&Line { n: self.ledger.lines + 1, commit: None, records })
+    }
+
+    fn append_line(&mut self, line: &Line) -> Result<()> {
+        self.ledger.end = file::append(self.store, line, self.ledger.end)?;
+        self.ledger.apply(line);
+        Ok(())
+    }
+
+    /// Waits until everything recorded so far is on disk.
+    pub(crate) fn sync(&self) -> Result<()> {
+        self.store.settle()?;
+        file::sync(self.store)
+    }
+}
+
+/// The history's own ref goes last: once it is right, so are the others.
+pub(super) fn publish_refs(store: &Store, lines: &[Line]) -> Result<()> {
+    for record in lines.iter().flat_map(|line| &line.records) {
+        if let Some(turn) = record.ends_turn() {
+            let name = turn_ref(&record.session, turn);
+            let id = record.checkpoint.as_ref().map(|checkpoint| checkpoint.id);
+            if lines.len() == 1 || id.is_none() || store.read_ref(&name) != id {
+                store.set_ref(&name, id)?;
+            }
+        }
+    }
+    store.set_ref(HISTORY_REF, lines.iter().rev().find_map(|line| line.commit))
+}

@@ -1,0 +1,19 @@
+#![allow(dead_code)]
+mod diff;
+mod environment;
+mod error;
+mod fault;
+mod git;
+mod history;
+mod id;
+mod merge;
+mod path;
+mod path_tree;
+mod patterns;
+mod platform;
+mod progress;
+mod scan;
+mod settings;
+mod snapshot;
+mod store;
+mod text;

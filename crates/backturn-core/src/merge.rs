@@ -1,0 +1,266 @@
+//! A three-way merge by line, which leaves every byte outside the changed lines as it is.
+//!
+//! Git's merge also calls it a conflict when two changes merely touch. Here they must overlap: a
+//! hand edit on the line below the agent's is the commonest case of all.
+
+use std::ops::Range;
+
+use crate::diff::lines::{self, Hunk};
+
+/// What to do where a change cannot be made without undoing another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum OnConflict {
+    /// Leave those lines, or that file, as they are now.
+    Keep,
+    /// Make the change there too. What it replaces is in the safety checkpoint.
+    Overwrite,
+    /// Write both versions between conflict markers. What has no lines is kept.
+    Markers,
+}
+
+pub(crate) struct Merged {
+    pub content: Vec<u8>,
+    /// Lines of `ours`, counted from 0.
+    pub conflicts: Vec<Range<usize>>,
+}
+
+/// How characters are laid out: a byte-order mark, the bytes per unit, and which holds ASCII.
+#[derive(Clone, Copy, PartialEq)]
+struct Encoding(&'static [u8], usize, usize);
+
+impl Encoding {
+    /// `None` for binary data. Any encoding that agrees with ASCII on the line feed is just bytes.
+    fn of(bytes: &[u8]) -> Option<Self> {
+        let wide = [
+            Self(b"\xff\xfe\0\0", 4, 0),
+            Self(b"\0\0\xfe\xff", 4, 3),
+            Self(b"\xff\xfe", 2, 0),
+            Self(b"\xfe\xff", 2, 1),
+        ];
+        let wide = wide.into_iter().find(|Self(mark, width, _)| {
+            bytes.starts_with(mark)
+                && bytes.len().is_multiple_of(*width)
+                && bytes.chunks(*width).take(4000).all(|unit| unit.iter().any(|&byte| byte != 0))
+        });
+        wide.or((!lines::is_binary(bytes)).then_some(Self(b"", 1, 0)))
+    }
+
+    fn encode(self, ascii: &str) -> Vec<u8> {
+        let Self(_, width, low) = self;
+        ascii
+            .bytes()
+            .flat_map(|byte| (0..width).map(move |place| if place == low { byte } else { 0 }))
+            .collect()
+    }
+
+    fn split(self, text: &[u8]) -> Vec<&[u8]> {
+        if self.1 == 1 {
+            return lines::split(text);
+        }
+        let (line_feed, mut start) = (self.encode("\n"), 0);
+        let ends = text.chunks(self.1).enumerate().filter(|(_, unit)| **unit == line_feed);
+        ends.map(|(unit, _)| &text[std::mem::replace(&mut start, (unit + 1) * self.1)..start])
+            .collect()
+    }
+}
+
+/// Applies to `ours` the change from `base` to `theirs`. `None` if they are not all text of one
+/// kind. The labels, in ASCII, name ours and theirs in conflict markers.
+pub(crate) fn merge(
+    base: &[u8],
+    ours: &[u8],
+    theirs: &[u8],
+    on_conflict: OnConflict,
+    labels: (&str, &str),
+) -> Option<Merged> {
+    let sides = [base, ours, theirs];
+    let mut encodings = sides.iter().filter(|side| !side.is_empty()).map(|side| Encoding::of(side));
+    let encoding = encodings.next().unwrap_or(Encoding::of(b""))?;
+    encodings.all(|other| other == Some(encoding)).then_some(())?;
+
+    // A byte-order mark and a missing final newline belong to the file, not to a line that happens
+    // to be first or last. They are set aside, and merged by themselves.
+    let mark = if encoding.1 == 1 { b"\xef\xbb\xbf" } else { encoding.0 };
+    let marked = sides.map(|side| side.starts_with(mark));
+    let bare = sides.map(|side| side.strip_prefix(mark).unwrap_or(side));
+    let (line_feed, crlf) = (encoding.encode("\n"), encoding.encode("\r\n"));
+    let first_line = bare
+        .iter()
+        .find_map(|side| encoding.split(side).into_iter().find(|line| line.ends_with(&line_feed)));
+    let newline =
+        if first_line.is_some_and(|line| line.ends_with(&crlf)) { &crlf } else { &line_feed };
+    let unended = bare.map(|side| !side.is_empty() && !side.ends_with(&line_feed));
+    let ended =
+        [0, 1, 2].map(|side| [bare[side], if unended[side] { newline } else { &[] }].concat());
+    let [base, ours, theirs] = [0, 1, 2].map(|side| encoding.split(&ended[side]));
+
+    let our_hunks = lines::hunks(&base, &ours);
+    let mut merged = Merged { content: Vec::new(), conflicts: Vec::new() };
+    if if marked[1] == marked[0] { marked[2] } else { marked[1] } {
+        merged.content.extend(mark);
+    }
+    let marker = |line: String| [encoding.encode(&line), newline.clone()].concat();
+    let (mut position, mut ends_with_ours) = (0, false);
+    for region in regions(&our_hunks, &lines::hunks(&base, &theirs)) {
+        merged.content.extend(base[position..region.base.start].concat());
+        position = region.base.end;
+        let (our_lines, their_lines) = (&ours[region.ours.clone()], &theirs[region.theirs]);
+        let unchanged = &base[region.base];
+        let conflict =
+            our_lines != unchanged && their_lines != unchanged && our_lines != their_lines;
+        if conflict {
+            merged.conflicts.push(region.ours);
+        }
+        let take_theirs =
+            our_lines == unchanged || (conflict && on_conflict == OnConflict::Overwrite);
+        ends_with_ours = position == base.len() && !take_theirs;
+        merged.content.extend(match on_conflict {
+            OnConflict::Markers if conflict => [
+                marker(format!("<<<<<<< {}", labels.0)),
+                our_lines.concat(),
+                marker("=======".to_owned()),
+                their_lines.concat(),
+                marker(format!(">>>>>>> {}", labels.1)),
+            ]
+            .concat(),
+            _ if take_theirs => their_lines.concat(),
+            _ => our_lines.concat(),
+        });
+    }
+    merged.content.extend(base[position..].concat());
+
+    if if ends_with_ours || unended[1] != unended[0] { unended[1] } else { unended[2] } {
+        let ending =
+            [newline, &line_feed].into_iter().find(|ending| merged.content.ends_with(ending));
+        merged.content.truncate(merged.content.len() - ending.map_or(0, Vec::len));
+    }
+    Some(merged)
+}
+
+/// Lines of the base that one side or both changed, and what each side has there.
+struct Region {
+    base: Range<usize>,
+    ours: Range<usize>,
+    theirs: Range<usize>,
+}
+
+fn regions(ours: &[Hunk], theirs: &[Hunk]) -> Vec<Region> {
+    let mut hunks: Vec<(usize, &Hunk)> =
+        ours.iter().map(|hunk| (0, hunk)).chain(theirs.iter().map(|hunk| (1, hunk))).collect();
+    hunks.sort_by_key(|(_, hunk)| (hunk.old.start, hunk.old.end));
+    let mut hunks = hunks.into_iter().peekable();
+    // How far each side's line numbers are ahead of the base's.
+    let mut shifts = [0isize; 2];
+    let mut regions = Vec::new();
+    while let Some(&(_, first)) = hunks.peek() {
+        let (mut base, before) = (first.old.clone(), shifts);
+        // Two insertions at one place overlap too, since nothing says which goes first.
+        while let Some((side, hunk)) =
+            hunks.next_if(|(_, hunk)| hunk.old.start < base.end || hunk.old == base)
+        {
+            base.end = base.end.max(hunk.old.end);
+            shifts[side] += hunk.new.len() as isize - hunk.old.len() as isize;
+        }
+        let of = |side: usize| {
+            base.start.saturating_add_signed(before[side])
+                ..base.end.saturating_add_signed(shifts[side])
+        };
+        regions.push(Region { ours: of(0), theirs: of(1), base });
+    }
+    regions
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn merged(
+        base: &str,
+        ours: &str,
+        theirs: &str,
+        on_conflict: OnConflict,
+    ) -> (String, Vec<Range<usize>>) {
+        let merged = merge(
+            base.as_bytes(),
+            ours.as_bytes(),
+            theirs.as_bytes(),
+            on_conflict,
+            ("now", "then"),
+        )
+        .unwrap();
+        (String::from_utf8(merged.content).unwrap(), merged.conflicts)
+    }
+
+    fn clean(base: &str, ours: &str, theirs: &str) -> String {
+        let (content, conflicts) = merged(base, ours, theirs, OnConflict::Keep);
+        assert!(conflicts.is_empty(), "{conflicts:?}");
+        content
+    }
+
+    #[test]
+    fn changes_on_neighbouring_lines_do_not_conflict() {
+        assert_eq!(clean("A\nb\n", "A\nB\n", "a\nb\n"), "a\nB\n");
+        assert_eq!(clean("a\nX\n", "a\nX\nmine\n", "a\n"), "a\nmine\n");
+        assert_eq!(clean("X\nb\n", "mine\nX\nb\n", "x\nb\n"), "mine\nx\nb\n");
+    }
+
+    #[test]
+    fn line_endings_and_marks_stay_as_they_are() {
+        assert_eq!(clean("A\r\nb\nc\r\nd", "A\r\nb\nc\r\nD", "a\r\nb\nc\r\nd"), "a\r\nb\nc\r\nD");
+        assert_eq!(clean("a\nb\nX\n", "a\nb\nX\nmine\n", "a\nb"), "a\nb\nmine\n");
+        assert_eq!(clean("a\r\nX", "a\r\nX\r\nmine", "a"), "a\r\nmine");
+        assert_eq!(clean("a\nb\nX\n", "A\nb\nX\n", "a\nb"), "A\nb");
+        assert_eq!(
+            clean("\u{feff}X\nb\n", "\u{feff}mine\nX\nb\n", "\u{feff}b\n"),
+            "\u{feff}mine\nb\n"
+        );
+    }
+
+    #[test]
+    fn utf16_is_text() {
+        // U+0A0A holds two line-feed bytes, and is no line break.
+        let wide = |text: &str| -> Vec<u8> {
+            format!("\u{feff}{text}").encode_utf16().flat_map(u16::to_le_bytes).collect()
+        };
+        let (base, ours, theirs) =
+            (wide("A\r\n\u{a0a}\r\nc"), wide("A\r\n\u{a0a}\r\nC"), wide("a\r\n\u{a0a}\r\nc"));
+        let merged = merge(&base, &ours, &theirs, OnConflict::Keep, ("", "")).unwrap();
+        assert_eq!(merged.content, wide("a\r\n\u{a0a}\r\nC"));
+        assert!(merge(b"\0a", b"\0b", b"\0c", OnConflict::Keep, ("", "")).is_none());
+    }
+
+    #[test]
+    fn each_choice_settles_only_the_lines_that_overlap() {
+        let settle = |choice| merged("A\n-\nC\n", "new\n-\nmine\n-\nC\n", "a\n-\nc\n", choice);
+        let (kept, conflicts) = settle(OnConflict::Keep);
+        assert_eq!(kept, "new\n-\nmine\n-\nc\n");
+        assert_eq!(conflicts.len(), 1);
+        let settle = |choice| merged("A\n-\nC\n", "mine\n-\nC\n", "a\n-\nc\n", choice).0;
+        assert_eq!(settle(OnConflict::Overwrite), "a\n-\nc\n");
+        assert_eq!(
+            settle(OnConflict::Markers),
+            "<<<<<<< now\nmine\n=======\na\n>>>>>>> then\n-\nc\n"
+        );
+    }
+
+    #[test]
+    fn insertions_at_one_place_conflict_unless_equal() {
+        assert_eq!(merged("a\nz\n", "a\nmine\nz\n", "a\nold\nz\n", OnConflict::Keep).1.len(), 1);
+        assert_eq!(clean("a\nz\n", "a\nold\nz\n", "a\nold\nz\n"), "a\nold\nz\n");
+    }
+
+    #[test]
+    fn a_side_that_did_not_change_yields_the_other_exactly() {
+        let mut rng = fastrand::Rng::with_seed(7);
+        let pieces = ["a\n", "b\r\n", "\n", "c", "\r", "\u{feff}", "d\n"];
+        for _ in 0..5000 {
+            let mut text = || {
+                (0..rng.usize(..6)).map(|_| pieces[rng.usize(..pieces.len())]).collect::<String>()
+            };
+            let (base, other) = (text(), text());
+            assert_eq!(clean(&base, &other, &base), other, "{base:?}");
+            assert_eq!(clean(&base, &base, &other), other, "{base:?}");
+        }
+    }
+}

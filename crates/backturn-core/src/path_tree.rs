@@ -1,0 +1,66 @@
+//! A set of paths, arranged so that a walk can follow it name by name.
+
+use std::collections::BTreeMap;
+
+use crate::path::RelPath;
+
+/// How firmly a path is asked for. Each level includes those before it.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Pin {
+    #[default]
+    None,
+    /// An edit tool named it: captured even though git ignores it.
+    Named,
+    /// A restore will overwrite it: captured whatever the rules and the size limit say.
+    Forced,
+    /// The path and everything below it.
+    Whole,
+}
+
+#[derive(Debug, Clone, Default)]
+pub(crate) struct PathTree {
+    here: Pin,
+    strongest: Pin,
+    children: BTreeMap<Vec<u8>, PathTree>,
+}
+
+impl PathTree {
+    pub(crate) fn of<'a>(paths: impl IntoIterator<Item = &'a RelPath>, pin: Pin) -> Self {
+        let mut tree = Self::default();
+        paths.into_iter().for_each(|path| tree.insert(path, pin));
+        tree
+    }
+
+    /// A filter for `paths` and all below them; for everything if there are none.
+    pub(crate) fn filter(paths: &[RelPath]) -> Self {
+        if paths.is_empty() {
+            Self::of([&RelPath::default()], Pin::Whole)
+        } else {
+            Self::of(paths, Pin::Whole)
+        }
+    }
+
+    pub(crate) fn insert(&mut self, path: &RelPath, pin: Pin) {
+        let mut node = self;
+        for name in path.names() {
+            node.strongest = node.strongest.max(pin);
+            node = node.children.entry(name.to_vec()).or_default();
+        }
+        node.strongest = node.strongest.max(pin);
+        node.here = node.here.max(pin);
+    }
+
+    pub(crate) fn child(&self, name: &[u8]) -> Option<&Self> {
+        if self.here == Pin::Whole { Some(self) } else { self.children.get(name) }
+    }
+
+    /// The pin on this very path.
+    pub(crate) fn here(&self) -> Pin {
+        self.here
+    }
+
+    /// The firmest pin on this path or below it.
+    pub(crate) fn strongest(&self) -> Pin {
+        self.strongest
+    }
+}

@@ -1,0 +1,173 @@
+//! Open folders. Every call names one entry of one folder and none follows a symlink, so nothing
+//! outside the workspace is reached even while others rearrange it.
+
+use std::{fs::File, io, os::fd::OwnedFd, path::Path};
+
+use rustix::{
+    fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags},
+    io::Errno,
+};
+
+use super::{FileKind, Stamp};
+use crate::{error::if_found, path::RelPath};
+
+const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
+
+#[derive(Debug)]
+pub(crate) struct Dir(OwnedFd);
+
+impl Dir {
+    pub(crate) fn open(path: &Path) -> io::Result<Self> {
+        Ok(Self(fs::open(path, FOLDER, Mode::empty())?))
+    }
+
+    pub(crate) fn child(&self, name: &[u8]) -> io::Result<Self> {
+        Ok(Self(fs::openat(&self.0, name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?))
+    }
+
+    pub(crate) fn descend(&self, path: &RelPath) -> io::Result<Self> {
+        let mut names = path.names();
+        let first = self.child(names.next().unwrap_or(b"."))?;
+        names.try_fold(first, |dir, name| dir.child(name))
+    }
+
+    pub(crate) fn stamp(&self) -> io::Result<Stamp> {
+        Stamp::of(&self.0)
+    }
+
+    pub(crate) fn stat(&self, name: &[u8]) -> io::Result<Stamp> {
+        Ok(fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW)?.into())
+    }
+
+    pub(crate) fn has(&self, name: &[u8]) -> io::Result<bool> {
+        Ok(if_found(self.stat(name))?.is_some())
+    }
+
+    /// Whether this is the very folder at `path`.
+    pub(crate) fn is(&self, path: &Path) -> bool {
+        let key = |stat: fs::Stat| (stat.st_dev, stat.st_ino);
+        fs::fstat(&self.0).is_ok_and(|own| fs::stat(path).map(key) == Ok(key(own)))
+    }
+
+    /// The folder's entries, sorted by name.
+    pub(crate) fn list(&self) -> io::Result<Vec<(Vec<u8>, FileKind)>> {
+        let mut entries = Vec::new();
+        for entry in fs::Dir::read_from(&self.0)? {
+            let entry = entry?;
+            let name = entry.file_name().to_bytes();
+            if name == b"." || name == b".." {
+                continue;
+            }
+            let kind = match entry.file_type() {
+                // If this fails too, so will the scan's own stat, which records the reason.
+                FileType::Unknown => self.stat(name).map_or(FileKind::File, |stamp| stamp.kind()),
+                known => known.into(),
+            };
+            entries.push((name.to_vec(), kind));
+        }
+        entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
+        // A name replaced during the listing can appear twice.
+        entries.dedup_by(|a, b| a.0 == b.0);
+        Ok(entries)
+    }
+
+    /// Opens a regular file to read. Anything else, even a pipe, is "not found" without waiting.
+    pub(crate) fn open_file(&self, name: &[u8]) -> io::Result<(File, Stamp)> {
+        let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
+        let file = match fs::openat(&self.0, name, flags, Mode::empty()) {
+            Err(Errno::LOOP) => return Err(io::ErrorKind::NotFound.into()),
+            opened => File::from(opened?),
+        };
+        let stamp = Stamp::of(&file)?;
+        if stamp.kind() != FileKind::File {
+            return Err(io::ErrorKind::NotFound.into());
+        }
+        Ok((file, stamp))
+    }
+
+    /// The first `limit` bytes of a regular file.
+    pub(crate) fn read(&self, name: &[u8], limit: u64) -> io::Result<Vec<u8>> {
+        use io::Read;
+        let mut bytes = Vec::new();
+        self.open_file(name)?.0.take(limit).read_to_end(&mut bytes)?;
+        Ok(bytes)
+    }
+
+    pub(crate) fn read_link(&self, name: &[u8]) -> io::Result<Vec<u8>> {
+        Ok(fs::readlinkat(&self.0, name, Vec::new())?.into_bytes())
+    }
+
+    /// Creates a file that must not exist yet, for its owner alone.
+    pub(crate) fn create_file(&self, name: &[u8]) -> io::Result<File> {
+        let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        Ok(fs::openat(&self.0, name, flags, Mode::RUSR | Mode::WUSR)?.into())
+    }
+
+    pub(crate) fn create_link(&self, name: &[u8], target: &[u8]) -> io::Result<()> {
+        Ok(fs::symlinkat(target, &self.0, name)?)
+    }
+
+    /// Creates a folder for its owner alone.
+    pub(crate) fn create_dir(&self, name: &[u8]) -> io::Result<()> {
+        Ok(fs::mkdirat(&self.0, name, Mode::RWXU)?)
+    }
+
+    pub(crate) fn remove_file(&self, name: &[u8]) -> io::Result<()> {
+        Ok(fs::unlinkat(&self.0, name, AtFlags::empty())?)
+    }
+
+    /// Removes a folder only if it is empty.
+    pub(crate) fn remove_dir(&self, name: &[u8]) -> io::Result<()> {
+        Ok(fs::unlinkat(&self.0, name, AtFlags::REMOVEDIR)?)
+    }
+
+    /// Moves an entry, and never over another.
+    pub(crate) fn rename(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<()> {
+        match fs::renameat_with(&self.0, name, &to.0, new_name, RenameFlags::NOREPLACE) {
+            // Network file systems lack the flag, which leaves a short gap after the check.
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {
+                if to.has(new_name)? {
+                    return Err(io::ErrorKind::AlreadyExists.into());
+                }
+                Ok(fs::renameat(&self.0, name, &to.0, new_name)?)
+            }
+            renamed => Ok(renamed?),
+        }
+    }
+
+    pub(crate) fn set_permissions(&self, permissions: u32) -> io::Result<()> {
+        Ok(fs::fchmod(&self.0, Mode::from_raw_mode(permissions as _))?)
+    }
+
+    /// As root, gives `name` to the owner of `like`, so that `sudo` leaves no root-owned files.
+    pub(crate) fn give(&self, name: &[u8], like: (&Self, &[u8])) {
+        if !rustix::process::geteuid().is_root() {
+            return;
+        }
+        let nofollow = AtFlags::SYMLINK_NOFOLLOW;
+        if let Ok(model) = fs::statat(&like.0.0, like.1, nofollow)
+            && (model.st_uid, model.st_gid) != (0, 0)
+        {
+            let (user, group) = (fs::Uid::from_raw(model.st_uid), fs::Gid::from_raw(model.st_gid));
+            // Owners are no part of a checkpoint, and some file systems have none.
+            let _ = fs::chownat(&self.0, name, Some(user), Some(group), nofollow);
+        }
+    }
+
+    pub(crate) fn sync(&self) -> io::Result<()> {
+        match fs::fsync(&self.0) {
+            // Some file systems cannot sync a folder, and have no need to.
+            Err(Errno::INVAL | Errno::NOTSUP) => Ok(()),
+            synced => Ok(synced?),
+        }
+    }
+
+    /// Waits for everything written to this folder's file system.
+    pub(crate) fn sync_file_system(&self) -> io::Result<()> {
+        #[cfg(target_os = "linux")]
+        fs::syncfs(&self.0)?;
+        #[cfg(not(target_os = "linux"))]
+        fs::sync();
+        Ok(())
+    }
+}

@@ -1,0 +1,87 @@
+//! Everything that differs between operating systems, and the low-level file calls.
+
+mod dir;
+mod stamp;
+
+use std::{
+    fs::{self, File},
+    io,
+    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    path::Path,
+    sync::OnceLock,
+    time::{SystemTime, UNIX_EPOCH},
+};
+
+pub(crate) use dir::Dir;
+pub(crate) use stamp::{Clock, FileKind, Stamp};
+
+/// The usual data folder, from the home folder.
+pub(crate) const DATA_DIR: &str =
+    if cfg!(target_os = "macos") { "Library/Application Support" } else { ".local/share" };
+
+/// Milliseconds since 1970.
+pub(crate) fn now_ms() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+}
+
+/// Creates `path` and its missing parents, for their owner alone.
+pub(crate) fn create_private_dir(path: &Path) -> io::Result<()> {
+    fs::DirBuilder::new().recursive(true).mode(0o700).create(path)
+}
+
+/// Options that read and write a file, creating it for its owner alone.
+pub(crate) fn private_file() -> fs::OpenOptions {
+    let mut options = File::options();
+    options.read(true).write(true).create(true).truncate(false).mode(0o600);
+    options
+}
+
+/// Waits until a file, or a folder's list of names, is on disk.
+pub(crate) fn sync_path(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+/// Maps a file that is only ever appended to or replaced by rename.
+pub(crate) fn map(file: &File) -> io::Result<memmap2::Mmap> {
+    // SAFETY: a mapping is only unsound if the mapped bytes change or are cut off. The engine maps
+    // packs, which are immutable, and the stat cache, which it never rewrites in place.
+    #[allow(unsafe_code)]
+    unsafe {
+        memmap2::Mmap::map(file)
+    }
+}
+
+/// Runs `work` on the engine's threads, whose stacks hold the deepest folder that a scan enters.
+pub(crate) fn on_all_cores<T: Send>(work: impl FnOnce() -> T + Send) -> T {
+    // Each thread holds buffers, and past this many the disk is the limit anyway.
+    const MOST_THREADS: usize = 16;
+    static POOL: OnceLock<Option<rayon::ThreadPool>> = OnceLock::new();
+    let pool = POOL.get_or_init(|| {
+        let cores = std::thread::available_parallelism().map_or(1, usize::from);
+        let builder = rayon::ThreadPoolBuilder::new();
+        builder.num_threads(cores.min(MOST_THREADS)).stack_size(32 << 20).build().ok()
+    });
+    match pool {
+        Some(pool) => pool.install(work),
+        None => work(),
+    }
+}
+
+/// A name for a folder that survives a rename but not a copy.
+///
+/// Inode numbers are reused, so the time of birth goes with it. Where there is none, the device
+/// does, though that may change at the next mount.
+pub(crate) fn identity(path: &Path) -> io::Result<String> {
+    use std::os::unix::fs::MetadataExt;
+    let metadata = fs::metadata(path)?;
+    let born = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
+    Ok(match born.filter(|born| born.subsec_nanos() != 0) {
+        Some(born) => format!("{}-born-{}", metadata.ino(), born.as_nanos()),
+        None => format!("{}-on-{}", metadata.ino(), metadata.dev()),
+    })
+}
+
+/// Whether no other folder can ever have had this [`identity`].
+pub(crate) fn is_unique(identity: &str) -> bool {
+    identity.contains("-born-")
+}

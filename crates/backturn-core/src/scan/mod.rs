@@ -1,0 +1,184 @@
+//! Turning the workspace into a snapshot, in two passes on all cores.
+//!
+//! The walk only stats, and keeps just the folders that differ from the stat cache. The seal then
+//! reads and stores what changed. So limits are enforced before a byte is read.
+
+mod cache;
+mod evidence;
+mod rules;
+mod seal;
+mod walk;
+
+use std::{
+    path::Path,
+    sync::{Mutex, PoisonError, atomic::AtomicU64},
+};
+
+pub(crate) use cache::{CACHE_FILE, CacheUpdate};
+pub(crate) use rules::IGNORE_FILE;
+
+use self::{cache::Cache, rules::GitView, seal::Sealer, walk::Visit};
+use crate::{
+    environment::Environment,
+    error::{Doing, Result},
+    git::{Conversions, Head},
+    path::RelPath,
+    path_tree::PathTree,
+    patterns::Patterns,
+    platform::{self, Clock, Dir, Stamp},
+    progress::Running,
+    settings::{Limits, Settings},
+    snapshot::{LeftOut, Reason, Snapshot},
+    store::{Batch, Lender, Store},
+};
+
+/// Below this, reading the files is about as quick as borrowing them, and leaves no link behind.
+const WORTH_BORROWING: u64 = 4 << 20;
+
+pub(crate) struct Request<'a> {
+    pub env: &'a Environment,
+    pub root: &'a Path,
+    pub settings: &'a Settings,
+    /// Paths to capture despite the rules.
+    pub pins: &'a PathTree,
+    /// If given, only the folders on the way to these paths are looked at.
+    pub focus: Option<&'a PathTree>,
+    /// Report every path that is left out, not just the surprising ones.
+    pub list_all_left_out: bool,
+    /// This is the first checkpoint, which may borrow from the project's git.
+    pub first: bool,
+}
+
+/// What a scan saw. After a focused scan, `left_out` covers only the folders looked at.
+pub(crate) struct Survey {
+    pub files: u64,
+    pub bytes: u64,
+    pub left_out: Vec<LeftOut>,
+    pub head: Option<Head>,
+}
+
+/// What all threads of one scan share.
+struct Scan<'a> {
+    request: &'a Request<'a>,
+    cache: &'a Cache,
+    clock: Clock,
+    limits: Limits,
+    include: Patterns,
+    /// To know the data folder, if the workspace holds it.
+    data_inode: Option<u64>,
+    task: Running<'a>,
+    files: AtomicU64,
+    bytes: AtomicU64,
+    pending_files: AtomicU64,
+    pending_bytes: AtomicU64,
+    left_out: Mutex<Vec<LeftOut>>,
+    /// The folders that hold a `.gitattributes`, on a first scan.
+    attribute_dirs: Mutex<Vec<RelPath>>,
+}
+
+impl<'a> Scan<'a> {
+    fn new(request: &'a Request<'a>, cache: &'a Cache) -> Self {
+        Self {
+            request,
+            cache,
+            clock: Clock::now(),
+            limits: request.settings.limits(),
+            include: Patterns::parse(request.settings.include().join("\n").as_bytes()),
+            data_inode: Stamp::at(&request.env.data_dir).map(|stamp| stamp.inode),
+            task: request.env.progress.begin("Looking at files", None),
+            files: 0.into(),
+            bytes: 0.into(),
+            pending_files: 0.into(),
+            pending_bytes: 0.into(),
+            left_out: Mutex::default(),
+            attribute_dirs: Mutex::default(),
+        }
+    }
+
+    fn leave_out(&self, folder: &RelPath, name: &[u8], reason: Reason) {
+        if reason.is_surprising()
+            || (self.request.list_all_left_out && reason != Reason::Repository)
+        {
+            let entry = LeftOut { path: folder.join(name), reason };
+            self.left_out.lock().unwrap_or_else(PoisonError::into_inner).push(entry);
+        }
+    }
+
+    fn into_survey(self, git: &GitView) -> Survey {
+        let mut left_out = self.left_out.into_inner().unwrap_or_else(PoisonError::into_inner);
+        left_out.sort();
+        let head = git.repo.as_ref().and_then(Head::read);
+        Survey { files: self.files.into_inner(), bytes: self.bytes.into_inner(), left_out, head }
+    }
+}
+
+/// Says what a checkpoint would hold, without reading or writing any content.
+pub(crate) fn survey(request: &Request<'_>, store: Option<&Store>) -> Result<Survey> {
+    let cache = store.map(Cache::open).unwrap_or_default();
+    let root = Dir::open(request.root).doing("open", request.root)?;
+    let git = GitView::of_root(request.env, request.root);
+    let scan = Scan::new(request, &cache);
+    platform::on_all_cores(|| scan.walk_root(&root, &git).map(drop))?;
+    Ok(scan.into_survey(&git))
+}
+
+/// Stores the workspace in `batch`. The caller holds the lock, and applies the cache update once
+/// the batch is finished.
+pub(crate) fn capture(
+    request: &Request<'_>,
+    store: &Store,
+    batch: &Batch<'_>,
+) -> Result<(Snapshot, Survey, CacheUpdate)> {
+    use std::sync::atomic::Ordering::Relaxed;
+    let cache = Cache::open(store);
+    let root = Dir::open(request.root).doing("open", request.root)?;
+    let git = GitView::of_root(request.env, request.root);
+    let scan = Scan::new(request, &cache);
+    let (sealed, records) = platform::on_all_cores(|| -> Result<_> {
+        let visit = scan.walk_root(&root, &git)?;
+        let Visit::Changed(folder) = visit else { return Ok((visit.sealed(), Vec::new())) };
+        let lender = lender(&scan, &git, store)?;
+        let task =
+            request.env.progress.begin("Storing files", Some(scan.pending_files.load(Relaxed)));
+        let sealer = Sealer::new(&scan, &root, batch, lender.as_ref(), task);
+        let sealed = sealer.seal(*folder)?;
+        let records = sealer.into_records();
+        lender.map(|lender| lender.finish(store)).transpose()?;
+        Ok((Some(sealed), records))
+    })?;
+    let sealed = sealed.expect("the root is never left out");
+    let survey = scan.into_survey(&git);
+    Ok((sealed.snapshot, survey, cache.into_update(sealed, records)))
+}
+
+fn lender<'a>(scan: &Scan<'_>, git: &'a GitView, store: &Store) -> Result<Option<Lender<'a>>> {
+    let wanted = scan.pending_bytes.load(std::sync::atomic::Ordering::Relaxed);
+    let worthwhile = scan.request.first
+        && scan.request.settings.borrow_packs()
+        && wanted >= WORTH_BORROWING
+        && git.config.hash == crate::id::HASH;
+    let parts = || {
+        let (repo, index) = (git.repo.as_ref().filter(|_| worthwhile)?, git.index()?);
+        let dirs = scan.attribute_dirs.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        Some((repo, index, Conversions::find(repo, &git.config, index, dirs)?))
+    };
+    let lend = |(repo, index, conversions)| Lender::new(store, repo, index, conversions, wanted);
+    parts().map(lend).transpose()
+}
+
+/// A quick, stable digest for noticing changed rules. Not for hostile input.
+fn fingerprint(value: impl std::hash::Hash) -> u64 {
+    use std::hash::Hasher;
+    // If a new compiler changes the algorithm, the cached verdicts are just made again.
+    let mut hasher = std::hash::DefaultHasher::new();
+    value.hash(&mut hasher);
+    hasher.finish()
+}
+
+/// Stands for a file's content. It matches nothing else while the file may still change unseen.
+fn stamp_fingerprint(clock: Clock, stamp: Option<Stamp>) -> u64 {
+    match stamp {
+        Some(stamp) if !clock.trusts(&stamp) => fastrand::u64(..),
+        stamp => fingerprint(stamp),
+    }
+}

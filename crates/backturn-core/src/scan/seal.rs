@@ -1,0 +1,169 @@
+//! The second pass: read the files that changed, and write the trees and cache records above them.
+
+use std::{
+    io,
+    sync::{Mutex, OnceLock, PoisonError},
+};
+
+use gix_object::Kind;
+use rayon::prelude::*;
+
+use super::{
+    Scan,
+    cache::{RawStamp, Sealed, encode_record},
+    rules::Verdict,
+    walk::{Folder, Item, State, Visit, reason_for},
+};
+use crate::{
+    error::Result,
+    fault,
+    id::Id,
+    path::RelPath,
+    platform::{Dir, FileKind, Stamp},
+    progress::Running,
+    snapshot::{Entry, Node, Reason, write_folder},
+    store::{Batch, Lender},
+};
+
+/// How often a file that changes while it is read is tried.
+const ATTEMPTS: usize = 3;
+
+pub(super) struct Sealer<'a> {
+    scan: &'a Scan<'a>,
+    root: &'a Dir,
+    batch: &'a Batch<'a>,
+    lender: Option<&'a Lender<'a>>,
+    task: Running<'a>,
+    records: Mutex<Vec<u8>>,
+}
+
+impl<'a> Sealer<'a> {
+    pub(super) fn new(
+        scan: &'a Scan<'a>,
+        root: &'a Dir,
+        batch: &'a Batch<'a>,
+        lender: Option<&'a Lender<'a>>,
+        task: Running<'a>,
+    ) -> Self {
+        Self { scan, root, batch, lender, task, records: Mutex::default() }
+    }
+
+    pub(super) fn into_records(self) -> Vec<u8> {
+        self.records.into_inner().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    pub(super) fn seal(&self, Folder { path, inputs, mut items }: Folder<'_>) -> Result<Sealed> {
+        let dir = OnceLock::new();
+        let unfinished: Vec<_> = items.iter_mut().filter(|item| item.to_raw().is_none()).collect();
+        unfinished.into_par_iter().with_max_len(1).try_for_each(|item| {
+            item.state = match std::mem::replace(&mut item.state, State::LeftOut(Reason::Vanished))
+            {
+                State::Dir { permissions, visit: Visit::Changed(folder) } => {
+                    State::Dir { permissions, visit: Visit::Unchanged(self.seal(*folder)?) }
+                }
+                State::Pending { stamp, limit } => self.store(&path, &dir, item, stamp, limit)?,
+                finished => finished,
+            };
+            Result::<()>::Ok(())
+        })?;
+
+        let entries: Vec<_> = items.iter().map(to_entry).collect();
+        let snapshot = write_folder(self.batch, &entries)?;
+        let raw: Vec<_> = items.iter().map(|item| item.to_raw().expect("finished above")).collect();
+        let live_below = items.iter().filter_map(|item| match &item.state {
+            State::Dir { visit, .. } => visit.sealed().map(|sealed| sealed.live),
+            _ => None,
+        });
+        let names = entries.iter().map(|entry| entry.name);
+        let (record, live) = encode_record(inputs, snapshot, &raw, names, live_below.sum());
+        let mut records = self.records.lock().unwrap_or_else(PoisonError::into_inner);
+        let offset = self.scan.cache.end() + records.len() as u64;
+        records.extend_from_slice(&record);
+        Ok(Sealed { snapshot, offset, live })
+    }
+
+    fn store(
+        &self,
+        folder: &RelPath,
+        dir: &OnceLock<Dir>,
+        item: &Item<'_>,
+        stamp: Stamp,
+        limit: u64,
+    ) -> Result<State<'static>> {
+        self.task.advance(1);
+        let path = || folder.join(&item.name);
+        let lender = self.lender.filter(|_| item.kind == FileKind::File);
+        let read = match lender.and_then(|lender| lender.lend(&path(), &stamp)) {
+            Some(id) => Ok((stamp, id)),
+            None => match self.open(folder, dir) {
+                Ok(dir) if item.kind == FileKind::Link => match dir.read_link(&item.name) {
+                    Ok(target) => Ok((stamp, self.batch.add(Kind::Blob, &target)?)),
+                    Err(cause) => Err(cause),
+                },
+                Ok(dir) => self.store_file(dir, item, limit)?,
+                Err(cause) => Err(cause),
+            },
+        };
+        let reason = match read {
+            Ok((stamp, id)) => {
+                let stamp = RawStamp::new(&stamp, self.scan.clock.trusts(&stamp));
+                return Ok(State::Stored { stamp, id });
+            }
+            Err(cause) if cause.kind() == io::ErrorKind::FileTooLarge => Reason::TooLarge,
+            Err(cause) => reason_for(cause, path)?,
+        };
+        self.scan.leave_out(folder, &item.name, reason);
+        Ok(State::LeftOut(reason))
+    }
+
+    /// Opens the folder when its first file needs it; a borrowing scan mostly never does.
+    fn open<'d>(&self, folder: &RelPath, dir: &'d OnceLock<Dir>) -> io::Result<&'d Dir> {
+        if let Some(dir) = dir.get() {
+            return Ok(dir);
+        }
+        let opened = self.root.descend(folder)?;
+        Ok(dir.get_or_init(|| opened))
+    }
+
+    /// The stamp is the open file's, from before the read: a write after it shows in the next scan.
+    fn store_file(
+        &self,
+        dir: &Dir,
+        item: &Item<'_>,
+        limit: u64,
+    ) -> Result<io::Result<(Stamp, Id)>> {
+        let mut outcome = Err(io::ErrorKind::NotFound.into());
+        for _ in 0..ATTEMPTS {
+            let (file, stamp) =
+                match fault::point("read-file").and_then(|()| dir.open_file(&item.name)) {
+                    Ok((_, stamp)) if stamp.size > limit => {
+                        return Ok(Err(io::ErrorKind::FileTooLarge.into()));
+                    }
+                    Ok(opened) => opened,
+                    Err(cause) => return Ok(Err(cause)),
+                };
+            let same_size = item.cached.is_some_and(|old| old.stamp.size() == stamp.size);
+            outcome = self.batch.add_file(&file, stamp.size, same_size)?.map(|id| (stamp, id));
+            // A file that never holds still, such as a busy log, is kept as last read.
+            if Stamp::of(&file).is_ok_and(|after| after == stamp) {
+                break;
+            }
+        }
+        Ok(outcome)
+    }
+}
+
+fn to_entry<'a>(item: &'a Item<'_>) -> Entry<&'a [u8]> {
+    let node = match &item.state {
+        State::Stored { id, .. } if item.kind == FileKind::Link => Node::Link { id: *id },
+        State::Stored { id, stamp } => Node::File { id: *id, mode: stamp.permissions() },
+        State::Dir { permissions, visit: Visit::Unchanged(sealed) } => {
+            Node::Dir { snapshot: sealed.snapshot, mode: *permissions }
+        }
+        State::LeftOut(reason) => Node::LeftOut(*reason),
+        State::Pending { .. } | State::Dir { .. } => unreachable!("every item is finished"),
+    };
+    let ignored = node.left_out().is_none()
+        && matches!(item.verdict, Verdict::Included | Verdict::Demanded | Verdict::Out(_));
+    Entry { name: &item.name, node, ignored }
+}

@@ -1,0 +1,444 @@
+//! The first pass: stat everything, and keep the folders that differ from the cache.
+
+use std::{
+    borrow::Cow,
+    io,
+    sync::{OnceLock, PoisonError, atomic::Ordering::Relaxed},
+};
+
+use rayon::prelude::*;
+use rustix::io::Errno;
+
+use super::{
+    Scan,
+    cache::{Inputs, RawEntry, RawStamp, Record, Sealed},
+    evidence, fingerprint,
+    rules::{GIT_IGNORE_FILE, GitView, IGNORE_FILE, Rules, Scope, Verdict},
+    stamp_fingerprint,
+};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    fault,
+    git::Repository,
+    id::Id,
+    path::RelPath,
+    path_tree::{PathTree, Pin},
+    platform::{Dir, FileKind, Stamp},
+    settings::Limits,
+    snapshot::Reason,
+    text::format_size,
+};
+
+/// Each level holds a folder open, and systems allow as few as 256 or 1024 open files.
+const DEEPEST: usize = 200;
+/// Larger folders are split between threads.
+const FILES_PER_JOB: usize = 512;
+
+pub(super) enum Visit<'c> {
+    Unchanged(Sealed),
+    Changed(Box<Folder<'c>>),
+    LeftOut(Reason),
+}
+
+pub(super) struct Folder<'c> {
+    pub path: RelPath,
+    pub inputs: Inputs,
+    pub items: Vec<Item<'c>>,
+}
+
+pub(super) struct Item<'c> {
+    pub name: Cow<'c, [u8]>,
+    pub kind: FileKind,
+    pub verdict: Verdict,
+    pub cached: Option<&'c RawEntry>,
+    pub state: State<'c>,
+}
+
+pub(super) enum State<'c> {
+    Stored {
+        stamp: RawStamp,
+        id: Id,
+    },
+    /// To be read, unless it has grown past `limit` by then.
+    Pending {
+        stamp: Stamp,
+        limit: u64,
+    },
+    Dir {
+        permissions: u32,
+        visit: Visit<'c>,
+    },
+    LeftOut(Reason),
+}
+
+/// What a folder inherits.
+#[derive(Clone, Copy)]
+struct Above<'a> {
+    rules: Option<&'a Rules<'a>>,
+    git: &'a GitView,
+    fingerprint: u64,
+    scope: Scope,
+    look_for_evidence: bool,
+    pins: Option<&'a PathTree>,
+    focus: Option<&'a PathTree>,
+    depth: usize,
+}
+
+impl Visit<'_> {
+    pub(super) fn sealed(&self) -> Option<Sealed> {
+        if let Self::Unchanged(sealed) = self { Some(*sealed) } else { None }
+    }
+}
+
+impl<'c> Item<'c> {
+    fn new(name: Cow<'c, [u8]>, kind: FileKind, cached: Option<&'c RawEntry>) -> Self {
+        Self {
+            name,
+            kind,
+            verdict: Verdict::Visible,
+            cached,
+            state: State::LeftOut(Reason::Vanished),
+        }
+    }
+
+    /// The item's cache entry, once nothing is left to read.
+    pub(super) fn to_raw(&self) -> Option<RawEntry> {
+        let mut raw = RawEntry::new(&self.name, self.kind, self.verdict);
+        match &self.state {
+            State::Stored { stamp, id } => raw = raw.with_blob(*stamp, *id),
+            State::Dir { permissions, visit } => {
+                raw.stamp = RawStamp::new(&Stamp { mode: *permissions, ..Stamp::default() }, true);
+                raw = raw.with_folder(visit.sealed()?.offset);
+            }
+            State::LeftOut(reason) => raw.left_out = 1 + *reason as u8,
+            State::Pending { .. } => return None,
+        }
+        Some(raw)
+    }
+}
+
+/// Why one path cannot be captured; or an error if the trouble is not that path's alone.
+pub(super) fn reason_for(cause: io::Error, path: impl FnOnce() -> RelPath) -> Result<Reason> {
+    match Errno::from_io_error(&cause) {
+        Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM) => Err(Error::io("read", path(), cause)),
+        // `INVAL` is a link that is no longer one, and no number is a file that changed.
+        Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::INVAL) | None => {
+            Ok(Reason::Vanished)
+        }
+        Some(_) => Ok(Reason::Unreadable),
+    }
+}
+
+impl<'c> Scan<'c> {
+    pub(super) fn walk_root(&self, root: &Dir, git: &GitView) -> Result<Visit<'c>> {
+        let above = Above {
+            rules: None,
+            git,
+            fingerprint: fingerprint((git.rules_fingerprint, self.request.settings.include())),
+            scope: Scope::Normal,
+            look_for_evidence: false,
+            pins: Some(self.request.pins),
+            focus: self.request.focus,
+            depth: 0,
+        };
+        let cannot_read = |cause| Error::io("read", self.request.root.display(), cause);
+        let stamp = root.stamp().map_err(cannot_read)?;
+        let cached = self.cache.root();
+        let items = list(root, &stamp, cached).map_err(cannot_read)?;
+        self.walk(root, &stamp, RelPath::default(), items, cached, above)
+    }
+
+    fn walk(
+        &self,
+        dir: &Dir,
+        stamp: &Stamp,
+        path: RelPath,
+        mut items: Vec<Item<'c>>,
+        cached: Option<Record<'c>>,
+        above: Above<'_>,
+    ) -> Result<Visit<'c>> {
+        let mut inputs = Inputs {
+            stamp: RawStamp::new(stamp, self.clock.trusts(stamp)),
+            inherited: above.inherited().into(),
+            ..Inputs::default()
+        };
+        let has = |name: &[u8]| items.binary_search_by(|item| item.name[..].cmp(name)).is_ok();
+        let pinned = above.pins.map_or(Pin::None, PathTree::strongest);
+
+        let (nested, mut above) = (OnceLock::new(), above);
+        if !path.is_root()
+            && has(b".git")
+            && let Some(repo) = Repository::at(&self.request.root.join(&path))
+        {
+            if repo.is_linked_worktree() {
+                return Ok(Visit::LeftOut(Reason::Worktree));
+            }
+            above.git =
+                nested.get_or_init(|| GitView::new(self.request.env, Some(repo), path.clone()));
+        } else if above.look_for_evidence
+            && evidence::is_marked_inside(dir, path.name(), items.iter().map(|item| &item.name[..]))
+        {
+            if pinned == Pin::None {
+                return Ok(Visit::LeftOut(Reason::Dependency));
+            }
+            above.scope = Scope::Out(Reason::Dependency);
+        }
+        if self.request.first && has(b".gitattributes") {
+            self.attribute_dirs.lock().unwrap_or_else(PoisonError::into_inner).push(path.clone());
+        }
+
+        let rule_file =
+            |name| has(name).then(|| stamp_fingerprint(self.clock, dir.stat(name).ok()));
+        let (git_file, own_file) = (rule_file(GIT_IGNORE_FILE), rule_file(IGNORE_FILE));
+        above.fingerprint =
+            fingerprint((above.inherited(), above.git.rules_fingerprint, git_file, own_file));
+        inputs.rules = above.fingerprint.into();
+        let rules = Rules {
+            parent: above.rules,
+            dir,
+            path: &path,
+            git: above.git,
+            scope: above.scope,
+            git_file: git_file.map(|_| OnceLock::new()),
+            own_file: own_file.map(|_| OnceLock::new()),
+        };
+        self.judge(&mut items, &rules, cached.map(|record| record.inputs), &mut inputs);
+        self.examine(&mut items, &rules, Above { rules: Some(&rules), ..above })?;
+
+        let unchanged = cached.filter(|record| {
+            *record.inputs == inputs
+                && record.entries.len() == items.len()
+                && items
+                    .iter()
+                    .all(|item| item.cached.is_some_and(|old| item.to_raw() == Some(*old)))
+        });
+        Ok(match unchanged {
+            Some(record) => Visit::Unchanged(record.sealed),
+            None => Visit::Changed(Box::new(Folder { path, inputs, items })),
+        })
+    }
+
+    /// Gives each item its verdict, from the cache if nothing that it depends on has changed.
+    fn judge(
+        &self,
+        items: &mut Vec<Item<'c>>,
+        rules: &Rules<'_>,
+        old: Option<&Inputs>,
+        new: &mut Inputs,
+    ) {
+        let git = rules.git;
+        let same_rules = old.is_some_and(|old| old.rules == new.rules);
+        let same_index = old.is_some_and(|old| old.index == git.index_fingerprint);
+        let mut used_index = git.config.sparse;
+        for item in items.iter_mut() {
+            let cached = item.cached.filter(|old| same_rules && old.kind() == item.kind);
+            let cached = cached.and_then(RawEntry::verdict).filter(|&verdict| {
+                verdict != Verdict::Out(Reason::Sparse)
+                    && (same_index || !verdict.depends_on_index())
+            });
+            item.verdict = cached.unwrap_or_else(|| {
+                rules.verdict(&item.name, item.kind == FileKind::Dir, &self.include)
+            });
+            used_index |= item.verdict.depends_on_index();
+        }
+        if used_index {
+            new.index = git.index_fingerprint.into();
+        }
+        for (name, is_dir) in git.sparse_names(rules.path) {
+            if let Err(position) = items.binary_search_by(|item| item.name[..].cmp(name)) {
+                let kind = if is_dir { FileKind::Dir } else { FileKind::File };
+                let absent = Item::new(name.to_vec().into(), kind, None);
+                items.insert(position, Item { verdict: Verdict::Out(Reason::Sparse), ..absent });
+            }
+        }
+    }
+
+    /// Gives each item its state: files first, so that the limits are checked before going deeper.
+    fn examine(&self, items: &mut [Item<'c>], rules: &Rules<'_>, here: Above<'_>) -> Result<()> {
+        let examine_files = |items: &mut [Item<'c>]| {
+            for item in items.iter_mut().filter(|item| item.kind != FileKind::Dir) {
+                item.state = self.examine_file(item, rules, here)?;
+            }
+            self.count(items)
+        };
+        if items.len() > FILES_PER_JOB {
+            items.par_chunks_mut(FILES_PER_JOB).try_for_each(examine_files)?;
+        } else {
+            examine_files(items)?;
+        }
+
+        let folders: Vec<_> = items.iter_mut().filter(|item| item.kind == FileKind::Dir).collect();
+        folders.into_par_iter().with_max_len(1).try_for_each(|item| {
+            item.state = match self.examine_folder(item, rules, here)? {
+                State::Dir { visit: Visit::LeftOut(reason), .. } => State::LeftOut(reason),
+                state => state,
+            };
+            Ok::<_, Error>(())
+        })?;
+        for item in items {
+            if let State::LeftOut(reason) = item.state {
+                self.leave_out(rules.path, &item.name, reason);
+            }
+        }
+        Ok(())
+    }
+
+    fn examine_file(
+        &self,
+        item: &Item<'c>,
+        rules: &Rules<'_>,
+        here: Above<'_>,
+    ) -> Result<State<'c>> {
+        let limits = &self.limits;
+        let pin =
+            here.pins.and_then(|pins| pins.child(&item.name)).map_or(Pin::None, PathTree::here);
+        let limit = match item.verdict {
+            Verdict::Out(reason) if !pin.overrules(reason) => return Ok(State::LeftOut(reason)),
+            _ if pin >= Pin::Forced => u64::MAX,
+            Verdict::Included if pin == Pin::None => {
+                limits.file_size.min(limits.included_file_size)
+            }
+            _ => limits.file_size,
+        };
+        let stamp = match rules.dir.stat(&item.name) {
+            Ok(stamp) => stamp,
+            Err(cause) => {
+                return reason_for(cause, || rules.path.join(&item.name)).map(State::LeftOut);
+            }
+        };
+        let known = item.cached.filter(|old| old.stamp.matches(&stamp));
+        Ok(match (stamp.kind(), known.and_then(|old| Some((old.stamp, old.blob()?)))) {
+            (FileKind::Special, _) => State::LeftOut(Reason::Special),
+            (kind, _) if kind != item.kind => State::LeftOut(Reason::Vanished),
+            (FileKind::File, _) if stamp.size > limit => State::LeftOut(Reason::TooLarge),
+            (_, Some((raw, id))) => State::Stored { stamp: raw, id },
+            (_, None) => State::Pending { stamp, limit },
+        })
+    }
+
+    fn examine_folder(
+        &self,
+        item: &Item<'c>,
+        rules: &Rules<'_>,
+        here: Above<'_>,
+    ) -> Result<State<'c>> {
+        let name = &item.name[..];
+        let pins = here.pins.and_then(|pins| pins.child(name));
+        let pinned = pins.map_or(Pin::None, PathTree::strongest);
+        let look_for_evidence = here.git.repo.is_none() && item.verdict == Verdict::Visible;
+        let scope = match (item.verdict, here.scope) {
+            _ if look_for_evidence && evidence::has_manifest_beside(rules.dir, name) => {
+                Scope::Out(Reason::Dependency)
+            }
+            (Verdict::Visible | Verdict::Wanted, _) => Scope::Normal,
+            (Verdict::Included | Verdict::Demanded, _) => Scope::Whole(item.verdict),
+            (Verdict::Out(reason), _) | (Verdict::Tracked, Scope::Out(reason)) => {
+                Scope::Out(reason)
+            }
+            (Verdict::Tracked, _) => Scope::Out(Reason::Ignored),
+        };
+        match scope {
+            Scope::Out(reason) if item.verdict != Verdict::Tracked && !pinned.overrules(reason) => {
+                return Ok(State::LeftOut(reason));
+            }
+            _ if here.depth >= DEEPEST => return Ok(State::LeftOut(Reason::TooDeep)),
+            _ => {}
+        }
+
+        let focus = here.focus.and_then(|focus| focus.child(name));
+        let above = Above { scope, look_for_evidence, pins, focus, depth: here.depth + 1, ..here };
+        let cached =
+            item.cached.and_then(RawEntry::folder).and_then(|offset| self.cache.record(offset));
+        if let (Some(record), Some(old)) = (cached, item.cached)
+            && here.focus.is_some()
+            && focus.is_none()
+            && record.inputs.inherited == above.inherited()
+        {
+            let visit = Visit::Unchanged(record.sealed);
+            return Ok(State::Dir { permissions: old.stamp.permissions(), visit });
+        }
+
+        let path = rules.path.join(name);
+        let open = || {
+            fault::point("read-folder")?;
+            let dir = rules.dir.child(name)?;
+            let stamp = dir.stamp()?;
+            let items = list(&dir, &stamp, cached)?;
+            Ok((dir, stamp, items))
+        };
+        let (dir, stamp, items) = match open() {
+            Ok(opened) => opened,
+            Err(cause) => return reason_for(cause, || path).map(State::LeftOut),
+        };
+        if Some(stamp.inode) == self.data_inode && dir.is(&self.request.env.data_dir) {
+            return Ok(State::LeftOut(Reason::Store));
+        }
+        let visit = self.walk(&dir, &stamp, path, items, cached, above)?;
+        Ok(State::Dir { permissions: stamp.permissions(), visit })
+    }
+
+    /// Adds a folder's files to the totals, and refuses the workspace once they pass a limit.
+    fn count(&self, items: &[Item<'c>]) -> Result<()> {
+        let (mut files, mut bytes) = (0, 0);
+        for item in items {
+            bytes += match &item.state {
+                State::Stored { stamp, .. } => stamp.size(),
+                State::Pending { stamp, .. } => {
+                    self.pending_files.fetch_add(1, Relaxed);
+                    self.pending_bytes.fetch_add(stamp.size, Relaxed);
+                    stamp.size
+                }
+                State::Dir { .. } | State::LeftOut(_) => continue,
+            };
+            files += 1;
+        }
+        self.task.advance(files);
+        let Limits { files: max_files, size: max_size, .. } = self.limits;
+        let (limit, setting) = if self.files.fetch_add(files, Relaxed) + files > max_files {
+            (format!("{max_files} files"), "workspace.max_files")
+        } else if self.bytes.fetch_add(bytes, Relaxed) + bytes > max_size {
+            (format_size(max_size), "workspace.max_size")
+        } else {
+            return Ok(());
+        };
+        let root = self.request.root.display();
+        let message = format!("{root} holds more than {limit} to capture, the limit `{setting}`");
+        Err(Error::new(ErrorKind::Refused, message).with_hint(format!(
+            "Work in a smaller folder, list what to skip in .backturnignore, or raise the limit \
+             with `backturn config set {setting} …`."
+        )))
+    }
+}
+
+impl Above<'_> {
+    fn inherited(&self) -> u64 {
+        self.fingerprint ^ u64::from(self.scope.to_byte())
+    }
+}
+
+impl Pin {
+    fn overrules(self, reason: Reason) -> bool {
+        match reason {
+            Reason::Ignored | Reason::Dependency => self >= Self::Named,
+            Reason::Excluded => self >= Self::Forced,
+            _ => false,
+        }
+    }
+}
+
+/// A folder's entries, each with its cached twin. An unchanged folder need not be read.
+fn list<'c>(dir: &Dir, stamp: &Stamp, cached: Option<Record<'c>>) -> io::Result<Vec<Item<'c>>> {
+    let on_disk = |(_, old): &(_, &RawEntry)| old.verdict() != Some(Verdict::Out(Reason::Sparse));
+    let mut old = cached.iter().flat_map(Record::iter).filter(on_disk).peekable();
+    if let Some(record) = cached.filter(|record| record.inputs.stamp.matches(stamp)) {
+        let mut items = Vec::with_capacity(record.entries.len());
+        items.extend(old.map(|(name, old)| Item::new(name.into(), old.kind(), Some(old))));
+        return Ok(items);
+    }
+    let items = dir.list()?.into_iter().map(|(name, kind)| {
+        while old.next_if(|(old_name, _)| **old_name < name[..]).is_some() {}
+        let twin = old.next_if(|(old_name, _)| **old_name == name[..]).map(|(_, entry)| entry);
+        Item::new(name.into(), kind, twin)
+    });
+    Ok(items.collect())
+}

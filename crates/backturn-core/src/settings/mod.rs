@@ -1,0 +1,191 @@
+//! Settings: the defaults, then the user's `config.toml`, then the project's `.backturn.toml`.
+
+mod file;
+mod keys;
+
+use std::path::{Path, PathBuf};
+
+pub use keys::SettingValue;
+use keys::{KEYS, Key};
+
+use crate::{
+    environment::Environment,
+    error::{Error, ErrorKind, Result},
+};
+
+const PROJECT_FILE: &str = ".backturn.toml";
+
+/// Which settings file is meant.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum SettingsFile {
+    /// `config.toml`, for all of the user's workspaces.
+    User,
+    /// `.backturn.toml` in the workspace, which may only say what is captured.
+    Project,
+}
+
+/// One setting, with the value in force.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Setting {
+    /// Its dotted name.
+    pub key: &'static str,
+    /// What it does.
+    pub about: &'static str,
+    /// Its value.
+    pub value: SettingValue,
+    /// The file that set it, or `None` for the default.
+    pub source: Option<SettingsFile>,
+}
+
+/// How much a scan may capture.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Limits {
+    pub file_size: u64,
+    pub included_file_size: u64,
+    pub files: u64,
+    pub size: u64,
+}
+
+/// The settings of one workspace.
+#[derive(Debug, Clone)]
+pub struct Settings {
+    entries: Vec<Setting>,
+    warnings: Vec<String>,
+    narrowed: Vec<&'static str>,
+}
+
+impl Settings {
+    pub(crate) fn load(env: &Environment, root: &Path) -> Result<Self> {
+        let defaults = KEYS.iter().map(|key| Setting {
+            key: key.name,
+            about: key.about,
+            value: (key.default)(),
+            source: None,
+        });
+        let mut settings =
+            Self { entries: defaults.collect(), warnings: Vec::new(), narrowed: Vec::new() };
+        for source in [SettingsFile::User, SettingsFile::Project] {
+            settings.merge(&source.path(env, root), source)?;
+        }
+        Ok(settings)
+    }
+
+    fn merge(&mut self, path: &Path, source: SettingsFile) -> Result<()> {
+        let shown = path.display();
+        for (name, raw) in file::values(&file::read(path)?) {
+            let Some(entry) = self.entries.iter_mut().find(|entry| entry.key == name) else {
+                self.warnings.push(format!("{shown}: `{name}` is not a setting, and is ignored"));
+                continue;
+            };
+            if !source.may_set(&name) {
+                self.warnings.push(format!(
+                    "{shown}: `{name}` is ignored, since a project may only set `capture.*`"
+                ));
+                continue;
+            }
+            let value = entry.value.read_like(raw.as_ref()).map_err(|expected| {
+                Error::new(ErrorKind::Settings, format!("{shown}: `{name}` must be {expected}"))
+                    .with_hint("Correct that line, or remove it to get the default.")
+            })?;
+            if source == SettingsFile::Project && value.allows_less_than(&entry.value) {
+                self.narrowed.push(entry.key);
+            }
+            (entry.value, entry.source) = (value, Some(source));
+        }
+        Ok(())
+    }
+
+    /// Every setting.
+    pub fn all(&self) -> &[Setting] {
+        &self.entries
+    }
+
+    /// The setting called `key`.
+    pub fn get(&self, key: &str) -> Result<&Setting> {
+        self.entries.iter().find(|entry| entry.key == key).ok_or_else(|| Key::unknown(key))
+    }
+
+    /// Lines of the settings files that were ignored, and why.
+    pub fn warnings(&self) -> &[String] {
+        &self.warnings
+    }
+
+    /// The settings by which the project's file captures less than the user's would.
+    pub(crate) fn narrowed(&self) -> &[&'static str] {
+        &self.narrowed
+    }
+
+    fn value(&self, key: &Key) -> &SettingValue {
+        &self.get(key.name).expect("every key has an entry").value
+    }
+
+    fn amount(&self, key: &Key) -> u64 {
+        match self.value(key) {
+            SettingValue::Count(amount) | SettingValue::Size(amount) => *amount,
+            other => unreachable!("{} holds {other:?}", key.name),
+        }
+    }
+
+    pub(crate) fn include(&self) -> &[String] {
+        match self.value(&keys::INCLUDE) {
+            SettingValue::Patterns(patterns) => patterns,
+            other => unreachable!("capture.include holds {other:?}"),
+        }
+    }
+
+    pub(crate) fn limits(&self) -> Limits {
+        Limits {
+            file_size: self.amount(&keys::MAX_FILE_SIZE),
+            included_file_size: self.amount(&keys::INCLUDE_MAX_SIZE),
+            files: self.amount(&keys::MAX_FILES),
+            size: self.amount(&keys::MAX_SIZE),
+        }
+    }
+
+    pub(crate) fn borrow_packs(&self) -> bool {
+        *self.value(&keys::BORROW_PACKS) == SettingValue::Flag(true)
+    }
+}
+
+impl SettingsFile {
+    /// Where this file is, for the workspace at `root`.
+    pub fn path(self, env: &Environment, root: &Path) -> PathBuf {
+        match self {
+            Self::User => env.settings_file.clone(),
+            Self::Project => root.join(PROJECT_FILE),
+        }
+    }
+
+    /// A cloned project is not trusted with anything but what is captured.
+    fn may_set(self, key: &str) -> bool {
+        self == Self::User || key.starts_with("capture.")
+    }
+
+    /// Sets `key` from the words that a user typed, or with `None` removes it. The rest of the
+    /// file keeps its comments and layout.
+    pub fn set(
+        self,
+        env: &Environment,
+        root: &Path,
+        key: &str,
+        words: Option<&[String]>,
+    ) -> Result<()> {
+        let path = self.path(env, root);
+        let Some(words) = words else {
+            // A key that is no setting can still be removed, if the file has it.
+            let removed = file::edit(&path, key, None)?;
+            return if removed { Ok(()) } else { Key::named(key).map(drop) };
+        };
+        let default = (Key::named(key)?.default)();
+        if !self.may_set(key) {
+            return Err(Error::new(ErrorKind::BadInput, format!("a project may not set `{key}`"))
+                .with_hint("Set it in your own settings, without --project."));
+        }
+        let value = default.parse_like(words).map_err(|expected| {
+            Error::new(ErrorKind::BadInput, format!("`{key}` must be {expected}"))
+                .with_hint("`backturn config` lists the settings with their values.")
+        })?;
+        file::edit(&path, key, Some(value.to_toml())).map(drop)
+    }
+}

@@ -1,0 +1,236 @@
+//! The state of a workspace at one moment, as two git trees.
+//!
+//! The first holds the files, exactly as git would store them. The second, the notes, holds what
+//! a git tree cannot: other modes, empty folders, and what was left out and why.
+
+mod compare;
+mod listing;
+
+use std::collections::HashSet;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use compare::{Difference, compare};
+pub(crate) use listing::{Entry, write_folder, write_tree};
+
+use crate::{error::Result, id::Id, path::RelPath, store::Objects};
+
+/// A folder and everything below it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Snapshot {
+    pub tree: Id,
+    pub notes: Id,
+}
+
+/// What is at a path. Modes are permission bits.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Node {
+    File {
+        id: Id,
+        mode: u32,
+    },
+    Link {
+        id: Id,
+    },
+    Dir {
+        snapshot: Snapshot,
+        mode: u32,
+    },
+    /// Something is there, or may be, but it was not captured.
+    LeftOut(Reason),
+}
+
+/// Why a checkpoint does not hold a path.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+#[non_exhaustive]
+pub enum Reason {
+    /// Larger than the size limit.
+    TooLarge,
+    /// The system refused to read it.
+    Unreadable,
+    /// It went away, or kept changing, during the scan.
+    Vanished,
+    /// A pipe, socket or device.
+    Special,
+    /// A name that some file systems take for `.git`.
+    ReservedName,
+    /// Nested too deeply.
+    TooDeep,
+    /// A rule in `.backturnignore`.
+    Excluded,
+    /// One of git's ignore rules.
+    Ignored,
+    /// A dependency or cache folder, outside git.
+    Dependency,
+    /// Another git worktree.
+    Worktree,
+    /// Outside a sparse checkout.
+    Sparse,
+    /// backturn's own data.
+    Store,
+    /// A `.git`, `.jj` or `.hg`.
+    Repository,
+}
+
+impl Reason {
+    /// In order of declaration. The names are part of the store format.
+    const TABLE: [(Self, &str, &str); 13] = [
+        (Self::TooLarge, "too-large", "over the size limit"),
+        (Self::Unreadable, "unreadable", "unreadable"),
+        (Self::Vanished, "vanished", "vanished during the scan"),
+        (Self::Special, "special", "a pipe, socket or device"),
+        (Self::ReservedName, "reserved-name", "a name that can mean .git"),
+        (Self::TooDeep, "too-deep", "nested too deeply"),
+        (Self::Excluded, "excluded", "excluded by .backturnignore"),
+        (Self::Ignored, "ignored", "ignored by git's rules"),
+        (Self::Dependency, "dependency", "a dependency or cache folder"),
+        (Self::Worktree, "worktree", "another git worktree"),
+        (Self::Sparse, "sparse", "outside the sparse checkout"),
+        (Self::Store, "store", "backturn's own data"),
+        (Self::Repository, "repository", "version-control data"),
+    ];
+
+    /// A stable name, as used in JSON output.
+    pub fn as_str(self) -> &'static str {
+        Self::TABLE[self as usize].1
+    }
+
+    /// A few words for people.
+    pub fn describe(self) -> &'static str {
+        Self::TABLE[self as usize].2
+    }
+
+    /// Whether a user would expect the path to be captured, and so should be told.
+    pub fn is_surprising(self) -> bool {
+        self <= Self::TooDeep
+    }
+
+    fn from_name(name: &[u8]) -> Option<Self> {
+        Self::TABLE.iter().find(|row| row.1.as_bytes() == name).map(|row| row.0)
+    }
+
+    /// The inverse of `as u8`.
+    pub(crate) fn from_number(number: u8) -> Option<Self> {
+        Self::TABLE.get(usize::from(number)).map(|row| row.0)
+    }
+}
+
+/// A path that a checkpoint does not hold, or that a plan leaves alone for that reason.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct LeftOut {
+    /// Why.
+    pub reason: Reason,
+    /// Where. A folder stands for everything in it.
+    pub path: RelPath,
+}
+
+impl Node {
+    /// The content of a file or a link.
+    pub(crate) fn blob(&self) -> Option<Id> {
+        match *self {
+            Self::File { id, .. } | Self::Link { id } => Some(id),
+            Self::Dir { .. } | Self::LeftOut(_) => None,
+        }
+    }
+
+    pub(crate) fn mode(&self) -> Option<u32> {
+        match *self {
+            Self::File { mode, .. } | Self::Dir { mode, .. } => Some(mode),
+            Self::Link { .. } | Self::LeftOut(_) => None,
+        }
+    }
+
+    pub(crate) fn folder(&self) -> Option<Snapshot> {
+        match *self {
+            Self::Dir { snapshot, .. } => Some(snapshot),
+            _ => None,
+        }
+    }
+
+    pub(crate) fn left_out(&self) -> Option<Reason> {
+        match *self {
+            Self::LeftOut(reason) => Some(reason),
+            _ => None,
+        }
+    }
+
+    /// The node without what is below it, so that two folders are equal if their modes are.
+    pub(crate) fn shallow(self) -> Self {
+        match self {
+            Self::Dir { mode, .. } => Self::Dir { snapshot: Snapshot::EMPTY, mode },
+            other => other,
+        }
+    }
+}
+
+impl Snapshot {
+    pub(crate) const EMPTY: Self = Self { tree: Id::EMPTY_TREE, notes: Id::EMPTY_TREE };
+
+    /// Adds every object that the snapshot needs to `found`, and skips the trees already there.
+    pub(crate) fn collect_objects(&self, objects: &Objects, found: &mut HashSet<Id>) -> Result<()> {
+        let mut trees = vec![self.tree, self.notes];
+        while let Some(tree) = trees.pop() {
+            if found.insert(tree) {
+                for (mode, _, id) in listing::read_tree(objects, tree)? {
+                    if mode.is_tree() { trees.push(id) } else { drop(found.insert(id)) }
+                }
+            }
+        }
+        Ok(())
+    }
+}
+
+/// Looks up many paths of one snapshot, reading each folder once.
+pub(crate) struct Lookup<'a> {
+    objects: &'a Objects,
+    root: Snapshot,
+    listings: std::collections::HashMap<(Id, Id), Vec<Entry>>,
+}
+
+impl<'a> Lookup<'a> {
+    pub(crate) fn new(objects: &'a Objects, root: Snapshot) -> Self {
+        Self { objects, root, listings: Default::default() }
+    }
+
+    pub(crate) fn entries(&mut self, folder: Snapshot) -> Result<&[Entry]> {
+        use std::collections::hash_map::Entry::{Occupied, Vacant};
+        Ok(match self.listings.entry((folder.tree, folder.notes)) {
+            Occupied(known) => known.into_mut(),
+            Vacant(slot) => slot.insert(folder.entries(self.objects)?),
+        })
+    }
+
+    /// What is at `path`. Anything below a folder that was left out is left out too.
+    pub(crate) fn get(&mut self, path: &RelPath) -> Result<Option<Node>> {
+        let mut node = Node::Dir { snapshot: self.root, mode: 0o755 };
+        for name in path.names() {
+            let folder = match node {
+                Node::Dir { snapshot, .. } => snapshot,
+                Node::LeftOut(_) => break,
+                Node::File { .. } | Node::Link { .. } => return Ok(None),
+            };
+            let entries = self.entries(folder)?;
+            match entries.binary_search_by(|entry| entry.name[..].cmp(name)) {
+                Ok(position) => node = entries[position].node,
+                Err(_) => return Ok(None),
+            }
+        }
+        Ok(Some(node))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_table_of_reasons_is_in_order_and_agrees_with_json() {
+        for (number, (reason, name, _)) in Reason::TABLE.into_iter().enumerate() {
+            assert_eq!(reason as usize, number);
+            assert_eq!(serde_json::to_value(reason).unwrap(), name);
+        }
+    }
+}

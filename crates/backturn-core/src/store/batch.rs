@@ -1,0 +1,250 @@
+//! New objects. Any number of threads add them, and they land in as few packs as possible.
+
+use std::{
+    cell::RefCell,
+    collections::HashSet,
+    fs::File,
+    io::{self, BufWriter, Read, Seek, Write},
+    path::PathBuf,
+    sync::{Arc, Mutex, MutexGuard, PoisonError},
+};
+
+use gix_object::Kind;
+use gix_pack::data::entry::Header;
+use gix_zlib::{Compression, stream::deflate};
+use libdeflater::{CompressionLvl, Compressor};
+
+use super::{
+    Lock, Objects, Temporary,
+    objects::Packs,
+    pack::{Role, Tee},
+    pack_writer::PackWriter,
+};
+use crate::{
+    error::{Doing, Error, Result},
+    fault,
+    id::{Hasher, Id},
+};
+
+/// Larger files are streamed.
+const LARGEST_IN_MEMORY: u64 = 1 << 20;
+/// A full pack is finished by one thread while the others go on with the next.
+const FULL_PACK: u64 = 64 << 20;
+/// Smaller packs skip the wait for the disk, and pay by being checked whenever the store opens.
+const LARGEST_FRESH_PACK: u64 = 256 << 10;
+
+pub(crate) struct Batch<'a> {
+    objects: &'a Objects,
+    stored: Arc<Packs>,
+    tmp: PathBuf,
+    /// The write lock, if the batch's owner does not hold it.
+    lock: Option<PathBuf>,
+    state: Mutex<State>,
+}
+
+#[derive(Default)]
+struct State {
+    pack: Option<PackWriter>,
+    added: HashSet<Id>,
+    /// A write failed, so `added` names objects that are nowhere.
+    failed: bool,
+    /// An object in a pack that is already published.
+    witness: Option<Id>,
+}
+
+/// What a finished batch wrote.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Written {
+    /// An object of its last pack: while that exists, the pack was not lost.
+    pub witness: Option<Id>,
+    /// Whether that pack was large enough to be synced.
+    pub large: bool,
+}
+
+impl<'a> Batch<'a> {
+    pub(super) fn new(objects: &'a Objects, tmp: PathBuf) -> Self {
+        Self { objects, stored: objects.packs(), tmp, lock: None, state: Mutex::default() }
+    }
+
+    /// A batch that takes the write lock just to publish a pack, lest a sweep meet half of it.
+    pub(super) fn publishing_under(self, lock: PathBuf) -> Self {
+        Self { lock: Some(lock), ..self }
+    }
+
+    fn publish(&self, pack: PackWriter, role: Role) -> io::Result<Id> {
+        let sealed = pack.seal(&self.tmp, role)?;
+        let lock = self.lock.as_ref().map(|path| Lock::acquire(path, &Default::default()));
+        let _lock = lock.transpose().map_err(io::Error::other)?;
+        sealed.publish(&self.objects.pack_dir())
+    }
+
+    /// A batch that stores objects even if the store has them, to replace damaged copies.
+    pub(crate) fn without_reuse(self) -> Self {
+        Self { stored: Arc::default(), ..self }
+    }
+
+    fn state(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn has(&self, id: Id) -> bool {
+        self.stored.own(id) || self.state().added.contains(&id)
+    }
+
+    pub(crate) fn add(&self, kind: Kind, data: &[u8]) -> Result<Id> {
+        let id = Id::of(kind, data)?;
+        if !self.has(id) {
+            let mut entry = entry_header(kind, data.len() as u64);
+            compress(data, &mut entry);
+            self.append(id, &mut &entry[..])?;
+        }
+        Ok(id)
+    }
+
+    /// Stores the first `size` bytes of a file. The inner error is the file's, and says
+    /// `UnexpectedEof` if it shrank. If it is `probably_stored`, it is hashed before it is packed.
+    pub(crate) fn add_file(
+        &self,
+        mut file: &File,
+        size: u64,
+        probably_stored: bool,
+    ) -> Result<io::Result<Id>> {
+        let mut chunk = vec![0; size.min(LARGEST_IN_MEMORY) as usize];
+        if size <= LARGEST_IN_MEMORY {
+            return match file.read_exact(&mut chunk) {
+                Ok(()) => self.add(Kind::Blob, &chunk).map(Ok),
+                Err(cause) => Ok(Err(cause)),
+            };
+        }
+        if probably_stored {
+            match hash_file(file, size)? {
+                Ok(id) if !self.has(id) => {}
+                hashed => return Ok(hashed),
+            }
+        }
+        // The id is not known until the end, so the entry waits in a file of its own.
+        let cannot_spool = |cause| Error::io("write to", self.tmp.display(), cause);
+        let spool = Temporary::new(&self.tmp).map_err(cannot_spool)?;
+        let mut out = BufWriter::with_capacity(128 << 10, &spool.file);
+        out.write_all(&entry_header(Kind::Blob, size)).map_err(cannot_spool)?;
+        if let Err(cause) = file.rewind().and_then(|()| file.read_exact(&mut chunk)) {
+            return Ok(Err(cause));
+        }
+        let mut hasher = Hasher::for_object(Kind::Blob, size);
+        let compressor = deflate::Write::new(out, level_for(&chunk));
+        let mut sink = Tee(compressor, |bytes: &[u8]| hasher.update(bytes));
+        let mut left = size;
+        while left > 0 {
+            sink.write_all(&chunk).map_err(cannot_spool)?;
+            left -= chunk.len() as u64;
+            chunk.truncate(left.min(LARGEST_IN_MEMORY) as usize);
+            if let Err(cause) = file.read_exact(&mut chunk) {
+                return Ok(Err(cause));
+            }
+        }
+        sink.flush().and_then(|()| sink.0.into_inner().flush()).map_err(cannot_spool)?;
+        let id = hasher.finish()?;
+        if !self.has(id) {
+            (&spool.file).rewind().map_err(cannot_spool)?;
+            self.append(id, &mut &spool.file)?;
+        }
+        Ok(Ok(id))
+    }
+
+    /// Adds a pack entry that is already compressed.
+    pub(super) fn append(&self, id: Id, entry: &mut dyn Read) -> Result<()> {
+        let written = self.try_append(id, entry);
+        if written.is_err() {
+            self.state().failed = true;
+        }
+        written.doing("write to", self.objects.pack_dir())
+    }
+
+    fn try_append(&self, id: Id, entry: &mut dyn Read) -> io::Result<()> {
+        let mut state = self.state();
+        if !state.added.insert(id) {
+            return Ok(());
+        }
+        // The writer is only put back if the entry went in whole.
+        let mut pack = state.pack.take().map_or_else(|| PackWriter::new(&self.tmp), Ok)?;
+        fault::point("object-write")?;
+        pack.append(id, entry)?;
+        if pack.size() < FULL_PACK {
+            state.pack = Some(pack);
+            return Ok(());
+        }
+        drop(state);
+        let witness = self.publish(pack, Role::Settled)?;
+        self.state().witness = Some(witness);
+        Ok(())
+    }
+
+    /// Makes the objects readable. A small batch does not wait for the disk.
+    pub(crate) fn finish(self) -> Result<Written> {
+        let small =
+            self.state().pack.as_ref().is_some_and(|pack| pack.size() <= LARGEST_FRESH_PACK);
+        self.finish_as(if small { Role::Fresh } else { Role::Settled })
+    }
+
+    pub(super) fn finish_as(self, role: Role) -> Result<Written> {
+        let pack_dir = self.objects.pack_dir();
+        let state = std::mem::take(&mut *self.state());
+        let witness = match state.pack {
+            _ if state.failed => Err(io::Error::other("an earlier write failed")),
+            Some(pack) => self.publish(pack, role).map(Some),
+            None => Ok(state.witness),
+        };
+        let witness = witness.doing("write to", &pack_dir)?;
+        if witness.is_some() {
+            self.objects.refresh()?;
+        }
+        let large = state.witness.is_some() || (witness.is_some() && role == Role::Settled);
+        Ok(Written { witness, large })
+    }
+}
+
+/// The id that the first `size` bytes of a file have as a blob. The inner error is the file's.
+pub(crate) fn hash_file(file: &File, size: u64) -> Result<io::Result<Id>> {
+    let mut hasher = Hasher::for_object(Kind::Blob, size);
+    let mut bytes = io::BufReader::with_capacity(size.min(256 << 10) as usize, file.take(size));
+    Ok(match io::copy(&mut bytes, &mut hasher) {
+        Ok(length) if length == size => Ok(hasher.finish()?),
+        Ok(_) => Err(io::ErrorKind::UnexpectedEof.into()),
+        Err(cause) => Err(cause),
+    })
+}
+
+fn entry_header(kind: Kind, size: u64) -> Vec<u8> {
+    let header = match kind {
+        Kind::Blob => Header::Blob,
+        Kind::Tree => Header::Tree,
+        Kind::Commit => Header::Commit,
+        Kind::Tag => Header::Tag,
+    };
+    let mut bytes = Vec::new();
+    header.write_to(size, &mut bytes).expect("writing to memory");
+    bytes
+}
+
+/// libdeflate's fastest level packs source code a quarter smaller than zlib-rs's does.
+fn compress(data: &[u8], out: &mut Vec<u8>) {
+    thread_local! {
+        static COMPRESSOR: RefCell<Compressor> = RefCell::new(Compressor::new(
+            CompressionLvl::new(1).expect("1 is a level"),
+        ));
+    }
+    COMPRESSOR.with_borrow_mut(|compressor| {
+        let start = out.len();
+        out.resize(start + compressor.zlib_compress_bound(data.len()), 0);
+        let length = compressor.zlib_compress(data, &mut out[start..]).expect("the bound fits");
+        out.truncate(start + length);
+    });
+}
+
+/// Media and archives do not shrink, and trying is ten times slower than not.
+fn level_for(start: &[u8]) -> Compression {
+    let sample = &start[start.len() / 2..][..64 << 10];
+    let mut packed = Vec::new();
+    compress(sample, &mut packed);
+    if packed.len() > sample.len() / 10 * 9 { Compression::NONE } else { Compression::BEST_SPEED }
+}

@@ -1,0 +1,160 @@
+//! The fast first checkpoint: blobs that the project's git already holds are not stored again.
+//!
+//! Its packs are hard-linked, so `git gc` and `rm -rf .git` cannot take them away. They are the
+//! user's files and hold their whole history, so they are never written to, and are let go once
+//! the needed objects have been copied out.
+
+use std::{
+    collections::HashSet,
+    fs,
+    path::Path,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
+};
+
+use super::{
+    Batch, Lock, Store,
+    compact::{Copier, remove_pack},
+    empty_folder,
+    objects::Packs,
+    pack::Role,
+};
+use crate::{
+    error::{Doing, ErrorKind, Result},
+    git::{Conversions, Index, Repository},
+    id::Id,
+    path::RelPath,
+    platform::{self, Stamp},
+    progress::Progress,
+};
+
+pub(crate) struct Lender<'a> {
+    index: &'a Index,
+    conversions: Conversions,
+    packs: Arc<Packs>,
+    used: Vec<AtomicBool>,
+}
+
+impl<'a> Lender<'a> {
+    /// Links the repository's packs into the store. Where links are impossible, they are copied
+    /// as long as that is less work than reading `wanted_bytes` of files.
+    pub(crate) fn new(
+        store: &Store,
+        repo: &Repository,
+        index: &'a Index,
+        conversions: Conversions,
+        wanted_bytes: u64,
+    ) -> Result<Self> {
+        let mut budget = wanted_bytes;
+        let entries = fs::read_dir(repo.common_dir.join("objects/pack")).into_iter().flatten();
+        for pack in entries.flatten().map(|entry| entry.path()) {
+            if pack.extension().is_some_and(|extension| extension == "pack") {
+                let name = pack.file_name().unwrap_or_default().to_string_lossy();
+                let link =
+                    store.objects.pack_dir().join(format!("{}{name}", Role::Borrowed.prefix()));
+                if !link.exists() && take_pack(store, &pack, &link, &mut budget).is_none() {
+                    remove_pack(&link)?;
+                }
+            }
+        }
+        store.objects.refresh()?;
+        let packs = store.objects.packs();
+        let used = packs.usable.iter().map(|_| AtomicBool::new(false)).collect();
+        Ok(Self { index, conversions, packs, used })
+    }
+
+    /// The id of the file's exact bytes, if a linked pack holds them.
+    pub(crate) fn lend(&self, path: &RelPath, stamp: &Stamp) -> Option<Id> {
+        let id = self.index.blob_of(path.as_bytes(), stamp)?;
+        let (pack, used, offset) = (self.packs.usable.iter().zip(&self.used))
+            .find_map(|(pack, used)| Some((pack, used, pack.offset_of(id)?)))?;
+        let verbatim =
+            !self.conversions.may_convert(path) && pack.size_at(offset).ok()? == stamp.size;
+        verbatim.then(|| {
+            used.store(true, Relaxed);
+            id
+        })
+    }
+
+    /// Drops the links that nothing was borrowed from, and makes the others last.
+    pub(crate) fn finish(self, store: &Store) -> Result<()> {
+        let unused =
+            self.packs.usable.iter().zip(&self.used).filter(|(_, used)| !used.load(Relaxed));
+        let unused = unused.map(|(pack, _)| &pack.path).chain(&self.packs.broken);
+        for path in unused.filter(|path| Role::of(path) == Role::Borrowed) {
+            remove_pack(path)?;
+        }
+        let pack_dir = store.objects.pack_dir();
+        platform::sync_path(&pack_dir).doing("sync", &pack_dir)?;
+        store.objects.refresh()
+    }
+}
+
+/// Any failure only means the slower way for the files concerned.
+fn take_pack(store: &Store, pack: &Path, link: &Path, budget: &mut u64) -> Option<()> {
+    for extension in ["idx", "pack"] {
+        let (from, to) = (pack.with_extension(extension), link.with_extension(extension));
+        // A link to a symlink would still depend on the file that it points at.
+        let from = from.canonicalize().ok()?;
+        if fs::hard_link(&from, &to).is_err() {
+            *budget = budget.checked_sub(from.metadata().ok()?.len())?;
+            // This clones where the file system can.
+            let copy = store.file("tmp").join("borrowed");
+            fs::copy(&from, &copy).ok()?;
+            platform::sync_path(&copy).ok()?;
+            fs::rename(&copy, &to).ok()?;
+        }
+    }
+    Some(())
+}
+
+impl Store {
+    pub(crate) fn has_borrowed_packs(&self) -> bool {
+        self.objects.packs().with_role(Role::Borrowed).next().is_some()
+    }
+
+    /// Copies the objects of `needed` that only borrowed packs hold, checking each, and returns
+    /// those that turn out to be corrupt. This is slow, so it runs without the write lock.
+    pub(crate) fn copy_borrowed(
+        &self,
+        needed: &HashSet<Id>,
+        progress: &Progress,
+    ) -> Result<Vec<Id>> {
+        let _only_copier = Lock::acquire(&self.file("copy.lock"), progress)?;
+        let tmp = self.file("copy-tmp");
+        empty_folder(&tmp)?;
+        self.objects.refresh()?;
+        let packs = self.objects.packs();
+        let batch = Batch::new(&self.objects, tmp).publishing_under(self.file("lock"));
+        let mut wanted: HashSet<Id> = needed.iter().copied().filter(|&id| !packs.own(id)).collect();
+        let task = progress.begin("Copying objects from git", Some(wanted.len() as u64));
+        let mut corrupt = Vec::new();
+        for pack in packs.with_role(Role::Borrowed) {
+            let mut held: Vec<(u64, Id)> =
+                wanted.iter().filter_map(|&id| Some((pack.offset_of(id)?, id))).collect();
+            held.sort_unstable();
+            let copier = Copier::new(pack);
+            let mut bases = gix_pack::cache::lru::MemoryCappedHashmap::new(32 << 20);
+            for (offset, id) in held {
+                match copier.copy_verified(id, offset, &mut bases, &batch) {
+                    Err(cause) if cause.kind() == ErrorKind::Damaged => corrupt.push(id),
+                    copied => copied?,
+                }
+                wanted.remove(&id);
+                task.advance(1);
+            }
+        }
+        batch.finish_as(Role::Settled)?;
+        Ok(corrupt)
+    }
+
+    /// The caller holds the lock, and has made sure that nothing needs them.
+    pub(crate) fn drop_borrowed_packs(&self) -> Result<()> {
+        for pack in self.objects.packs().with_role(Role::Borrowed) {
+            remove_pack(&pack.path)?;
+        }
+        self.objects.refresh()
+    }
+}

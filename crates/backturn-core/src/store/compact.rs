@@ -1,0 +1,177 @@
+//! Keeping the number of packs small, and telling which fresh ones a power cut tore.
+//!
+//! Each write adds one small pack. Eight of a size are merged into one, so an object is copied
+//! only a few times, and no merge is large enough to be felt.
+
+use std::{
+    fs,
+    io::{self, Read},
+    path::{Path, PathBuf},
+};
+
+use gix_pack::cache::DecodeEntry;
+
+use super::{
+    Batch, Store, Sync, Written,
+    objects::{copy_checked, unreadable},
+    pack::{Pack, Role, Tee},
+};
+use crate::{
+    error::{Doing, ErrorKind, Result, if_found},
+    fault,
+    id::Id,
+    platform,
+};
+
+pub(crate) const MERGE_AT: usize = 8;
+const SIZE_CLASSES: [u64; 2] = [512 << 10, 4 << 20];
+
+impl Store {
+    /// Merges packs where enough have gathered. The caller holds the lock.
+    pub(crate) fn compact(&self, written: Written) -> Result<()> {
+        let fresh = self.objects.packs().with_role(Role::Fresh).count();
+        // Settling after a large pack too means that only the last few writes can be torn.
+        if fresh < MERGE_AT && !written.large {
+            return Ok(());
+        }
+        self.settle()?;
+        for limit in SIZE_CLASSES {
+            let packs = self.objects.packs();
+            let small = packs.with_role(Role::Settled).filter(|pack| pack.stamp.size < limit);
+            let (small, lower): (Vec<_>, Vec<_>) = small
+                .partition(|pack| limit == SIZE_CLASSES[0] || pack.stamp.size >= SIZE_CLASSES[0]);
+            if small.len() >= MERGE_AT {
+                self.merge(small.into_iter().chain(lower))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits until every object is on disk. The caller holds the lock.
+    pub(crate) fn settle(&self) -> Result<()> {
+        self.merge(self.objects.packs().with_role(Role::Fresh))
+    }
+
+    fn merge<'a>(&self, sources: impl Iterator<Item = &'a Pack>) -> Result<()> {
+        let batch = self.batch().without_reuse();
+        let mut copied = Vec::new();
+        for pack in sources {
+            match Copier::new(pack).copy_all(&batch) {
+                Ok(()) => copied.push(pack),
+                // What can be read is copied, and the pack stays as evidence.
+                Err(cause) if cause.kind() == ErrorKind::Damaged => {}
+                Err(cause) => return Err(cause),
+            }
+        }
+        batch.finish_as(Role::Settled)?;
+        for pack in copied {
+            // A merge that was cut short and is now repeated can give a pack of the same name.
+            let replaced =
+                platform::Stamp::at(&pack.path).is_some_and(|now| now.inode != pack.stamp.inode);
+            if !replaced {
+                remove_pack(&pack.path)?;
+            }
+        }
+        self.objects.refresh()
+    }
+
+    /// The fresh packs that did not reach the disk whole.
+    pub(crate) fn torn_packs(&self) -> Result<Vec<PathBuf>> {
+        let packs = self.objects.packs();
+        let broken = packs.broken.iter().filter(|path| Role::of(path) == Role::Fresh);
+        let mut torn: Vec<PathBuf> = broken.cloned().collect();
+        for pack in packs.with_role(Role::Fresh) {
+            if if_found(pack.is_intact()).doing("read", &pack.path)? == Some(false) {
+                torn.push(pack.path.clone());
+            }
+        }
+        Ok(torn)
+    }
+
+    /// Moves torn packs out of the way, after leaving `marker` to say that history needs a check.
+    pub(crate) fn set_aside_torn_packs(&self, marker: &str) -> Result<()> {
+        let torn = self.torn_packs()?;
+        if torn.is_empty() {
+            return Ok(());
+        }
+        self.replace(&self.file(marker), b"", Sync::Wait)?;
+        let aside = self.file("torn");
+        platform::create_private_dir(&aside).doing("create", &aside)?;
+        for path in torn.iter().flat_map(|pack| [pack.clone(), pack.with_extension("idx")]) {
+            let to = aside.join(path.file_name().unwrap_or_default());
+            if_found(fs::rename(&path, to)).doing("move", &path)?;
+        }
+        self.objects.refresh()
+    }
+}
+
+pub(super) fn remove_pack(path: &Path) -> Result<()> {
+    fault::point("pack-remove").doing("remove", path)?;
+    // The last three exist if git wrote the pack.
+    for path in ["pack", "idx", "rev", "bitmap", "mtimes"].map(|kind| path.with_extension(kind)) {
+        if_found(fs::remove_file(&path)).doing("remove", &path)?;
+    }
+    Ok(())
+}
+
+/// Copies objects out of a pack, without compressing them again unless they are deltas.
+pub(super) struct Copier<'a> {
+    pack: &'a Pack,
+    offsets: Vec<u64>,
+}
+
+impl<'a> Copier<'a> {
+    pub(super) fn new(pack: &'a Pack) -> Self {
+        Self { pack, offsets: pack.index.sorted_offsets() }
+    }
+
+    fn copy_all(&self, batch: &Batch<'_>) -> Result<()> {
+        let mut outcome = Ok(());
+        for entry in self.pack.index.iter() {
+            let Some(id) = Id::from_oid(&entry.oid) else { continue };
+            let (offset, mut bases) = (entry.pack_offset, gix_pack::cache::Never);
+            let copied = match entry.crc32 {
+                Some(crc) if self.is_whole_with_crc(offset, crc).unwrap_or(false) => {
+                    batch.append(id, &mut self.raw(offset))
+                }
+                _ => self.copy_verified(id, offset, &mut bases, batch),
+            };
+            match copied {
+                Err(cause) if cause.kind() == ErrorKind::Damaged => outcome = Err(cause),
+                copied => copied?,
+            }
+        }
+        outcome
+    }
+
+    fn raw(&self, offset: u64) -> impl Read + '_ {
+        let next = self.offsets.get(self.offsets.partition_point(|&other| other <= offset));
+        let end = next.copied().unwrap_or(self.pack.stamp.size.saturating_sub(20));
+        self.pack.bytes_from(offset).take(end.saturating_sub(offset))
+    }
+
+    fn is_whole_with_crc(&self, offset: u64, expected: u32) -> io::Result<bool> {
+        let mut crc = crc32fast::Hasher::new();
+        io::copy(&mut self.raw(offset), &mut Tee(io::sink(), |bytes: &[u8]| crc.update(bytes)))?;
+        Ok(crc.finalize() == expected && self.pack.entry(offset)?.header.is_base())
+    }
+
+    /// Copies one object, if it hashes to its id.
+    pub(super) fn copy_verified(
+        &self,
+        id: Id,
+        offset: u64,
+        bases: &mut dyn DecodeEntry,
+        batch: &Batch<'_>,
+    ) -> Result<()> {
+        let bad = |cause| unreadable(id, cause);
+        let (kind, size, bytes) = self.pack.read_at(offset, bases).map_err(bad)?;
+        if self.pack.entry(offset).map_err(bad)?.header.is_base() {
+            copy_checked(id, kind, size, bytes, &mut io::sink())?.map_err(bad)?;
+            return batch.append(id, &mut self.raw(offset));
+        }
+        let mut data = Vec::new();
+        copy_checked(id, kind, size, bytes, &mut data)?.map_err(bad)?;
+        batch.add(kind, &data).map(drop)
+    }
+}

@@ -1,0 +1,220 @@
+//! The store: a bare git repository, with backturn's own files in its `backturn` folder.
+//! docs/store-format.md describes every file.
+
+mod batch;
+mod borrow;
+mod compact;
+mod objects;
+mod pack;
+mod pack_writer;
+mod refs;
+
+use std::{
+    fs::{self, File},
+    io::{self, Write},
+    path::{Path, PathBuf},
+};
+
+pub(crate) use batch::{Batch, Written, hash_file};
+pub(crate) use borrow::Lender;
+pub(crate) use objects::Objects;
+pub(crate) use refs::{HISTORY_REF, turn_ref};
+
+use crate::{
+    error::{Doing, Error, ErrorKind, Result, if_found},
+    fault, platform,
+    progress::Progress,
+};
+
+const FORMAT: u32 = 1;
+
+/// `.gitmodules` and `.gitattributes` are plain files here, which git must not judge.
+const GIT_CONFIG: &str = "\
+[core]
+\trepositoryformatversion = 0
+\tbare = true
+[gc]
+\tauto = 0
+[fsck]
+\tgitmodulesBlob = ignore
+\tgitmodulesLarge = ignore
+\tgitmodulesName = ignore
+\tgitmodulesPath = ignore
+\tgitmodulesSymlink = ignore
+\tgitmodulesUpdate = ignore
+\tgitmodulesUrl = ignore
+\tgitattributesBlob = ignore
+\tgitattributesLarge = ignore
+\tgitattributesLineLength = ignore
+";
+
+#[derive(Debug)]
+pub(crate) struct Store {
+    dir: PathBuf,
+    pub objects: Objects,
+}
+
+/// The right to write to a store. The kernel releases it when its holder dies.
+#[derive(Debug)]
+pub(crate) struct Lock {
+    _file: File,
+}
+
+impl Lock {
+    /// Lock files are never unlinked, so all who open the path contend for the same one.
+    pub(crate) fn acquire(path: &Path, progress: &Progress) -> Result<Self> {
+        let file = platform::private_file().open(path).doing("open", path)?;
+        let _task = progress.begin("Waiting for another backturn", None);
+        loop {
+            match file.lock() {
+                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
+                locked => break locked.doing("lock", path)?,
+            }
+        }
+        Ok(Self { _file: file })
+    }
+}
+
+impl Store {
+    /// Nothing refers to `dir` until this returns, so a half-made store is never opened.
+    pub(crate) fn create(dir: &Path) -> Result<Self> {
+        let folders = ["objects/pack", "refs/backturn", "backturn/tmp", "backturn/running"];
+        for folder in folders.map(|folder| dir.join(folder)) {
+            platform::create_private_dir(&folder).doing("create", &folder)?;
+        }
+        let store = Self { dir: dir.to_owned(), objects: Objects::open(dir.join("objects"))? };
+        store.replace(&dir.join("HEAD"), b"ref: refs/heads/main\n", Sync::Wait)?;
+        store.replace(&dir.join("config"), GIT_CONFIG.as_bytes(), Sync::Wait)?;
+        store.replace(&store.file("format"), format!("{FORMAT}\n").as_bytes(), Sync::Wait)?;
+        Ok(store)
+    }
+
+    pub(crate) fn open(dir: &Path) -> Result<Self> {
+        let path = dir.join("backturn/format");
+        let text = fs::read(&path).doing("read", &path)?;
+        match String::from_utf8_lossy(&text).trim().parse::<u32>() {
+            Ok(FORMAT) => {}
+            Ok(newer) if newer > FORMAT => {
+                let message = format!(
+                    "the store {} has format {newer}, and this backturn reads format {FORMAT}",
+                    dir.display()
+                );
+                return Err(Error::new(ErrorKind::NewerFormat, message)
+                    .with_hint("Upgrade backturn. The store was not changed."));
+            }
+            _ => {
+                return Err(Error::damaged(format!("{} holds no version", path.display()))
+                    .with_hint(format!("If this backturn made the store, write {FORMAT} there.")));
+            }
+        }
+        Ok(Self { dir: dir.to_owned(), objects: Objects::open(dir.join("objects"))? })
+    }
+
+    pub(crate) fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    /// The path of one of backturn's own files.
+    pub(crate) fn file(&self, name: &str) -> PathBuf {
+        self.dir.join("backturn").join(name)
+    }
+
+    /// Takes the write lock, and clears away what a dead writer left.
+    pub(crate) fn lock(&self, progress: &Progress) -> Result<Lock> {
+        let lock = Lock::acquire(&self.file("lock"), progress)?;
+        empty_folder(&self.file("tmp"))?;
+        self.objects.refresh()?;
+        self.objects.sweep();
+        Ok(lock)
+    }
+
+    /// Starts a set of new objects. The caller holds the lock.
+    pub(crate) fn batch(&self) -> Batch<'_> {
+        Batch::new(&self.objects, self.file("tmp"))
+    }
+
+    /// Replaces a file in one step. The caller holds the lock.
+    pub(crate) fn replace(&self, path: &Path, bytes: &[u8], sync: Sync) -> Result<()> {
+        let write = || {
+            fault::point("store-file")?;
+            let mut temporary = Temporary::new(&self.file("tmp"))?;
+            temporary.file.write_all(bytes)?;
+            if sync == Sync::Wait {
+                temporary.file.sync_all()?;
+            }
+            temporary.rename(path)?;
+            match path.parent() {
+                Some(folder) if sync == Sync::Wait => platform::sync_path(folder),
+                _ => Ok(()),
+            }
+        };
+        write().doing("write", path)
+    }
+
+    pub(crate) fn remove(&self, name: &str) -> Result<()> {
+        let path = self.file(name);
+        if_found(fs::remove_file(&path)).map(drop).doing("remove", &path)
+    }
+
+    /// The bytes that the store takes on disk, without packs shared with the project's git.
+    pub(crate) fn size(&self) -> u64 {
+        fn size_below(dir: &Path) -> u64 {
+            use std::os::unix::fs::MetadataExt;
+            // Another process may be replacing files; those that vanish take no space.
+            let entries = fs::read_dir(dir).into_iter().flatten().flatten();
+            let size = |entry: fs::DirEntry| {
+                let metadata = entry.metadata().ok()?;
+                let shared = metadata.nlink() > 1
+                    && entry.file_name().as_encoded_bytes().starts_with(b"borrowed-");
+                let below = if metadata.is_dir() { size_below(&entry.path()) } else { 0 };
+                (!shared).then_some(metadata.blocks() * 512 + below)
+            };
+            entries.filter_map(size).sum()
+        }
+        size_below(&self.dir)
+    }
+}
+
+/// Whether a write waits for the disk.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Sync {
+    Wait,
+    Skip,
+}
+
+fn empty_folder(dir: &Path) -> Result<()> {
+    let Some(entries) = if_found(fs::read_dir(dir)).doing("read", dir)? else {
+        return platform::create_private_dir(dir).doing("create", dir);
+    };
+    for entry in entries.flatten() {
+        let _ = fs::remove_file(entry.path()); // It wastes space, and the next writer tries again.
+    }
+    Ok(())
+}
+
+/// A file that is deleted unless it is renamed into place.
+struct Temporary {
+    file: File,
+    path: Option<PathBuf>,
+}
+
+impl Temporary {
+    fn new(dir: &Path) -> io::Result<Self> {
+        let path = dir.join(format!("{:016x}", fastrand::u64(..)));
+        Ok(Self { file: platform::private_file().create_new(true).open(&path)?, path: Some(path) })
+    }
+
+    fn rename(mut self, to: &Path) -> io::Result<()> {
+        self.path.as_ref().map_or(Ok(()), |path| fs::rename(path, to))?;
+        self.path = None;
+        Ok(())
+    }
+}
+
+impl Drop for Temporary {
+    fn drop(&mut self) {
+        if let Some(path) = &self.path {
+            let _ = fs::remove_file(path); // The next writer sweeps what stays.
+        }
+    }
+}

@@ -1,0 +1,191 @@
+//! Reading one pack.
+
+use std::{
+    fs::File,
+    io::{self, BufRead, BufReader, Read, Write},
+    os::unix::fs::FileExt,
+    path::{Path, PathBuf},
+    sync::OnceLock,
+};
+
+use gix_object::Kind;
+use gix_pack::{cache::DecodeEntry, data, index};
+
+use crate::{
+    id::{HASH, Id},
+    platform::{self, Stamp},
+};
+
+/// What a pack's name says about it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(super) enum Role {
+    /// Small, and written without waiting for the disk, so a power cut can tear it.
+    Fresh,
+    /// Known to be on disk.
+    Settled,
+    /// The project's own pack, linked here until the needed objects are copied out.
+    Borrowed,
+}
+
+impl Role {
+    pub(super) fn prefix(self) -> &'static str {
+        match self {
+            Self::Fresh => "fresh-",
+            Self::Settled => "pack-",
+            Self::Borrowed => "borrowed-",
+        }
+    }
+
+    pub(super) fn of(path: &Path) -> Self {
+        let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+        let named = |role: &Self| name.starts_with(role.prefix().as_bytes());
+        [Self::Fresh, Self::Borrowed].into_iter().find(named).unwrap_or(Self::Settled)
+    }
+}
+
+pub(super) struct Pack {
+    pub path: PathBuf,
+    pub role: Role,
+    pub stamp: Stamp,
+    pub index: index::File,
+    file: File,
+    /// Mapped only to resolve deltas. Everything else is read, which keeps memory flat.
+    mapped: OnceLock<Option<data::File>>,
+}
+
+pub(super) fn corrupt(what: impl ToString) -> io::Error {
+    io::Error::new(io::ErrorKind::InvalidData, what.to_string())
+}
+
+impl Pack {
+    pub(super) fn open(path: &Path) -> io::Result<Self> {
+        let file = File::open(path)?;
+        let index_path = path.with_extension("idx");
+        let index_file = File::open(&index_path)?;
+        let index = index::File::from_data(platform::map(&index_file)?, index_path, HASH);
+        Ok(Self {
+            path: path.to_owned(),
+            role: Role::of(path),
+            stamp: Stamp::of(&file)?,
+            index: index.map_err(corrupt)?,
+            file,
+            mapped: OnceLock::new(),
+        })
+    }
+
+    pub(super) fn offset_of(&self, id: Id) -> Option<u64> {
+        self.index.lookup(id.oid()).map(|position| self.index.pack_offset_at_index(position))
+    }
+
+    pub(super) fn bytes_from(&self, offset: u64) -> impl Read + '_ {
+        ReadAt { file: &self.file, offset }
+    }
+
+    pub(super) fn entry(&self, offset: u64) -> io::Result<data::Entry> {
+        let mut header = [0; 48];
+        let length = self.file.read_at(&mut header, offset)?;
+        data::Entry::from_bytes(&header[..length], offset, HASH).map_err(corrupt)
+    }
+
+    fn inflated(&self, entry: &data::Entry, buffer: u64) -> impl Read + '_ {
+        let capacity = buffer.clamp(512, 64 << 10) as usize;
+        Inflater::new(BufReader::with_capacity(capacity, self.bytes_from(entry.data_offset)))
+    }
+
+    /// The size of the object at `offset`, without resolving deltas.
+    pub(super) fn size_at(&self, offset: u64) -> io::Result<u64> {
+        let entry = self.entry(offset)?;
+        if entry.header.is_base() {
+            return Ok(entry.decompressed_size);
+        }
+        // A delta starts with its base's size and then its result's, seven bits to a byte.
+        let mut start = Vec::with_capacity(20);
+        self.inflated(&entry, 0).take(20).read_to_end(&mut start)?;
+        let size = start.split_inclusive(|byte| byte & 0x80 == 0).nth(1);
+        let size = size.ok_or_else(|| corrupt("a delta is cut short"))?;
+        Ok(size.iter().rev().fold(0, |size, byte| size << 7 | u64::from(byte & 0x7f)))
+    }
+
+    /// The object at `offset`: its kind, its size and its bytes, not yet checked against its id.
+    pub(super) fn read_at(
+        &self,
+        offset: u64,
+        bases: &mut dyn DecodeEntry,
+    ) -> io::Result<(Kind, u64, Box<dyn Read + '_>)> {
+        let entry = self.entry(offset)?;
+        let size = entry.decompressed_size;
+        if let Some(kind) = entry.header.as_kind() {
+            return Ok((kind, size, Box::new(self.inflated(&entry, size))));
+        }
+        let map =
+            || data::File::from_data(platform::map(&self.file).ok()?, self.path.clone(), HASH).ok();
+        let pack = self.mapped.get_or_init(map).as_ref().ok_or_else(|| corrupt("not a pack"))?;
+        let find_base = |id: &gix_hash::oid, _: &mut Vec<u8>| {
+            let offset = Id::from_oid(id).and_then(|id| self.offset_of(id));
+            let entry = offset.map(|offset| pack.entry(offset)).transpose()?;
+            Ok(entry.map(data::decode::entry::ResolvedBase::InPack))
+        };
+        let mut bytes = Vec::new();
+        let decoded =
+            pack.decode_entry(entry, &mut bytes, &mut Default::default(), &find_base, bases);
+        Ok((decoded.map_err(corrupt)?.kind, bytes.len() as u64, Box::new(io::Cursor::new(bytes))))
+    }
+
+    /// Whether both files end in the digest of what comes before.
+    pub(super) fn is_intact(&self) -> io::Result<bool> {
+        let intact = |path: &Path| {
+            let bytes = std::fs::read(path)?;
+            let split = bytes.split_last_chunk();
+            io::Result::Ok(
+                split.is_some_and(|(body, digest)| Id::digest(body).ok() == Some(Id(*digest))),
+            )
+        };
+        Ok(intact(&self.path)? && intact(self.index.path())?)
+    }
+}
+
+/// Reads without moving the file's own position, so that threads can share it.
+struct ReadAt<'a> {
+    file: &'a File,
+    offset: u64,
+}
+
+impl Read for ReadAt<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.file.read_at(buffer, self.offset)?;
+        self.offset += length as u64;
+        Ok(length)
+    }
+}
+
+pub(super) struct Inflater<R> {
+    source: R,
+    state: gix_zlib::Decompress,
+}
+
+impl<R: BufRead> Inflater<R> {
+    pub(super) fn new(source: R) -> Self {
+        Self { source, state: gix_zlib::Decompress::new() }
+    }
+}
+
+impl<R: BufRead> Read for Inflater<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        gix_zlib::stream::inflate::read(&mut self.source, &mut self.state, buffer)
+    }
+}
+
+/// Passes writes on, and shows each to an observer such as a checksum.
+pub(super) struct Tee<W, F>(pub W, pub F);
+
+impl<W: Write, F: FnMut(&[u8])> Write for Tee<W, F> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        let length = self.0.write(bytes)?;
+        self.1(&bytes[..length]);
+        Ok(length)
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.0.flush()
+    }
+}

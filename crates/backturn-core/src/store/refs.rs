@@ -1,0 +1,78 @@
+//! Refs, which let stock git find the checkpoints. They all follow from the history.
+
+use std::fmt::Write;
+
+use super::{Store, Sync};
+use crate::{
+    error::{Doing, Result, if_found},
+    git,
+    id::Id,
+    platform,
+};
+
+pub(crate) const HISTORY_REF: &str = "refs/backturn/history";
+
+pub(crate) fn turn_ref(session: &str, turn: u32) -> String {
+    format!("refs/backturn/checkpoints/{}/{turn}", ref_component(session))
+}
+
+/// Turns any text into one valid, distinct name, by escaping as URLs do.
+fn ref_component(text: &str) -> String {
+    const LONGEST: usize = 120;
+    let dots_are_safe = !(text.starts_with('.')
+        || text.ends_with('.')
+        || text.ends_with(".lock")
+        || text.contains(".."));
+    let mut name = String::new();
+    for byte in text.bytes() {
+        if byte.is_ascii_alphanumeric() || b"_-".contains(&byte) || (byte == b'.' && dots_are_safe)
+        {
+            name.push(byte.into());
+        } else {
+            let _ = write!(name, "%{byte:02X}"); // Writing to a string cannot fail.
+        }
+    }
+    if name.len() > LONGEST {
+        name.truncate(LONGEST);
+        let _ = write!(name, "+{}", Id::digest(text.as_bytes()).unwrap_or(Id::NULL));
+    }
+    name
+}
+
+impl Store {
+    pub(crate) fn read_ref(&self, name: &str) -> Option<Id> {
+        Id::from_hex(git::read_ref(&self.dir, name)?.as_bytes())
+    }
+
+    /// Points `name` at a commit, or removes it. The caller holds the lock.
+    pub(crate) fn set_ref(&self, name: &str, id: Option<Id>) -> Result<()> {
+        let path = self.dir.join(name);
+        let Some(id) = id else {
+            return if_found(std::fs::remove_file(&path)).map(drop).doing("remove", &path);
+        };
+        if let Some(folder) = path.parent().filter(|folder| !folder.exists()) {
+            platform::create_private_dir(folder).doing("create", folder)?;
+        }
+        self.replace(&path, format!("{id}\n").as_bytes(), Sync::Skip)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn any_session_id_gives_a_valid_and_distinct_ref() {
+        let long = |end| "é".repeat(300) + end;
+        let ids = ["a", "a/b", "a%2Fb", "..", ".a", "a.", "a.lock", "v1.2", "@", "a\n*", "-x"];
+        let ids = ids.map(String::from).into_iter().chain([long("1"), long("2")]);
+        let mut names = std::collections::HashSet::new();
+        for id in ids {
+            let name = turn_ref(&id, 1);
+            assert!(gix_validate::reference::name(name.as_str().into()).is_ok(), "{name}");
+            assert_eq!(name.split('/').count(), 5, "{name}");
+            assert!(name.len() < 255 && names.insert(name));
+        }
+        assert_eq!(turn_ref("4b4c-Z_9.x", 7), "refs/backturn/checkpoints/4b4c-Z_9.x/7");
+    }
+}
