@@ -1,8 +1,40 @@
-#![allow(dead_code)]
+//! The engine of backturn: checkpoints of a folder at every
+//! turn of an agent, and exact, reversible ways back.
+//!
+//! It is silent and synchronous. Everything starts at a [`Workspace`]; whatever changes files is
+//! first a [`Plan`].
+//!
+//! ```
+//! use backturn_core::{Environment, TurnFinish, TurnStart, UndoOptions, Workspace};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! # let (home, project) = (tempfile::tempdir()?, tempfile::tempdir()?);
+//! # let file = project.path().join("notes.txt");
+//! let workspace = Workspace::open(&Environment::isolated(&home), &project)?;
+//! std::fs::write(&file, "one\ntwo\n")?;
+//!
+//! workspace.begin_turn(&TurnStart::new("shout the first line"))?;
+//! std::fs::write(&file, "ONE\ntwo\n")?;
+//! workspace.end_turn(&TurnFinish::default())?;
+//!
+//! std::fs::write(&file, "ONE\ntwo\nmine\n")?;
+//! let plan = workspace.plan_undo(1, UndoOptions::default())?;
+//! workspace.apply(&plan, false)?;
+//! assert_eq!(std::fs::read_to_string(&file)?, "one\ntwo\nmine\n");
+//! # Ok(())
+//! # }
+//! ```
+
+#![warn(missing_docs)]
+
+mod apply;
+mod bisect;
+mod copy;
 mod diff;
 mod environment;
 mod error;
 mod fault;
+mod fork;
 mod git;
 mod history;
 mod id;
@@ -10,6 +42,7 @@ mod merge;
 mod path;
 mod path_tree;
 mod patterns;
+mod plan;
 mod platform;
 mod progress;
 mod scan;
@@ -17,3 +50,23 @@ mod settings;
 mod snapshot;
 mod store;
 mod text;
+mod workspace;
+
+pub use apply::Applied;
+pub use bisect::{BisectOptions, Culprit, Probe, Verdict};
+pub use diff::{BlameLine, ChangeKind, Diff, Exported, FileChange, PatchLine};
+pub use environment::Environment;
+pub use error::{Error, ErrorKind, Result};
+pub use history::{Author, Link, Parent, Transcript};
+pub use id::Id;
+pub use merge::OnConflict;
+pub use path::RelPath;
+pub use plan::{Conflict, ConflictKind, Kept, Plan, UndoOptions};
+pub use progress::{Progress, Task};
+pub use settings::{Setting, SettingValue, Settings, SettingsFile};
+pub use snapshot::{LeftOut, Reason};
+pub use text::{format_size, is_unprintable};
+pub use workspace::{
+    Content, Entry, EntryKind, LogQuery, Recorded, RunningTurn, Session, Shown, Status, StepEntry,
+    StepFinish, StepStart, TurnFinish, TurnStart, Workspace,
+};

@@ -13,7 +13,7 @@ pub use export::Exported;
 pub(crate) use export::export;
 pub use patch::PatchLine;
 pub(crate) use patch::write_patch;
-pub(crate) use range::{authored, between};
+pub(crate) use range::{authored, between, of_span};
 use rayon::prelude::*;
 
 use crate::{

@@ -84,6 +84,40 @@ pub(crate) fn between(
     Ok(diff)
 }
 
+/// What changed in a turn or a step, and what a subagent of that turn changed after its end.
+pub(crate) fn of_span(
+    history: &History,
+    objects: &Objects,
+    span: &Span,
+    filter: &[RelPath],
+) -> Result<Diff> {
+    let (begin, end) = history.checked_bounds(span)?;
+    let mut diff = between(history, objects, (begin, end), filter, Some(span))?;
+    let steps = history
+        .turn(&span.session, span.turn)
+        .filter(|_| span.step.is_none())
+        .map_or(&[][..], |turn| &turn.steps);
+    let last = steps.iter().map(|step| step.end.unwrap_or(usize::MAX)).max().unwrap_or(end);
+    for segment in history
+        .segments_between(end, last)
+        .iter()
+        .filter(|segment| history.may_have_acted(span, segment))
+    {
+        for late in between(history, objects, (segment.from, segment.to), filter, Some(span))?.files
+        {
+            match diff.files.iter_mut().rfind(|earlier| earlier.path == late.path) {
+                _ if !late.by.is_in(span) => {}
+                Some(earlier) if earlier.new == late.old && late.old_path.is_none() => {
+                    earlier.new = late.new
+                }
+                _ => diff.files.push(late),
+            }
+        }
+    }
+    diff.files.retain(|change| change.old != change.new || change.old_path.is_some());
+    Ok(diff)
+}
+
 /// The changes of each of `segments`.
 pub(crate) fn authored(
     history: &History,

@@ -7,17 +7,19 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     file,
-    record::{Checkpoint, Event, Line, Record},
+    record::{Checkpoint, Effect, Event, Line, Link, Record},
 };
 use crate::{
     error::Result,
     id::Id,
     path::RelPath,
+    platform::Process,
     store::{HISTORY_REF, Store, Sync},
 };
 
 pub(super) const LEDGER_FILE: &str = "ledger-cache";
 const SAVE_EVERY: u64 = 32;
+const RECENT_TURNS: usize = 8;
 /// Enough lines to cover every pack that may not have reached the disk.
 pub(super) const RECENT_LINES: usize = 12;
 
@@ -28,6 +30,8 @@ pub(crate) struct Ledger {
     pub lines: u64,
     pub(super) recent_commits: Vec<Id>,
     pub last_checkpoint: Option<Checkpoint>,
+    /// The safety checkpoint of the last operation.
+    pub last_operation: Option<Id>,
     pub sessions: BTreeMap<String, SessionState>,
     /// The session that was used last.
     pub newest: Option<String>,
@@ -39,17 +43,41 @@ pub(crate) struct Ledger {
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct SessionState {
+    pub agent: Option<String>,
     pub turns: u32,
     pub last_used: i64,
+    pub closed: bool,
+    pub handover: Option<Link>,
+    /// The agent's process, as of the last turn.
+    pub process: Option<Process>,
     pub open: Option<OpenTurn>,
+    /// These may belong to turns that have ended.
+    pub open_steps: Vec<OpenStep>,
+    /// The last few turns, to which a subagent may still add steps.
+    pub recent: Vec<RecentTurn>,
+    /// The lists of paths that backturn has changed since the last prompt.
+    pub untold: Vec<Id>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct OpenTurn {
     pub runner: Option<String>,
-    pub steps: u32,
-    pub open_steps: Vec<u32>,
     pub background: bool,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct OpenStep {
+    pub turn: u32,
+    pub step: u32,
+    pub call: Option<String>,
+    pub since: i64,
+}
+
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct RecentTurn {
+    pub turn: u32,
+    pub key: Option<String>,
+    pub steps: u32,
 }
 
 impl Ledger {
@@ -106,30 +134,66 @@ impl Ledger {
         if record.checkpoint.is_some() {
             self.last_checkpoint.clone_from(&record.checkpoint);
         }
+        self.last_operation =
+            record.operation().map(|operation| operation.safety).or(self.last_operation);
         if record.session.is_empty() {
             return;
         }
         let session = self.sessions.entry(record.session.clone()).or_default();
-        // Closing a turn that died is another session's doing, and no use of this one.
-        if !matches!(record.event, Event::TurnEnd { interrupted: true, .. }) {
+        // Closing what died is another session's doing, and no use of this one.
+        if !matches!(
+            record.event,
+            Event::TurnEnd { interrupted: true, .. } | Event::StepEnd { .. } | Event::Closed { .. }
+        ) {
             session.last_used = record.time;
             self.newest = Some(record.session.clone());
         }
-        match (&record.event, &mut session.open) {
-            (Event::Baseline { origin: Some(origin) }, _) => self.pins.extend(origin.pins.clone()),
-            (Event::TurnBegin { turn, runner, .. }, open) => {
-                *open = Some(OpenTurn { runner: runner.clone(), ..OpenTurn::default() });
-                session.turns = *turn;
+        match &record.event {
+            Event::Baseline { origin: Some(origin), .. } => self.pins.extend(origin.pins.clone()),
+            Event::StepBegin { paths, .. } => self.pins.extend(paths.iter().flatten().cloned()),
+            _ => {}
+        }
+        session.apply(record);
+    }
+}
+
+impl SessionState {
+    fn apply(&mut self, record: &Record) {
+        match &record.event {
+            Event::Baseline { agent, parent, .. } => {
+                self.agent.clone_from(agent);
+                self.turns = parent.as_ref().map_or(0, |parent| parent.turns);
             }
-            (Event::TurnEnd { .. }, open) => *open = None,
-            (Event::StepBegin { step, paths, .. }, Some(open)) => {
-                open.steps = *step;
-                open.open_steps.push(*step);
-                self.pins.extend(paths.iter().flatten().cloned());
+            Event::Closed { handover } => (self.closed, self.handover) = (true, *handover),
+            Event::TurnBegin { turn, runner, process, key, .. } => {
+                self.open = Some(OpenTurn { runner: runner.clone(), background: false });
+                (self.turns, self.process, self.closed, self.handover) =
+                    (*turn, *process, false, None);
+                self.untold.clear();
+                self.recent.push(RecentTurn { turn: *turn, key: key.clone(), steps: 0 });
+                self.recent.drain(..self.recent.len().saturating_sub(RECENT_TURNS));
             }
-            (Event::StepEnd { step, background, .. }, Some(open)) => {
-                open.open_steps.retain(|other| other != step);
-                open.background |= background;
+            Event::TurnEnd { .. } => self.open = None,
+            Event::StepBegin { turn, step, call, .. } => {
+                self.open_steps.push(OpenStep {
+                    turn: *turn,
+                    step: *step,
+                    call: call.clone(),
+                    since: record.time,
+                });
+                self.recent
+                    .iter_mut()
+                    .filter(|recent| recent.turn == *turn)
+                    .for_each(|recent| recent.steps = *step);
+            }
+            Event::StepEnd { turn, step, background } => {
+                self.open_steps.retain(|open| (open.turn, open.step) != (*turn, *step));
+                self.open.iter_mut().for_each(|open| open.background |= background);
+            }
+            Event::Operation(operation)
+                if self.agent.is_some() && operation.effect != (Effect::Probe {}) =>
+            {
+                self.untold.push(operation.paths);
             }
             _ => {}
         }

@@ -10,13 +10,15 @@ mod record;
 mod repair;
 mod running;
 mod segment;
+mod standing;
 mod writer;
 
 use std::collections::HashMap;
 
-pub(crate) use ledger::{Ledger, SessionState};
-pub(crate) use point::{Meaning, Point};
+pub(crate) use ledger::{Ledger, OpenStep, SessionState};
+pub(crate) use point::Meaning;
 pub(crate) use record::{Checkpoint, Effect, Event, Operation, Origin, Record, Span, Text};
+pub use record::{Link, Parent, Transcript};
 pub(crate) use repair::copy_history;
 pub(crate) use running::Runner;
 pub use segment::Author;
@@ -35,6 +37,7 @@ pub(crate) struct History {
     pub segments: Vec<Segment>,
     /// The sessions' first records.
     pub baselines: HashMap<String, usize>,
+    pub parents: HashMap<String, Parent>,
     /// Where each checkpoint is first recorded.
     positions: HashMap<Id, usize>,
     tracker: segment::Tracker,
@@ -46,6 +49,8 @@ pub(crate) struct Turn {
     pub number: u32,
     pub begin: usize,
     pub end: Option<usize>,
+    /// It reports its steps, so what changes outside them is not its work.
+    pub stepwise: bool,
     pub steps: Vec<Step>,
 }
 
@@ -115,39 +120,38 @@ impl History {
         }
         self.segments.extend(self.tracker.arrive(at, &record));
 
-        let open = self.tracker.open_turn(&self.turns, &record.session);
-        match (&record.event, open.map(|turn| &mut self.turns[turn])) {
-            (Event::TurnBegin { turn, .. }, _) => {
-                let session = record.session.clone();
+        let own = |number: u32| {
+            self.turns
+                .iter()
+                .rposition(|turn| turn.number == number && turn.session == record.session)
+        };
+        let turn = match &record.event {
+            Event::Baseline { parent: Some(parent), .. } => {
+                self.parents.insert(record.session.clone(), parent.clone());
+                None
+            }
+            Event::TurnBegin { turn, stepwise, .. } => {
+                let (session, stepwise) = (record.session.clone(), *stepwise);
                 self.turns.push(Turn {
                     session,
                     number: *turn,
                     begin: at,
                     end: None,
+                    stepwise,
                     steps: Vec::new(),
                 });
+                Some(self.turns.len() - 1)
             }
-            (Event::TurnEnd { .. }, Some(turn)) => turn.end = Some(at),
-            (Event::StepBegin { step, tool, paths, waiting, .. }, Some(turn)) => {
-                turn.steps.push(Step {
-                    number: *step,
-                    tool: tool.clone(),
-                    paths: paths.clone(),
-                    begin: at,
-                    waits: *waiting,
-                    approved: None,
-                    end: None,
-                })
-            }
-            (Event::StepApproved { step, .. } | Event::StepEnd { step, .. }, Some(turn)) => {
-                if let Some(step) = turn.steps.iter_mut().rfind(|other| other.number == *step) {
-                    let ends = matches!(record.event, Event::StepEnd { .. });
-                    *(if ends { &mut step.end } else { &mut step.approved }) = Some(at);
-                }
-            }
-            _ => {}
+            Event::TurnEnd { turn, .. }
+            | Event::StepBegin { turn, .. }
+            | Event::StepApproved { turn, .. }
+            | Event::StepEnd { turn, .. } => own(*turn),
+            _ => None,
+        };
+        if let Some(turn) = turn {
+            self.turns[turn].apply(at, &record.event);
         }
-        self.tracker.depart(&record, open, &self.turns);
+        self.tracker.depart(&record, turn, &self.turns);
         self.records.push(record);
     }
 
@@ -164,8 +168,27 @@ impl History {
         self.positions.get(&checkpoint).copied()
     }
 
-    pub(crate) fn turns_of(&self, session: &str) -> impl DoubleEndedIterator<Item = &Turn> {
-        self.turns.iter().filter(move |turn| turn.session == session)
+    /// A session's own turns, after those that it inherits.
+    pub(crate) fn turns_of(
+        &self,
+        session: &str,
+    ) -> impl DoubleEndedIterator<Item = &Turn> + use<'_> {
+        let mut lineage = vec![(session.to_owned(), u32::MAX)];
+        while let Some((session, limit)) = lineage.last()
+            && let Some(parent) = self.parents.get(session)
+            && lineage.len() <= self.parents.len()
+        {
+            lineage.push((parent.session.clone(), parent.turns.min(*limit)));
+        }
+        self.turns.iter().filter(move |turn| {
+            lineage.iter().any(|(session, limit)| turn.session == *session && turn.number <= *limit)
+        })
+    }
+
+    /// Where a session's history starts, with the turns that it inherits.
+    pub(crate) fn start_of(&self, session: &str) -> Option<usize> {
+        let first = self.turns_of(session).next().map_or(session, |turn| &turn.session);
+        self.baselines.get(first).copied()
     }
 
     pub(crate) fn turn(&self, session: &str, number: u32) -> Option<&Turn> {
@@ -177,6 +200,25 @@ impl History {
         let start = self.segments.partition_point(|segment| segment.to <= from);
         let end = self.segments.partition_point(|segment| segment.to <= to);
         &self.segments[start..end.max(start)]
+    }
+
+    /// The segment that ends at this checkpoint.
+    pub(crate) fn segment_to(&self, checkpoint: Id) -> Option<&Segment> {
+        let at = self.position_of(checkpoint)?;
+        self.segments
+            .binary_search_by_key(&at, |segment| segment.to)
+            .ok()
+            .map(|found| &self.segments[found])
+    }
+
+    /// Where this workspace was last made as a fork, and from what.
+    pub(crate) fn origin(&self) -> Option<(usize, &Origin)> {
+        self.records.iter().enumerate().rev().find_map(|(at, record)| match &record.event {
+            Event::Baseline { origin: Some(origin), .. } if record.checkpoint.is_some() => {
+                Some((at, &**origin))
+            }
+            _ => None,
+        })
     }
 
     pub(crate) fn prompt(&self, turn: &Turn) -> &Text {
@@ -201,6 +243,37 @@ impl History {
 }
 
 impl Turn {
+    fn apply(&mut self, at: usize, event: &Event) {
+        match event {
+            Event::TurnEnd { .. } => self.end = Some(at),
+            Event::StepBegin { step, tool, paths, waiting, .. } => {
+                self.stepwise |= self.end.is_none();
+                let (tool, paths) = (tool.clone(), paths.clone());
+                self.steps.push(Step {
+                    number: *step,
+                    tool,
+                    paths,
+                    begin: at,
+                    waits: *waiting,
+                    approved: None,
+                    end: None,
+                });
+            }
+            Event::StepApproved { step, .. } | Event::StepEnd { step, .. } => {
+                if let Some(step) = self.steps.iter_mut().rfind(|other| other.number == *step) {
+                    let ends = matches!(event, Event::StepEnd { .. });
+                    *(if ends { &mut step.end } else { &mut step.approved }) = Some(at);
+                }
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether `segment` lies between the turn's start and its end. A subagent's step may come later.
+    pub(crate) fn covers(&self, segment: &Segment) -> bool {
+        self.begin < segment.to && self.end.is_none_or(|end| end > segment.from)
+    }
+
     pub(crate) fn step(&self, number: u32) -> Option<&Step> {
         self.steps.iter().find(|step| step.number == number)
     }

@@ -148,7 +148,7 @@ impl History {
             },
         };
         let span = Span { session: session.to_owned(), turn: name.turn, step: name.step };
-        if let (0, None, Some(&at)) = (name.turn, name.step, self.baselines.get(session)) {
+        if let (0, None, Some(at)) = (name.turn, name.step, self.start_of(session)) {
             let words = format!("the baseline of session {session}");
             return Ok(Point { at: Some(at), meaning: Meaning::After(span), words });
         }
@@ -156,6 +156,7 @@ impl History {
             let last = self.turns_of(session).next_back().map_or(0, |turn| turn.number);
             not_found(format!("session {session} has no turn {}; its last is {last}", name.turn))
         })?;
+        let span = turn.span(name.step);
         let (begin, end) = self.bounds(&span).ok_or_else(|| {
             not_found(format!("turn {} has no such step; it has {}", turn.number, turn.steps.len()))
         })?;
@@ -178,6 +179,38 @@ impl History {
             Some(number) => turn.step(number).map(|step| (step.begin, step.end)),
             None => Some((turn.begin, turn.end)),
         }
+    }
+
+    /// Like [`Self::bounds`], with both checkpoints. What has not ended runs until now.
+    pub(crate) fn checked_bounds(&self, span: &Span) -> Result<(usize, usize)> {
+        let name = format!(
+            "turn {}{}",
+            span.turn,
+            span.step.map(|step| format!(".{step}")).unwrap_or_default()
+        );
+        let bounds = self.bounds(span).and_then(|(begin, end)| Some((begin, end.or(self.now())?)));
+        let (begin, end) = bounds.ok_or_else(|| not_found(format!("{name} has not ended yet")))?;
+        self.require_checkpoint(begin, &format!("the start of {name}"))?;
+        self.require_checkpoint(end, &format!("the end of {name}"))?;
+        Ok((begin, end))
+    }
+
+    /// The turn, or if `or_step` the step, that `name` means. A label or an id means the one it ends.
+    pub(crate) fn find_span(&self, session: &str, name: &str, or_step: bool) -> Result<Span> {
+        let point = self.find(session, name)?;
+        let span = match (point.meaning, point.at.map(|at| &self.records[at])) {
+            (Meaning::After(span), _) => Some(span),
+            (Meaning::Other, Some(record)) => record.ends_turn().map(|turn| Span {
+                session: record.session.clone(),
+                turn,
+                step: None,
+            }),
+            _ => None,
+        };
+        span.filter(|span| span.turn > 0 && (or_step || span.step.is_none())).ok_or_else(|| {
+            Error::new(ErrorKind::BadInput, format!("`{name}` is {}, not a turn", point.words))
+                .with_hint("Name a turn by its number, as `backturn log` shows it.")
+        })
     }
 
     pub(crate) fn describe_span(&self, turn: &Turn, step: Option<u32>) -> String {
@@ -212,7 +245,7 @@ impl History {
             },
             Event::Operation(operation) => format!("just after the {}", operation.summary),
             Event::Now => "now".to_owned(),
-            Event::Save {} | Event::Label { .. } | Event::Failure {} => {
+            Event::Save {} | Event::Label { .. } | Event::Closed { .. } | Event::Failure {} => {
                 let last = self.turns_of(&record.session).rfind(|turn| turn.begin < at);
                 match last {
                     Some(turn) if turn.end.is_some_and(|end| end < at) => {

@@ -8,6 +8,7 @@ use crate::{
     git::Head,
     id::Id,
     path::RelPath,
+    platform::Process,
     snapshot::Snapshot,
     store::{Batch, Objects},
 };
@@ -53,6 +54,9 @@ pub(crate) struct Checkpoint {
     pub folder: u32,
     #[serde(default, skip_serializing_if = "is_default")]
     pub head: Option<Head>,
+    /// The agent was let go on before the scan ended, so it proves nothing absent.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub overlaps: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -62,6 +66,17 @@ pub(crate) enum Event {
     Baseline {
         #[serde(default, skip_serializing_if = "is_default")]
         origin: Option<Box<Origin>>,
+        /// The agent whose conversation the session is.
+        #[serde(default, skip_serializing_if = "is_default")]
+        agent: Option<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        parent: Option<Parent>,
+    },
+    /// The session's agent has quit, or has moved to another conversation.
+    Closed {
+        /// The next session of that agent follows from this one.
+        #[serde(default, skip_serializing_if = "is_default")]
+        handover: Option<Link>,
     },
     Save {},
     Label {
@@ -74,6 +89,17 @@ pub(crate) enum Event {
         /// The file in `running/` that stays locked while the turn's command runs.
         #[serde(default, skip_serializing_if = "is_default")]
         runner: Option<String>,
+        /// The agent's process. If that is gone, so is the turn.
+        #[serde(default, skip_serializing_if = "is_default")]
+        process: Option<Process>,
+        /// Every tool that may write is reported as a step, so a turn without steps wrote nothing.
+        #[serde(default, skip_serializing_if = "is_default")]
+        stepwise: bool,
+        /// The agent's own name for the turn.
+        #[serde(default, skip_serializing_if = "is_default")]
+        key: Option<String>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        transcript: Option<Box<Transcript>>,
     },
     TurnEnd {
         turn: u32,
@@ -102,6 +128,9 @@ pub(crate) enum Event {
         /// The tool first waits for the user's approval.
         #[serde(default, skip_serializing_if = "is_default")]
         waiting: bool,
+        /// The agent's own name for the call.
+        #[serde(default, skip_serializing_if = "is_default")]
+        call: Option<String>,
     },
     StepApproved {
         turn: u32,
@@ -122,6 +151,52 @@ pub(crate) enum Event {
     /// The workspace as it is. Only ever in memory.
     #[serde(skip)]
     Now,
+}
+
+/// How a session came from another.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Link {
+    /// The conversation was cleared, and began afresh.
+    Cleared,
+    /// The agent copied the conversation.
+    Forked,
+    /// backturn copied a part of it.
+    Rewound,
+}
+
+impl Link {
+    /// A stable name, as used in JSON output.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Cleared => "cleared",
+            Self::Forked => "forked",
+            Self::Rewound => "rewound",
+        }
+    }
+}
+
+/// The session that another came from.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
+pub struct Parent {
+    /// Its id.
+    pub session: String,
+    /// What happened.
+    pub link: Link,
+    /// How many of its turns the new session inherits.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub turns: u32,
+}
+
+/// The file in which an agent keeps a conversation, as it was when a prompt was sent.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Transcript {
+    /// Where it is.
+    pub path: String,
+    /// How many bytes it had.
+    pub length: u64,
 }
 
 /// Where a fork came from.
@@ -162,6 +237,9 @@ pub(crate) enum Effect {
         only: Vec<RelPath>,
         #[serde(default, skip_serializing_if = "is_default")]
         unclear: bool,
+        /// Operations that adopted a fork, and go back too.
+        #[serde(default, skip_serializing_if = "is_default")]
+        adoptions: Vec<Id>,
     },
     Redo {
         of: Id,
@@ -198,14 +276,6 @@ impl Text {
         Ok(Self { text: start.to_owned(), whole: whole.transpose()? })
     }
 
-    /// Just the start, for when nothing can be stored.
-    pub(crate) fn start_of(text: &str) -> Self {
-        Self {
-            text: text[..text.floor_char_boundary(Self::LONGEST_INLINE)].to_owned(),
-            whole: None,
-        }
-    }
-
     pub(crate) fn read(&self, objects: &Objects) -> Result<String> {
         match self.whole {
             Some(id) => Ok(String::from_utf8_lossy(&objects.read(id)?).into_owned()),
@@ -234,6 +304,17 @@ impl Record {
         }
     }
 
+    /// Makes the record independent of its blob, which could not be stored or did not survive.
+    pub(crate) fn forget_blob(&mut self) {
+        match &mut self.event {
+            Event::TurnBegin { prompt: text, .. } | Event::TurnEnd { reply: Some(text), .. } => {
+                text.whole = None
+            }
+            Event::Operation(_) => self.event = Event::Save {},
+            _ => {}
+        }
+    }
+
     /// The turn whose ref points at this record's checkpoint.
     pub(crate) fn ends_turn(&self) -> Option<u32> {
         match self.event {
@@ -258,10 +339,10 @@ impl Operation {
     }
 
     pub(crate) fn read_paths(
-        &self,
+        blob: Id,
         objects: &Objects,
     ) -> Result<std::collections::HashSet<RelPath>> {
-        let bytes = objects.read(self.paths)?;
+        let bytes = objects.read(blob)?;
         Ok(bytes
             .split(|&byte| byte == 0)
             .filter(|path| !path.is_empty())

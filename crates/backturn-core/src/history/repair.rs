@@ -8,7 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::{
     commits, file,
     ledger::{LEDGER_FILE, RECENT_LINES},
-    record::{Checkpoint, Event, Line, Record},
+    record::{Checkpoint, Line, Record},
     writer::publish_refs,
 };
 use crate::{
@@ -100,13 +100,7 @@ fn recommit(store: &Store, lines: &mut [Line], from: usize) -> Result<usize> {
                 record.failure = Some("its data did not reach the disk before a crash".to_owned());
             }
             if record.blob().is_some_and(|blob| !store.objects.contains(blob)) {
-                match &mut record.event {
-                    Event::TurnBegin { prompt: text, .. }
-                    | Event::TurnEnd { reply: Some(text), .. } => {
-                        text.whole = None;
-                    }
-                    other => *other = Event::Save {},
-                }
+                record.forget_blob();
             }
         }
         previous = Some(commits::write_line(&batch, line, previous)?);

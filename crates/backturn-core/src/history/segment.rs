@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use super::{Event, History, Record, Span, Step, Turn};
+use super::{Event, History, Operation, Record, Span, Step, Turn};
 use crate::{
     error::Result,
     id::Id,
@@ -97,7 +97,7 @@ pub(crate) struct Segment {
     pub open: Vec<usize>,
     /// The turns that had left a command running.
     background: Vec<usize>,
-    /// A turn or a step began or ended in it, and that capture failed.
+    /// A turn or a step began or ended in it, and that capture failed or came late.
     blurred: bool,
 }
 
@@ -112,47 +112,48 @@ pub(crate) struct Authored {
 #[derive(Debug, Default)]
 pub(super) struct Tracker {
     last: Option<(usize, Id)>,
-    open: Vec<usize>,
+    /// A turn is here once while it is open, and once more for each step that is.
+    active: Vec<usize>,
     ended_unseen: Vec<usize>,
     background: Vec<usize>,
     blurred: bool,
 }
 
 impl Tracker {
-    pub(super) fn open_turn(&self, turns: &[Turn], session: &str) -> Option<usize> {
-        self.open.iter().copied().find(|&turn| turns[turn].session == session)
-    }
-
     /// Call before the record takes effect.
     pub(super) fn arrive(&mut self, at: usize, record: &Record) -> Option<Segment> {
-        let id = record.checkpoint.as_ref()?.id;
-        let (from, _) = self.last.replace((at, id)).filter(|&(_, last)| last != id)?;
+        let checkpoint = record.checkpoint.as_ref()?;
+        let last = self.last.replace((at, checkpoint.id));
+        if last.is_some_and(|(_, last)| last == checkpoint.id) {
+            return None;
+        }
+        let blurred =
+            std::mem::replace(&mut self.blurred, checkpoint.overlaps) || checkpoint.overlaps;
         let mut open = std::mem::take(&mut self.ended_unseen);
-        open.extend(&self.open);
-        let blurred = std::mem::take(&mut self.blurred);
-        Some(Segment { from, to: at, open, background: self.background.clone(), blurred })
+        open.extend(&self.active);
+        open.sort_unstable();
+        open.dedup();
+        Some(Segment { from: last?.0, to: at, open, background: self.background.clone(), blurred })
     }
 
-    /// Call after it has. `was_open` is the turn that the record's session had open before it.
-    pub(super) fn depart(&mut self, record: &Record, was_open: Option<usize>, turns: &[Turn]) {
+    /// Call after it has. `turn` is the one that the record is about.
+    pub(super) fn depart(&mut self, record: &Record, turn: Option<usize>, turns: &[Turn]) {
         let unseen = record.checkpoint.is_none();
-        let left_running = match record.event {
-            Event::TurnBegin { .. } => {
-                self.open.retain(|&turn| Some(turn) != was_open);
-                self.open.push(turns.len() - 1);
-                false
+        if matches!(record.event, Event::TurnEnd { .. } | Event::Closed { .. }) {
+            self.background.retain(|&turn| turns[turn].session != record.session);
+        }
+        match record.event {
+            Event::TurnBegin { .. } | Event::StepBegin { .. } => self.active.extend(turn),
+            Event::TurnEnd { background, .. } | Event::StepEnd { background, .. } => {
+                if let Some(position) = self.active.iter().position(|&other| Some(other) == turn) {
+                    self.active.remove(position);
+                }
+                self.ended_unseen.extend(turn.filter(|_| unseen));
+                self.background.extend(turn.filter(|_| background));
             }
-            Event::TurnEnd { background, .. } => {
-                self.open.retain(|&turn| Some(turn) != was_open);
-                self.ended_unseen.extend(was_open.filter(|_| unseen));
-                self.background.retain(|&turn| turns[turn].session != record.session);
-                background
-            }
-            Event::StepEnd { background, .. } => background,
-            Event::StepBegin { .. } | Event::StepApproved { .. } | Event::Operation(_) => false,
+            Event::StepApproved { .. } | Event::Operation(_) => {}
             _ => return,
-        };
-        self.background.extend(was_open.filter(|_| left_running));
+        }
         self.blurred |= unseen;
     }
 }
@@ -197,7 +198,7 @@ impl History {
         differences.retain(|difference| !difference.is_unknown() && !difference.on_the_way);
         let operation = self.records[segment.to].operation().filter(|_| !differences.is_empty());
         let planned = operation
-            .map(|operation| operation.read_paths(objects))
+            .map(|operation| Operation::read_paths(operation.paths, objects))
             .transpose()?
             .unwrap_or_default();
         let authored = differences.into_iter().map(|difference| {
@@ -217,7 +218,7 @@ impl History {
         }
         let (mut editors, mut shells, mut formatters) = (Vec::new(), Vec::new(), Vec::new());
         for turn in segment.open.iter().map(|&turn| &self.turns[turn]) {
-            if turn.steps.is_empty() {
+            if !turn.stepwise && turn.covers(segment) {
                 shells.push(Author::agent(turn, None));
             }
             for step in turn.steps.iter().filter(|step| step.runs_in(segment)) {
@@ -243,6 +244,10 @@ impl History {
         }
         let bystander = if segment.background.is_empty() { Author::User } else { Author::Unclear };
         [editors, shells, formatters].into_iter().find_map(agreed).unwrap_or(bystander)
+    }
+
+    pub(crate) fn is_between_turns(&self, segment: &Segment) -> bool {
+        !segment.open.iter().any(|&turn| self.turns[turn].covers(segment))
     }
 
     /// Whether an unclear change in `segment` may have been made in `span`.

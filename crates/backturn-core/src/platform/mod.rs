@@ -1,6 +1,7 @@
 //! Everything that differs between operating systems, and the low-level file calls.
 
 mod dir;
+mod process;
 mod stamp;
 
 use std::{
@@ -13,6 +14,7 @@ use std::{
 };
 
 pub(crate) use dir::Dir;
+pub(crate) use process::Process;
 pub(crate) use stamp::{Clock, FileKind, Stamp};
 
 /// The usual data folder, from the home folder.
@@ -39,6 +41,17 @@ pub(crate) fn private_file() -> fs::OpenOptions {
 /// Waits until a file, or a folder's list of names, is on disk.
 pub(crate) fn sync_path(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
+}
+
+/// Makes the empty file `to` share the content of `from`, if the file system can.
+pub(crate) fn clone_file(from: &File, to: &File) -> bool {
+    #[cfg(target_os = "linux")]
+    return rustix::fs::ioctl_ficlone(to, from).is_ok();
+    #[cfg(not(target_os = "linux"))]
+    {
+        let _ = (from, to);
+        false
+    }
 }
 
 /// Maps a file that is only ever appended to or replaced by rename.

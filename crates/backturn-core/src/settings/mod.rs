@@ -13,7 +13,7 @@ use crate::{
     error::{Error, ErrorKind, Result},
 };
 
-const PROJECT_FILE: &str = ".backturn.toml";
+pub(crate) const PROJECT_FILE: &str = ".backturn.toml";
 
 /// Which settings file is meant.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

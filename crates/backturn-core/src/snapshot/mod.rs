@@ -175,7 +175,11 @@ impl Snapshot {
         while let Some(tree) = trees.pop() {
             if found.insert(tree) {
                 for (mode, _, id) in listing::read_tree(objects, tree)? {
-                    if mode.is_tree() { trees.push(id) } else { drop(found.insert(id)) }
+                    if mode.is_tree() {
+                        trees.push(id);
+                    } else {
+                        found.insert(id);
+                    }
                 }
             }
         }
@@ -193,6 +197,10 @@ pub(crate) struct Lookup<'a> {
 impl<'a> Lookup<'a> {
     pub(crate) fn new(objects: &'a Objects, root: Snapshot) -> Self {
         Self { objects, root, listings: Default::default() }
+    }
+
+    pub(crate) fn root(&self) -> Snapshot {
+        self.root
     }
 
     pub(crate) fn entries(&mut self, folder: Snapshot) -> Result<&[Entry]> {

@@ -15,7 +15,7 @@ use std::{
 };
 
 use super::{
-    Batch, Lock, Store,
+    Batch, Store,
     compact::{Copier, remove_pack},
     empty_folder,
     objects::Packs,
@@ -115,14 +115,19 @@ impl Store {
         self.objects.packs().with_role(Role::Borrowed).next().is_some()
     }
 
+    pub(crate) fn is_only_borrowed(&self, id: Id) -> bool {
+        let packs = self.objects.packs();
+        !packs.own(id) && packs.find(id).is_some()
+    }
+
     /// Copies the objects of `needed` that only borrowed packs hold, checking each, and returns
-    /// those that turn out to be corrupt. This is slow, so it runs without the write lock.
+    /// those that turn out to be corrupt. This is slow, so it runs without the write lock; the
+    /// caller makes sure that it is the only copier.
     pub(crate) fn copy_borrowed(
         &self,
         needed: &HashSet<Id>,
         progress: &Progress,
     ) -> Result<Vec<Id>> {
-        let _only_copier = Lock::acquire(&self.file("copy.lock"), progress)?;
         let tmp = self.file("copy-tmp");
         empty_folder(&tmp)?;
         self.objects.refresh()?;

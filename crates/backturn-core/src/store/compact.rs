@@ -6,6 +6,7 @@
 use std::{
     fs,
     io::{self, Read},
+    ops::Range,
     path::{Path, PathBuf},
 };
 
@@ -23,8 +24,8 @@ use crate::{
     platform,
 };
 
-pub(crate) const MERGE_AT: usize = 8;
-const SIZE_CLASSES: [u64; 2] = [512 << 10, 4 << 20];
+const MERGE_AT: usize = 8;
+const SIZE_CLASSES: [Range<u64>; 2] = [0..512 << 10, 512 << 10..4 << 20];
 
 impl Store {
     /// Merges packs where enough have gathered. The caller holds the lock.
@@ -35,13 +36,12 @@ impl Store {
             return Ok(());
         }
         self.settle()?;
-        for limit in SIZE_CLASSES {
+        for sizes in SIZE_CLASSES {
             let packs = self.objects.packs();
-            let small = packs.with_role(Role::Settled).filter(|pack| pack.stamp.size < limit);
-            let (small, lower): (Vec<_>, Vec<_>) = small
-                .partition(|pack| limit == SIZE_CLASSES[0] || pack.stamp.size >= SIZE_CLASSES[0]);
-            if small.len() >= MERGE_AT {
-                self.merge(small.into_iter().chain(lower))?;
+            let class =
+                || packs.with_role(Role::Settled).filter(|pack| sizes.contains(&pack.stamp.size));
+            if class().count() >= MERGE_AT {
+                self.merge(class())?;
             }
         }
         Ok(())

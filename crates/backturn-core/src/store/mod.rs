@@ -73,6 +73,12 @@ impl Lock {
         }
         Ok(Self { _file: file })
     }
+
+    /// `None` if another process holds it.
+    pub(crate) fn try_acquire(path: &Path) -> Result<Option<Self>> {
+        let file = platform::private_file().open(path).doing("open", path)?;
+        Ok(file.try_lock().is_ok().then_some(Self { _file: file }))
+    }
 }
 
 impl Store {

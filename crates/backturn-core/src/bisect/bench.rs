@@ -1,0 +1,157 @@
+//! Where a bisect's test runs: a scratch copy, or the workspace itself.
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+    time::Duration,
+};
+
+use super::BisectOptions;
+use crate::{
+    copy::{Checkout, remove_all},
+    error::{Doing, Error, ErrorKind, Result},
+    history::{Effect, History, Runner},
+    id::Id,
+    platform,
+    store::{Lock, Sync},
+    workspace::Workspace,
+};
+
+/// Names the checkpoint to return to, for as long as a bisect in place is under way.
+const RETURN_FILE: &str = "bisect-return";
+const RETURN_LOCK: &str = "bisect.lock";
+
+pub(super) struct Bench<'a> {
+    workspace: &'a Workspace,
+    history: &'a History,
+    options: &'a BisectOptions,
+    place: Place<'a>,
+    /// When files were last written.
+    last_set_up: Option<i64>,
+}
+
+enum Place<'a> {
+    /// The folder is named after the runner, so that a later bisect knows when to sweep it.
+    Scratch {
+        checkout: Checkout<'a>,
+        top: PathBuf,
+        _runner: Runner,
+    },
+    InPlace {
+        home: Id,
+        _lock: Lock,
+    },
+}
+
+impl<'a> Bench<'a> {
+    pub(super) fn new(
+        workspace: &'a Workspace,
+        history: &'a History,
+        options: &'a BisectOptions,
+    ) -> Result<Self> {
+        let store = workspace.store()?;
+        let place = if options.in_place {
+            let lock = Lock::try_acquire(&store.file(RETURN_LOCK))?.ok_or_else(|| {
+                Error::new(ErrorKind::Refused, "another bisect is under way in this workspace")
+                    .with_hint("Wait for it, or leave out --in-place.")
+            })?;
+            if !options.force {
+                workspace.require_idle(store, &history.ledger)?;
+            }
+            let home = workspace.save(None)?.id;
+            let writer = workspace.writer()?;
+            writer.sync()?;
+            store.replace(&store.file(RETURN_FILE), home.to_string().as_bytes(), Sync::Wait)?;
+            Place::InPlace { home, _lock: lock }
+        } else {
+            let all = store.file("scratch");
+            for left in fs::read_dir(&all).into_iter().flatten().flatten() {
+                if !Runner::is_alive(store, &left.file_name().to_string_lossy()) {
+                    let _ = remove_all(&left.path()); // The next bisect tries again.
+                }
+            }
+            let runner = Runner::start(store)?;
+            let top = all.join(&runner.name);
+            let dir = top.join(workspace.root().file_name().unwrap_or_default());
+            platform::create_private_dir(&dir).doing("create", &dir)?;
+            Place::Scratch { checkout: Checkout::new(workspace, dir), top, _runner: runner }
+        };
+        Ok(Self { workspace, history, options, place, last_set_up: None })
+    }
+
+    /// Lays out the state at `at`, and returns its root.
+    pub(super) fn set_up(&mut self, at: usize) -> Result<&Path> {
+        self.wait_for_next_second();
+        let root = match &mut self.place {
+            Place::Scratch { checkout, .. } => {
+                checkout.update(self.history.snapshot(at))?;
+                if self.last_set_up.is_none() && !self.options.without_dependencies {
+                    checkout.bring_dependencies()?;
+                }
+                &checkout.dir
+            }
+            Place::InPlace { home, .. } => {
+                let id = self
+                    .history
+                    .checkpoint(at)
+                    .map(|checkpoint| checkpoint.id)
+                    .filter(|&id| id != Id::NULL);
+                go_to(
+                    self.workspace,
+                    id.unwrap_or(*home),
+                    &format!("bisect's visit to {}", self.history.describe(at)),
+                )?;
+                self.workspace.root()
+            }
+        };
+        self.last_set_up = Some(platform::now_ms());
+        Ok(root)
+    }
+
+    /// Python and some makes compare times in whole seconds, and would keep what the last run built.
+    fn wait_for_next_second(&self) {
+        let next = self.last_set_up.map_or(0, |last| last - last % 1000 + 1020);
+        std::thread::sleep(
+            Duration::from_millis((next - platform::now_ms()).clamp(0, 1020) as u64),
+        );
+    }
+
+    pub(super) fn finish(&self) -> Result<()> {
+        match &self.place {
+            Place::Scratch { top, .. } => remove_all(top).doing("remove", top),
+            Place::InPlace { home, .. } => {
+                self.wait_for_next_second();
+                put_back(self.workspace, *home)
+            }
+        }
+    }
+}
+
+fn go_to(workspace: &Workspace, checkpoint: Id, summary: &str) -> Result<()> {
+    let mut plan = workspace.plan_restore(&checkpoint.to_string(), &[])?;
+    (plan.summary, plan.effect) = (summary.to_owned(), Effect::Probe {});
+    workspace.apply(&plan, true).map(drop)
+}
+
+fn put_back(workspace: &Workspace, home: Id) -> Result<()> {
+    let hint = format!(
+        "`backturn restore {home:.10}` puts the workspace back as it was before the bisect."
+    );
+    go_to(workspace, home, "bisect's return").map_err(|cause| cause.with_hint(hint))?;
+    workspace.store()?.remove(RETURN_FILE)
+}
+
+/// Returns from a bisect in place whose process was killed.
+pub(crate) fn put_back_after_crash(workspace: &Workspace) -> Result<()> {
+    let store = workspace.store()?;
+    let read = || Id::from_hex(&fs::read(store.file(RETURN_FILE)).ok()?);
+    if read().is_some()
+        && let Some(_lock) = Lock::try_acquire(&store.file(RETURN_LOCK))?
+        && let Some(home) = read()
+    {
+        // One attempt only, or a workspace that cannot be put back would block every command.
+        put_back(workspace, home).or_else(|cause| store.remove(RETURN_FILE).and(Err(cause)))?;
+        workspace.notice("a bisect in place was killed, and the workspace has been put back; `backturn log` has the state that it left".to_owned());
+    }
+    Ok(())
+}

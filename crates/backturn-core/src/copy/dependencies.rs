@@ -1,0 +1,162 @@
+//! Bringing along what a project needs and no checkpoint holds, such as `node_modules` or `.venv`.
+//!
+//! They are copied, never linked, so that nothing run in the copy can write to the user's.
+
+use std::{
+    fs, io,
+    os::unix::{ffi::OsStrExt, fs::symlink},
+    path::Path,
+};
+
+use bstr::ByteSlice;
+use rayon::prelude::*;
+
+use super::Checkout;
+use crate::{
+    error::{Doing, Result},
+    path_tree::PathTree,
+    platform::{self, Dir},
+    progress::Running,
+    snapshot::Reason,
+};
+
+/// Scripts and path files are small. Anything larger is not searched for the workspace's path.
+const LARGEST_REWRITTEN: u64 = 1 << 20;
+
+struct Copier<'a> {
+    from: &'a Path,
+    to: &'a Path,
+    data: &'a Path,
+    task: Running<'a>,
+}
+
+impl Checkout<'_> {
+    /// Copies what the workspace's checkpoints leave out, except caches, wherever the copy has the
+    /// folder for it.
+    pub(crate) fn bring_dependencies(&self) -> Result<()> {
+        let workspace = self.workspace;
+        let left_out = workspace.survey(PathTree::default())?.left_out;
+        let task = workspace.env.progress.begin("Copying ignored files", None);
+        let copier =
+            Copier { from: workspace.root(), to: &self.dir, data: &workspace.env.data_dir, task };
+        let root = Dir::open(&self.dir).doing("open", &self.dir)?;
+        let wanted = left_out.iter().filter(|entry| {
+            matches!(
+                entry.reason,
+                Reason::Ignored | Reason::Dependency | Reason::Excluded | Reason::TooLarge
+            ) && root.descend(&entry.path.parent()).is_ok()
+        });
+        let wanted: Vec<&Path> = wanted.map(|entry| entry.path.as_ref()).collect();
+        platform::on_all_cores(|| wanted.par_iter().try_for_each(|path| copier.copy(path, false)))
+    }
+}
+
+impl Copier<'_> {
+    fn copy(&self, path: &Path, in_virtualenv: bool) -> Result<()> {
+        let (from, to) = (self.from.join(path), self.to.join(path));
+        // What has vanished is not needed, and what the checkpoint has comes first.
+        let Ok(found) = fs::symlink_metadata(&from) else { return Ok(()) };
+        let present = fs::symlink_metadata(&to).ok();
+        if present.as_ref().is_some_and(|present| !(present.is_dir() && found.is_dir())) {
+            return Ok(());
+        }
+        self.task.advance(1);
+        if !found.is_dir() {
+            return match self.copy_file(&from, &to, &found, in_virtualenv) {
+                Err(cause)
+                    if matches!(
+                        cause.kind(),
+                        io::ErrorKind::PermissionDenied | io::ErrorKind::NotFound
+                    ) =>
+                {
+                    Ok(())
+                }
+                copied => copied.doing("copy", &from),
+            };
+        }
+        let is_virtualenv = from.join("pyvenv.cfg").exists();
+        // A build cache holds the workspace's paths and times, and would mislead the build here.
+        let is_cache =
+            !is_virtualenv && (from.join("CACHEDIR.TAG").exists() || from.ends_with("__pycache__"));
+        let Some(entries) = fs::read_dir(&from).ok().filter(|_| !is_cache && from != self.data)
+        else {
+            return Ok(());
+        };
+        let names: Vec<_> = entries.flatten().map(|entry| entry.file_name()).collect();
+        if present.is_none() {
+            platform::create_private_dir(&to).doing("create", &to)?;
+        }
+        names
+            .par_iter()
+            .try_for_each(|name| self.copy(&path.join(name), in_virtualenv || is_virtualenv))?;
+        fs::set_permissions(&to, found.permissions()).doing("change the mode of", &to)
+    }
+
+    fn copy_file(
+        &self,
+        from: &Path,
+        to: &Path,
+        found: &fs::Metadata,
+        in_virtualenv: bool,
+    ) -> io::Result<()> {
+        if found.is_symlink() {
+            let target = fs::read_link(from)?;
+            return symlink(
+                target.strip_prefix(self.from).map_or(target.clone(), |rest| self.to.join(rest)),
+                to,
+            );
+        }
+        if !found.is_file() {
+            return Ok(());
+        }
+        // A virtualenv's scripts and editable installs name the project by its full path.
+        let name = from.file_name().unwrap_or_default().as_bytes();
+        let may_name_it = from.parent().is_some_and(|parent| parent.ends_with("bin"))
+            || name.starts_with(b"__editable__")
+            || [".pth", ".egg-link", ".cfg"].iter().any(|ending| name.ends_with(ending.as_bytes()));
+        let text = (in_virtualenv && may_name_it && found.len() <= LARGEST_REWRITTEN)
+            .then(|| fs::read(from))
+            .transpose()?;
+        match text.filter(|text| !text.contains(&0)) {
+            Some(text) => {
+                fs::write(
+                    to,
+                    relocate(
+                        &text,
+                        self.from.as_os_str().as_bytes(),
+                        self.to.as_os_str().as_bytes(),
+                    ),
+                )?;
+                fs::set_permissions(to, found.permissions())?;
+            }
+            // This shares the disk space where the file system can.
+            None => drop(fs::copy(from, to)?),
+        }
+        // Older than the sources just written, so that a build does not take it for up to date.
+        fs::File::open(to)?.set_modified(found.modified()?)
+    }
+}
+
+/// Replaces the path `old` wherever it ends at the end of a name.
+fn relocate(text: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
+    let mut pieces = text.split_str(old);
+    let mut out = pieces.next().unwrap_or_default().to_vec();
+    for piece in pieces {
+        let goes_on =
+            piece.first().is_some_and(|byte| byte.is_ascii_alphanumeric() || b"-_.".contains(byte));
+        out.extend([if goes_on { old } else { new }, piece].concat());
+    }
+    out
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_the_workspace_itself_is_relocated() {
+        let text =
+            relocate(b"#!/p/app/.venv/bin/python\n/p/app\n'/p/app-lib'", b"/p/app", b"/copy");
+        assert_eq!(text.as_bstr(), "#!/copy/.venv/bin/python\n/copy\n'/p/app-lib'");
+    }
+}

@@ -1,0 +1,164 @@
+//! Copies of the workspace in other folders, for forks and for bisecting.
+//!
+//! Such a folder is backturn's own while it is written, so no journal guards it.
+
+mod dependencies;
+
+use std::{
+    collections::HashMap,
+    ffi::OsStr,
+    fs::{self, File, Permissions},
+    io,
+    os::unix::{
+        ffi::OsStrExt,
+        fs::{MetadataExt, PermissionsExt, symlink},
+    },
+    path::{Path, PathBuf},
+    sync::atomic::{AtomicBool, Ordering::Relaxed},
+};
+
+use rayon::prelude::*;
+
+use crate::{
+    error::{Doing, Result, if_found},
+    id::Id,
+    path::RelPath,
+    platform::{self, Dir},
+    snapshot::{Node, Snapshot, compare},
+    store::hash_file,
+    workspace::Workspace,
+};
+
+/// What tells a file that is as it was written.
+type Mark = (u64, u64, i64, i64);
+
+fn mark(path: &Path) -> Option<Mark> {
+    fs::symlink_metadata(path)
+        .ok()
+        .map(|found| (found.ino(), found.size(), found.ctime(), found.ctime_nsec()))
+}
+
+/// A folder that is brought to one snapshot after another.
+pub(crate) struct Checkout<'a> {
+    workspace: &'a Workspace,
+    pub dir: PathBuf,
+    written: HashMap<RelPath, (Node, Option<Mark>)>,
+    can_clone: AtomicBool,
+}
+
+impl<'a> Checkout<'a> {
+    pub(crate) fn new(workspace: &'a Workspace, dir: PathBuf) -> Self {
+        Self { workspace, dir, written: HashMap::new(), can_clone: true.into() }
+    }
+
+    /// Writes the files that differ from `snapshot`, whether by the last update or by a command
+    /// since. Files that no snapshot had, such as a build's, stay.
+    pub(crate) fn update(&mut self, snapshot: Snapshot) -> Result<()> {
+        let all = compare(&self.workspace.store()?.objects, Snapshot::EMPTY, snapshot, &[])?;
+        let captured = all.into_iter().filter_map(|held| {
+            Some((held.path, held.new.filter(|node| node.left_out().is_none())?.shallow()))
+        });
+        let wanted: Vec<(RelPath, Node)> = captured.collect();
+        let paths: HashMap<&RelPath, &Node> =
+            wanted.iter().map(|(path, node)| (path, node)).collect();
+
+        let (folders, files): (Vec<_>, Vec<_>) =
+            wanted.iter().partition(|(_, node)| node.folder().is_some());
+        let mut gone: Vec<_> =
+            self.written.extract_if(|path, _| !paths.contains_key(path)).collect();
+        gone.sort_by(|a, b| b.0.cmp(&a.0));
+        let root = Dir::open(&self.dir).doing("open", &self.dir)?;
+        for (path, (node, _)) in gone {
+            // A command may have put a link where a folder was, or its own files into one.
+            if let Ok(parent) = root.descend(&path.parent()) {
+                let _ = parent.set_permissions(0o700);
+                let _ = if node.folder().is_some() {
+                    parent.remove_dir(path.name())
+                } else {
+                    parent.remove_file(path.name())
+                };
+            }
+        }
+        for (path, _) in &folders {
+            let place = self.dir.join(path);
+            let make = || {
+                if !fs::symlink_metadata(&place).is_ok_and(|found| found.is_dir()) {
+                    remove_all(&place).and_then(|()| fs::create_dir(&place))?;
+                }
+                fs::set_permissions(&place, Permissions::from_mode(0o700))
+            };
+            make().doing("create", &place)?;
+        }
+
+        let task = self.workspace.env.progress.begin("Writing a copy", Some(files.len() as u64));
+        let write = |(path, node): &&(RelPath, Node)| {
+            task.advance(1);
+            let place = self.dir.join(path);
+            if self.written.get(path) != Some(&(*node, mark(&place))) {
+                self.write(path, *node, &place)?;
+            }
+            Ok((path.clone(), (*node, mark(&place))))
+        };
+        let written: Result<Vec<_>> =
+            platform::on_all_cores(|| files.par_iter().map(write).collect());
+        self.written.extend(written?);
+        for (path, node) in folders.into_iter().rev() {
+            let place = self.dir.join(path);
+            fs::set_permissions(&place, Permissions::from_mode(node.mode().unwrap_or(0o755)))
+                .doing("change the mode of", &place)?;
+            self.written.insert(path.clone(), (*node, None));
+        }
+        Ok(())
+    }
+
+    fn write(&self, path: &RelPath, node: Node, place: &Path) -> Result<()> {
+        let objects = &self.workspace.store()?.objects;
+        remove_all(place).doing("replace", place)?;
+        let written = match node {
+            Node::Link { id } => symlink(OsStr::from_bytes(&objects.read(id)?), place),
+            Node::File { id, mode } => {
+                let mut file =
+                    platform::private_file().create_new(true).open(place).doing("create", place)?;
+                if !self.clone_from_workspace(path, id, &file)? {
+                    objects.stream(id, &mut file)?.doing("write", place)?;
+                }
+                file.set_permissions(Permissions::from_mode(mode))
+            }
+            Node::Dir { .. } | Node::LeftOut(_) => Ok(()),
+        };
+        written.doing("write", place)
+    }
+
+    /// Shares the disk space of the workspace's own file, if that has the content `id`.
+    fn clone_from_workspace(&self, path: &RelPath, id: Id, mut file: &File) -> Result<bool> {
+        let open =
+            || Dir::open(self.workspace.root())?.descend(&path.parent())?.open_file(path.name());
+        let Some((source, _)) = self.can_clone.load(Relaxed).then(open).and_then(io::Result::ok)
+        else {
+            return Ok(false);
+        };
+        if !platform::clone_file(&source, file) {
+            self.can_clone.store(false, Relaxed);
+            return Ok(false);
+        }
+        let size = file.metadata().doing("read", path)?.len();
+        let matches = hash_file(file, size)?.is_ok_and(|found| found == id);
+        if !matches {
+            file.set_len(0).and_then(|()| io::Seek::rewind(&mut file)).doing("write", path)?;
+        }
+        Ok(matches)
+    }
+}
+
+/// Removes a file, or a folder with all in it, even what is read-only.
+pub(crate) fn remove_all(path: &Path) -> io::Result<()> {
+    match if_found(fs::symlink_metadata(path))? {
+        Some(found) if found.is_dir() => {
+            fs::set_permissions(path, Permissions::from_mode(0o700))?;
+            fs::read_dir(path)?.try_for_each(|entry| remove_all(&entry?.path()))?;
+            fs::remove_dir(path)
+        }
+        Some(_) => fs::remove_file(path),
+        None => Ok(()),
+    }
+}

@@ -1,0 +1,81 @@
+//! Planning to merge a fork's changes into this workspace.
+
+use gix_object::Kind;
+
+use super::{
+    Plan, UndoOptions,
+    take_back::{TakeBack, add_to_rounds},
+};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    history::{Effect, Origin},
+    snapshot::{Node, Snapshot, compare},
+    workspace::Workspace,
+};
+
+impl Workspace {
+    /// Plans to make here the changes that were made in `fork` since it was forked.
+    pub fn plan_adopt(&self, fork: &Workspace, options: UndoOptions) -> Result<Plan> {
+        let (history, start, origin) = fork.since_fork()?;
+        self.require_related(fork, &origin)?;
+        let theirs = &fork.store()?.objects;
+        let (base, tip) = (history.snapshot(start), history.snapshot(history.records.len() - 1));
+        // Taking back the way from the fork's tip to its base makes the fork's changes.
+        let mut differences = compare(theirs, tip, base, &[])?;
+        let unknown: Vec<_> =
+            differences.extract_if(.., |difference| difference.is_unknown()).collect();
+        {
+            let writer = self.writer()?;
+            let batch = writer.store.batch();
+            for id in differences
+                .iter()
+                .flat_map(|change| [change.old, change.new])
+                .filter_map(|node| node?.blob())
+            {
+                if !writer.store.objects.contains(id) {
+                    batch.add(Kind::Blob, &theirs.read(id)?)?;
+                }
+            }
+            batch.finish()?;
+        }
+        self.plan(|planner| {
+            let mut plan =
+                Plan::new(format!("adoption of {}", fork.root().display()), Effect::Adopt {});
+            let mut rounds = Vec::new();
+            let since = planner.history.position_of(origin.checkpoint).unwrap_or(planner.now);
+            add_to_rounds(&mut rounds, Snapshot::EMPTY, since, differences.clone());
+            plan.conflicts =
+                TakeBack::new(planner, options.on_conflict, "fork").run(rounds, &[])?;
+            plan.blocked = options.on_conflict.is_none() && !plan.conflicts.is_empty();
+            for difference in &unknown {
+                if let Some(Node::LeftOut(reason)) = difference.old
+                    && (reason.is_surprising()
+                        || difference.new.is_some_and(|node| node.left_out().is_none()))
+                {
+                    planner.draft.leave(&difference.path, reason);
+                }
+            }
+            Ok(plan)
+        })
+    }
+
+    /// A workspace adopts its own forks, and a fork those of the same origin.
+    fn require_related(&self, fork: &Workspace, origin: &Origin) -> Result<()> {
+        let is_sibling = || {
+            self.history().is_ok_and(|history| {
+                history.origin().is_some_and(|(_, own)| own.store == origin.store)
+            })
+        };
+        if fork.root() != self.root() && (self.store_name()? == origin.store || is_sibling()) {
+            return Ok(());
+        }
+        let message = format!(
+            "{} is a fork of {}, not of {}",
+            fork.root().display(),
+            origin.workspace,
+            self.root().display()
+        );
+        Err(Error::new(ErrorKind::BadInput, message)
+            .with_hint("Run `backturn adopt` in the workspace that it was forked from."))
+    }
+}

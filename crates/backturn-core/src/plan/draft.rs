@@ -1,0 +1,123 @@
+//! The workspace as a plan would leave it: the present, with edits laid over it.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::Action;
+use crate::{
+    error::Result,
+    path::RelPath,
+    path_tree::{PathTree, Pin},
+    snapshot::{LeftOut, Lookup, Node, Reason, Snapshot},
+    store::Objects,
+};
+
+pub(crate) struct Draft<'a> {
+    now: Lookup<'a>,
+    pins: &'a PathTree,
+    edits: BTreeMap<RelPath, Option<Node>>,
+    left: BTreeSet<LeftOut>,
+    /// Paths that must be captured before the plan can be made.
+    pub(super) wanted: Vec<(RelPath, Pin)>,
+}
+
+impl<'a> Draft<'a> {
+    pub(super) fn new(objects: &'a Objects, now: Snapshot, pins: &'a PathTree) -> Self {
+        Self {
+            now: Lookup::new(objects, now),
+            pins,
+            edits: BTreeMap::new(),
+            left: BTreeSet::new(),
+            wanted: Vec::new(),
+        }
+    }
+
+    pub(super) fn get(&mut self, path: &RelPath) -> Result<Option<Node>> {
+        match self.edits.get(path) {
+            Some(edit) => Ok(*edit),
+            None => Ok(self.now.get(path)?.map(Node::shallow)),
+        }
+    }
+
+    /// Changes a path that is known to be free for it: a folder is only replaced once it is empty.
+    pub(super) fn set(&mut self, path: &RelPath, node: Option<Node>) {
+        self.edits.insert(path.clone(), node.map(Node::shallow));
+    }
+
+    /// Whether anything is in the folder at `path`, captured or not.
+    pub(super) fn holds_anything(&mut self, path: &RelPath) -> Result<bool> {
+        let mut edited =
+            self.edits.range(path.join(b"")..).take_while(|(other, _)| other.is_within(path));
+        if edited.any(|(_, edit)| edit.is_some()) {
+            return Ok(true);
+        }
+        let Some(folder) = self.now.get(path)?.and_then(|node| node.folder()) else {
+            return Ok(false);
+        };
+        Ok(self
+            .now
+            .entries(folder)?
+            .iter()
+            .any(|entry| !self.edits.contains_key(&path.join(&entry.name))))
+    }
+
+    /// Makes the folders above `path`, as `model` has them. If something else is where one must
+    /// be, nothing is made and its path is returned, unless it can be replaced and `replace` is set.
+    pub(super) fn make_way(
+        &mut self,
+        path: &RelPath,
+        model: &mut Lookup<'_>,
+        replace: bool,
+    ) -> Result<Option<RelPath>> {
+        let mut missing = Vec::new();
+        for folder in path.ancestors() {
+            match self.get(&folder)? {
+                Some(Node::Dir { .. }) => break,
+                Some(node) if !replace || node.left_out().is_some() => return Ok(Some(folder)),
+                _ => missing.push(folder),
+            }
+        }
+        for folder in missing {
+            let node = model.get(&folder)?.filter(|node| node.folder().is_some());
+            self.set(&folder, node.or(Some(Node::Dir { snapshot: Snapshot::EMPTY, mode: 0o755 })));
+        }
+        Ok(None)
+    }
+
+    /// Asks for a path that the scan left out to be captured. Returns false if that cannot help.
+    pub(super) fn want(&mut self, path: &RelPath, reason: Reason, pin: Pin) -> bool {
+        let can_help = matches!(
+            reason,
+            Reason::Ignored | Reason::TooLarge | Reason::Dependency | Reason::Excluded
+        );
+        let pinned =
+            path.names().try_fold(self.pins, PathTree::child).map_or(Pin::None, PathTree::here);
+        let helps = can_help && pinned < pin;
+        self.wanted.extend(helps.then(|| (path.clone(), pin)));
+        helps
+    }
+
+    pub(super) fn leave(&mut self, path: &RelPath, reason: Reason) {
+        self.left.insert(LeftOut { reason, path: path.clone() });
+    }
+
+    /// `path` is brought back after all.
+    pub(super) fn unleave(&mut self, path: &RelPath) {
+        self.left.retain(|left| left.path != *path);
+    }
+
+    /// The actions, folders before what they hold, and what was left alone.
+    pub(super) fn finish(mut self) -> Result<(Vec<Action>, Vec<LeftOut>)> {
+        let mut actions = Vec::new();
+        for (path, after) in self.edits {
+            let before = self.now.get(&path)?.map(Node::shallow);
+            assert!(
+                before.into_iter().chain(after).all(|node| node.left_out().is_none()),
+                "a plan only touches what is stored"
+            );
+            if before != after {
+                actions.push(Action { path, before, after });
+            }
+        }
+        Ok((actions, self.left.into_iter().collect()))
+    }
+}

@@ -1,0 +1,235 @@
+//! Plans: what a command would do to the workspace, as one value for the preview and the run.
+
+mod adopt;
+mod draft;
+mod restore;
+mod take_back;
+mod undo;
+
+use std::time::Instant;
+
+use serde::{Deserialize, Serialize};
+
+pub(crate) use draft::Draft;
+pub use take_back::{Conflict, ConflictKind};
+pub use undo::UndoOptions;
+
+use crate::{
+    diff::{self, FileChange},
+    error::{Error, ErrorKind, Result},
+    history::{Author, Effect, Event, History},
+    path::RelPath,
+    snapshot::{Difference, LeftOut, Node},
+    store::{Batch, Objects},
+    workspace::{Reach, Workspace},
+};
+
+/// In a larger plan, lines are not counted.
+const MOST_COUNTED: usize = 200;
+
+/// Changes to the workspace that have not been made yet. [`Workspace::apply`] makes them.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Plan {
+    /// What it is, such as `undo of turn 3`.
+    pub summary: String,
+    /// What will change, from the workspace as it is.
+    pub changes: Vec<FileChange>,
+    /// The later changes that an undo keeps.
+    pub kept: Vec<Kept>,
+    /// Changes that may or may not be the agent's, and stay.
+    pub unclear: Vec<RelPath>,
+    /// Where the plan meets someone else's changes.
+    pub conflicts: Vec<Conflict>,
+    /// There are conflicts, and no choice was made about them, so the plan cannot be applied.
+    pub blocked: bool,
+    /// Paths that stay as they are because a checkpoint left them out.
+    pub left: Vec<LeftOut>,
+    /// What else the user should know first.
+    pub warnings: Vec<String>,
+    /// The folder may hold another project now, so the plan is only applied if forced.
+    pub doubtful: bool,
+    pub(crate) actions: Vec<Action>,
+    pub(crate) effect: Effect,
+    pub(crate) session: String,
+    /// What to record together with the operation.
+    pub(crate) afterwards: Vec<(String, Event)>,
+    pub(crate) reach: Reach,
+    pub(crate) made: Instant,
+}
+
+/// A later change that stays.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Kept {
+    /// Where.
+    pub path: RelPath,
+    /// Who made it. This is empty for changes made hundreds of checkpoints ago.
+    pub by: Vec<Author>,
+}
+
+/// One path's change. Folders come without their content, and neither side was left out.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Action {
+    pub path: RelPath,
+    pub before: Option<Node>,
+    pub after: Option<Node>,
+}
+
+impl Plan {
+    fn new(summary: String, effect: Effect) -> Self {
+        Self {
+            summary,
+            changes: Vec::new(),
+            kept: Vec::new(),
+            unclear: Vec::new(),
+            conflicts: Vec::new(),
+            blocked: false,
+            left: Vec::new(),
+            warnings: Vec::new(),
+            doubtful: false,
+            actions: Vec::new(),
+            effect,
+            session: String::new(),
+            afterwards: Vec::new(),
+            reach: Reach::default(),
+            made: Instant::now(),
+        }
+    }
+
+    /// Whether applying it would neither change a file nor be recorded. An undo whose changes are
+    /// gone already is still recorded, so that the next one goes further back.
+    pub fn is_empty(&self) -> bool {
+        let moves_on = match &self.effect {
+            Effect::TakeBack { spans, adoptions, only, .. } => {
+                only.is_empty() && spans.len() + adoptions.len() > 0
+            }
+            Effect::Redo { .. } => true,
+            _ => false,
+        };
+        self.actions.is_empty() && self.afterwards.is_empty() && !moves_on
+    }
+}
+
+/// What a planner works with. The history ends with the workspace as it is now.
+pub(crate) struct Planner<'a> {
+    pub workspace: &'a Workspace,
+    pub history: &'a History,
+    pub objects: &'a Objects,
+    /// For content that only exists in the plan.
+    pub batch: &'a Batch<'a>,
+    pub session: &'a str,
+    pub now: usize,
+    pub draft: Draft<'a>,
+}
+
+impl Workspace {
+    /// Scans, and lets `planner` draft its changes. If it must first see files that the scan left
+    /// out, those are captured and it is asked again.
+    pub(crate) fn plan(
+        &self,
+        mut planner: impl FnMut(&mut Planner<'_>) -> Result<Plan>,
+    ) -> Result<Plan> {
+        let mut writer = self.writer()?;
+        let mut history = self.locked_history(&mut writer)?;
+        let session = self.session_in(&history.ledger)?;
+        let objects = &writer.store.objects;
+        let mut reach = Reach::usual(&writer);
+        loop {
+            self.add_now(&writer, &mut history, &reach)?;
+            let (now, batch) = (history.records.len() - 1, writer.store.batch());
+            let draft = Draft::new(objects, history.snapshot(now), &reach.pins);
+            let mut context = Planner {
+                workspace: self,
+                history: &history,
+                objects,
+                batch: &batch,
+                session: &session,
+                now,
+                draft,
+            };
+            let outcome = planner(&mut context);
+            let mut draft = context.draft;
+            let wanted = std::mem::take(&mut draft.wanted);
+            if wanted.is_empty() {
+                let mut plan = outcome?;
+                (plan.actions, plan.left) = draft.finish()?;
+                batch.finish()?;
+                plan.changes = present(objects, &plan.actions)?;
+                return Ok(Plan {
+                    session,
+                    reach: Reach { focus: None, ..reach },
+                    made: Instant::now(),
+                    ..plan
+                });
+            }
+            reach = reach.focused_on_pins(&wanted);
+        }
+    }
+}
+
+impl Planner<'_> {
+    /// Warns if `HEAD` has moved since the checkpoint at `at`, or the folder is another one.
+    fn warn_of_moves(&self, plan: &mut Plan, at: usize) {
+        let (Some(then), Some(now)) =
+            (self.history.checkpoint(at), self.history.checkpoint(self.now))
+        else {
+            return;
+        };
+        if then.folder != now.folder {
+            plan.warnings.push(format!(
+                "{} was made anew since then, and may hold a different project",
+                self.workspace.root().display()
+            ));
+        }
+        match (&then.head, &now.head) {
+            (Some(old), Some(new))
+                if old.repository != new.repository
+                    && then.folder == now.folder
+                    && !old.same_place(new) =>
+            {
+                plan.warnings.push(format!("its git repository was made anew since then ({old} -> {new}), and may be a different project's"));
+            }
+            (Some(old), Some(new)) if !old.same_place(new) => {
+                plan.warnings.push(format!(
+                    "HEAD has moved since then ({old} -> {new}), and stays where it is"
+                ));
+            }
+            _ => {}
+        }
+    }
+}
+
+fn present(objects: &Objects, actions: &[Action]) -> Result<Vec<FileChange>> {
+    let parents: std::collections::HashSet<RelPath> =
+        actions.iter().map(|action| action.path.parent()).collect();
+    let changes = actions.iter().flat_map(|Action { path, before, after }| {
+        let difference = Difference {
+            path: path.clone(),
+            old: *before,
+            new: *after,
+            ignored: false,
+            on_the_way: false,
+        };
+        FileChange::split(difference, Author::Backturn)
+    });
+    let is_implied = |change: &FileChange| {
+        change.is_folder() && change.mode_change().is_none() && parents.contains(&change.path)
+    };
+    let mut changes =
+        diff::present(objects, changes.filter(|change| !is_implied(change)).collect())?;
+    if changes.len() <= MOST_COUNTED {
+        diff::count_lines(objects, &mut changes)?;
+    }
+    Ok(changes)
+}
+
+fn in_the_way(path: &RelPath, why: &str) -> Error {
+    Error::new(
+        ErrorKind::Refused,
+        format!("{path} is in the way, and cannot be stored first: {why}"),
+    )
+    .with_hint(
+        "Move it or make it readable, or name the other paths to bring back. Nothing was changed.",
+    )
+}

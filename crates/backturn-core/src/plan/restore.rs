@@ -1,0 +1,180 @@
+//! Planning a restore: exactly the state of a checkpoint, as far as both sides captured it.
+
+use super::{Plan, Planner, in_the_way};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    history::{Effect, Event},
+    id::Id,
+    path::RelPath,
+    path_tree::Pin,
+    snapshot::{Difference, Lookup, Node, Reason, Snapshot, compare},
+    workspace::Workspace,
+};
+
+impl Workspace {
+    /// Plans to make the workspace, or just `paths`, exactly what it was at `point`.
+    pub fn plan_restore(&self, point: &str, paths: &[RelPath]) -> Result<Plan> {
+        self.plan(|planner| {
+            let (at, point) = planner.history.resolve(planner.session, point)?;
+            planner.restore(at, &point.words, paths)
+        })
+    }
+}
+
+impl Planner<'_> {
+    pub(crate) fn restore(&mut self, at: usize, words: &str, paths: &[RelPath]) -> Result<Plan> {
+        let target = self.history.checkpoint(at).expect("a resolved point has a checkpoint");
+        let what = match paths {
+            [] => String::new(),
+            [only] => format!(" of {only}"),
+            _ => format!(" of {} paths", paths.len()),
+        };
+        let mut plan = Plan::new(
+            format!("restore{what} to {words}"),
+            Effect::Restore { to: target.id, only: paths.to_vec() },
+        );
+        let now = self.history.snapshot(self.now);
+        let mut model = Lookup::new(self.objects, target.snapshot);
+        for path in paths {
+            if model.get(path)?.is_none() && self.draft.get(path)?.is_none() {
+                return Err(Error::new(
+                    ErrorKind::NotFound,
+                    format!("there is no {path}, now or at {words}"),
+                )
+                .with_hint("`backturn show POINT .` lists what a checkpoint holds."));
+            }
+        }
+        let mut differences = compare(self.objects, now, target.snapshot, paths)?;
+        if target.overlaps {
+            differences.retain(|difference| difference.new.is_some());
+            plan.warnings.push("the agent was already at work when that checkpoint was taken, so files that it lacks are not deleted".to_owned());
+        }
+        differences.iter().rev().try_for_each(|difference| self.clear(difference, &differences))?;
+        for difference in &differences {
+            self.fill(difference, &mut model, paths)?;
+        }
+        self.rescue(at, &mut model, paths)?;
+
+        self.warn_of_moves(&mut plan, at);
+        if self.history.checkpoint(self.now).is_some_and(|now| now.folder != target.folder) {
+            plan.doubtful = self.are_strangers(now, target.snapshot)?;
+        }
+        Ok(plan)
+    }
+
+    /// Removes what the target does not have. A folder that holds anything left out stays.
+    fn clear(&mut self, difference: &Difference, all: &[Difference]) -> Result<()> {
+        let Difference { path, old, new, on_the_way, .. } = difference;
+        match (*old, *new) {
+            _ if *on_the_way => {}
+            (Some(Node::LeftOut(reason)), None) => self.draft.leave(path, reason),
+            (old, Some(Node::LeftOut(reason)))
+                if reason.is_surprising() || old.is_some_and(|old| old.left_out().is_none()) =>
+            {
+                self.draft.leave(path, reason)
+            }
+            (None | Some(Node::LeftOut(_)), _)
+            | (_, Some(Node::LeftOut(_)))
+            | (Some(Node::Dir { .. }), Some(Node::Dir { .. })) => {}
+            (Some(Node::Dir { .. }), new) if self.draft.holds_anything(path)? => {
+                let inside = all.iter().filter(|other| new.is_some() && other.path.is_within(path));
+                for (path, reason) in
+                    inside.filter_map(|other| Some((&other.path, other.old?.left_out()?)))
+                {
+                    if !self.draft.want(path, reason, Pin::Whole) {
+                        return Err(in_the_way(path, reason.describe()));
+                    }
+                }
+            }
+            _ => self.draft.set(path, None),
+        }
+        Ok(())
+    }
+
+    /// Puts in what the target has.
+    fn fill(
+        &mut self,
+        difference: &Difference,
+        model: &mut Lookup<'_>,
+        paths: &[RelPath],
+    ) -> Result<()> {
+        let Some(node) = difference.new.filter(|node| node.left_out().is_none()) else {
+            return Ok(());
+        };
+        let path = &difference.path;
+        let Some(reason) = difference.old.and_then(|old| old.left_out()) else {
+            return if difference.on_the_way { Ok(()) } else { self.put(path, node, model) };
+        };
+        if matches!(reason, Reason::Sparse | Reason::Worktree | Reason::Store | Reason::Repository)
+        {
+            self.draft.leave(path, reason);
+            return Ok(());
+        }
+        let within = paths.iter().filter(|wanted| wanted.is_within(path)).cloned().collect();
+        let filter = if difference.on_the_way { within } else { vec![path.clone()] };
+        let below = compare(self.objects, Snapshot::EMPTY, model.root(), &filter)?;
+        let mut helped = false;
+        for held in below.iter().filter(|held| !held.is_unknown() && !held.on_the_way) {
+            helped |= self.draft.want(&held.path, reason, Pin::Forced);
+        }
+        if helped || below.iter().all(|held| held.on_the_way) {
+            Ok(())
+        } else {
+            Err(in_the_way(path, reason.describe()))
+        }
+    }
+
+    fn put(&mut self, path: &RelPath, node: Node, model: &mut Lookup<'_>) -> Result<()> {
+        if node.folder().is_none() && self.draft.holds_anything(path)? {
+            return Err(in_the_way(path, "it is a folder whose files are not all captured"));
+        }
+        if let Some(blocker) = self.draft.make_way(path, model, true)? {
+            return Err(in_the_way(&blocker, "it is not captured"));
+        }
+        self.draft.set(path, Some(node));
+        Ok(())
+    }
+
+    /// An ignored file is first captured just before an edit tool writes it. If it had not changed
+    /// since the target, that copy is the target's too.
+    fn rescue(&mut self, at: usize, model: &mut Lookup<'_>, paths: &[RelPath]) -> Result<()> {
+        let records = &self.history.records;
+        for record in &records[at + 1..] {
+            let (Event::StepBegin { rescued, .. }, Some(checkpoint)) =
+                (&record.event, &record.checkpoint)
+            else {
+                continue;
+            };
+            for (path, _) in rescued
+                .iter()
+                .filter(|(path, since)| *since <= records[at].time && path.passes(paths))
+            {
+                let mut then = Lookup::new(self.objects, checkpoint.snapshot);
+                if let (
+                    Some(Node::LeftOut(_)),
+                    Some(node @ (Node::File { .. } | Node::Link { .. })),
+                ) = (model.get(path)?, then.get(path)?)
+                    && self.draft.get(path)?.is_none_or(|now| now.blob().is_some())
+                    && self.draft.make_way(path, &mut then, false)?.is_none()
+                {
+                    self.draft.set(path, Some(node));
+                    self.draft.unleave(path);
+                }
+            }
+        }
+        Ok(())
+    }
+
+    /// Whether the workspace has files, and under half of them are as in the target.
+    fn are_strangers(&self, now: Snapshot, target: Snapshot) -> Result<bool> {
+        let files = |other| -> Result<usize> {
+            let differences = compare(self.objects, now, other, &[])?;
+            Ok(differences
+                .iter()
+                .filter_map(|difference| difference.old?.blob())
+                .collect::<Vec<Id>>()
+                .len())
+        };
+        Ok(files(target)? * 2 > files(Snapshot::EMPTY)?)
+    }
+}

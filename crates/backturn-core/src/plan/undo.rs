@@ -1,0 +1,310 @@
+//! Planning an undo, a revert or a redo: choosing the changes to take back.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use super::{
+    Kept, Plan, Planner,
+    take_back::{Round, TakeBack, add_to_rounds},
+};
+use crate::{
+    diff,
+    error::{Error, ErrorKind, Result},
+    history::{Author, Effect, Event, Operation, Segment, Span},
+    merge::OnConflict,
+    path::RelPath,
+    snapshot::{Difference, Lookup, Node, compare},
+    workspace::Workspace,
+};
+
+/// How many checkpoints back the preview looks for the authors of what it keeps.
+const ATTRIBUTED_SEGMENTS: usize = 200;
+
+/// How to take changes back.
+#[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct UndoOptions {
+    /// What to do about conflicts. Without a choice, a plan that has any cannot be applied.
+    pub on_conflict: Option<OnConflict>,
+    /// Also take back the changes that may have been the agent's.
+    pub include_unclear: bool,
+}
+
+/// The changes to take back, by the position at which they were recorded.
+#[derive(Default)]
+pub(crate) struct Selection {
+    spans: Vec<Span>,
+    adoptions: Vec<usize>,
+    changes: BTreeMap<usize, (usize, Vec<Difference>)>,
+    unclear: BTreeSet<RelPath>,
+}
+
+impl Selection {
+    fn add(
+        &mut self,
+        (from, to): (usize, usize),
+        differences: impl IntoIterator<Item = Difference>,
+    ) {
+        let known = &mut self.changes.entry(to).or_insert((from, Vec::new())).1;
+        known.extend(differences);
+        // An unclear change may belong to two of the turns.
+        known.sort_by(|a, b| a.path.cmp(&b.path));
+        known.dedup();
+    }
+
+    fn merge(&mut self, other: Self) {
+        self.spans.extend(other.spans);
+        self.adoptions.extend(other.adoptions);
+        self.unclear.extend(other.unclear);
+        other
+            .changes
+            .into_iter()
+            .for_each(|(to, (from, differences))| self.add((from, to), differences));
+    }
+}
+
+impl Workspace {
+    /// Plans to take back the agent's changes in the session's last `count` turns that changed
+    /// files and still stand. Everyone else's changes stay. The plan is empty if there are none.
+    pub fn plan_undo(&self, count: usize, options: UndoOptions) -> Result<Plan> {
+        self.plan(|planner| {
+            let history = planner.history;
+            let taken_back = history.taken_back();
+            let turns =
+                history.turns_of(planner.session).map(|turn| (turn.begin, Some(turn.span(None))));
+            let adoptions = history
+                .adoptions()
+                .filter(|(at, _)| history.records[*at].session == planner.session);
+            let mut standing: Vec<_> = turns
+                .chain(adoptions.map(|(at, _)| (at, None)))
+                .filter(|(at, _)| !taken_back.contains(at))
+                .collect();
+            standing.sort_by_key(|(at, _)| *at);
+
+            let mut selection = Selection::default();
+            while selection.spans.len() + selection.adoptions.len() < count
+                && let Some((at, span)) = standing.pop()
+            {
+                let next = match span {
+                    Some(span) => planner.select_spans(vec![span], options)?,
+                    None => Selection { adoptions: vec![at], ..planner.select_operation(at)? },
+                };
+                if !next.unclear.is_empty() || planner.rounds(&next).iter().any(Round::has_effect) {
+                    selection.merge(next);
+                }
+            }
+            selection.spans.reverse();
+            planner.take_back("undo", selection, &[], options)
+        })
+    }
+
+    /// Plans to take back the agent's changes in one turn or step, or just those to `paths`. All
+    /// later work stays.
+    pub fn plan_revert(&self, turn: &str, paths: &[RelPath], options: UndoOptions) -> Result<Plan> {
+        self.plan(|planner| {
+            let span = planner.history.find_span(planner.session, turn, true)?;
+            let selection = planner.select_spans(vec![span], options)?;
+            let changed = || {
+                selection
+                    .changes
+                    .values()
+                    .flat_map(|(_, changes)| changes)
+                    .map(|change| &change.path)
+                    .chain(&selection.unclear)
+            };
+            if let Some(path) =
+                paths.iter().find(|path| !changed().any(|changed| changed.is_within(path)))
+            {
+                return Err(Error::new(
+                    ErrorKind::NotFound,
+                    format!("the agent did not change {path} in `{turn}`"),
+                )
+                .with_hint(format!(
+                    "`backturn diff {turn} --stat` lists what changed, and who changed it."
+                )));
+            }
+            planner.take_back("revert", selection, paths, options)
+        })
+    }
+
+    /// Plans to take back the last restore, undo or revert that has not been, keeping the edits
+    /// made since. The plan is empty if there is none.
+    pub fn plan_redo(&self, options: UndoOptions) -> Result<Plan> {
+        self.plan(|planner| {
+            let history = planner.history;
+            let own =
+                history.redoable().find(|(at, _)| history.records[*at].session == planner.session);
+            let Some((at, operation)) =
+                own.or_else(|| history.redoable().next().filter(|_| self.chosen.is_none()))
+            else {
+                return Ok(Plan::new("redo".to_owned(), Effect::Probe {}));
+            };
+            let plan = Plan::new(
+                format!("redo, which takes back the {}", operation.summary),
+                Effect::Redo { of: operation.safety },
+            );
+            let selection = planner.select_operation(at)?;
+            planner.draft_selection(plan, selection, &[], options, "redone")
+        })
+    }
+}
+
+impl Planner<'_> {
+    /// The agent's changes in `spans`.
+    pub(crate) fn select_spans(&self, spans: Vec<Span>, options: UndoOptions) -> Result<Selection> {
+        let history = self.history;
+        let mut selection = Selection::default();
+        for span in &spans {
+            let (begin, _) = history.bounds(span).unwrap_or((self.now, None));
+            let whole_turn = Span { step: None, ..span.clone() };
+            let later = history.segments_between(begin, self.now).iter();
+            let segments: Vec<Segment> = later
+                .filter(|segment| history.may_have_acted(&whole_turn, segment))
+                .cloned()
+                .collect();
+            for (segment, changes) in
+                segments.iter().zip(diff::authored(history, self.objects, &segments, &[])?)
+            {
+                let mut own = Vec::new();
+                for change in changes {
+                    let is_unclear =
+                        change.by == Author::Unclear && history.may_have_acted(span, segment);
+                    if change.by.is_in(span) || (is_unclear && options.include_unclear) {
+                        own.push(change.difference);
+                    } else if is_unclear {
+                        selection.unclear.insert(change.difference.path);
+                    }
+                }
+                selection.add((segment.from, segment.to), own);
+            }
+        }
+        Ok(Selection { spans, ..selection })
+    }
+
+    /// What the operation at `at` changed.
+    fn select_operation(&self, at: usize) -> Result<Selection> {
+        let history = self.history;
+        let operation = history.records[at].operation().expect("an operation's position");
+        let from = history
+            .position_of(operation.safety)
+            .ok_or_else(|| Error::damaged(format!("checkpoint {} is lost", operation.safety)))?;
+        // If the capture after it failed, the next one shows the same paths.
+        let to = (at..self.now).find(|&at| history.checkpoint(at).is_some()).unwrap_or(self.now);
+        let planned = Operation::read_paths(operation.paths, self.objects)?;
+        let mut differences =
+            compare(self.objects, history.snapshot(from), history.snapshot(to), &[])?;
+        differences
+            .retain(|difference| !difference.is_unknown() && planned.contains(&difference.path));
+        let mut selection = Selection::default();
+        selection.add((from, to), differences);
+        Ok(selection)
+    }
+
+    fn rounds(&self, selection: &Selection) -> Vec<Round> {
+        let mut rounds = Vec::new();
+        for (to, (from, differences)) in &selection.changes {
+            add_to_rounds(&mut rounds, self.history.snapshot(*from), *to, differences.clone());
+        }
+        rounds
+    }
+
+    pub(crate) fn take_back(
+        &mut self,
+        verb: &str,
+        selection: Selection,
+        only: &[RelPath],
+        options: UndoOptions,
+    ) -> Result<Plan> {
+        let history = self.history;
+        let turn = |span: &Span| history.turn(&span.session, span.turn);
+        let adoptions: Vec<&Operation> =
+            selection.adoptions.iter().filter_map(|&at| history.records[at].operation()).collect();
+        let mut what: Vec<String> =
+            adoptions.iter().map(|operation| format!("the {}", operation.summary)).collect();
+        what.extend(match &selection.spans[..] {
+            [] => None,
+            [only] => turn(only).map(|turn| history.describe_span(turn, only.step)),
+            [first, .., last] => Some(format!(
+                "{} turns, from {} to {}",
+                selection.spans.len(),
+                first.turn,
+                last.turn
+            )),
+        });
+        let summary = if what.is_empty() {
+            verb.to_owned()
+        } else {
+            format!("{verb} of {}", what.join(" and "))
+        };
+        let adoptions = adoptions.iter().map(|operation| operation.safety).collect();
+        let effect = Effect::TakeBack {
+            spans: selection.spans.clone(),
+            only: only.to_vec(),
+            unclear: options.include_unclear,
+            adoptions,
+        };
+        let mut plan = Plan::new(summary, effect);
+        for turn in selection.spans.iter().filter_map(turn).filter(|turn| !turn.stepwise) {
+            let end = turn.end.map(|end| &history.records[end].event);
+            if !matches!(end, Some(Event::TurnEnd { interrupted: false, .. })) {
+                plan.warnings.push(format!("turn {} never reported its end, so hand edits made soon after it may count as its work", turn.number));
+            }
+        }
+        self.draft_selection(plan, selection, only, options, "undone")
+    }
+
+    fn draft_selection(
+        &mut self,
+        mut plan: Plan,
+        selection: Selection,
+        only: &[RelPath],
+        options: UndoOptions,
+        label: &'static str,
+    ) -> Result<Plan> {
+        let rounds = self.rounds(&selection);
+        plan.conflicts = TakeBack::new(self, options.on_conflict, label).run(rounds, only)?;
+        plan.blocked = options.on_conflict.is_none() && !plan.conflicts.is_empty();
+        if let Some(&(from, _)) =
+            selection.changes.values().find(|(_, changes)| !changes.is_empty())
+        {
+            self.warn_of_moves(&mut plan, from);
+            plan.kept = self.kept(from, &selection, &plan)?;
+        }
+        plan.unclear = selection.unclear.into_iter().filter(|path| path.passes(only)).collect();
+        Ok(plan)
+    }
+
+    /// The files that will still differ from the checkpoint at `from`.
+    fn kept(&mut self, from: usize, selection: &Selection, plan: &Plan) -> Result<Vec<Kept>> {
+        let (history, objects) = (self.history, self.objects);
+        let mut then = Lookup::new(objects, history.snapshot(from));
+        let mut kept = BTreeMap::new();
+        for Difference { path, old, new, .. } in
+            compare(objects, history.snapshot(from), history.snapshot(self.now), &[])?
+        {
+            let is_file = [old, new].iter().flatten().all(|node| node.blob().is_some());
+            let is_listed = selection.unclear.contains(&path)
+                || plan.conflicts.iter().any(|conflict| conflict.path == path);
+            if is_file
+                && !is_listed
+                && self.draft.get(&path)? != then.get(&path)?.map(Node::shallow)
+            {
+                kept.insert(path, Vec::new());
+            }
+        }
+        let segments = history.segments_between(from, self.now);
+        let recent = &segments[segments.len().saturating_sub(if kept.is_empty() {
+            0
+        } else {
+            ATTRIBUTED_SEGMENTS
+        })..];
+        for change in diff::authored(history, objects, recent, &[])?.into_iter().flatten() {
+            let is_other = change.by != Author::Backturn
+                && !selection.spans.iter().any(|span| change.by.is_in(span));
+            if let Some(authors) = kept.get_mut(&change.difference.path).filter(|_| is_other) {
+                authors.retain(|other: &Author| !other.shares_turn_with(&change.by));
+                authors.push(change.by);
+            }
+        }
+        Ok(kept.into_iter().map(|(path, by)| Kept { path, by }).collect())
+    }
+}

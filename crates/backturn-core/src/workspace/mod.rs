@@ -1,0 +1,170 @@
+//! A folder under protection. Every call of the engine starts here.
+
+mod capture;
+mod locate;
+mod log;
+mod look;
+mod record;
+mod registry;
+mod session;
+mod status;
+mod tidy;
+mod turns;
+
+use std::{
+    path::{Path, PathBuf},
+    sync::{Mutex, OnceLock, PoisonError},
+};
+
+pub(crate) use capture::Reach;
+pub use log::{Entry, EntryKind, LogQuery, StepEntry};
+pub(crate) use look::shown;
+pub use look::{Content, Shown};
+pub use record::Recorded;
+use registry::{Folder, Registry};
+pub use session::Session;
+pub use status::Status;
+pub use turns::{RunningTurn, StepFinish, StepStart, TurnFinish, TurnStart};
+
+use crate::{
+    apply, bisect,
+    environment::Environment,
+    error::{Doing, Error, ErrorKind, Result},
+    history::{History, Writer},
+    settings::Settings,
+    store::Store,
+};
+
+/// A folder and its history. Any number of processes may use one workspace at once.
+#[derive(Debug)]
+pub struct Workspace {
+    pub(crate) env: Environment,
+    pub(crate) folder: Folder,
+    /// Where relative paths start.
+    pub(crate) start: PathBuf,
+    pub(crate) settings: Settings,
+    store: OnceLock<Store>,
+    /// The session that was asked for by name.
+    pub(crate) chosen: Option<String>,
+    /// The sessions that the calling process may be running in.
+    callers: Vec<String>,
+    /// When an agent stops waiting for a checkpoint, in milliseconds since 1970.
+    deadline: Option<i64>,
+    notices: Mutex<Vec<String>>,
+}
+
+impl Workspace {
+    /// Opens the workspace that `dir` belongs to. Its store is made by the first checkpoint.
+    pub fn open(env: &Environment, dir: impl AsRef<Path>) -> Result<Self> {
+        let dir = dir.as_ref();
+        let start = dir.canonicalize().doing("open", dir)?;
+        let folder = Folder::at(&Self::root_of(env, dir)?)?;
+        let workspace = Self { start, ..Self::at(env, folder)? };
+        if let Some(store) = Registry(env).find(&workspace.folder)? {
+            workspace.store.get_or_init(|| store);
+            bisect::put_back_after_crash(&workspace)?;
+        }
+        Ok(workspace)
+    }
+
+    /// The root of the workspace that `dir` belongs to. This reads no settings and no store.
+    pub fn root_of(env: &Environment, dir: impl AsRef<Path>) -> Result<PathBuf> {
+        locate::find_root(env, dir.as_ref())
+    }
+
+    /// Makes exactly the folder `root` a workspace, without the history of any that was there before.
+    pub(crate) fn at_new_folder(env: &Environment, root: &Path) -> Result<Self> {
+        let workspace = Self::at(env, Folder::at(root)?)?;
+        workspace.require_allowed()?;
+        Ok(Self { store: Registry(env).start_afresh(&workspace.folder)?.into(), ..workspace })
+    }
+
+    fn at(env: &Environment, folder: Folder) -> Result<Self> {
+        Ok(Self {
+            env: env.clone(),
+            start: folder.path().to_owned(),
+            settings: Settings::load(env, folder.path())?,
+            folder,
+            store: OnceLock::new(),
+            chosen: None,
+            callers: Vec::new(),
+            deadline: None,
+            notices: Mutex::default(),
+        })
+    }
+
+    /// The folder.
+    pub fn root(&self) -> &Path {
+        self.folder.path()
+    }
+
+    /// The store's git repository, once there is one.
+    pub fn store_path(&self) -> Option<&Path> {
+        self.store.get().map(Store::dir)
+    }
+
+    /// The settings in force.
+    pub fn settings(&self) -> &Settings {
+        &self.settings
+    }
+
+    /// What the user should be told of the calls so far, such as a repair. Each is given once.
+    pub fn take_notices(&self) -> Vec<String> {
+        std::mem::take(&mut self.notices.lock().unwrap_or_else(PoisonError::into_inner))
+    }
+
+    pub(crate) fn notice(&self, text: String) {
+        self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(text);
+    }
+
+    pub(crate) fn store(&self) -> Result<&Store> {
+        if self.store.get().is_none()
+            && let Some(store) = Registry(&self.env).find(&self.folder)?
+        {
+            self.store.get_or_init(|| store);
+        }
+        self.store.get().ok_or_else(|| self.nothing_recorded())
+    }
+
+    fn store_or_create(&self) -> Result<&Store> {
+        self.require_allowed()?;
+        if let Some(store) = self.store.get() {
+            return Ok(store);
+        }
+        let store = Registry(&self.env).find_or_create(&self.folder)?;
+        Ok(self.store.get_or_init(|| store))
+    }
+
+    fn nothing_recorded(&self) -> Error {
+        Error::new(
+            ErrorKind::NotFound,
+            format!("nothing is recorded for {} yet", self.root().display()),
+        )
+        .with_hint("Start with `backturn save` or `backturn run -- CMD`.")
+    }
+
+    /// Takes the store's lock, and finishes or rolls back whatever a crash interrupted.
+    pub(crate) fn writer(&self) -> Result<Writer<'_>> {
+        let mut writer = Writer::open(self.store()?, &self.env.progress)?;
+        writer.notices.drain(..).for_each(|notice| self.notice(notice));
+        apply::recover(self, &mut writer)?;
+        Ok(writer)
+    }
+
+    /// The history, read without waiting for writers unless something needs mending.
+    pub(crate) fn history(&self) -> Result<History> {
+        if self.store.get().is_none() {
+            return Ok(History::default());
+        }
+        match History::read(self.store()?)? {
+            Some(history) if !apply::was_interrupted(self.store()?) => Ok(history),
+            _ => self.locked_history(&mut self.writer()?),
+        }
+    }
+
+    pub(crate) fn locked_history(&self, writer: &mut Writer<'_>) -> Result<History> {
+        let history = History::read_locked(writer)?;
+        writer.notices.drain(..).for_each(|notice| self.notice(notice));
+        Ok(history)
+    }
+}

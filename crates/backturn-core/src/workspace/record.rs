@@ -1,0 +1,249 @@
+//! Recording a checkpoint with the events that it belongs to.
+
+use super::{Reach, Workspace};
+use crate::{
+    error::{Error, ErrorKind, Result},
+    history::{Event, Ledger, Origin, Parent, Record, SessionState, Writer},
+    id::Id,
+    path::RelPath,
+    path_tree::Pin,
+    platform::{self, Stamp},
+    scan::IGNORE_FILE,
+    settings::PROJECT_FILE,
+    snapshot::LeftOut,
+    store::{Batch, Store},
+};
+
+/// A checkpoint that was just recorded.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Recorded {
+    /// Its id.
+    pub id: Id,
+    /// The session that it is in.
+    pub session: String,
+    /// The turn that it belongs to or follows; 0 before the first.
+    pub turn: u32,
+    /// The step that it begins or ends.
+    pub step: Option<u32>,
+    /// How many files it holds.
+    pub files: u64,
+    /// The paths that a user would expect it to hold, and that it does not.
+    pub left_out: Vec<LeftOut>,
+    /// At the start of an agent's turn: what backturn has changed since its last one.
+    pub went_back: Vec<RelPath>,
+}
+
+/// What one call is about to record.
+pub(super) struct Recording<'a> {
+    pub store: &'a Store,
+    pub ledger: &'a Ledger,
+    pub batch: &'a Batch<'a>,
+    pub session: String,
+    /// The session before these events.
+    pub state: SessionState,
+    pub events: Vec<Event>,
+    /// For a session that begins here.
+    pub origin: Option<Origin>,
+    pub agent: Option<String>,
+    pub parent: Option<Parent>,
+    pub went_back: Vec<RelPath>,
+}
+
+impl Workspace {
+    /// Takes a checkpoint now, and gives it `label` if there is one.
+    pub fn save(&self, label: Option<&str>) -> Result<Recorded> {
+        label.map(check_label).transpose()?;
+        let recorded = self.record(
+            |_, _| true,
+            |recording| {
+                recording.events.push(Event::Save {});
+                recording
+                    .events
+                    .extend(label.map(|text| Event::Label { text: text.to_owned(), of: Id::NULL }));
+                Ok(())
+            },
+        )?;
+        Ok(recorded.expect("there was an event"))
+    }
+
+    /// Gives the checkpoint at `point` a label, and returns its id.
+    pub fn label(&self, point: &str, text: &str) -> Result<Id> {
+        check_label(text)?;
+        if point == "now" {
+            return Ok(self.save(Some(text))?.id);
+        }
+        let mut writer = self.writer()?;
+        let history = self.locked_history(&mut writer)?;
+        let (at, _) = history.resolve(&self.session_in(&history.ledger)?, point)?;
+        let of = history.checkpoint(at).map_or(Id::NULL, |checkpoint| checkpoint.id);
+        let record =
+            Record::new(platform::now_ms(), "", Event::Label { text: text.to_owned(), of }, None);
+        let written = writer.append(writer.store.batch(), vec![record])?;
+        let _ = writer.store.compact(written); // The next write tries again.
+        Ok(of)
+    }
+
+    /// Makes later checkpoints know that the agent stops waiting for them after `limit`. One that
+    /// takes longer is marked as overlapping the agent's work.
+    pub fn with_time_limit(self, limit: std::time::Duration) -> Self {
+        Self { deadline: Some(platform::now_ms() + limit.as_millis() as i64), ..self }
+    }
+
+    /// Records the first checkpoint of a fork.
+    pub(crate) fn record_origin(&self, origin: Origin) -> Result<Recorded> {
+        let recorded = self.record(
+            |_, _| false,
+            |recording| {
+                recording.origin = Some(origin);
+                Ok(())
+            },
+        )?;
+        Ok(recorded.expect("a session began"))
+    }
+
+    /// Like [`Self::record_in`]. Unless a session was named, the usual one is continued if it
+    /// `suits`, and otherwise a new one begins.
+    pub(super) fn record(
+        &self,
+        suits: impl Fn(&Store, &SessionState) -> bool,
+        build: impl FnOnce(&mut Recording<'_>) -> Result<()>,
+    ) -> Result<Option<Recorded>> {
+        self.record_in(|writer| self.session_to_record(writer, suits), build)
+    }
+
+    /// Records the events that `build` adds, after the baseline if the session is new. If there
+    /// are none, nothing is scanned.
+    pub(super) fn record_in(
+        &self,
+        session: impl FnOnce(&Writer<'_>) -> String,
+        build: impl FnOnce(&mut Recording<'_>) -> Result<()>,
+    ) -> Result<Option<Recorded>> {
+        let store = self.store_or_create()?;
+        let mut writer = self.writer()?;
+        let session = session(&writer);
+        let known = writer.ledger.sessions.get(&session).cloned();
+        let batch = store.batch();
+        let mut recording = Recording {
+            store,
+            ledger: &writer.ledger,
+            batch: &batch,
+            session: session.clone(),
+            state: known.clone().unwrap_or_default(),
+            events: Vec::new(),
+            origin: None,
+            agent: None,
+            parent: None,
+            went_back: Vec::new(),
+        };
+        build(&mut recording)?;
+        let Recording { mut events, origin, agent, parent, went_back, state, .. } = recording;
+        if known.is_none() {
+            events.insert(0, Event::Baseline { origin: origin.map(Box::new), agent, parent });
+        } else if events.is_empty() {
+            return Ok(None);
+        }
+        let (turn, step) = events.iter().rev().find_map(numbers).unwrap_or((state.turns, None));
+
+        let mut reach = Reach::usual(&writer);
+        events.iter().flat_map(pins).for_each(|path| reach.pins.insert(path, Pin::Named));
+        let mut all = self.obituaries(store, &writer.ledger);
+        // The session's own ends are decided by its events, if it has any that are about turns.
+        all.retain(|(id, _)| {
+            *id != session || !events.iter().any(|event| numbers(event).is_some())
+        });
+        all.extend(events.into_iter().map(|event| (session.clone(), event)));
+
+        let outcome = self.capture(&writer, &batch, &reach).and_then(|captured| {
+            let (id, mut events) = (captured.checkpoint.id, all.clone());
+            for (_, event) in &mut events {
+                if let Event::Label { of, .. } = event {
+                    *of = id;
+                }
+            }
+            Ok((id, self.commit(&mut writer, batch, captured, events)?))
+        });
+        let (id, survey) = outcome.inspect_err(|cause| {
+            all.retain(|(_, event)| !matches!(event, Event::Save {} | Event::Label { .. }));
+            // A baseline that failed is tried again, unless a turn has to hang on it.
+            if !all.iter().any(|(_, event)| numbers(event).is_some()) {
+                all = vec![(
+                    if known.is_some() { session.clone() } else { String::new() },
+                    Event::Failure {},
+                )];
+            }
+            self.commit_failure(&mut writer, std::mem::take(&mut all), cause);
+        })?;
+        self.tell_of_narrowing(known.map(|state| state.last_used));
+        Ok(Some(Recorded {
+            id,
+            session,
+            turn,
+            step,
+            files: survey.files,
+            left_out: survey.left_out,
+            went_back,
+        }))
+    }
+
+    fn session_to_record(
+        &self,
+        writer: &Writer<'_>,
+        suits: impl Fn(&Store, &SessionState) -> bool,
+    ) -> String {
+        let ledger = &writer.ledger;
+        let usual = self.caller(ledger).or(ledger.newest.as_ref());
+        let usual = usual
+            .filter(|id| ledger.sessions.get(*id).is_some_and(|state| suits(writer.store, state)));
+        let unused = || {
+            (1..).map(|number| format!("s{number}")).find(|id| !ledger.sessions.contains_key(id))
+        };
+        self.chosen.as_ref().or(usual).cloned().or_else(unused).unwrap_or_default()
+    }
+
+    /// A cloned project may switch protection off, so each session hears of it, and of any change.
+    fn tell_of_narrowing(&self, last_told: Option<i64>) {
+        let is_news = |name: &[u8]| {
+            let stamp = Stamp::at(&self.root().join(RelPath::from_bytes(name)));
+            stamp.is_some_and(|stamp| last_told.is_none_or(|told| stamp.ctime / 1_000_000 > told))
+        };
+        if let Some(notice) = self.narrowing().filter(|_| is_news(PROJECT_FILE.as_bytes())) {
+            self.notice(notice);
+        }
+        if is_news(IGNORE_FILE) {
+            self.notice("the project's .backturnignore changes what is captured; `backturn status` lists what is left out".to_owned());
+        }
+    }
+
+    pub(super) fn narrowing(&self) -> Option<String> {
+        let keys = self.settings.narrowed().join(", ");
+        (!keys.is_empty())
+            .then(|| format!("the project's {PROJECT_FILE} narrows what is captured, by {keys}"))
+    }
+}
+
+fn check_label(text: &str) -> Result<()> {
+    if text.is_empty() {
+        return Err(Error::new(ErrorKind::BadInput, "a label cannot be empty")
+            .with_hint("Give it some text."));
+    }
+    Ok(())
+}
+
+fn numbers(event: &Event) -> Option<(u32, Option<u32>)> {
+    match *event {
+        Event::TurnBegin { turn, .. } | Event::TurnEnd { turn, .. } => Some((turn, None)),
+        Event::StepBegin { turn, step, .. }
+        | Event::StepApproved { turn, step }
+        | Event::StepEnd { turn, step, .. } => Some((turn, Some(step))),
+        _ => None,
+    }
+}
+
+fn pins(event: &Event) -> &[RelPath] {
+    match event {
+        Event::StepBegin { paths: Some(paths), .. } => paths,
+        Event::Baseline { origin: Some(origin), .. } => &origin.pins,
+        _ => &[],
+    }
+}

@@ -1,0 +1,208 @@
+//! Which store belongs to which folder.
+//!
+//! Two folders of symlinks lead to the stores, one by path and one by the folder's identity. So
+//! history follows a rename, and outlives a folder that is deleted and made again.
+
+use std::{
+    ffi::OsStr,
+    fs,
+    io::Write,
+    os::unix::{ffi::OsStrExt, fs::symlink},
+    path::{Path, PathBuf},
+};
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    environment::Environment,
+    error::{Doing, Result, if_found},
+    history::copy_history,
+    id::Id,
+    path::RelPath,
+    platform,
+    store::{Lock, Store},
+};
+
+const OWNER_FILE: &str = "backturn/workspace.json";
+
+/// A folder, as the registry tells it from others.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Folder {
+    /// Absolute; this type is used for its way with bytes.
+    path: RelPath,
+    identity: String,
+}
+
+impl Folder {
+    pub(crate) fn at(path: &Path) -> Result<Self> {
+        let identity = platform::identity(path).doing("open", path)?;
+        Ok(Self { path: RelPath::from_bytes(path.as_os_str().as_bytes()), identity })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        Path::new(OsStr::from_bytes(self.path.as_bytes()))
+    }
+
+    /// What a checkpoint remembers of the folder. An identity that may have been another's
+    /// proves nothing once the path differs too.
+    pub(crate) fn mark(&self) -> u32 {
+        let path = if platform::is_unique(&self.identity) { b"" } else { self.path.as_bytes() };
+        crc32fast::hash(&[self.identity.as_bytes(), path].concat())
+    }
+
+    fn is_still_there(&self) -> bool {
+        Self::at(self.path()).is_ok_and(|now| now == *self)
+    }
+
+    /// The same folder under another name, if it is beside its old one.
+    fn find_among_siblings(&self) -> Option<Self> {
+        let siblings = fs::read_dir(self.path().parent()?).ok()?.flatten().take(10_000);
+        let folders = siblings.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        let mut folders = folders.filter_map(|entry| Self::at(&entry.path()).ok());
+        folders.find(|other| other.identity == self.identity && platform::is_unique(&self.identity))
+    }
+}
+
+pub(crate) struct Registry<'a>(pub &'a Environment);
+
+/// A store's folder, and the workspace that it last served, unless that note is damaged.
+type Listing = (PathBuf, Option<Folder>);
+
+impl Registry<'_> {
+    fn path_link(&self, folder: &Folder) -> PathBuf {
+        let digest = Id::digest(folder.path.as_bytes()).unwrap_or(Id::NULL);
+        self.0.data_dir.join("by-path").join(digest.to_string())
+    }
+
+    fn identity_link(&self, folder: &Folder) -> PathBuf {
+        self.0.data_dir.join("by-folder").join(&folder.identity)
+    }
+
+    fn follow(&self, link: &Path) -> Option<Listing> {
+        let dir = self.0.data_dir.join("stores").join(fs::read_link(link).ok()?.file_name()?);
+        let owner =
+            fs::read(dir.join(OWNER_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        dir.is_dir().then_some((dir, owner))
+    }
+
+    fn by_path(&self, folder: &Folder) -> Option<Listing> {
+        let listing = self.follow(&self.path_link(folder));
+        listing.filter(|(_, owner)| owner.as_ref().is_none_or(|owner| owner.path == folder.path))
+    }
+
+    /// A snapshot of a file system has the identities of its original, and is a copy all the same.
+    fn by_identity(&self, folder: &Folder) -> Option<Listing> {
+        let is_twin = |owner: &Folder| {
+            owner != folder && owner.identity == folder.identity && owner.is_still_there()
+        };
+        let may_be_reused = |owner: &Folder| {
+            !platform::is_unique(&folder.identity) && owner.identity != folder.identity
+        };
+        let listing = self.follow(&self.identity_link(folder));
+        listing.filter(|(_, owner)| {
+            !owner.as_ref().is_some_and(|owner| is_twin(owner) || may_be_reused(owner))
+        })
+    }
+
+    pub(super) fn knows(&self, folder: &Folder) -> bool {
+        self.by_path(folder).is_some() || self.by_identity(folder).is_some()
+    }
+
+    /// The folder's store, if it has one.
+    pub(super) fn find(&self, folder: &Folder) -> Result<Option<Store>> {
+        match self.by_path(folder) {
+            Some((dir, Some(owner))) if owner == *folder => Store::open(&dir).map(Some),
+            None if self.by_identity(folder).is_none() => Ok(None),
+            _ => self.settle(folder, &self.lock()?),
+        }
+    }
+
+    pub(super) fn find_or_create(&self, folder: &Folder) -> Result<Store> {
+        let lock = self.lock()?;
+        if let Some(store) = self.settle(folder, &lock)? {
+            return Ok(store);
+        }
+        let store = self.create(folder)?;
+        self.claim(&store, folder)?;
+        Ok(store)
+    }
+
+    pub(super) fn start_afresh(&self, folder: &Folder) -> Result<Store> {
+        let _lock = self.lock()?;
+        let store = self.create(folder)?;
+        self.claim(&store, folder)?;
+        Ok(store)
+    }
+
+    fn lock(&self) -> Result<Lock> {
+        for name in ["stores", "by-path", "by-folder"] {
+            let dir = self.0.data_dir.join(name);
+            platform::create_private_dir(&dir).doing("create", &dir)?;
+        }
+        Lock::acquire(&self.0.data_dir.join("lock"), &self.0.progress)
+    }
+
+    /// Works out what became of the folder, and brings the registry up to date.
+    fn settle(&self, folder: &Folder, _lock: &Lock) -> Result<Option<Store>> {
+        let Some((dir, owner)) = self.by_identity(folder).or_else(|| self.by_path(folder)) else {
+            return Ok(None);
+        };
+        let mut store = Store::open(&dir)?;
+        match owner.filter(|owner| owner.identity != folder.identity) {
+            // Another folder has since taken over its old path, and with it the store.
+            Some(owner) if owner.path != folder.path => {
+                let _writers = store.lock(&self.0.progress)?;
+                let copy = self.create(folder)?;
+                store.objects.copy_packs_to(&copy.objects)?;
+                copy_history(&store, &copy, folder.mark())?;
+                store = copy;
+            }
+            Some(owner) => {
+                if let Some(renamed) = owner.find_among_siblings() {
+                    return self.claim(&store, &renamed).map(|()| None);
+                }
+            }
+            None => {}
+        }
+        self.claim(&store, folder)?;
+        Ok(Some(store))
+    }
+
+    fn create(&self, folder: &Folder) -> Result<Store> {
+        let name = folder.path.name().iter().take(40);
+        let name: String = name
+            .map(|&byte| if byte.is_ascii_alphanumeric() { byte.into() } else { '-' })
+            .collect();
+        let name = format!("{}-{:012x}", name.trim_matches('-'), fastrand::u64(..1 << 48));
+        Store::create(&self.0.data_dir.join("stores").join(name.trim_start_matches('-')))
+    }
+
+    fn claim(&self, store: &Store, folder: &Folder) -> Result<()> {
+        let target = Path::new("../stores").join(store.dir().file_name().unwrap_or_default());
+        let mut links = vec![self.path_link(folder)];
+        let twin = self.follow(&self.identity_link(folder)).and_then(|(_, owner)| owner);
+        if !twin.is_some_and(|twin| twin.identity == folder.identity && twin.is_still_there()) {
+            links.push(self.identity_link(folder));
+        }
+        for link in links {
+            let temporary = link.with_file_name("new");
+            let replace = || {
+                if_found(fs::remove_file(&temporary))?;
+                symlink(&target, &temporary)?;
+                fs::rename(&temporary, &link)?;
+                link.parent().map_or(Ok(()), platform::sync_path)
+            };
+            replace().doing("write", &link)?;
+        }
+        // The store's own temporary folder belongs to its writer, whose lock is not held here.
+        let path = store.dir().join(OWNER_FILE);
+        let write = || {
+            let temporary = path.with_extension("new");
+            let mut file = platform::private_file().truncate(true).open(&temporary)?;
+            file.write_all(&serde_json::to_vec(folder)?)?;
+            file.sync_all()?;
+            fs::rename(temporary, &path)
+        };
+        write().doing("write", &path)
+    }
+}
