@@ -1,0 +1,110 @@
+use std::{fs, path::Path, process::Command};
+
+use serde_json::json;
+
+use crate::{
+    child,
+    context::Context,
+    failure::{Failure, Result},
+    ui::style,
+};
+
+const FILES: [(&str, &str); 4] = [
+    ("shop.sh", "GREETING=Hello\n\ngreet() { echo \"$GREETING, $1\"; }\n\ntotal() { echo $(($1 * $2)); }\n\nCURRENCY=EUR\n"),
+    ("test.sh", ". ./shop.sh\n[ \"$(total 3 4)\" = 12 ] || { echo \"total 3 4 gave $(total 3 4)\"; exit 1; }\n"),
+    (".gitignore", ".env\n"),
+    (".env", "TOKEN=only-copy\n"),
+];
+
+enum Scene {
+    Say(&'static str),
+    /// A prompt, and the script that stands in for the agent.
+    Turn(&'static str, &'static str),
+    Shell(&'static str),
+    Backturn(&'static [&'static str]),
+}
+use Scene::*;
+
+const SCENES: &[Scene] = &[
+    Say("An agent works for four turns. Here a few shell commands play its part."),
+    Turn("add a README", "echo '# Shop' > README.md"),
+    Turn("simplify the total", "sed 's/1 \\* /1 + /' shop.sh > new && mv new shop.sh"),
+    Turn("clean up unused files", "rm .env"),
+    Turn("greet like a pirate", "sed s/Hello/Ahoy/ shop.sh > new && mv new shop.sh"),
+    Say("You edit the same file by hand, then look at what happened."),
+    Shell("sed s/EUR/GBP/ shop.sh > new && mv new shop.sh"),
+    Backturn(&["log"]),
+    Backturn(&["diff", "4"]),
+    Say("Undo takes back the pirate and the deleted .env, which git ignores. Your GBP stays."),
+    Backturn(&["undo", "2", "--yes"]),
+    Shell("cat .env"),
+    Backturn(&["blame", "shop.sh"]),
+    Say("The test fails. Which turn broke it?"),
+    Backturn(&["bisect", "--", "sh", "test.sh"]),
+    Backturn(&["revert", "2", "--yes"]),
+    Shell("sh test.sh && echo the test passes"),
+    Say("Restore goes back to a moment exactly, and redo takes even that back."),
+    Backturn(&["restore", "0", "--yes"]),
+    Backturn(&["redo", "--yes"]),
+    Shell("cat shop.sh"),
+];
+
+/// Show backturn at work in a scratch project, touching nothing else
+#[derive(clap::Args)]
+pub struct Demo {
+    /// Leave the scratch project and its store in place
+    #[arg(long)]
+    keep: bool,
+}
+
+impl Demo {
+    pub fn run(self, context: &Context<'_>) -> Result {
+        let ui = context.ui;
+        let cannot = |cause| Failure::io("set up the demo", cause, "Set TMPDIR to a folder that you can write to.");
+        // The scratch folder is removed after Ctrl-C too.
+        child::hold_signals();
+        let mut scratch = tempfile::Builder::new().prefix("backturn-demo-").tempdir().map_err(cannot)?;
+        scratch.disable_cleanup(self.keep);
+        let (project, home) = (scratch.path().join("shop"), scratch.path().join("home"));
+        // A `.git` makes the folder its own workspace, wherever the temporary folder is.
+        fs::create_dir_all(project.join(".git/objects")).and_then(|()| fs::write(project.join(".git/HEAD"), "ref: refs/heads/main\n")).map_err(cannot)?;
+        FILES.iter().try_for_each(|(name, text)| fs::write(project.join(name), text)).map_err(cannot)?;
+        let program = std::env::current_exe().map_err(cannot)?;
+
+        for scene in SCENES {
+            let (program, words, typed): (&Path, Vec<&str>, _) = match *scene {
+                Say(text) => {
+                    ui.out().end();
+                    ui.out().put(style::NOTE, format!("# {text}")).end();
+                    continue;
+                }
+                Shell(script) => (Path::new("sh"), vec!["-c", script], Some(script.to_owned())),
+                Turn(prompt, script) => (&program, vec!["run", "-m", prompt, "--", "sh", "-c", script], Some(format!("backturn run -m '{prompt}' -- sh -c \"{script}\""))),
+                Backturn(words) => (&program, words.to_vec(), None),
+            };
+            let typed = typed.unwrap_or_else(|| format!("backturn {}", child::command_line(&words)));
+            ui.out().put(style::STRONG, format!("$ {typed}")).end();
+            let mut command = Command::new(program);
+            command.args(words).current_dir(&project).env_clear();
+            command.envs(std::env::vars_os().filter(|(name, _)| ["PATH", "TERM", "TZ", "NO_COLOR"].iter().any(|kept| name == kept)));
+            command.env("HOME", &home).env("BACKTURN_HOME", &home).env("TMPDIR", scratch.path()).env("PAGER", "");
+            if ui.is_json {
+                command.stdout(std::io::stderr());
+            }
+            let status = child::run_in_front(&mut command)?;
+            if status != 0 {
+                let stopped = Failure::refused(format!("the demo stopped at `{typed}`"), "It needs `sh` and `sed` on the PATH.");
+                return Err(stopped.with_status(crate::failure::ERROR));
+            }
+        }
+        let mut out = ui.out();
+        out.end();
+        if self.keep {
+            out.text(format!("To explore: cd {}; export BACKTURN_HOME={}", child::command_line(&[&project]), child::command_line(&[&home]))).end();
+        } else {
+            out.text("Now try it in a project of yours: backturn run -- CMD").end();
+        }
+        ui.json(&json!({"workspace": self.keep.then(|| project.to_string_lossy()), "home": self.keep.then(|| home.to_string_lossy())}));
+        Ok(())
+    }
+}

@@ -1,0 +1,74 @@
+use std::path::PathBuf;
+
+use backturn_core::{Shown, Workspace};
+
+use crate::{
+    context::Context,
+    failure::Result,
+    render::{changes, json},
+    ui::Out,
+};
+
+/// Show what one turn changed, or what differs between two points
+///
+/// A turn runs from its start to its end, so edits between turns are not in it. Any other single
+/// point is compared with now. Piped, the output is a patch that `git apply` accepts.
+#[derive(clap::Args)]
+pub struct Diff {
+    /// A turn, a step, or two points [default: the last turn]
+    #[arg(value_name = "POINT", num_args = 0..=2)]
+    points: Vec<String>,
+    /// Only list the files, with their lines and authors
+    #[arg(long)]
+    stat: bool,
+    /// Only changes at or below these paths
+    #[arg(value_name = "PATH", last = true)]
+    paths: Vec<PathBuf>,
+}
+
+impl Diff {
+    pub fn run(self, context: &Context<'_>) -> Result {
+        let (workspace, paths) = (context.workspace()?, context.locate(&self.paths)?);
+        let shown = match &self.points[..] {
+            [from, to] => workspace.diff_between(from, to, &paths)?,
+            points => workspace.diff(points.first().map(String::as_str), &paths)?,
+        };
+        if shown.diff.files.is_empty() && context.ui.is_for_people() && !self.stat {
+            context.ui.err().text(format!("No changes: {}", shown.title)).end();
+        }
+        print(context, workspace, shown, self.stat, |_, _| {})
+    }
+}
+
+/// Prints changes as JSON, or after `heading` as a list or a patch.
+pub(super) fn print(context: &Context<'_>, workspace: &Workspace, mut shown: Shown, stat: bool, heading: impl Fn(&mut Out<'_>, &Shown)) -> Result {
+    let ui = context.ui;
+    if stat || ui.is_json {
+        workspace.count_lines(&mut shown.diff.files)?;
+    }
+    if ui.is_json {
+        ui.json(&with_patch(workspace, &shown, stat)?);
+        return Ok(());
+    }
+    let mut out = ui.paged();
+    heading(&mut out, &shown);
+    if !stat {
+        return changes::patch(&mut out, workspace, &shown.diff, ui.is_for_people());
+    }
+    changes::stat(&mut out, "", &shown.diff.files);
+    changes::remarks(&mut out, &shown.diff);
+    out.text(changes::summary(&shown.diff.files)).end();
+    Ok(())
+}
+
+pub(super) fn with_patch(workspace: &Workspace, shown: &Shown, stat: bool) -> Result<serde_json::Value> {
+    let mut fields = json::shown(shown);
+    if !stat {
+        let mut patch = Vec::new();
+        for change in &shown.diff.files {
+            workspace.write_patch(change, false, |_, line| patch.extend([line, b"\n"].concat()))?;
+        }
+        fields["patch"] = String::from_utf8_lossy(&patch).into();
+    }
+    Ok(fields)
+}

@@ -1,0 +1,111 @@
+use std::path::PathBuf;
+
+use backturn_core::{Author, Entry, EntryKind, LogQuery};
+use serde_json::{Value, json};
+
+use crate::{
+    context::Context,
+    failure::Result,
+    render::{self, changes, json},
+    ui::{Out, style},
+};
+
+/// List the turns, and what happened between them, oldest first
+#[derive(clap::Args)]
+pub struct Log {
+    /// Only what changed something at or below these paths
+    #[arg(value_name = "PATH")]
+    paths: Vec<PathBuf>,
+    /// Only turns whose prompt has this text, in any letter case
+    #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
+    grep: Option<String>,
+    /// Only the last COUNT turns and saves
+    #[arg(short = 'n', long, value_name = "COUNT")]
+    limit: Option<usize>,
+    /// Every session, not just this one
+    #[arg(short, long)]
+    all: bool,
+    /// Also list each entry's steps and files
+    #[arg(long)]
+    stat: bool,
+}
+
+impl Log {
+    pub fn run(self, context: &Context<'_>) -> Result {
+        let mut query = LogQuery::default();
+        (query.paths, query.text) = (context.locate(&self.paths)?, self.grep);
+        (query.limit, query.all_sessions) = (self.limit, self.all);
+        let entries = context.workspace()?.log(&query)?;
+        if context.ui.is_json {
+            let all: Vec<Value> = entries.iter().map(json::entry).collect();
+            let turns: Vec<&Value> = all.iter().filter(|entry| entry["kind"] == "turn").collect();
+            context.ui.json(&json!({"turns": turns, "entries": all}));
+            return Ok(());
+        }
+        if entries.is_empty() {
+            let is_filtered = query.text.is_some() || !query.paths.is_empty();
+            context.ui.err().text(if is_filtered { "No turn matches." } else { "Nothing is recorded yet. Start with `backturn run -- CMD`." }).end();
+            return Ok(());
+        }
+
+        let name = |entry: &Entry| match entry.turn {
+            Some(turn) if self.all => format!("{}/{turn}", entry.session),
+            turn => turn.map(|turn| turn.to_string()).unwrap_or_default(),
+        };
+        let width = |cell: &dyn Fn(&Entry) -> String| entries.iter().map(|entry| cell(entry).chars().count()).max().unwrap_or(0);
+        let (names, sizes) = (width(&name), width(&size));
+        let mut out = context.ui.paged();
+        for entry in &entries {
+            out.put(style::PLACE, format!("{:>names$}  ", name(entry))).put(style::FAINT, render::time(entry.time));
+            describe(out.text(format!("  {:sizes$}  ", size(entry))), entry);
+            if self.stat {
+                let indent = " ".repeat(names + 2);
+                for step in &entry.steps {
+                    let paths: String = step.paths.iter().map(|path| format!(" {path}")).collect();
+                    out.text(&indent).put(style::PLACE, format!("{}.{}", name(entry), step.number)).text(format!(" {}{paths}", step.tool)).end();
+                }
+                changes::stat(&mut out, &indent, &entry.diff.files);
+            }
+        }
+        Ok(())
+    }
+}
+
+fn size(entry: &Entry) -> String {
+    if entry.kind == EntryKind::Turn || !entry.diff.files.is_empty() { changes::summary(&entry.diff.files) } else { String::new() }
+}
+
+fn describe(out: &mut Out<'_>, entry: &Entry) {
+    let files = &entry.diff.files;
+    let has = |by: Author| files.iter().any(|change| change.by == by || change.also_by.contains(&by));
+    let id = entry.id.map(|id| format!(" {id:.10}")).unwrap_or_default();
+    let mut git = entry.diff.git.iter().map(|movement| format!("git: {movement}"));
+    match entry.kind {
+        EntryKind::Turn => out.text(render::headline(&entry.text, 72)),
+        EntryKind::Edits if !entry.diff.git.is_empty() => out.put(style::FAINT, git.next().unwrap_or_default()),
+        EntryKind::Edits => out.put(style::FAINT, if has(Author::Unclear) { "edits between turns, unclear whose" } else { "your edits" }),
+        EntryKind::Save => out.put(style::FAINT, format!("save{id}")),
+        EntryKind::Baseline => out.put(style::FAINT, if entry.text.is_empty() { "baseline" } else { &entry.text }),
+        _ => out.put(style::FAINT, &entry.text),
+    };
+    for label in &entry.labels {
+        out.put(style::STRONG, format!("  [{}]", render::headline(label, 72)));
+    }
+    let is_turn = entry.kind == EntryKind::Turn;
+    let remarks = [
+        (entry.open, "under way"),
+        (entry.interrupted, "interrupted"),
+        (entry.taken_back, "taken back"),
+        (is_turn && has(Author::User), "with your edits"),
+        (is_turn && has(Author::Unclear), "with unclear changes"),
+    ];
+    let remarks = remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned());
+    let exit = entry.exit.filter(|&status| status != 0).map(|status| format!("exit {status}"));
+    for remark in remarks.chain(exit).chain(git) {
+        out.put(style::NOTE, format!("  ({remark})"));
+    }
+    if let Some(cause) = &entry.failure {
+        out.put(style::BAD, format!("  capture failed: {cause}"));
+    }
+    out.end();
+}

@@ -1,0 +1,53 @@
+//! One file per command: its arguments, whose comments are its help, and what it does.
+
+use crate::{context::Context, failure::Result};
+
+macro_rules! commands {
+    ($($module:ident :: $name:ident),* $(,)?) => {
+        #[derive(clap::Subcommand)]
+        pub enum Command {
+            $($name($module::$name),)*
+        }
+
+        impl Command {
+            pub fn run(self, context: &Context<'_>) -> Result {
+                match self {
+                    $(Self::$name(command) => command.run(context),)*
+                }
+            }
+        }
+    };
+}
+
+mod adopt;
+mod bisect;
+mod blame;
+mod compare;
+mod config;
+mod demo;
+mod diff;
+mod export;
+mod fork;
+mod label;
+mod log;
+mod redo;
+mod restore;
+mod revert;
+mod run;
+mod save;
+mod sessions;
+mod show;
+mod status;
+mod tidy;
+mod turn;
+mod undo;
+
+// In the order of the help.
+commands! {
+    run::Run, save::Save, turn::Turn, label::Label,
+    status::Status, sessions::Sessions, log::Log, diff::Diff, show::Show,
+    undo::Undo, revert::Revert, restore::Restore, redo::Redo,
+    bisect::Bisect, blame::Blame,
+    fork::Fork, compare::Compare, adopt::Adopt, export::Export,
+    config::Config, demo::Demo, tidy::Tidy,
+}

@@ -1,0 +1,32 @@
+use std::time::Duration;
+
+use serde_json::json;
+
+use crate::{context::Context, failure::Result};
+
+/// The first moments after a first checkpoint are the agent's.
+const HEAD_START: Duration = Duration::from_secs(5);
+
+/// Do the store's slow upkeep now; backturn starts this by itself
+#[derive(clap::Args)]
+#[command(hide = true)]
+pub struct Tidy {
+    /// Leave the terminal, wait a little, and yield to other work
+    #[arg(long)]
+    background: bool,
+}
+
+impl Tidy {
+    pub fn run(self, context: &Context<'_>) -> Result {
+        if self.background {
+            // Without these it is only less polite.
+            let _ = (rustix::process::setsid(), rustix::process::nice(15));
+        }
+        // Not the context's own, whose end would start this again after a failure.
+        let workspace = context.open(None)?;
+        workspace.tidy(if self.background { HEAD_START } else { Duration::ZERO })?;
+        context.pass_on_notices(&workspace);
+        context.ui.json(&json!({}));
+        Ok(())
+    }
+}

@@ -1,0 +1,83 @@
+//! What a command works with: the options, the terminal, and the workspace once it is needed.
+
+use std::{
+    cell::{Cell, OnceCell},
+    path::{Path, PathBuf},
+};
+
+use backturn_core::{Environment, RelPath, Workspace};
+
+use crate::{child, cli::Globals, failure::Result, ui::Ui};
+
+/// Tells a command that `run` starts which session it is in.
+pub const SESSION_VARIABLE: &str = "BACKTURN_SESSION";
+
+pub struct Context<'a> {
+    pub ui: &'a Ui,
+    pub env: Environment,
+    globals: Globals,
+    workspace: OnceCell<Workspace>,
+    exit_status: Cell<u8>,
+}
+
+impl<'a> Context<'a> {
+    pub fn new(globals: Globals, ui: &'a Ui) -> Result<Self> {
+        let env = Environment::from_process()?;
+        ui.watch(env.progress());
+        Ok(Self { ui, env, globals, workspace: OnceCell::new(), exit_status: Cell::new(0) })
+    }
+
+    /// Where relative paths start.
+    pub fn dir(&self) -> &Path {
+        self.globals.dir.as_deref().unwrap_or(Path::new("."))
+    }
+
+    pub fn workspace(&self) -> Result<&Workspace> {
+        if let Some(workspace) = self.workspace.get() {
+            return Ok(workspace);
+        }
+        let workspace = self.open(self.globals.session.as_deref())?;
+        workspace.settings().warnings().iter().for_each(|warning| self.ui.warn(warning));
+        Ok(self.workspace.get_or_init(|| workspace))
+    }
+
+    /// The workspace, with another session than the options name.
+    pub fn open(&self, session: Option<&str>) -> Result<Workspace> {
+        let callers = [SESSION_VARIABLE].into_iter().filter_map(|name| std::env::var(name).ok());
+        let workspace = callers.fold(Workspace::open(&self.env, self.dir())?, Workspace::called_from);
+        Ok(match session {
+            Some(id) => workspace.with_session(id)?,
+            None => workspace,
+        })
+    }
+
+    /// The workspace that another folder belongs to.
+    pub fn other_workspace(&self, dir: &Path) -> Result<Workspace> {
+        Ok(Workspace::open(&self.env, self.dir().join(dir))?)
+    }
+
+    pub fn locate(&self, paths: &[PathBuf]) -> Result<Vec<RelPath>> {
+        let workspace = self.workspace()?;
+        paths.iter().map(|path| Ok(workspace.locate(path)?)).collect()
+    }
+
+    pub fn pass_on_notices(&self, workspace: &Workspace) {
+        workspace.take_notices().iter().for_each(|notice| self.ui.warn(notice));
+    }
+
+    /// Call once, whether the command succeeded or not.
+    pub fn finish(&self) {
+        if let Some(workspace) = self.workspace.get() {
+            self.pass_on_notices(workspace);
+            child::start_upkeep(workspace);
+        }
+    }
+
+    pub fn exit_with(&self, status: u8) {
+        self.exit_status.set(status);
+    }
+
+    pub fn exit_status(&self) -> u8 {
+        self.exit_status.get()
+    }
+}

@@ -1,0 +1,102 @@
+//! Changed files: as a list, as totals and as a patch.
+
+use backturn_core::{Author, ChangeKind, Diff, FileChange, PatchLine, Workspace};
+
+use super::count;
+use crate::{
+    failure::Result,
+    ui::{Out, style},
+};
+
+/// Lines added and removed.
+pub fn totals(changes: &[FileChange]) -> (u64, u64) {
+    let lines = changes.iter().filter_map(|change| change.lines);
+    lines.fold((0, 0), |sum, (added, removed)| (sum.0 + u64::from(added), sum.1 + u64::from(removed)))
+}
+
+/// Such as `3 files, +10 -2`.
+pub fn summary(changes: &[FileChange]) -> String {
+    let (added, removed) = totals(changes);
+    if changes.is_empty() { "no changes".to_owned() } else { format!("{}, +{added} -{removed}", count(changes.len(), "file")) }
+}
+
+pub fn letter(change: &FileChange) -> &'static str {
+    match change.kind() {
+        ChangeKind::Added => "A",
+        ChangeKind::Deleted => "D",
+        ChangeKind::Renamed => "R",
+        ChangeKind::Type => "T",
+        _ => "M",
+    }
+}
+
+pub fn name(change: &FileChange) -> String {
+    let from = change.old_path.as_ref().map(|old| format!("{old} -> ")).unwrap_or_default();
+    format!("{from}{}{}", change.path, if change.is_folder() { "/" } else { "" })
+}
+
+pub fn authors<'a>(authors: impl IntoIterator<Item = &'a Author>) -> String {
+    authors.into_iter().map(Author::to_string).collect::<Vec<_>>().join("; ")
+}
+
+fn all_authors(change: &FileChange) -> String {
+    authors([&change.by].into_iter().chain(&change.also_by))
+}
+
+/// One line for one change, without its end.
+pub fn line<'o, 'a>(out: &'o mut Out<'a>, indent: &str, change: &FileChange) -> &'o mut Out<'a> {
+    let color = match change.kind() {
+        ChangeKind::Added => style::ADDED,
+        ChangeKind::Deleted => style::REMOVED,
+        _ => style::NOTE,
+    };
+    out.text(indent).put(color, letter(change)).text(" ").text(name(change));
+    if let Some((added, removed)) = change.lines.filter(|&lines| lines != (0, 0)) {
+        out.text("  ").put(style::ADDED, format!("+{added}")).text(" ").put(style::REMOVED, format!("-{removed}"));
+    }
+    if let Some((old, new)) = change.mode_change() {
+        out.text(format!("  mode {old:o} -> {new:o}"));
+    }
+    out
+}
+
+/// A line for each of `changes`, whose lines are counted, with its authors.
+pub fn stat(out: &mut Out<'_>, indent: &str, changes: &[FileChange]) {
+    for change in changes {
+        let binary = if change.lines.is_none() && !change.is_folder() { "  binary or huge" } else { "" };
+        line(out, indent, change).text(binary).put(style::FAINT, format!("  ({})", all_authors(change))).end();
+    }
+}
+
+/// What a diff cannot show as a patch, as comments that `git apply` skips.
+pub fn remarks(out: &mut Out<'_>, diff: &Diff) {
+    diff.git.iter().for_each(|movement| out.put(style::NOTE, format!("# git: {movement}")).end());
+    for left in &diff.uncompared {
+        out.put(style::NOTE, format!("# not compared: {}, {}", left.path, left.reason.describe())).end();
+    }
+}
+
+/// In git's format: coloured and harmless for people, and otherwise exact, with binary data.
+pub fn patch(out: &mut Out<'_>, workspace: &Workspace, diff: &Diff, for_people: bool) -> Result {
+    remarks(out, diff);
+    for change in &diff.files {
+        if out.is_closed() {
+            break;
+        }
+        if !matches!(change.by, Author::Agent { .. }) || !change.also_by.is_empty() {
+            out.put(style::NOTE, format!("# {}: {}", change.path, all_authors(change))).end();
+        }
+        workspace.write_patch(change, !for_people, |kind, text| {
+            let color = match kind {
+                PatchLine::Header => style::STRONG,
+                PatchLine::Hunk => style::PLACE,
+                PatchLine::Added => style::ADDED,
+                PatchLine::Removed => style::REMOVED,
+                PatchLine::Comment => style::NOTE,
+                _ => style::PLAIN,
+            };
+            if for_people { out.bytes(color, text) } else { out.raw(text) }.end();
+        })?;
+    }
+    Ok(())
+}

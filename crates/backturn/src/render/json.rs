@@ -1,0 +1,151 @@
+//! The JSON of the engine's values. Programs depend on these fields: add, but never change.
+
+use backturn_core::{Applied, Author, Diff, Entry, FileChange, LeftOut, Plan, Recorded, RelPath, Session, Shown};
+use serde_json::{Value, json};
+
+use super::{changes, timestamp};
+
+pub fn list<T>(items: &[T], each: impl Fn(&T) -> Value) -> Value {
+    items.iter().map(each).collect()
+}
+
+pub fn time(milliseconds: i64) -> Value {
+    timestamp(milliseconds).to_string().into()
+}
+
+/// `{name: text}`, and beside it `{name}_bytes` if the bytes are not UTF-8.
+pub fn bytes(name: &str, bytes: &[u8]) -> Value {
+    let mut fields = json!({name: String::from_utf8_lossy(bytes)});
+    if str::from_utf8(bytes).is_err() {
+        fields[format!("{name}_bytes")] = bytes.into();
+    }
+    fields
+}
+
+pub fn path(path: &RelPath) -> Value {
+    bytes("path", path.as_bytes())
+}
+
+/// The fields of both objects.
+pub fn join(mut first: Value, second: Value) -> Value {
+    if let (Some(first), Value::Object(second)) = (first.as_object_mut(), second) {
+        first.extend(second);
+    }
+    first
+}
+
+pub fn author(by: &Author) -> Value {
+    match by {
+        Author::Agent { session, turn, step, .. } => json!({"by": by.as_str(), "session": session, "turn": turn, "step": step}),
+        _ => json!({"by": by.as_str(), "session": null, "turn": null, "step": null}),
+    }
+}
+
+pub fn change(change: &FileChange) -> Value {
+    let (added, removed) = change.lines.unzip();
+    let mut fields = join(path(&change.path), json!({"change": change.kind().as_str(), "added": added, "removed": removed}));
+    fields = join(fields, author(&change.by));
+    if let Some(old) = &change.old_path {
+        fields = join(fields, bytes("old_path", old.as_bytes()));
+    }
+    if let Some((old, new)) = change.mode_change() {
+        fields = join(fields, json!({"old_mode": format!("{old:o}"), "mode": format!("{new:o}")}));
+    }
+    if change.is_folder() {
+        fields["folder"] = true.into();
+    }
+    if !change.also_by.is_empty() {
+        fields["also_by"] = list(&change.also_by, author);
+    }
+    fields
+}
+
+pub fn left_out(left: &LeftOut) -> Value {
+    join(path(&left.path), json!({"reason": left.reason.as_str()}))
+}
+
+pub fn diff(diff: &Diff) -> Value {
+    let (added, removed) = changes::totals(&diff.files);
+    json!({
+        "files": list(&diff.files, change),
+        "added": added,
+        "removed": removed,
+        "uncompared": list(&diff.uncompared, left_out),
+        "git": diff.git,
+    })
+}
+
+/// An entry of the log, without its changes.
+pub fn outline(entry: &Entry) -> Value {
+    let steps = list(&entry.steps, |step| json!({"step": step.number, "tool": step.tool, "paths": list(&step.paths, |path| String::from_utf8_lossy(path.as_bytes()).into())}));
+    let is_turn = entry.kind == backturn_core::EntryKind::Turn;
+    json!({
+        "kind": entry.kind.as_str(),
+        "session": entry.session,
+        "turn": entry.turn,
+        if is_turn { "prompt" } else { "text" }: entry.text,
+        "time": time(entry.time),
+        "id": entry.id,
+        "labels": entry.labels,
+        "reply": entry.reply,
+        "exit": entry.exit,
+        "open": entry.open,
+        "interrupted": entry.interrupted,
+        "taken_back": entry.taken_back,
+        "failure": entry.failure,
+        "steps": steps,
+    })
+}
+
+pub fn entry(entry: &Entry) -> Value {
+    join(outline(entry), diff(&entry.diff))
+}
+
+pub fn shown(shown: &Shown) -> Value {
+    let own = json!({"title": shown.title, "id": shown.id, "time": time(shown.time)});
+    join(join(shown.turn.as_ref().map_or(json!({}), outline), own), diff(&shown.diff))
+}
+
+pub fn recorded(recorded: &Recorded) -> Value {
+    json!({
+        "id": recorded.id,
+        "session": recorded.session,
+        "turn": recorded.turn,
+        "step": recorded.step,
+        "file_count": recorded.files,
+        "left_out": list(&recorded.left_out, left_out),
+    })
+}
+
+pub fn session(session: &Session) -> Value {
+    let parent = session.parent.as_ref().map(|parent| json!({"session": parent.session, "link": parent.link.as_str(), "turns": parent.turns}));
+    json!({
+        "session": session.id,
+        "agent": session.agent,
+        "parent": parent,
+        "started": time(session.started),
+        "last_used": time(session.last_used),
+        "turns": session.turns,
+        "live": session.live,
+        "first_prompt": session.first_prompt,
+    })
+}
+
+/// A plan, and whether it was carried out.
+pub fn outcome(plan: &Plan, applied: Option<&Applied>) -> Value {
+    let conflicts = list(&plan.conflicts, |conflict| {
+        let lines = list(&conflict.lines, |lines| json!({"start": lines.start, "count": lines.len()}));
+        join(path(&conflict.path), json!({"kind": conflict.kind.as_str(), "lines": lines}))
+    });
+    json!({
+        "applied": applied.is_some(),
+        "safety": applied.map(|applied| applied.safety),
+        "summary": plan.summary,
+        "files": list(&plan.changes, change),
+        "kept": list(&plan.kept, |kept| join(path(&kept.path), json!({"authors": list(&kept.by, author)}))),
+        "unclear": list(&plan.unclear, path),
+        "conflicts": conflicts,
+        "left": list(&plan.left, left_out),
+        "warnings": plan.warnings,
+    })
+}

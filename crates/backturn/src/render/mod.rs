@@ -1,0 +1,60 @@
+//! The engine's values as text and as JSON.
+
+pub mod changes;
+pub mod json;
+pub mod plan;
+
+use std::{fmt::Display, sync::LazyLock};
+
+use backturn_core::{LeftOut, Recorded};
+use jiff::{Timestamp, tz::TimeZone};
+
+use crate::ui::{Out, Ui, style};
+
+/// Lists are cut to this many lines, unless all are asked for.
+pub const SHORT_LIST: usize = 20;
+
+/// Such as `1 file` or `3 files`.
+pub fn count(number: impl Display, noun: &str) -> String {
+    let number = number.to_string();
+    format!("{number} {noun}{}", if number == "1" { "" } else { "s" })
+}
+
+/// The first line of `text`, cut to `limit` characters.
+pub fn headline(text: &str, limit: usize) -> String {
+    let text = text.trim();
+    let line: String = text.lines().next().unwrap_or_default().chars().take(limit).collect();
+    if line.len() < text.len() { line + "…" } else { line }
+}
+
+pub fn timestamp(milliseconds: i64) -> Timestamp {
+    Timestamp::from_millisecond(milliseconds).unwrap_or_default()
+}
+
+/// The local date and time, always of the same width.
+pub fn time(milliseconds: i64) -> String {
+    static ZONE: LazyLock<TimeZone> = LazyLock::new(TimeZone::system);
+    ZONE.to_datetime(timestamp(milliseconds)).strftime("%b %d %H:%M").to_string()
+}
+
+/// Up to `limit` lines, and then how many more there are.
+pub fn list<T>(out: &mut Out<'_>, items: &[T], limit: usize, mut line: impl FnMut(&mut Out<'_>, &T)) {
+    // One more line is no longer than the line that would stand for it.
+    let limit = if items.len() <= limit.saturating_add(1) { items.len() } else { limit };
+    items[..limit].iter().for_each(|item| line(out, item));
+    if items.len() > limit {
+        out.put(style::FAINT, format!("  … and {} more", items.len() - limit)).end();
+    }
+}
+
+pub fn left_out(out: &mut Out<'_>, paths: &[LeftOut], limit: usize) {
+    list(out, paths, limit, |out, left| out.text(format!("  {}  ", left.path)).put(style::FAINT, left.reason.describe()).end());
+}
+
+/// Names what a checkpoint lacks that the user would expect it to hold.
+pub fn warn_of_left_out(ui: &Ui, recorded: &Recorded) {
+    if !recorded.left_out.is_empty() {
+        ui.warn("left out of the checkpoint:");
+        left_out(&mut ui.err(), &recorded.left_out, 5);
+    }
+}

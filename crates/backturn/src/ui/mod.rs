@@ -1,0 +1,114 @@
+//! The terminal: results on stdout; questions, warnings and progress on stderr.
+
+mod out;
+mod progress;
+pub mod style;
+
+use std::{
+    cell::RefCell,
+    fmt::{Display, Write},
+    io::{self, IsTerminal},
+};
+
+use backturn_core::{Progress, is_unprintable};
+use clap::ColorChoice;
+pub use out::Out;
+use serde_json::Value;
+
+use crate::failure::{Failure, Result};
+
+pub struct Ui {
+    pub is_json: bool,
+    color: ColorChoice,
+    bar: progress::Bar,
+    /// The first write to stdout that failed.
+    trouble: RefCell<Option<io::Error>>,
+}
+
+impl Ui {
+    pub fn new(is_json: bool, color: ColorChoice) -> Self {
+        Self { is_json, color, bar: progress::Bar::default(), trouble: RefCell::default() }
+    }
+
+    /// Draws a bar whenever the engine is slow.
+    pub fn watch(&self, progress: &Progress) {
+        if io::stderr().is_terminal() {
+            self.bar.watch(progress.clone());
+        }
+    }
+
+    fn uses_color(&self, is_terminal: bool) -> bool {
+        let variable = |name| std::env::var_os(name).unwrap_or_default();
+        match self.color {
+            ColorChoice::Auto => is_terminal && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb",
+            choice => choice == ColorChoice::Always,
+        }
+    }
+
+    /// Whether a person reads stdout, rather than a program.
+    pub fn is_for_people(&self) -> bool {
+        !self.is_json && (io::stdout().is_terminal() || self.color == ColorChoice::Always)
+    }
+
+    /// For results. With `--json` it discards what it is given.
+    pub fn out(&self) -> Out<'_> {
+        self.bar.clear();
+        let sink: Box<dyn io::Write> = if self.is_json { Box::new(io::sink()) } else { Box::new(io::stdout()) };
+        Out::new(sink, self.uses_color(io::stdout().is_terminal()), Some(&self.trouble))
+    }
+
+    /// Like [`Self::out`], through the user's pager if stdout is a terminal.
+    pub fn paged(&self) -> Out<'_> {
+        let out = self.out();
+        if io::stdout().is_terminal() && !self.is_json { out.through_pager() } else { out }
+    }
+
+    pub fn err(&self) -> Out<'_> {
+        self.bar.clear();
+        Out::new(Box::new(io::stderr()), self.uses_color(io::stderr().is_terminal()), None)
+    }
+
+    pub fn warn(&self, text: impl Display) {
+        self.err().put(style::NOTE, "warning: ").text(text).end();
+    }
+
+    /// Prints the command's one object, if `--json` asks for it.
+    pub fn json(&self, value: &Value) {
+        if !self.is_json {
+            return;
+        }
+        // JSON allows some characters raw that a terminal would act on. They only occur in strings.
+        let mut text = String::new();
+        for c in value.to_string().chars() {
+            let _ = if is_unprintable(c) { write!(text, "\\u{:04x}", u32::from(c)) } else { text.write_char(c) };
+        }
+        self.bar.clear();
+        Out::new(Box::new(io::stdout()), false, Some(&self.trouble)).raw(text.as_bytes()).end();
+    }
+
+    /// A closed pipe is no failure, but a full disk is.
+    pub fn check_output(&self) -> Result {
+        match self.trouble.take().filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
+            Some(cause) => Err(Failure::io("write the output", cause, "Check where it is redirected to.")),
+            None => Ok(()),
+        }
+    }
+
+    pub fn can_ask(&self) -> bool {
+        !self.is_json && io::stdin().is_terminal() && io::stderr().is_terminal()
+    }
+
+    /// The line that the user types; empty at the end of input.
+    pub fn ask(&self, question: &str) -> String {
+        self.err().put(style::STRONG, question).text(" ");
+        let mut answer = String::new();
+        if !io::stdin().read_line(&mut answer).is_ok_and(|length| length > 0) {
+            self.err().end();
+        }
+        answer.trim().to_owned()
+    }
+
+    pub fn confirm(&self, question: &str) -> bool {
+        matches!(&*self.ask(&format!("{question} [y/N]")).to_lowercase(), "y" | "yes")
+    }
+}

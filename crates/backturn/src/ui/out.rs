@@ -1,0 +1,122 @@
+//! A stream of lines for people. Styles travel apart from text, so all text can be made harmless.
+
+use std::{
+    cell::RefCell,
+    fmt::Display,
+    io::{self, BufWriter, Write},
+    process::{Child, Command, Stdio},
+};
+
+use anstyle::Style;
+use backturn_core::is_unprintable;
+
+use super::style;
+
+pub struct Out<'a> {
+    sink: BufWriter<Box<dyn Write>>,
+    color: bool,
+    pager: Option<Child>,
+    closed: bool,
+    trouble: Option<&'a RefCell<Option<io::Error>>>,
+}
+
+impl<'a> Out<'a> {
+    pub(super) fn new(sink: Box<dyn Write>, color: bool, trouble: Option<&'a RefCell<Option<io::Error>>>) -> Self {
+        Self { sink: BufWriter::with_capacity(64 << 10, sink), color, pager: None, closed: false, trouble }
+    }
+
+    /// Without a pager that starts, the output goes where it went.
+    pub(super) fn through_pager(mut self) -> Self {
+        let chosen = ["BACKTURN_PAGER", "PAGER"].into_iter().find_map(|name| std::env::var(name).ok());
+        let line = chosen.unwrap_or_else(|| "less".to_owned());
+        let words = if line.contains(['|', '>', '$', ';', '=']) { vec!["sh".to_owned(), "-c".to_owned(), line] } else { shlex::split(&line).unwrap_or_default() };
+        let Some((program, arguments)) = words.split_first() else { return self };
+        let mut pager = Command::new(program);
+        pager.args(arguments).stdin(Stdio::piped());
+        if std::env::var_os("LESS").is_none() {
+            pager.env("LESS", "FRX");
+        }
+        self.pager = pager.spawn().ok();
+        if let Some(input) = self.pager.as_mut().and_then(|pager| pager.stdin.take()) {
+            // Ctrl-C is the pager's, and this process must outlive it to give the terminal back.
+            crate::child::hold_signals();
+            *self.sink.get_mut() = Box::new(input);
+        }
+        self
+    }
+
+    fn note(&mut self, outcome: io::Result<()>) {
+        if let Err(cause) = outcome {
+            self.closed = true;
+            if let Some(trouble) = self.trouble {
+                trouble.borrow_mut().get_or_insert(cause);
+            }
+        }
+    }
+
+    /// Whether the reader has gone, so that the rest need not be worked out.
+    pub fn is_closed(&self) -> bool {
+        self.closed
+    }
+
+    /// Exact bytes, for a program.
+    pub fn raw(&mut self, bytes: &[u8]) -> &mut Self {
+        if !self.closed {
+            let outcome = self.sink.write_all(bytes);
+            self.note(outcome);
+        }
+        self
+    }
+
+    /// Any bytes, with an escape for whatever is not printable text or a tab.
+    pub fn bytes(&mut self, style: Style, bytes: &[u8]) -> &mut Self {
+        let style = if self.color && !bytes.is_empty() { style } else { style::PLAIN };
+        let mut text = style.render().to_string();
+        for chunk in bytes.utf8_chunks() {
+            for c in chunk.valid().chars() {
+                if is_unprintable(c) && c != '\t' { text.extend(c.escape_default()) } else { text.push(c) }
+            }
+            text += &chunk.invalid().escape_ascii().to_string();
+        }
+        self.raw(text.as_bytes()).raw(style.render_reset().to_string().as_bytes())
+    }
+
+    pub fn put(&mut self, style: Style, text: impl Display) -> &mut Self {
+        self.bytes(style, text.to_string().as_bytes())
+    }
+
+    pub fn text(&mut self, text: impl Display) -> &mut Self {
+        self.put(style::PLAIN, text)
+    }
+
+    /// Text of any number of lines, each after `indent`.
+    pub fn block(&mut self, indent: &str, text: &str) {
+        text.trim_end().lines().for_each(|line| self.text(indent).text(line).end());
+    }
+
+    pub fn end(&mut self) {
+        self.raw(b"\n");
+    }
+}
+
+impl Write for Out<'_> {
+    fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
+        if self.raw(bytes).closed { Err(io::ErrorKind::BrokenPipe.into()) } else { Ok(bytes.len()) }
+    }
+
+    fn flush(&mut self) -> io::Result<()> {
+        self.sink.flush()
+    }
+}
+
+impl Drop for Out<'_> {
+    fn drop(&mut self) {
+        let outcome = self.sink.flush();
+        self.note(outcome);
+        // This closes the pager's input.
+        *self.sink.get_mut() = Box::new(io::sink());
+        if let Some(pager) = &mut self.pager {
+            let _ = pager.wait(); // How it ended is the user's business.
+        }
+    }
+}
