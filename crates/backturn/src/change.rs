@@ -61,7 +61,12 @@ pub struct Words {
 }
 
 impl ChangeArgs {
-    pub fn carry_out(&self, context: &Context<'_>, words: Words, make_plan: impl Fn(&Workspace) -> backturn_core::Result<Plan>) -> Result {
+    pub fn carry_out(
+        &self,
+        context: &Context<'_>,
+        words: Words,
+        make_plan: impl Fn(&Workspace) -> backturn_core::Result<Plan>,
+    ) -> Result {
         let ui = context.ui;
         let chosen = choose_session(context)?;
         let workspace = chosen.as_ref().map_or_else(|| context.workspace(), Ok)?;
@@ -91,7 +96,11 @@ impl ChangeArgs {
         };
         context.pass_on_notices(workspace);
         match &applied {
-            Some(applied) => ui.out().text(format!("Done. {} The state before is checkpoint ", words.way_back)).put(style::PLACE, format!("{:.10}", applied.safety)).end(),
+            Some(applied) => ui
+                .out()
+                .text(format!("Done. {} The state before is checkpoint ", words.way_back))
+                .put(style::PLACE, format!("{:.10}", applied.safety))
+                .end(),
             None => ui.out().text("Nothing was changed.").end(),
         }
         ui.json(&json::outcome(&plan, applied.as_ref()));
@@ -99,7 +108,12 @@ impl ChangeArgs {
     }
 
     /// Whether to apply the plan by force, or `None` to stop at the preview.
-    pub fn agree(&self, context: &Context<'_>, workspace: &Workspace, plan: &Plan) -> Result<Option<bool>> {
+    pub fn agree(
+        &self,
+        context: &Context<'_>,
+        workspace: &Workspace,
+        plan: &Plan,
+    ) -> Result<Option<bool>> {
         let asks = !self.yes && !self.dry_run && context.ui.can_ask();
         if plan.blocked || (!self.yes && !self.dry_run && !plan.doubtful) {
             workspace.check_plan(plan, self.force)?;
@@ -108,11 +122,21 @@ impl ChangeArgs {
             return Ok(None);
         }
         if !self.yes && !asks {
-            return Err(Failure::refused("there is no terminal to ask on; nothing was changed", "Add --yes to carry out this plan."));
+            return Err(Failure::refused(
+                "there is no terminal to ask on; nothing was changed",
+                "Add --yes to carry out this plan.",
+            ));
         }
-        let question = if plan.doubtful { "This may be a different project. Go ahead all the same?" } else { "Go ahead?" };
+        let question = if plan.doubtful {
+            "This may be a different project. Go ahead all the same?"
+        } else {
+            "Go ahead?"
+        };
         if asks && !context.ui.confirm(question) {
-            return Err(Failure::refused("cancelled; nothing was changed", "Answer y to carry out the plan."));
+            return Err(Failure::refused(
+                "cancelled; nothing was changed",
+                "Answer y to carry out the plan.",
+            ));
         }
         Ok(Some(self.force || (asks && plan.doubtful)))
     }
@@ -128,12 +152,16 @@ pub fn choose_session(context: &Context<'_>) -> Result<Option<Workspace>> {
         let prompt = render::headline(session.first_prompt.as_deref().unwrap_or_default(), 50);
         format!("{}. {}  {}  {prompt}", index + 1, session.id, render::count(session.turns, "turn"))
     });
-    let refusal = Failure::refused("several sessions are live here", "Name the one you mean with --session ID.");
+    let refusal = Failure::refused(
+        "several sessions are live here",
+        "Name the one you mean with --session ID.",
+    );
     if !context.ui.can_ask() {
         return Err(refusal.with_details(lines));
     }
     lines.for_each(|line| context.ui.err().text(line).end());
-    let number: Option<usize> = context.ui.ask("Several sessions are live. Which one?").parse().ok();
+    let number: Option<usize> =
+        context.ui.ask("Several sessions are live. Which one?").parse().ok();
     let session = number.and_then(|number| rivals.get(number.checked_sub(1)?)).ok_or(refusal)?;
     context.open(Some(&session.id)).map(Some)
 }

@@ -29,7 +29,8 @@ fn fatal_signals() -> impl Iterator<Item = i32> {
         // SAFETY: all zeros are a valid `sigaction`, and with no new action the call only reads.
         unsafe {
             let mut action: libc::sigaction = std::mem::zeroed();
-            libc::sigaction(signal, std::ptr::null(), &mut action) == 0 && action.sa_sigaction == libc::SIG_IGN
+            libc::sigaction(signal, std::ptr::null(), &mut action) == 0
+                && action.sa_sigaction == libc::SIG_IGN
         }
     };
     [SIGINT, SIGTERM, SIGHUP, SIGQUIT].into_iter().filter(move |&signal| !is_ignored(signal))
@@ -62,7 +63,8 @@ pub fn command(words: &[OsString], dir: &Path) -> Command {
 pub fn command_line(words: &[impl AsRef<OsStr>]) -> String {
     let quote = |word: &OsStr| {
         let word = word.to_string_lossy();
-        let is_plain = !word.is_empty() && word.chars().all(|c| c.is_alphanumeric() || "-_./:=@%+,".contains(c));
+        let is_plain = !word.is_empty()
+            && word.chars().all(|c| c.is_alphanumeric() || "-_./:=@%+,".contains(c));
         if is_plain { word.into_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
     };
     words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
@@ -72,8 +74,10 @@ pub fn command_line(words: &[impl AsRef<OsStr>]) -> String {
 pub fn spawn(command: &mut Command) -> Result<Child> {
     command.spawn().map_err(|cause| {
         let status = if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
-        let hint = "Check the program's name and your PATH. For a pipe or a redirect, use `sh -c '…'`.";
-        Failure::io(format!("run {}", command.get_program().display()), cause, hint).with_status(status)
+        let hint =
+            "Check the program's name and your PATH. For a pipe or a redirect, use `sh -c '…'`.";
+        Failure::io(format!("run {}", command.get_program().display()), cause, hint)
+            .with_status(status)
     })
 }
 
@@ -88,7 +92,8 @@ fn cannot_wait(cause: io::Error) -> Failure {
 
 /// Runs a command in the foreground, and outlives any signal that ends it.
 pub fn run_in_front(command: &mut Command) -> Result<u8> {
-    let mut signals = SignalsInfo::<WithRawSiginfo>::new(fatal_signals().chain([SIGCHLD])).map_err(cannot_wait)?;
+    let mut signals = SignalsInfo::<WithRawSiginfo>::new(fatal_signals().chain([SIGCHLD]))
+        .map_err(cannot_wait)?;
     let mut child = spawn(command)?;
     loop {
         if let Some(status) = child.try_wait().map_err(cannot_wait)? {
@@ -132,9 +137,18 @@ pub fn wait_unattended(child: &mut Child, limit: Option<Duration>) -> Result<End
                 return child.wait().map(|_| ending).map_err(cannot_wait);
             }
             Some(_) => {}
-            None if hold_signals().load(Relaxed) || limit.is_some_and(|limit| began.elapsed() > limit) => {
+            None if hold_signals().load(Relaxed)
+                || limit.is_some_and(|limit| began.elapsed() > limit) =>
+            {
                 let _ = kill_process_group(group, Signal::TERM); // As above.
-                stopping = Some((if hold_signals().load(Relaxed) { Ending::Interrupted } else { Ending::TimedOut }, Instant::now()));
+                stopping = Some((
+                    if hold_signals().load(Relaxed) {
+                        Ending::Interrupted
+                    } else {
+                        Ending::TimedOut
+                    },
+                    Instant::now(),
+                ));
             }
             None => {
                 if let Some(status) = status {

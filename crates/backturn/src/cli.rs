@@ -52,12 +52,16 @@ mod tests {
             .title("Commands".to_owned())
             .show_footer(false)
             .show_table_of_contents(false);
-        let generated = clap_markdown::help_markdown_custom::<Cli>(&options).trim_end().to_owned() + "\n";
+        let generated =
+            clap_markdown::help_markdown_custom::<Cli>(&options).trim_end().to_owned() + "\n";
         let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/commands.md");
         if std::env::var_os("UPDATE_DOCS").is_some() {
             std::fs::write(path, &generated).unwrap();
         }
         let current = std::fs::read_to_string(path).unwrap();
-        assert!(current == generated, "run `UPDATE_DOCS=1 cargo test --bin backturn` to update {path}");
+        assert!(
+            current == generated,
+            "run `UPDATE_DOCS=1 cargo test --bin backturn` to update {path}"
+        );
     }
 }

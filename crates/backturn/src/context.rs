@@ -44,7 +44,8 @@ impl<'a> Context<'a> {
     /// The workspace, with another session than the options name.
     pub fn open(&self, session: Option<&str>) -> Result<Workspace> {
         let callers = [SESSION_VARIABLE].into_iter().filter_map(|name| std::env::var(name).ok());
-        let workspace = callers.fold(Workspace::open(&self.env, self.dir())?, Workspace::called_from);
+        let workspace =
+            callers.fold(Workspace::open(&self.env, self.dir())?, Workspace::called_from);
         Ok(match session {
             Some(id) => workspace.with_session(id)?,
             None => workspace,

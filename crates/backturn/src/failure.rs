@@ -29,12 +29,24 @@ struct Parts {
 
 impl Failure {
     fn new(kind: &'static str, status: u8, message: impl Display, hint: Option<String>) -> Self {
-        Self(Box::new(Parts { kind, status, message: message.to_string(), details: Vec::new(), hint, beside: json!({}) }))
+        Self(Box::new(Parts {
+            kind,
+            status,
+            message: message.to_string(),
+            details: Vec::new(),
+            hint,
+            beside: json!({}),
+        }))
     }
 
     pub fn of_kind(kind: ErrorKind, message: impl Display, hint: Option<&str>) -> Self {
         let refused = matches!(kind, ErrorKind::Refused | ErrorKind::Conflict | ErrorKind::Stale);
-        Self::new(kind.as_str(), if refused { REFUSED } else { ERROR }, message, hint.map(String::from))
+        Self::new(
+            kind.as_str(),
+            if refused { REFUSED } else { ERROR },
+            message,
+            hint.map(String::from),
+        )
     }
 
     pub fn usage(message: impl Display, hint: &str) -> Self {
@@ -72,7 +84,8 @@ impl Failure {
     pub fn report(self, ui: &Ui) -> u8 {
         let Parts { kind, status, message, details, hint, mut beside } = *self.0;
         if ui.is_json {
-            beside["error"] = json!({"kind": kind, "message": message, "details": details, "hint": hint});
+            beside["error"] =
+                json!({"kind": kind, "message": message, "details": details, "hint": hint});
             ui.json(&beside);
             return status;
         }

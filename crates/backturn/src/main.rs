@@ -45,7 +45,10 @@ fn usage(complaint: &clap::Error) -> ExitCode {
     };
     let (message, rest) = text.split_once("\n\n").unwrap_or((text, ""));
     let message: Vec<&str> = message.lines().map(str::trim).collect();
-    let details = rest.lines().map(str::trim).filter(|line| !line.is_empty() && !line.starts_with("For more"));
+    let details = rest
+        .lines()
+        .map(str::trim)
+        .filter(|line| !line.is_empty() && !line.starts_with("For more"));
     let failure = Failure::usage(message.join(" "), "Add --help to see what the command takes.");
     failure.with_details(details.map(String::from)).report(&ui).into()
 }

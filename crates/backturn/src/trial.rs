@@ -41,23 +41,36 @@ fn parse_time(text: &str) -> std::result::Result<Duration, &'static str> {
 
 impl TrialArgs {
     /// Runs `words` in `dir`, a folder of `copy`, which stands in for the workspace at `original`.
-    pub fn run(&self, words: &[OsString], dir: &Path, (original, copy): (&Path, &Path)) -> Result<Trial> {
-        let cannot_keep = |cause| Failure::io("keep the command's output", cause, "Check TMPDIR, or add --verbose.");
+    pub fn run(
+        &self,
+        words: &[OsString],
+        dir: &Path,
+        (original, copy): (&Path, &Path),
+    ) -> Result<Trial> {
+        let cannot_keep = |cause| {
+            Failure::io("keep the command's output", cause, "Check TMPDIR, or add --verbose.")
+        };
         let mut command = child::command(words, dir);
         relocate(&mut command, original, copy);
         let log = (!self.verbose).then(tempfile::tempfile).transpose().map_err(cannot_keep)?;
         match &log {
-            Some(log) => command.stdout(log.try_clone().map_err(cannot_keep)?).stderr(log.try_clone().map_err(cannot_keep)?),
+            Some(log) => command
+                .stdout(log.try_clone().map_err(cannot_keep)?)
+                .stderr(log.try_clone().map_err(cannot_keep)?),
             None => command.stdout(std::io::stderr()),
         };
-        let ending = child::wait_unattended(&mut child::spawn_unattended(&mut command)?, self.timeout)?;
+        let ending =
+            child::wait_unattended(&mut child::spawn_unattended(&mut command)?, self.timeout)?;
 
         let mut bytes = Vec::new();
         if let Some(mut log) = log {
             let start = log.stream_position().map_err(cannot_keep)?.saturating_sub(TAIL_BYTES);
-            log.seek(SeekFrom::Start(start)).and_then(|_| log.take(TAIL_BYTES).read_to_end(&mut bytes)).map_err(cannot_keep)?;
+            log.seek(SeekFrom::Start(start))
+                .and_then(|_| log.take(TAIL_BYTES).read_to_end(&mut bytes))
+                .map_err(cannot_keep)?;
         }
-        let mut tail: Vec<String> = String::from_utf8_lossy(&bytes).trim_end().lines().map(String::from).collect();
+        let mut tail: Vec<String> =
+            String::from_utf8_lossy(&bytes).trim_end().lines().map(String::from).collect();
         tail.drain(..tail.len().saturating_sub(TAIL_LINES));
         Ok(Trial { ending, tail })
     }
@@ -67,7 +80,8 @@ impl TrialArgs {
 pub fn relocate(command: &mut Command, original: &Path, copy: &Path) {
     for name in ["PATH", "VIRTUAL_ENV", "PYTHONPATH", "NODE_PATH", "CARGO_TARGET_DIR"] {
         let Some(value) = std::env::var_os(name) else { continue };
-        let paths = std::env::split_paths(&value).map(|path| path.strip_prefix(original).map_or(path.clone(), |rest| copy.join(rest)));
+        let paths = std::env::split_paths(&value)
+            .map(|path| path.strip_prefix(original).map_or(path.clone(), |rest| copy.join(rest)));
         if let Ok(value) = std::env::join_paths(paths) {
             command.env(name, value);
         }

@@ -297,9 +297,16 @@ impl Planner<'_> {
         } else {
             ATTRIBUTED_SEGMENTS
         })..];
+        let taken_back = history.taken_back();
+        let gone: Vec<Span> = history
+            .turns
+            .iter()
+            .filter(|turn| taken_back.contains(&turn.begin))
+            .map(|turn| turn.span(None))
+            .collect();
         for change in diff::authored(history, objects, recent, &[])?.into_iter().flatten() {
             let is_other = change.by != Author::Backturn
-                && !selection.spans.iter().any(|span| change.by.is_in(span));
+                && !selection.spans.iter().chain(&gone).any(|span| change.by.is_in(span));
             if let Some(authors) = kept.get_mut(&change.difference.path).filter(|_| is_other) {
                 authors.retain(|other: &Author| !other.shares_turn_with(&change.by));
                 authors.push(change.by);

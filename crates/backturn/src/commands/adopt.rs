@@ -23,7 +23,12 @@ pub struct Adopt {
 impl Adopt {
     pub fn run(self, context: &Context<'_>) -> Result {
         let fork = context.other_workspace(&self.fork)?;
-        let words = Words { nothing: "Nothing to adopt: the fork has no changes that are not here.", way_back: "`backturn undo` takes this back." };
-        self.change.carry_out(context, words, |workspace| workspace.plan_adopt(&fork, self.conflicts.options(false)))
+        let words = Words {
+            nothing: "Nothing to adopt: the fork has no changes that are not here.",
+            way_back: "`backturn undo` takes this back.",
+        };
+        self.change.carry_out(context, words, |workspace| {
+            workspace.plan_adopt(&fork, self.conflicts.options(false))
+        })
     }
 }

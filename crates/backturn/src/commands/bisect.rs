@@ -48,7 +48,8 @@ impl Bisect {
         let below = workspace.locate(".")?;
         let mut options = BisectOptions::default();
         (options.good, options.bad) = (self.good, self.bad);
-        (options.in_place, options.without_dependencies, options.force) = (self.in_place, self.no_ignored, self.force);
+        (options.in_place, options.without_dependencies, options.force) =
+            (self.in_place, self.no_ignored, self.force);
 
         let interrupted = child::hold_signals();
         let (mut last_output, mut trouble, mut runs) = (Vec::new(), None, 0);
@@ -57,10 +58,17 @@ impl Bisect {
                 return Verdict::Stop;
             }
             runs += 1;
-            let trial = match self.trial.run(&self.command, &probe.root.join(&below), (workspace.root(), probe.root)) {
+            let trial = match self.trial.run(
+                &self.command,
+                &probe.root.join(&below),
+                (workspace.root(), probe.root),
+            ) {
                 Ok(trial) => trial,
                 // The script or its folder may be newer than this state.
-                Err(failure) if runs > 1 => Trial { ending: Ending::Exited(failure.status()), tail: vec![failure.to_string()] },
+                Err(failure) if runs > 1 => Trial {
+                    ending: Ending::Exited(failure.status()),
+                    tail: vec![failure.to_string()],
+                },
                 Err(failure) => {
                     trouble = Some(failure.with_status(crate::failure::ERROR));
                     return Verdict::Stop;
@@ -79,8 +87,12 @@ impl Bisect {
             verdict
         });
         let mut culprit = match (found, trouble) {
-            (Err(cause), Some(trouble)) if cause.kind() == ErrorKind::Refused => return Err(trouble),
-            (Err(cause), _) if cause.kind() == ErrorKind::Refused => return Err(Failure::from(cause).with_details(last_output)),
+            (Err(cause), Some(trouble)) if cause.kind() == ErrorKind::Refused => {
+                return Err(trouble);
+            }
+            (Err(cause), _) if cause.kind() == ErrorKind::Refused => {
+                return Err(Failure::from(cause).with_details(last_output));
+            }
             (found, _) => found?,
         };
         workspace.count_lines(&mut culprit.change.diff.files)?;
@@ -102,7 +114,10 @@ impl Bisect {
                 "runs": culprit.runs,
                 "revert": remedy,
             });
-            let shown = json::join(json::author(&culprit.by), super::diff::with_patch(workspace, &culprit.change, false)?);
+            let shown = json::join(
+                json::author(&culprit.by),
+                super::diff::with_patch(workspace, &culprit.change, false)?,
+            );
             ui.json(&json::join(shown, own));
             return Ok(());
         }
@@ -117,15 +132,27 @@ impl Bisect {
             out.block("    ", &last_output.join("\n"));
         }
         if !culprit.skipped.is_empty() {
-            out.put(style::NOTE, "These came just before and could not be tested, so any may be the first:").end();
-            render::list(&mut out, &culprit.skipped, render::SHORT_LIST, |out, moment| out.text("  ").text(moment).end());
+            out.put(
+                style::NOTE,
+                "These came just before and could not be tested, so any may be the first:",
+            )
+            .end();
+            render::list(&mut out, &culprit.skipped, render::SHORT_LIST, |out, moment| {
+                out.text("  ").text(moment).end()
+            });
         }
         match culprit.by {
-            Author::User => out.text(format!("This was your own edit{}, not the agent's.", if culprit.between_turns { " between turns" } else { "" })).end(),
+            Author::User => out
+                .text(format!(
+                    "This was your own edit{}, not the agent's.",
+                    if culprit.between_turns { " between turns" } else { "" }
+                ))
+                .end(),
             Author::Unclear => out.text("It is unclear whether the agent made this change.").end(),
             _ => {}
         }
-        out.text(format!("Found in {}. To take it back:", render::count(culprit.runs, "run"))).end();
+        out.text(format!("Found in {}. To take it back:", render::count(culprit.runs, "run")))
+            .end();
         out.text("  ").put(style::STRONG, child::command_line(&remedy)).end();
         Ok(())
     }
@@ -137,11 +164,25 @@ fn remedy(culprit: &Culprit, name_session: bool) -> Vec<String> {
     let turn = format!("{session}{}", culprit.turn);
     let mut words = vec!["backturn".to_owned()];
     match &culprit.by {
-        Author::Agent { step, .. } => words.extend(["revert".to_owned(), step.map_or(turn.clone(), |step| format!("{turn}.{step}"))]),
-        Author::Unclear if !culprit.between_turns => words.extend(["revert".to_owned(), turn, "--unclear".to_owned()]),
+        Author::Agent { step, .. } => words.extend([
+            "revert".to_owned(),
+            step.map_or(turn.clone(), |step| format!("{turn}.{step}")),
+        ]),
+        Author::Unclear if !culprit.between_turns => {
+            words.extend(["revert".to_owned(), turn, "--unclear".to_owned()])
+        }
         _ => {
-            words.extend(["restore".to_owned(), format!("{:.10}", culprit.last_good), "--".to_owned()]);
-            let paths = culprit.change.diff.files.iter().flat_map(|change| change.old_path.iter().chain([&change.path]));
+            words.extend([
+                "restore".to_owned(),
+                format!("{:.10}", culprit.last_good),
+                "--".to_owned(),
+            ]);
+            let paths = culprit
+                .change
+                .diff
+                .files
+                .iter()
+                .flat_map(|change| change.old_path.iter().chain([&change.path]));
             words.extend(paths.map(|path| String::from_utf8_lossy(path.as_bytes()).into_owned()));
         }
     }

@@ -62,7 +62,9 @@ impl Config {
             Action::List => {
                 let (settings, mut out) = (context.workspace()?.settings().all(), ui.out());
                 for setting in settings {
-                    let source = setting.source.map_or("default".to_owned(), |file| format!("set in {}", file.path(env, &root).display()));
+                    let source = setting.source.map_or("default".to_owned(), |file| {
+                        format!("set in {}", file.path(env, &root).display())
+                    });
                     out.put(style::FAINT, format!("# {} ({source})", setting.about)).end();
                     out.put(style::PLACE, setting.key).text(format!(" = {}", setting.value)).end();
                 }
@@ -72,7 +74,13 @@ impl Config {
         };
         file.set(env, &root, &key, value.as_deref())?;
         let path = file.path(env, &root);
-        ui.out().text(format!("{} {key} in {}", if value.is_some() { "Set" } else { "Unset" }, path.display())).end();
+        ui.out()
+            .text(format!(
+                "{} {key} in {}",
+                if value.is_some() { "Set" } else { "Unset" },
+                path.display()
+            ))
+            .end();
         ui.json(&json!({"key": key, "path": path.to_string_lossy()}));
         Ok(())
     }

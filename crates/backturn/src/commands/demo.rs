@@ -10,8 +10,14 @@ use crate::{
 };
 
 const FILES: [(&str, &str); 4] = [
-    ("shop.sh", "GREETING=Hello\n\ngreet() { echo \"$GREETING, $1\"; }\n\ntotal() { echo $(($1 * $2)); }\n\nCURRENCY=EUR\n"),
-    ("test.sh", ". ./shop.sh\n[ \"$(total 3 4)\" = 12 ] || { echo \"total 3 4 gave $(total 3 4)\"; exit 1; }\n"),
+    (
+        "shop.sh",
+        "GREETING=Hello\n\ngreet() { echo \"$GREETING, $1\"; }\n\ntotal() { echo $(($1 * $2)); }\n\nCURRENCY=EUR\n",
+    ),
+    (
+        "test.sh",
+        ". ./shop.sh\n[ \"$(total 3 4)\" = 12 ] || { echo \"total 3 4 gave $(total 3 4)\"; exit 1; }\n",
+    ),
     (".gitignore", ".env\n"),
     (".env", "TOKEN=only-copy\n"),
 ];
@@ -60,15 +66,23 @@ pub struct Demo {
 impl Demo {
     pub fn run(self, context: &Context<'_>) -> Result {
         let ui = context.ui;
-        let cannot = |cause| Failure::io("set up the demo", cause, "Set TMPDIR to a folder that you can write to.");
+        let cannot = |cause| {
+            Failure::io("set up the demo", cause, "Set TMPDIR to a folder that you can write to.")
+        };
         // The scratch folder is removed after Ctrl-C too.
         child::hold_signals();
-        let mut scratch = tempfile::Builder::new().prefix("backturn-demo-").tempdir().map_err(cannot)?;
+        let mut scratch =
+            tempfile::Builder::new().prefix("backturn-demo-").tempdir().map_err(cannot)?;
         scratch.disable_cleanup(self.keep);
         let (project, home) = (scratch.path().join("shop"), scratch.path().join("home"));
         // A `.git` makes the folder its own workspace, wherever the temporary folder is.
-        fs::create_dir_all(project.join(".git/objects")).and_then(|()| fs::write(project.join(".git/HEAD"), "ref: refs/heads/main\n")).map_err(cannot)?;
-        FILES.iter().try_for_each(|(name, text)| fs::write(project.join(name), text)).map_err(cannot)?;
+        fs::create_dir_all(project.join(".git/objects"))
+            .and_then(|()| fs::write(project.join(".git/HEAD"), "ref: refs/heads/main\n"))
+            .map_err(cannot)?;
+        FILES
+            .iter()
+            .try_for_each(|(name, text)| fs::write(project.join(name), text))
+            .map_err(cannot)?;
         let program = std::env::current_exe().map_err(cannot)?;
 
         for scene in SCENES {
@@ -79,28 +93,47 @@ impl Demo {
                     continue;
                 }
                 Shell(script) => (Path::new("sh"), vec!["-c", script], Some(script.to_owned())),
-                Turn(prompt, script) => (&program, vec!["run", "-m", prompt, "--", "sh", "-c", script], Some(format!("backturn run -m '{prompt}' -- sh -c \"{script}\""))),
+                Turn(prompt, script) => (
+                    &program,
+                    vec!["run", "-m", prompt, "--", "sh", "-c", script],
+                    Some(format!("backturn run -m '{prompt}' -- sh -c \"{script}\"")),
+                ),
                 Backturn(words) => (&program, words.to_vec(), None),
             };
-            let typed = typed.unwrap_or_else(|| format!("backturn {}", child::command_line(&words)));
+            let typed =
+                typed.unwrap_or_else(|| format!("backturn {}", child::command_line(&words)));
             ui.out().put(style::STRONG, format!("$ {typed}")).end();
             let mut command = Command::new(program);
             command.args(words).current_dir(&project).env_clear();
-            command.envs(std::env::vars_os().filter(|(name, _)| ["PATH", "TERM", "TZ", "NO_COLOR"].iter().any(|kept| name == kept)));
-            command.env("HOME", &home).env("BACKTURN_HOME", &home).env("TMPDIR", scratch.path()).env("PAGER", "");
+            command.envs(std::env::vars_os().filter(|(name, _)| {
+                ["PATH", "TERM", "TZ", "NO_COLOR"].iter().any(|kept| name == kept)
+            }));
+            command
+                .env("HOME", &home)
+                .env("BACKTURN_HOME", &home)
+                .env("TMPDIR", scratch.path())
+                .env("PAGER", "");
             if ui.is_json {
                 command.stdout(std::io::stderr());
             }
             let status = child::run_in_front(&mut command)?;
             if status != 0 {
-                let stopped = Failure::refused(format!("the demo stopped at `{typed}`"), "It needs `sh` and `sed` on the PATH.");
+                let stopped = Failure::refused(
+                    format!("the demo stopped at `{typed}`"),
+                    "It needs `sh` and `sed` on the PATH.",
+                );
                 return Err(stopped.with_status(crate::failure::ERROR));
             }
         }
         let mut out = ui.out();
         out.end();
         if self.keep {
-            out.text(format!("To explore: cd {}; export BACKTURN_HOME={}", child::command_line(&[&project]), child::command_line(&[&home]))).end();
+            out.text(format!(
+                "To explore: cd {}; export BACKTURN_HOME={}",
+                child::command_line(&[&project]),
+                child::command_line(&[&home])
+            ))
+            .end();
         } else {
             out.text("Now try it in a project of yours: backturn run -- CMD").end();
         }

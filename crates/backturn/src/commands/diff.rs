@@ -41,7 +41,13 @@ impl Diff {
 }
 
 /// Prints changes as JSON, or after `heading` as a list or a patch.
-pub(super) fn print(context: &Context<'_>, workspace: &Workspace, mut shown: Shown, stat: bool, heading: impl Fn(&mut Out<'_>, &Shown)) -> Result {
+pub(super) fn print(
+    context: &Context<'_>,
+    workspace: &Workspace,
+    mut shown: Shown,
+    stat: bool,
+    heading: impl Fn(&mut Out<'_>, &Shown),
+) -> Result {
     let ui = context.ui;
     if stat || ui.is_json {
         workspace.count_lines(&mut shown.diff.files)?;
@@ -61,7 +67,11 @@ pub(super) fn print(context: &Context<'_>, workspace: &Workspace, mut shown: Sho
     Ok(())
 }
 
-pub(super) fn with_patch(workspace: &Workspace, shown: &Shown, stat: bool) -> Result<serde_json::Value> {
+pub(super) fn with_patch(
+    workspace: &Workspace,
+    shown: &Shown,
+    stat: bool,
+) -> Result<serde_json::Value> {
     let mut fields = json::shown(shown);
     if !stat {
         let mut patch = Vec::new();

@@ -27,18 +27,32 @@ pub struct Export {
 
 impl Export {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let (turns, ui): (Vec<&str>, _) = (self.turns.iter().map(String::as_str).collect(), context.ui);
+        let (turns, ui): (Vec<&str>, _) =
+            (self.turns.iter().map(String::as_str).collect(), context.ui);
         let series = context.workspace()?.export(&turns)?;
         if series.is_empty() {
             ui.warn("those turns changed nothing that git would track");
         }
         let (mut out, mut objects) = (ui.out(), Vec::new());
         for (patch, number) in series.iter().zip(1..) {
-            let (mail, mut fields) = (mail(patch), json!({"turn": patch.turn, "message": patch.message}));
+            let (mail, mut fields) =
+                (mail(patch), json!({"turn": patch.turn, "message": patch.message}));
             if let Some(dir) = &self.output {
-                let path = context.dir().join(dir).join(format!("{number:04}-{}.patch", patch.turn.map_or("others".to_owned(), |turn| format!("turn-{turn}"))));
-                let write = || fs::create_dir_all(context.dir().join(dir)).and_then(|()| fs::File::create_new(&path)?.write_all(&mail));
-                write().map_err(|cause| Failure::io(format!("write {}", path.display()), cause, "Choose a new or empty folder."))?;
+                let path = context.dir().join(dir).join(format!(
+                    "{number:04}-{}.patch",
+                    patch.turn.map_or("others".to_owned(), |turn| format!("turn-{turn}"))
+                ));
+                let write = || {
+                    fs::create_dir_all(context.dir().join(dir))
+                        .and_then(|()| fs::File::create_new(&path)?.write_all(&mail))
+                };
+                write().map_err(|cause| {
+                    Failure::io(
+                        format!("write {}", path.display()),
+                        cause,
+                        "Choose a new or empty folder.",
+                    )
+                })?;
                 out.text(path.display()).end();
                 fields["path"] = path.to_string_lossy().into();
             } else if ui.is_for_people() {
@@ -57,13 +71,20 @@ impl Export {
 fn mail(patch: &Exported) -> Vec<u8> {
     let message = patch.message.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "");
     let message = message.trim();
-    let subject = if message.is_empty() { format!("Turn {}", patch.turn.unwrap_or(0)) } else { render::headline(message, 72) };
+    let subject = if message.is_empty() {
+        format!("Turn {}", patch.turn.unwrap_or(0))
+    } else {
+        render::headline(message.lines().next().unwrap_or_default(), 72)
+    };
     let rest = message.strip_prefix(&subject).unwrap_or(message).trim_start_matches('\n');
 
     let mut body = Vec::new();
     for line in rest.lines() {
         // Git would take such a line for the start of the patch, of another mail, or for a header.
-        let is_special = ["---", "diff -", "Index: ", "From ", "From:", "Subject:", "Date:", "[PATCH"].iter().any(|start| line.starts_with(start));
+        let is_special =
+            ["---", "diff -", "Index: ", "From ", "From:", "Subject:", "Date:", "[PATCH"]
+                .iter()
+                .any(|start| line.starts_with(start));
         body.extend([if is_special { " " } else { "" }, line, "\n"].concat().bytes());
     }
     body.extend(b"---\n");
@@ -76,9 +97,14 @@ fn mail(patch: &Exported) -> Vec<u8> {
     let subject = if subject.is_ascii() && !subject.contains("=?") {
         subject
     } else {
-        format!("=?UTF-8?q?{}?=", encode(subject.as_bytes(), |byte| byte.is_ascii_alphanumeric()).as_bstr())
+        format!(
+            "=?UTF-8?q?{}?=",
+            encode(subject.as_bytes(), |byte| byte.is_ascii_alphanumeric()).as_bstr()
+        )
     };
-    let date = jiff::fmt::rfc2822::DateTimePrinter::new().timestamp_to_string(&render::timestamp(patch.time)).unwrap_or_default();
+    let date = jiff::fmt::rfc2822::DateTimePrinter::new()
+        .timestamp_to_string(&render::timestamp(patch.time))
+        .unwrap_or_default();
     let head = format!(
         "From {} Mon Sep 17 00:00:00 2001\nFrom: backturn <backturn@localhost>\nDate: {date}\nSubject: [PATCH] {subject}\n\
          MIME-Version: 1.0\nContent-Type: text/plain; charset=UTF-8\nContent-Transfer-Encoding: {encoding}\n\n",
@@ -88,5 +114,10 @@ fn mail(patch: &Exported) -> Vec<u8> {
 }
 
 fn encode(bytes: &[u8], is_plain: fn(u8) -> bool) -> Vec<u8> {
-    bytes.iter().flat_map(|&byte| if is_plain(byte) { vec![byte] } else { format!("={byte:02X}").into_bytes() }).collect()
+    bytes
+        .iter()
+        .flat_map(
+            |&byte| if is_plain(byte) { vec![byte] } else { format!("={byte:02X}").into_bytes() },
+        )
+        .collect()
 }

@@ -48,15 +48,24 @@ impl Fork {
     pub fn run(self, context: &Context<'_>) -> Result {
         let (workspace, ui) = (context.workspace()?, context.ui);
         let forks = workspace.fork(&self.point, &self.dirs, !self.no_ignored)?;
-        let mut fields = json::list(&forks, |fork| json!({"workspace": fork.root().to_string_lossy()}));
-        forks.iter().for_each(|fork| ui.out().text(format!("Forked to {}", fork.root().display())).end());
+        let mut fields =
+            json::list(&forks, |fork| json!({"workspace": fork.root().to_string_lossy()}));
+        forks
+            .iter()
+            .for_each(|fork| ui.out().text(format!("Forked to {}", fork.root().display())).end());
 
         let mut statuses = self.run_everywhere(context, workspace.root(), &forks);
         statuses.sort_by_key(|(index, _)| *index);
         for (index, status) in statuses {
             let (status, diff) = (status?, forks[index].changes_since_fork()?);
-            ui.out().put(style::PLACE, self.dirs[index].display()).text(format!(": exit {status}, {}", changes::summary(&diff.files))).end();
-            fields[index] = json::join(fields[index].take(), json::join(json!({"exit": status}), json::diff(&diff)));
+            ui.out()
+                .put(style::PLACE, self.dirs[index].display())
+                .text(format!(": exit {status}, {}", changes::summary(&diff.files)))
+                .end();
+            fields[index] = json::join(
+                fields[index].take(),
+                json::join(json!({"exit": status}), json::diff(&diff)),
+            );
             if status != 0 {
                 context.exit_with(crate::failure::ERROR);
             }
@@ -66,20 +75,32 @@ impl Fork {
     }
 
     /// Each fork's number, with its command's exit status.
-    fn run_everywhere(&self, context: &Context<'_>, origin: &Path, forks: &[Workspace]) -> Vec<(usize, Result<u8>)> {
+    fn run_everywhere(
+        &self,
+        context: &Context<'_>,
+        origin: &Path,
+        forks: &[Workspace],
+    ) -> Vec<(usize, Result<u8>)> {
         let (reports, received) = mpsc::channel();
         let forks = if self.command.is_empty() { &[] } else { forks };
         let mut statuses = Vec::new();
         std::thread::scope(|scope| {
             for (index, fork) in forks.iter().enumerate() {
                 let reports = reports.clone();
-                scope.spawn(move || reports.send((index, Report::Ended(self.run_in(fork, index, origin, &reports)))));
+                scope.spawn(move || {
+                    reports.send((index, Report::Ended(self.run_in(fork, index, origin, &reports))))
+                });
             }
             while statuses.len() < forks.len()
                 && let Ok((index, report)) = received.recv()
             {
                 match report {
-                    Report::Line(line) => context.ui.err().put(style::PLACE, format!("{} | ", self.dirs[index].display())).bytes(style::PLAIN, &line).end(),
+                    Report::Line(line) => context
+                        .ui
+                        .err()
+                        .put(style::PLACE, format!("{} | ", self.dirs[index].display()))
+                        .bytes(style::PLAIN, &line)
+                        .end(),
                     Report::Ended(status) => statuses.push((index, status)),
                 }
             }
@@ -87,21 +108,36 @@ impl Fork {
         statuses
     }
 
-    fn run_in(&self, fork: &Workspace, index: usize, origin: &Path, reports: &Sender<(usize, Report)>) -> Result<u8> {
-        let turn = fork.begin_command(&self.prompt.clone().unwrap_or_else(|| child::command_line(&self.command)))?;
+    fn run_in(
+        &self,
+        fork: &Workspace,
+        index: usize,
+        origin: &Path,
+        reports: &Sender<(usize, Report)>,
+    ) -> Result<u8> {
+        let turn = fork.begin_command(
+            &self.prompt.clone().unwrap_or_else(|| child::command_line(&self.command)),
+        )?;
         let run = || {
             let no_pipe = |cause| Failure::io("make a pipe", cause, "Make fewer forks at once.");
             let (output, input) = io::pipe().map_err(no_pipe)?;
             let mut command = child::command(&self.command, fork.root());
             trial::relocate(&mut command, origin, fork.root());
-            command.env(SESSION_VARIABLE, &turn.began.session).env("BACKTURN_FORK", (index + 1).to_string());
-            let mut child = child::spawn_unattended(command.stdout(input.try_clone().map_err(no_pipe)?).stderr(input))?;
+            command
+                .env(SESSION_VARIABLE, &turn.began.session)
+                .env("BACKTURN_FORK", (index + 1).to_string());
+            let mut child = child::spawn_unattended(
+                command.stdout(input.try_clone().map_err(no_pipe)?).stderr(input),
+            )?;
             drop(command);
 
             let (reports, (at_end, ended)) = (reports.clone(), mpsc::channel::<()>());
             std::thread::spawn(move || {
                 let _at_end = at_end;
-                BufReader::new(output).split(b'\n').map_while(io::Result::ok).try_for_each(|line| reports.send((index, Report::Line(line))))
+                BufReader::new(output)
+                    .split(b'\n')
+                    .map_while(io::Result::ok)
+                    .try_for_each(|line| reports.send((index, Report::Line(line))))
             });
             let ending = child::wait_unattended(&mut child, None)?;
             // A server that the command left running may hold the pipe for ever.
@@ -109,7 +145,10 @@ impl Fork {
             Ok(if let Ending::Exited(status) = ending { status } else { 130 })
         };
         let outcome = run();
-        fork.end_command(turn, outcome.as_ref().map_or_else(Failure::status, |status| *status).into())?;
+        fork.end_command(
+            turn,
+            outcome.as_ref().map_or_else(Failure::status, |status| *status).into(),
+        )?;
         outcome
     }
 }

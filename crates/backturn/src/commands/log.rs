@@ -44,7 +44,15 @@ impl Log {
         }
         if entries.is_empty() {
             let is_filtered = query.text.is_some() || !query.paths.is_empty();
-            context.ui.err().text(if is_filtered { "No turn matches." } else { "Nothing is recorded yet. Start with `backturn run -- CMD`." }).end();
+            context
+                .ui
+                .err()
+                .text(if is_filtered {
+                    "No turn matches."
+                } else {
+                    "Nothing is recorded yet. Start with `backturn run -- CMD`."
+                })
+                .end();
             return Ok(());
         }
 
@@ -52,17 +60,23 @@ impl Log {
             Some(turn) if self.all => format!("{}/{turn}", entry.session),
             turn => turn.map(|turn| turn.to_string()).unwrap_or_default(),
         };
-        let width = |cell: &dyn Fn(&Entry) -> String| entries.iter().map(|entry| cell(entry).chars().count()).max().unwrap_or(0);
+        let width = |cell: &dyn Fn(&Entry) -> String| {
+            entries.iter().map(|entry| cell(entry).chars().count()).max().unwrap_or(0)
+        };
         let (names, sizes) = (width(&name), width(&size));
         let mut out = context.ui.paged();
         for entry in &entries {
-            out.put(style::PLACE, format!("{:>names$}  ", name(entry))).put(style::FAINT, render::time(entry.time));
+            out.put(style::PLACE, format!("{:>names$}  ", name(entry)))
+                .put(style::FAINT, render::time(entry.time));
             describe(out.text(format!("  {:sizes$}  ", size(entry))), entry);
             if self.stat {
                 let indent = " ".repeat(names + 2);
                 for step in &entry.steps {
                     let paths: String = step.paths.iter().map(|path| format!(" {path}")).collect();
-                    out.text(&indent).put(style::PLACE, format!("{}.{}", name(entry), step.number)).text(format!(" {}{paths}", step.tool)).end();
+                    out.text(&indent)
+                        .put(style::PLACE, format!("{}.{}", name(entry), step.number))
+                        .text(format!(" {}{paths}", step.tool))
+                        .end();
                 }
                 changes::stat(&mut out, &indent, &entry.diff.files);
             }
@@ -72,20 +86,32 @@ impl Log {
 }
 
 fn size(entry: &Entry) -> String {
-    if entry.kind == EntryKind::Turn || !entry.diff.files.is_empty() { changes::summary(&entry.diff.files) } else { String::new() }
+    if entry.kind == EntryKind::Turn || !entry.diff.files.is_empty() {
+        changes::summary(&entry.diff.files)
+    } else {
+        String::new()
+    }
 }
 
 fn describe(out: &mut Out<'_>, entry: &Entry) {
     let files = &entry.diff.files;
-    let has = |by: Author| files.iter().any(|change| change.by == by || change.also_by.contains(&by));
+    let has =
+        |by: Author| files.iter().any(|change| change.by == by || change.also_by.contains(&by));
     let id = entry.id.map(|id| format!(" {id:.10}")).unwrap_or_default();
-    let mut git = entry.diff.git.iter().map(|movement| format!("git: {movement}"));
+    let mut git = entry.diff.git.iter().cloned();
     match entry.kind {
         EntryKind::Turn => out.text(render::headline(&entry.text, 72)),
-        EntryKind::Edits if !entry.diff.git.is_empty() => out.put(style::FAINT, git.next().unwrap_or_default()),
-        EntryKind::Edits => out.put(style::FAINT, if has(Author::Unclear) { "edits between turns, unclear whose" } else { "your edits" }),
+        EntryKind::Edits if !entry.diff.git.is_empty() => {
+            out.put(style::FAINT, git.next().unwrap_or_default())
+        }
+        EntryKind::Edits => out.put(
+            style::FAINT,
+            if has(Author::Unclear) { "edits between turns, unclear whose" } else { "your edits" },
+        ),
         EntryKind::Save => out.put(style::FAINT, format!("save{id}")),
-        EntryKind::Baseline => out.put(style::FAINT, if entry.text.is_empty() { "baseline" } else { &entry.text }),
+        EntryKind::Baseline => {
+            out.put(style::FAINT, if entry.text.is_empty() { "baseline" } else { &entry.text })
+        }
         _ => out.put(style::FAINT, &entry.text),
     };
     for label in &entry.labels {
@@ -99,7 +125,8 @@ fn describe(out: &mut Out<'_>, entry: &Entry) {
         (is_turn && has(Author::User), "with your edits"),
         (is_turn && has(Author::Unclear), "with unclear changes"),
     ];
-    let remarks = remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned());
+    let remarks =
+        remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned());
     let exit = entry.exit.filter(|&status| status != 0).map(|status| format!("exit {status}"));
     for remark in remarks.chain(exit).chain(git) {
         out.put(style::NOTE, format!("  ({remark})"));

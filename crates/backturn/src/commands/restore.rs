@@ -23,7 +23,11 @@ pub struct Restore {
 impl Restore {
     pub fn run(self, context: &Context<'_>) -> Result {
         let paths = context.locate(&self.paths)?;
-        let words = Words { nothing: "Nothing to restore: the files are as they were then.", way_back: "`backturn redo` takes this back." };
-        self.change.carry_out(context, words, |workspace| workspace.plan_restore(&self.point, &paths))
+        let words = Words {
+            nothing: "Nothing to restore: the files are as they were then.",
+            way_back: "`backturn redo` takes this back.",
+        };
+        self.change
+            .carry_out(context, words, |workspace| workspace.plan_restore(&self.point, &paths))
     }
 }

@@ -26,7 +26,10 @@ pub struct Revert {
 impl Revert {
     pub fn run(self, context: &Context<'_>) -> Result {
         let (paths, options) = (context.locate(&self.paths)?, self.conflicts.options(self.unclear));
-        let words = Words { nothing: "Nothing to revert.", way_back: "`backturn redo` takes this back." };
-        self.change.carry_out(context, words, |workspace| workspace.plan_revert(&self.turn, &paths, options))
+        let words =
+            Words { nothing: "Nothing to revert.", way_back: "`backturn redo` takes this back." };
+        self.change.carry_out(context, words, |workspace| {
+            workspace.plan_revert(&self.turn, &paths, options)
+        })
     }
 }

@@ -31,7 +31,8 @@ impl Run {
     pub fn run(self, context: &Context<'_>) -> Result {
         let (workspace, ui) = (context.workspace()?, context.ui);
         let prompt = self.prompt.unwrap_or_else(|| child::command_line(&self.command));
-        let not_run = |cause| Failure::from(cause).with_details(["The command was not run.".to_owned()]);
+        let not_run =
+            |cause| Failure::from(cause).with_details(["The command was not run.".to_owned()]);
         let turn = workspace.begin_command(&prompt).map_err(not_run)?;
         let began = turn.began.clone();
         context.pass_on_notices(workspace);
@@ -47,7 +48,9 @@ impl Run {
         let outcome = child::run_in_front(&mut command);
         let status = outcome.as_ref().map_or_else(Failure::status, |status| *status);
         let ended = workspace.end_command(turn, status.into()).map_err(|cause| {
-            let failure = Failure::from(cause).with_details([format!("The command exited with {status}, but the end of its turn has no checkpoint.")]);
+            let failure = Failure::from(cause).with_details([format!(
+                "The command exited with {status}, but the end of its turn has no checkpoint."
+            )]);
             failure.with_status(status.max(1))
         })?;
         context.exit_with(outcome?);
@@ -61,7 +64,15 @@ impl Run {
             ui.json(&json::join(fields, json::diff(&diff)));
             if !ui.is_json {
                 let summary = changes::summary(&diff.files);
-                ui.err().put(style::FAINT, format!("backturn: turn {} of session {}: {summary}", began.turn, began.session)).end();
+                ui.err()
+                    .put(
+                        style::FAINT,
+                        format!(
+                            "backturn: turn {} of session {}: {summary}",
+                            began.turn, began.session
+                        ),
+                    )
+                    .end();
             }
         }
         Ok(())
@@ -69,7 +80,11 @@ impl Run {
 }
 
 /// What a turn changed, with lines counted.
-pub(super) fn changes_of(workspace: &Workspace, session: &str, turn: u32) -> Result<backturn_core::Diff> {
+pub(super) fn changes_of(
+    workspace: &Workspace,
+    session: &str,
+    turn: u32,
+) -> Result<backturn_core::Diff> {
     let mut diff = workspace.diff(Some(&format!("{session}/{turn}")), &[])?.diff;
     workspace.count_lines(&mut diff.files)?;
     Ok(diff)

@@ -18,7 +18,10 @@ impl Save {
         let (saved, ui) = (context.workspace()?.save(self.label.as_deref())?, context.ui);
         render::warn_of_left_out(ui, &saved);
         let files = render::count(saved.files, "file");
-        ui.out().text(format!("Saved {files} as ")).put(style::PLACE, format!("{:.10}", saved.id)).end();
+        ui.out()
+            .text(format!("Saved {files} as "))
+            .put(style::PLACE, format!("{:.10}", saved.id))
+            .end();
         ui.json(&json::recorded(&saved));
         Ok(())
     }

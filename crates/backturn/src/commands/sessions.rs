@@ -16,19 +16,33 @@ impl Sessions {
         let workspace = context.workspace()?;
         let sessions = workspace.sessions()?;
         let current = (!sessions.is_empty()).then(|| workspace.session()).transpose()?;
-        context.ui.json(&json!({"current": current, "sessions": json::list(&sessions, json::session)}));
+        context
+            .ui
+            .json(&json!({"current": current, "sessions": json::list(&sessions, json::session)}));
 
         let mut out = context.ui.paged();
         if sessions.is_empty() {
             out.text("No sessions yet. `backturn run -- CMD` starts one.").end();
         }
-        let width = sessions.iter().map(|session| session.id.chars().count().min(40)).max().unwrap_or(0);
+        let width =
+            sessions.iter().map(|session| session.id.chars().count().min(40)).max().unwrap_or(0);
         for session in &sessions {
             out.text(if current.as_ref() == Some(&session.id) { "* " } else { "  " });
-            out.put(style::PLACE, format!("{:width$}  ", session.id)).put(style::FAINT, render::time(session.last_used));
-            out.text(format!("  {:>9}  {}", render::count(session.turns, "turn"), render::headline(session.first_prompt.as_deref().unwrap_or_default(), 50)));
-            let parent = session.parent.as_ref().map(|parent| format!("{} from {}", parent.link.as_str(), parent.session));
-            for remark in [session.agent.clone(), parent, session.live.then(|| "live".to_owned())].into_iter().flatten() {
+            out.put(style::PLACE, format!("{:width$}  ", session.id))
+                .put(style::FAINT, render::time(session.last_used));
+            out.text(format!(
+                "  {:>9}  {}",
+                render::count(session.turns, "turn"),
+                render::headline(session.first_prompt.as_deref().unwrap_or_default(), 50)
+            ));
+            let parent = session
+                .parent
+                .as_ref()
+                .map(|parent| format!("{} from {}", parent.link.as_str(), parent.session));
+            for remark in [session.agent.clone(), parent, session.live.then(|| "live".to_owned())]
+                .into_iter()
+                .flatten()
+            {
                 out.put(style::NOTE, format!("  ({remark})"));
             }
             out.end();

@@ -27,7 +27,13 @@ impl Show {
     pub fn run(self, context: &Context<'_>) -> Result {
         let workspace = context.workspace()?;
         let Some(path) = &self.path else {
-            return super::diff::print(context, workspace, workspace.show(&self.point)?, self.stat, heading);
+            return super::diff::print(
+                context,
+                workspace,
+                workspace.show(&self.point)?,
+                self.stat,
+                heading,
+            );
         };
         let (path, ui) = (workspace.locate(path)?, context.ui);
         let content = workspace.content(&self.point, &path)?;
@@ -43,7 +49,8 @@ impl Show {
                 if ui.is_json {
                     fields = json::join(fields, json::bytes("content", &bytes));
                 } else if bytes.contains(&0) {
-                    out.text(format!("{path} is binary; redirect the output to get its bytes")).end();
+                    out.text(format!("{path} is binary; redirect the output to get its bytes"))
+                        .end();
                 } else {
                     bytes.lines().for_each(|line| out.bytes(style::PLAIN, line).end());
                 }
@@ -61,7 +68,9 @@ impl Show {
 
 fn describe(path: &RelPath, content: &Content) -> Value {
     let fields = match content {
-        Content::File { id, mode, .. } => json!({"type": "file", "id": id, "mode": format!("{mode:o}")}),
+        Content::File { id, mode, .. } => {
+            json!({"type": "file", "id": id, "mode": format!("{mode:o}")})
+        }
         Content::Link(target) => json::join(json!({"type": "link"}), json::bytes("target", target)),
         Content::LeftOut(reason) => json!({"type": "left-out", "reason": reason.as_str()}),
         _ => json!({"type": "folder"}),
@@ -74,7 +83,9 @@ fn line(out: &mut Out<'_>, path: &RelPath, content: &Content) {
     match content {
         Content::Folder(_) => out.text("/"),
         Content::Link(target) => out.text(" -> ").bytes(style::PLAIN, target),
-        Content::LeftOut(reason) => out.put(style::FAINT, format!("  (left out: {})", reason.describe())),
+        Content::LeftOut(reason) => {
+            out.put(style::FAINT, format!("  (left out: {})", reason.describe()))
+        }
         _ => out,
     }
     .end();

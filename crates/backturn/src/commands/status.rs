@@ -40,33 +40,65 @@ impl Status {
         }));
 
         let mut out = context.ui.out();
-        let mut row = |name: &str, value: String| out.put(style::STRONG, format!("{name:<11}")).text(value).end();
+        let mut row = |name: &str, value: String| {
+            out.put(style::STRONG, format!("{name:<11}")).text(value).end()
+        };
         row("Workspace", workspace.root().display().to_string());
         match &status.obstacle {
-            Some(cause) => row("Covered", format!("nothing: {cause}. {}", cause.hint().unwrap_or_default())),
-            None => row("Covered", format!("{}, {}", count(status.files, "file"), format_size(status.bytes))),
+            Some(cause) => {
+                row("Covered", format!("nothing: {cause}. {}", cause.hint().unwrap_or_default()))
+            }
+            None => row(
+                "Covered",
+                format!("{}, {}", count(status.files, "file"), format_size(status.bytes)),
+            ),
         }
         match workspace.store_path() {
             Some(path) => {
                 row("Store", path.display().to_string());
-                let shared = if status.borrowing { ", and packs shared with the project's git for now" } else { "" };
+                let shared = if status.borrowing {
+                    ", and packs shared with the project's git for now"
+                } else {
+                    ""
+                };
                 row("Size", format!("{}{shared}", format_size(status.store_size)));
-                let last = status.last_checkpoint.map(|time| format!(", the last on {}", render::time(time))).unwrap_or_default();
-                row("History", format!("{} in {}{last}", count(status.checkpoints, "checkpoint"), count(status.sessions, "session")));
+                let last = status
+                    .last_checkpoint
+                    .map(|time| format!(", the last on {}", render::time(time)))
+                    .unwrap_or_default();
+                row(
+                    "History",
+                    format!(
+                        "{} in {}{last}",
+                        count(status.checkpoints, "checkpoint"),
+                        count(status.sessions, "session")
+                    ),
+                );
             }
-            None => row("Store", "none yet; `backturn save` or `backturn run -- CMD` makes it".to_owned()),
+            None => row(
+                "Store",
+                "none yet; `backturn save` or `backturn run -- CMD` makes it".to_owned(),
+            ),
         }
         status.session.into_iter().for_each(|session| row("Session", session));
 
         let limit = if self.all { usize::MAX } else { PER_REASON };
         for paths in status.left_out.chunk_by(|a, b| a.reason == b.reason) {
             let reason = paths[0].reason;
-            out.put(if reason.is_surprising() { style::NOTE } else { style::STRONG }, format!("Left out: {}", reason.describe())).end();
-            render::list(&mut out, paths, limit, |out, left| out.text(format!("  {}", left.path)).end());
+            out.put(
+                if reason.is_surprising() { style::NOTE } else { style::STRONG },
+                format!("Left out: {}", reason.describe()),
+            )
+            .end();
+            render::list(&mut out, paths, limit, |out, left| {
+                out.text(format!("  {}", left.path)).end()
+            });
         }
         if !status.failures.is_empty() {
             out.put(style::BAD, "Failed captures, newest first:").end();
-            render::list(&mut out, &status.failures, limit, |out, (time, cause)| out.text(format!("  {}  {cause}", render::time(*time))).end());
+            render::list(&mut out, &status.failures, limit, |out, (time, cause)| {
+                out.text(format!("  {}  {cause}", render::time(*time))).end()
+            });
         }
         Ok(())
     }

@@ -21,7 +21,13 @@ enum Moment {
     /// A prompt was sent; call this before the agent acts
     Begin {
         /// The prompt, or - to read it from stdin
-        #[arg(short = 'm', long, default_value = "", hide_default_value = true, allow_hyphen_values = true)]
+        #[arg(
+            short = 'm',
+            long,
+            default_value = "",
+            hide_default_value = true,
+            allow_hyphen_values = true
+        )]
         prompt: String,
     },
     /// A tool that may write is about to run, or with --done has finished
@@ -69,7 +75,9 @@ impl Turn {
     pub fn run(self, context: &Context<'_>) -> Result {
         let workspace = context.workspace()?;
         let (verb, recorded) = match self.moment {
-            Moment::Begin { prompt } => ("Began", workspace.begin_turn(&TurnStart::new(text(prompt)?))?),
+            Moment::Begin { prompt } => {
+                ("Began", workspace.begin_turn(&TurnStart::new(text(prompt)?))?)
+            }
             Moment::Step { approved: true, .. } => ("Approved", workspace.approve_step()?),
             Moment::Step { done: true, call, background, .. } => {
                 let mut finish = StepFinish::default();
@@ -79,7 +87,8 @@ impl Turn {
             Moment::Step { tool, paths, call, waiting, .. } => {
                 context.locate(&paths)?;
                 let mut start = StepStart::new(tool.unwrap_or_default());
-                (start.paths, start.call, start.waiting) = ((!paths.is_empty()).then_some(paths), call, waiting);
+                (start.paths, start.call, start.waiting) =
+                    ((!paths.is_empty()).then_some(paths), call, waiting);
                 ("Began", workspace.begin_step(&start)?)
             }
             Moment::End { reply, interrupted, background } => {
@@ -95,7 +104,9 @@ impl Turn {
             return Ok(());
         };
         render::warn_of_left_out(context.ui, &recorded);
-        let what = recorded.step.map_or(format!("turn {}", recorded.turn), |step| format!("step {}.{step}", recorded.turn));
+        let what = recorded.step.map_or(format!("turn {}", recorded.turn), |step| {
+            format!("step {}.{step}", recorded.turn)
+        });
         context.ui.out().text(format!("{verb} {what} of session {}", recorded.session)).end();
         context.ui.json(&json::join(json!({"recorded": true}), json::recorded(&recorded)));
         Ok(())
@@ -108,6 +119,8 @@ fn text(argument: String) -> Result<String> {
     }
     let mut bytes = Vec::new();
     let read = std::io::stdin().read_to_end(&mut bytes);
-    read.map_err(|cause| Failure::io("read stdin", cause, "Pipe the text in, or give it as the argument."))?;
+    read.map_err(|cause| {
+        Failure::io("read stdin", cause, "Pipe the text in, or give it as the argument.")
+    })?;
     Ok(String::from_utf8_lossy(&bytes).into_owned())
 }

@@ -26,7 +26,11 @@ pub struct Undo {
 impl Undo {
     pub fn run(self, context: &Context<'_>) -> Result {
         let options = self.conflicts.options(self.unclear);
-        let words = Words { nothing: "Nothing to undo in this session.", way_back: "`backturn redo` takes this back." };
-        self.change.carry_out(context, words, |workspace| workspace.plan_undo(self.count.get(), options))
+        let words = Words {
+            nothing: "Nothing to undo in this session.",
+            way_back: "`backturn redo` takes this back.",
+        };
+        self.change
+            .carry_out(context, words, |workspace| workspace.plan_undo(self.count.get(), options))
     }
 }

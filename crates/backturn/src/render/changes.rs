@@ -11,13 +11,19 @@ use crate::{
 /// Lines added and removed.
 pub fn totals(changes: &[FileChange]) -> (u64, u64) {
     let lines = changes.iter().filter_map(|change| change.lines);
-    lines.fold((0, 0), |sum, (added, removed)| (sum.0 + u64::from(added), sum.1 + u64::from(removed)))
+    lines.fold((0, 0), |sum, (added, removed)| {
+        (sum.0 + u64::from(added), sum.1 + u64::from(removed))
+    })
 }
 
 /// Such as `3 files, +10 -2`.
 pub fn summary(changes: &[FileChange]) -> String {
     let (added, removed) = totals(changes);
-    if changes.is_empty() { "no changes".to_owned() } else { format!("{}, +{added} -{removed}", count(changes.len(), "file")) }
+    if changes.is_empty() {
+        "no changes".to_owned()
+    } else {
+        format!("{}, +{added} -{removed}", count(changes.len(), "file"))
+    }
 }
 
 pub fn letter(change: &FileChange) -> &'static str {
@@ -52,7 +58,10 @@ pub fn line<'o, 'a>(out: &'o mut Out<'a>, indent: &str, change: &FileChange) -> 
     };
     out.text(indent).put(color, letter(change)).text(" ").text(name(change));
     if let Some((added, removed)) = change.lines.filter(|&lines| lines != (0, 0)) {
-        out.text("  ").put(style::ADDED, format!("+{added}")).text(" ").put(style::REMOVED, format!("-{removed}"));
+        out.text("  ")
+            .put(style::ADDED, format!("+{added}"))
+            .text(" ")
+            .put(style::REMOVED, format!("-{removed}"));
     }
     if let Some((old, new)) = change.mode_change() {
         out.text(format!("  mode {old:o} -> {new:o}"));
@@ -63,16 +72,21 @@ pub fn line<'o, 'a>(out: &'o mut Out<'a>, indent: &str, change: &FileChange) -> 
 /// A line for each of `changes`, whose lines are counted, with its authors.
 pub fn stat(out: &mut Out<'_>, indent: &str, changes: &[FileChange]) {
     for change in changes {
-        let binary = if change.lines.is_none() && !change.is_folder() { "  binary or huge" } else { "" };
-        line(out, indent, change).text(binary).put(style::FAINT, format!("  ({})", all_authors(change))).end();
+        let binary =
+            if change.lines.is_none() && !change.is_folder() { "  binary or huge" } else { "" };
+        line(out, indent, change)
+            .text(binary)
+            .put(style::FAINT, format!("  ({})", all_authors(change)))
+            .end();
     }
 }
 
 /// What a diff cannot show as a patch, as comments that `git apply` skips.
 pub fn remarks(out: &mut Out<'_>, diff: &Diff) {
-    diff.git.iter().for_each(|movement| out.put(style::NOTE, format!("# git: {movement}")).end());
+    diff.git.iter().for_each(|movement| out.put(style::NOTE, format!("# {movement}")).end());
     for left in &diff.uncompared {
-        out.put(style::NOTE, format!("# not compared: {}, {}", left.path, left.reason.describe())).end();
+        out.put(style::NOTE, format!("# not compared: {}, {}", left.path, left.reason.describe()))
+            .end();
     }
 }
 

@@ -1,6 +1,8 @@
 //! The JSON of the engine's values. Programs depend on these fields: add, but never change.
 
-use backturn_core::{Applied, Author, Diff, Entry, FileChange, LeftOut, Plan, Recorded, RelPath, Session, Shown};
+use backturn_core::{
+    Applied, Author, Diff, Entry, FileChange, LeftOut, Plan, Recorded, RelPath, Session, Shown,
+};
 use serde_json::{Value, json};
 
 use super::{changes, timestamp};
@@ -36,14 +38,19 @@ pub fn join(mut first: Value, second: Value) -> Value {
 
 pub fn author(by: &Author) -> Value {
     match by {
-        Author::Agent { session, turn, step, .. } => json!({"by": by.as_str(), "session": session, "turn": turn, "step": step}),
+        Author::Agent { session, turn, step, .. } => {
+            json!({"by": by.as_str(), "session": session, "turn": turn, "step": step})
+        }
         _ => json!({"by": by.as_str(), "session": null, "turn": null, "step": null}),
     }
 }
 
 pub fn change(change: &FileChange) -> Value {
     let (added, removed) = change.lines.unzip();
-    let mut fields = join(path(&change.path), json!({"change": change.kind().as_str(), "added": added, "removed": removed}));
+    let mut fields = join(
+        path(&change.path),
+        json!({"change": change.kind().as_str(), "added": added, "removed": removed}),
+    );
     fields = join(fields, author(&change.by));
     if let Some(old) = &change.old_path {
         fields = join(fields, bytes("old_path", old.as_bytes()));
@@ -77,7 +84,10 @@ pub fn diff(diff: &Diff) -> Value {
 
 /// An entry of the log, without its changes.
 pub fn outline(entry: &Entry) -> Value {
-    let steps = list(&entry.steps, |step| json!({"step": step.number, "tool": step.tool, "paths": list(&step.paths, |path| String::from_utf8_lossy(path.as_bytes()).into())}));
+    let steps = list(
+        &entry.steps,
+        |step| json!({"step": step.number, "tool": step.tool, "paths": list(&step.paths, |path| String::from_utf8_lossy(path.as_bytes()).into())}),
+    );
     let is_turn = entry.kind == backturn_core::EntryKind::Turn;
     json!({
         "kind": entry.kind.as_str(),
@@ -134,7 +144,8 @@ pub fn session(session: &Session) -> Value {
 /// A plan, and whether it was carried out.
 pub fn outcome(plan: &Plan, applied: Option<&Applied>) -> Value {
     let conflicts = list(&plan.conflicts, |conflict| {
-        let lines = list(&conflict.lines, |lines| json!({"start": lines.start, "count": lines.len()}));
+        let lines =
+            list(&conflict.lines, |lines| json!({"start": lines.start, "count": lines.len()}));
         join(path(&conflict.path), json!({"kind": conflict.kind.as_str(), "lines": lines}))
     });
     json!({

@@ -38,7 +38,12 @@ pub fn time(milliseconds: i64) -> String {
 }
 
 /// Up to `limit` lines, and then how many more there are.
-pub fn list<T>(out: &mut Out<'_>, items: &[T], limit: usize, mut line: impl FnMut(&mut Out<'_>, &T)) {
+pub fn list<T>(
+    out: &mut Out<'_>,
+    items: &[T],
+    limit: usize,
+    mut line: impl FnMut(&mut Out<'_>, &T),
+) {
     // One more line is no longer than the line that would stand for it.
     let limit = if items.len() <= limit.saturating_add(1) { items.len() } else { limit };
     items[..limit].iter().for_each(|item| line(out, item));
@@ -48,7 +53,9 @@ pub fn list<T>(out: &mut Out<'_>, items: &[T], limit: usize, mut line: impl FnMu
 }
 
 pub fn left_out(out: &mut Out<'_>, paths: &[LeftOut], limit: usize) {
-    list(out, paths, limit, |out, left| out.text(format!("  {}  ", left.path)).put(style::FAINT, left.reason.describe()).end());
+    list(out, paths, limit, |out, left| {
+        out.text(format!("  {}  ", left.path)).put(style::FAINT, left.reason.describe()).end()
+    });
 }
 
 /// Names what a checkpoint lacks that the user would expect it to hold.

@@ -27,17 +27,36 @@ pub fn preview(out: &mut Out<'_>, plan: &Plan, whole: bool) {
     if !plan.kept.is_empty() {
         out.text("Later changes that are kept:").end();
         list(out, &plan.kept, short, |out, kept| {
-            let by = if kept.by.is_empty() { String::new() } else { format!("  ({})", changes::authors(&kept.by)) };
+            let by = if kept.by.is_empty() {
+                String::new()
+            } else {
+                format!("  ({})", changes::authors(&kept.by))
+            };
             out.text(format!("  {}", kept.path)).put(style::FAINT, by).end();
         });
     }
     if !plan.unclear.is_empty() {
-        out.text("Kept, since it is unclear whose they are (`revert TURN --unclear` takes them too):").end();
+        out.text(
+            "Kept, since it is unclear whose they are (`revert TURN --unclear` takes them too):",
+        )
+        .end();
         list(out, &plan.unclear, short, |out, path| out.text(format!("  {path}")).end());
     }
     if !plan.conflicts.is_empty() {
-        out.put(style::BAD, if plan.blocked { "Conflicts:" } else { "Conflicts, settled as you chose:" }).end();
-        list(out, &plan.conflicts, long, |out, conflict| out.text(format!("  {}{}: {}", conflict.path, lines(conflict), conflict.kind.describe())).end());
+        out.put(
+            style::BAD,
+            if plan.blocked { "Conflicts:" } else { "Conflicts, settled as you chose:" },
+        )
+        .end();
+        list(out, &plan.conflicts, long, |out, conflict| {
+            out.text(format!(
+                "  {}{}: {}",
+                conflict.path,
+                lines(conflict),
+                conflict.kind.describe()
+            ))
+            .end()
+        });
     }
     leftovers(out, plan);
 }
@@ -52,7 +71,13 @@ pub fn leftovers(out: &mut Out<'_>, plan: &Plan) {
 }
 
 fn lines(conflict: &Conflict) -> String {
-    let ranges = conflict.lines.iter().map(|lines| if lines.len() > 1 { format!("{}-{}", lines.start, lines.end - 1) } else { lines.start.to_string() });
+    let ranges = conflict.lines.iter().map(|lines| {
+        if lines.len() > 1 {
+            format!("{}-{}", lines.start, lines.end - 1)
+        } else {
+            lines.start.to_string()
+        }
+    });
     match &ranges.collect::<Vec<_>>()[..] {
         [] => String::new(),
         [only] if !only.contains('-') => format!(", line {only}"),

@@ -40,7 +40,9 @@ impl Ui {
     fn uses_color(&self, is_terminal: bool) -> bool {
         let variable = |name| std::env::var_os(name).unwrap_or_default();
         match self.color {
-            ColorChoice::Auto => is_terminal && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb",
+            ColorChoice::Auto => {
+                is_terminal && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
+            }
             choice => choice == ColorChoice::Always,
         }
     }
@@ -53,7 +55,8 @@ impl Ui {
     /// For results. With `--json` it discards what it is given.
     pub fn out(&self) -> Out<'_> {
         self.bar.clear();
-        let sink: Box<dyn io::Write> = if self.is_json { Box::new(io::sink()) } else { Box::new(io::stdout()) };
+        let sink: Box<dyn io::Write> =
+            if self.is_json { Box::new(io::sink()) } else { Box::new(io::stdout()) };
         Out::new(sink, self.uses_color(io::stdout().is_terminal()), Some(&self.trouble))
     }
 
@@ -80,7 +83,11 @@ impl Ui {
         // JSON allows some characters raw that a terminal would act on. They only occur in strings.
         let mut text = String::new();
         for c in value.to_string().chars() {
-            let _ = if is_unprintable(c) { write!(text, "\\u{:04x}", u32::from(c)) } else { text.write_char(c) };
+            let _ = if is_unprintable(c) {
+                write!(text, "\\u{:04x}", u32::from(c))
+            } else {
+                text.write_char(c)
+            };
         }
         self.bar.clear();
         Out::new(Box::new(io::stdout()), false, Some(&self.trouble)).raw(text.as_bytes()).end();
@@ -89,7 +96,9 @@ impl Ui {
     /// A closed pipe is no failure, but a full disk is.
     pub fn check_output(&self) -> Result {
         match self.trouble.take().filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
-            Some(cause) => Err(Failure::io("write the output", cause, "Check where it is redirected to.")),
+            Some(cause) => {
+                Err(Failure::io("write the output", cause, "Check where it is redirected to."))
+            }
             None => Ok(()),
         }
     }

@@ -21,15 +21,30 @@ pub struct Out<'a> {
 }
 
 impl<'a> Out<'a> {
-    pub(super) fn new(sink: Box<dyn Write>, color: bool, trouble: Option<&'a RefCell<Option<io::Error>>>) -> Self {
-        Self { sink: BufWriter::with_capacity(64 << 10, sink), color, pager: None, closed: false, trouble }
+    pub(super) fn new(
+        sink: Box<dyn Write>,
+        color: bool,
+        trouble: Option<&'a RefCell<Option<io::Error>>>,
+    ) -> Self {
+        Self {
+            sink: BufWriter::with_capacity(64 << 10, sink),
+            color,
+            pager: None,
+            closed: false,
+            trouble,
+        }
     }
 
     /// Without a pager that starts, the output goes where it went.
     pub(super) fn through_pager(mut self) -> Self {
-        let chosen = ["BACKTURN_PAGER", "PAGER"].into_iter().find_map(|name| std::env::var(name).ok());
+        let chosen =
+            ["BACKTURN_PAGER", "PAGER"].into_iter().find_map(|name| std::env::var(name).ok());
         let line = chosen.unwrap_or_else(|| "less".to_owned());
-        let words = if line.contains(['|', '>', '$', ';', '=']) { vec!["sh".to_owned(), "-c".to_owned(), line] } else { shlex::split(&line).unwrap_or_default() };
+        let words = if line.contains(['|', '>', '$', ';', '=']) {
+            vec!["sh".to_owned(), "-c".to_owned(), line]
+        } else {
+            shlex::split(&line).unwrap_or_default()
+        };
         let Some((program, arguments)) = words.split_first() else { return self };
         let mut pager = Command::new(program);
         pager.args(arguments).stdin(Stdio::piped());
@@ -74,7 +89,11 @@ impl<'a> Out<'a> {
         let mut text = style.render().to_string();
         for chunk in bytes.utf8_chunks() {
             for c in chunk.valid().chars() {
-                if is_unprintable(c) && c != '\t' { text.extend(c.escape_default()) } else { text.push(c) }
+                if is_unprintable(c) && c != '\t' {
+                    text.extend(c.escape_default())
+                } else {
+                    text.push(c)
+                }
             }
             text += &chunk.invalid().escape_ascii().to_string();
         }

@@ -43,7 +43,11 @@ impl Bar {
     }
 
     pub(super) fn clear(&self) {
-        self.0.lock().unwrap_or_else(PoisonError::into_inner).take().inspect(|bar| bar.finish_and_clear());
+        self.0
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+            .take()
+            .inspect(|bar| bar.finish_and_clear());
     }
 }
 
@@ -59,7 +63,9 @@ fn update(bar: &ProgressBar, task: Task) {
         None if task.done > 0 => "{msg} {spinner} {human_pos}",
         None => "{msg} {spinner}",
     };
-    bar.set_style(ProgressStyle::with_template(template).expect("a valid template").progress_chars("=> "));
+    bar.set_style(
+        ProgressStyle::with_template(template).expect("a valid template").progress_chars("=> "),
+    );
     bar.set_length(task.total.unwrap_or(u64::MAX));
     bar.set_position(task.done);
     bar.set_message(task.name);

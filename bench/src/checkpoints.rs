@@ -1,0 +1,140 @@
+//! First checkpoints, later ones, and restores.
+
+use std::fs;
+
+use anyhow::{Result, ensure};
+use fastrand::Rng;
+
+use crate::{
+    floor,
+    report::{Target, Times, amount, compare, peak_memory},
+    tree::{Lab, remove, run, settle},
+};
+
+pub fn first(lab: &Lab) -> Result<()> {
+    let plain = lab.tree("plain");
+    plain.forget()?;
+    let memory = peak_memory(&plain.backturn("save"))?;
+    plain.forget()?;
+    settle();
+    let ours = Times::once([plain.backturn("save")])?;
+    plain.start_shadow()?;
+    let shadow = Times::once(plain.shadow_checkpoint())?;
+    compare("First checkpoint, no git", &ours, ("shadow git", &shadow), Target::Faster(6.0));
+    amount(
+        "Its store",
+        plain.disk_use(&[&plain.home])?,
+        "MB",
+        (plain.disk_use(&[&plain.shadow])?, "shadow git's"),
+    );
+    amount("Its peak memory", memory, "MB", (256.0, ""));
+    plain.forget()?;
+
+    let tree = lab.clone("clone")?;
+    let memory = peak_memory(&tree.backturn("save"))?;
+    run(&mut tree.backturn("tidy"))?;
+    tree.forget()?;
+    settle();
+    let before = tree.disk_use(&[&tree.root])?;
+    let ours = Times::once([tree.backturn("save")])?;
+    let extra = tree.disk_use(&[&tree.root.join(".git"), &tree.home])?
+        - tree.disk_use(&[&tree.root.join(".git")])?;
+
+    // Every file must come back from the store alone, before any upkeep.
+    let (git, aside, copy) =
+        (tree.root.join(".git"), lab.dir.join("git-aside"), lab.dir.join("from-store"));
+    remove(&copy)?;
+    run(tree.command("cp", "-a").args([&git, &aside]))?;
+    remove(&git)?;
+    let forked = run(tree.backturn("fork 0 --no-ignored").arg(&copy));
+    fs::rename(&aside, &git)?;
+    forked?;
+    run(tree.command("diff", "-rq --no-dereference -x .git .").arg(&copy))?;
+    remove(&copy)?;
+    run(&mut tree.backturn("tidy"))?;
+
+    tree.start_shadow()?;
+    settle();
+    let work = "First checkpoint of a git clone";
+    compare(
+        work,
+        &ours,
+        ("shadow git", &Times::once(tree.shadow_checkpoint())?),
+        Target::Faster(30.0),
+    );
+    let other = lab.clone("jj")?;
+    compare(
+        work,
+        &ours,
+        ("jj", &Times::once([other.jj("git init --colocate"), other.jj("status")])?),
+        Target::None,
+    );
+    amount(
+        "Its extra disk; whole after `.git` was deleted",
+        extra,
+        "MB",
+        (before / 20.0, "5% of the clone"),
+    );
+    amount("Its peak memory", memory, "MB", (256.0, ""));
+    Ok(())
+}
+
+pub fn later(lab: &Lab) -> Result<()> {
+    let (tree, other) = (lab.clone("clone")?, lab.clone("jj")?);
+    tree.seed_store()?;
+    tree.seed_shadow()?;
+    run(&mut other.jj("git init --colocate"))?;
+    run(&mut other.jj("status"))?;
+    let listing = lab.dir.join("listing");
+    floor::write_listing(&tree.root, &listing)?;
+    let (files, mut rng) = (tree.c_files()?, Rng::with_seed(1));
+    settle();
+
+    let [mut ours, mut shadow, mut jj, mut floor] = Default::default();
+    for _ in 0..lab.rounds {
+        let edited = rng.choose_multiple(&files, 10);
+        tree.edit(&edited, &mut rng)?;
+        other.edit(&edited, &mut rng)?;
+        Times::add(&mut shadow, tree.shadow_checkpoint())?;
+        Times::add(&mut jj, [other.jj("util snapshot")])?;
+        let mut stat = tree.command(std::env::current_exe()?, "--floor");
+        stat.arg(&listing);
+        Times::add(&mut floor, [stat])?;
+        Times::add(&mut ours, [tree.backturn("save")])?;
+    }
+    let work = "Checkpoint after 10 edits";
+    compare(work, &ours, ("shadow git", &shadow), Target::Faster(2.5));
+    compare(work, &ours, ("stat floor", &floor), Target::Within(1.5));
+    compare(work, &ours, ("jj", &jj), Target::None);
+    tree.edit(&rng.choose_multiple(&files, 10), &mut rng)?;
+    amount("Its peak memory", peak_memory(&tree.backturn("save"))?, "MB", (64.0, ""));
+
+    run(&mut tree.backturn("save -m good"))?;
+    run(&mut tree.shadow_git("add -A"))?;
+    let good = run(&mut tree.shadow_git("write-tree"))?;
+    run(&mut other.jj("new"))?;
+    let [mut ours, mut shadow, mut jj] = Default::default();
+    for _ in 0..lab.rounds {
+        let edited = rng.choose_multiple(&files, 10);
+        let read = || {
+            edited.iter().map(|file| fs::read(tree.root.join(file))).collect::<Result<Vec<_>, _>>()
+        };
+        let before = read()?;
+        let back = tree.shadow_git(&format!("read-tree --reset -u {good}"));
+        let contenders = [
+            (&tree, &mut shadow, tree.shadow_checkpoint().into_iter().chain([back]).collect()),
+            (&other, &mut jj, vec![other.jj("restore")]),
+            (&tree, &mut ours, vec![tree.backturn("restore good --yes")]),
+        ];
+        for (tree, times, commands) in contenders {
+            tree.edit(&edited, &mut rng)?;
+            settle();
+            Times::add(times, commands)?;
+            ensure!(read()? == before, "the files did not come back");
+        }
+    }
+    let work = "Restore 10 files, storing the present first";
+    compare(work, &ours, ("shadow git", &shadow), Target::Faster(4.0));
+    compare(work, &ours, ("jj", &jj), Target::None);
+    Ok(())
+}

@@ -1,0 +1,73 @@
+//! The benchmark. docs/performance.md has its method and its current figures.
+
+mod checkpoints;
+mod floor;
+mod history;
+mod report;
+mod tree;
+
+use std::{
+    path::{Path, PathBuf},
+    process::Command,
+};
+
+use anyhow::Result;
+use clap::{Parser, ValueEnum};
+
+use crate::tree::Lab;
+
+/// Times backturn beside its peers on the Linux 6.1 tree, and prints a Markdown table
+#[derive(Parser)]
+struct Options {
+    /// The parts to run [default: all]
+    parts: Vec<Part>,
+    /// The archive from Debian's package linux-source-6.1
+    #[arg(long, default_value = "/usr/src/linux-source-6.1.tar.xz")]
+    source: PathBuf,
+    /// Where to work, outside any git repository. It takes 8 GB, and is reused by later runs
+    #[arg(long, default_value_os_t = std::env::temp_dir().join("backturn-bench"))]
+    dir: PathBuf,
+    /// How often to repeat what is quick
+    #[arg(long, default_value = "31")]
+    rounds: usize,
+    /// Be the stat floor, for the tree that this listing describes
+    #[arg(long, hide = true)]
+    floor: Option<PathBuf>,
+}
+
+#[derive(Clone, Copy, PartialEq, ValueEnum)]
+enum Part {
+    /// First checkpoints, with and without git
+    First,
+    /// Later checkpoints and restores
+    Later,
+    /// Undo, log, diff, blame and bisect after 1,000 turns
+    History,
+}
+
+fn main() -> Result<()> {
+    let options = Options::parse();
+    if let Some(listing) = &options.floor {
+        return floor::stat_all(listing);
+    }
+    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+    tree::run(
+        Command::new(env!("CARGO"))
+            .args(["build", "--release", "-p", "backturn"])
+            .current_dir(root),
+    )?;
+    let lab = Lab::prepare(&options.dir, &options.source, options.rounds)?;
+
+    println!("| Work | backturn | Beside | Ratio | Target |\n|---|---|---|---|---|");
+    for part in Part::value_variants()
+        .iter()
+        .filter(|part| options.parts.is_empty() || options.parts.contains(part))
+    {
+        match part {
+            Part::First => checkpoints::first(&lab),
+            Part::Later => checkpoints::later(&lab),
+            Part::History => history::measure(&lab),
+        }?;
+    }
+    Ok(())
+}

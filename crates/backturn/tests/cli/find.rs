@@ -1,0 +1,121 @@
+//! Bisect and blame.
+
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::sandbox::{Sandbox, columns, wait_until};
+
+/// Sixteen turns that each count up in the file `n`.
+fn counting() -> Sandbox {
+    Sandbox::new(
+        "echo 0 > n; for n in $(seq 16); do backturn run -m \"count to $n\" -- sh -c \"echo $n > n\"; done",
+    )
+}
+
+#[test]
+fn bisect_names_the_turn_in_few_runs_and_leaves_the_workspace_alone() {
+    let sandbox = counting();
+    let before = sandbox.state();
+    let found =
+        sandbox.json("bisect -- sh -c 'echo run >> $HOME/runs; touch built; test $(cat n) -lt 11'");
+    assert_eq!(
+        columns(&[found].into(), "turn by prompt revert"),
+        r#"11 agent count to 11 ["backturn","revert","11"]"#
+    );
+    assert!(sandbox.read("../home/runs").lines().count() <= 4 + 3);
+    assert_eq!(sandbox.state(), before);
+}
+
+#[test]
+fn bisect_checks_both_ends_first() {
+    let sandbox = counting();
+    sandbox.run("bisect -- true").expect(3).says("passes at the bad end too");
+    sandbox
+        .run("bisect -- sh -c 'echo the reason; false'")
+        .expect(3)
+        .says("fails at both ends")
+        .says("the reason");
+    sandbox.run("bisect -- no-such-program").expect(1).says("no-such-program");
+}
+
+#[test]
+fn bisect_skips_times_out_and_keeps_to_its_range() {
+    let sandbox = counting();
+    let found = sandbox.json("bisect --good 4 --bad 8 --timeout 2s -- sh -c 'case $(cat n) in 4|5) ;; 6) exit 125;; *) sleep 60;; esac'");
+    assert_eq!(
+        columns(&[found].into(), "turn skipped"),
+        r#"7 ["the end of turn 6 \"count to 6\""]"#
+    );
+}
+
+#[test]
+fn bisect_narrows_to_the_step_and_knows_the_users_edit() {
+    let sandbox = Sandbox::new(
+        "touch log; backturn turn begin; for word in a b c; do backturn turn step Bash; echo $word >> log; done; backturn turn end
+         echo mine >> log; backturn run -- sh -c 'echo d >> log'",
+    );
+    sandbox
+        .run("bisect -- sh -c '! grep -q b log'")
+        .expect(0)
+        .says("+b")
+        .says("backturn revert 1.2");
+    assert_eq!(
+        columns(&[sandbox.json("bisect -- sh -c '! grep -q mine log'")].into(), "by between_turns"),
+        "user true"
+    );
+}
+
+#[test]
+fn bisect_has_the_ignored_dependencies_but_cannot_write_to_the_users() {
+    let sandbox = Sandbox::in_git(
+        "echo node_modules > .gitignore; mkdir -p node_modules sub; echo 1 > node_modules/limit; echo 0 > sub/n",
+    );
+    sandbox.turn("echo 1 > sub/n");
+    sandbox.turn("echo 2 > sub/n");
+    let found = sandbox.json("-C sub bisect -- sh -c 'touch ../node_modules/cache; test $(cat n) -le $(cat ../node_modules/limit)'");
+    assert!(found["turn"] == 2 && !sandbox.has("node_modules/cache"));
+}
+
+#[test]
+fn bisect_in_place_always_puts_the_workspace_back() {
+    let sandbox = counting();
+    sandbox.sh("echo unsaved > mine");
+    let before = sandbox.state();
+    assert_eq!(
+        sandbox.json("bisect --in-place --good 13 -- sh -c 'test $(cat n) -lt 15'")["turn"],
+        15
+    );
+    assert_eq!(sandbox.state(), before);
+    for signal in [Signal::INT, Signal::KILL] {
+        let test = "bisect --in-place -- sh -c 'test -e mine && exit 1; touch ../waiting; while test -e ../waiting; do sleep 0.05; done'";
+        let mut bisect =
+            sandbox.backturn(test).stderr(std::process::Stdio::null()).spawn().unwrap();
+        wait_until(|| sandbox.has("../waiting"));
+        assert_eq!(sandbox.read("n"), "0\n");
+        kill_process(Pid::from_child(&bisect), signal).unwrap();
+        assert!(!bisect.wait().unwrap().success());
+        sandbox.sh(if signal == Signal::KILL {
+            "rm ../waiting; backturn status"
+        } else {
+            "rm ../waiting"
+        });
+        assert_eq!(sandbox.state(), before);
+    }
+    sandbox.ok("undo -y");
+    assert_eq!(sandbox.read("n"), "15\n");
+}
+
+#[test]
+fn blame_follows_renames_and_covers_unsaved_edits() {
+    let sandbox = Sandbox::new("seq 4 > a");
+    sandbox.turn("echo one >> a");
+    sandbox.sh("echo saved >> a");
+    sandbox.turn("mv a b; echo two >> b");
+    sandbox.turn("tail -n +2 b > c; mv c b");
+    sandbox.ok("undo -y");
+    sandbox.sh("echo unsaved >> b");
+    let lines = columns(&sandbox.json("blame b")["lines"], "line by turn").replace(" null", "");
+    assert_eq!(
+        lines,
+        "1 baseline, 2 baseline, 3 baseline, 4 baseline, 5 agent 1, 6 user, 7 agent 2, 8 user"
+    );
+}

@@ -1,0 +1,174 @@
+//! Taking back only the agent's work, row by row of the table in docs/guide.md.
+
+use crate::sandbox::{Sandbox, columns};
+
+/// An undo after `agent` and then `user` must leave what `expected` makes of the same start.
+#[track_caller]
+fn undoes(start: &str, agent: &str, user: &str, options: &str, expected: &str) {
+    let sandbox = Sandbox::new(start);
+    sandbox.turn(agent);
+    sandbox.sh(user);
+    let before = sandbox.state();
+    if !options.is_empty() {
+        sandbox.run("undo -y").expect(3).says("Conflicts:").says("--on-conflict");
+        assert_eq!(sandbox.state(), before);
+    }
+    sandbox.ok(&format!("undo -y {options}"));
+    assert_eq!(sandbox.state(), Sandbox::new(&format!("{start}\n{expected}")).state());
+    sandbox.ok("redo -y");
+    assert_eq!(sandbox.state(), before);
+}
+
+#[track_caller]
+fn keeps(start: &str, agent: &str, user: &str) {
+    undoes(start, agent, user, "", user);
+}
+
+/// A portable `sed -i`.
+fn edit(script: &str, file: &str) -> String {
+    format!("sed '{script}' {file} > ../edited; cat ../edited > {file}")
+}
+
+#[test]
+fn other_files_stay() {
+    keeps("echo 0 | tee a b", "echo agent > a", "echo mine | tee b c");
+}
+
+#[test]
+fn other_lines_stay_to_the_byte() {
+    keeps("seq 60 > a", &edit("1s/.*/agent/", "a"), &edit("50s/.*/mine/", "a"));
+    keeps("seq 60 > a", &edit("1s/.*/agent/", "a"), &edit("2s/.*/mine/", "a"));
+    keeps(
+        r"printf 'one\r\n\351\r\nthree\nfour' > a",
+        &edit("1s/one/agent/", "a"),
+        "printf ' and mine' >> a",
+    );
+}
+
+#[test]
+fn utf16_is_merged_by_line() {
+    let write = |text: &str| format!(r"printf '{text}' | iconv -f UTF-8 -t UTF-16 > a");
+    undoes(
+        &write(r"1\n2\n3\n"),
+        &write(r"agent\n2\n3\n"),
+        &write(r"agent\n2\nmine\n"),
+        "",
+        &write(r"1\n2\nmine\n"),
+    );
+}
+
+#[test]
+fn the_same_line_is_a_conflict_until_decided() {
+    let (start, agent, user) = (
+        "seq 9 > a",
+        edit("1s/.*/agent/; 9s/.*/agent/", "a"),
+        edit("1s/.*/mine/; 5s/.*/mine/", "a"),
+    );
+    undoes(start, &agent, &user, "--on-conflict keep", &user);
+    undoes(start, &agent, &user, "--on-conflict revert", &edit("5s/.*/mine/", "a"));
+    let sandbox = Sandbox::new(start);
+    sandbox.turn(&agent);
+    sandbox.sh(&user);
+    sandbox.run("undo --dry-run").expect(3).says("a, line 1: both changed the same lines");
+    assert_eq!(
+        columns(&sandbox.run("--json undo -y").expect(3).json()["conflicts"], "path lines"),
+        r#"a [{"start":1,"count":1}]"#
+    );
+    sandbox.ok("undo -y --on-conflict markers");
+    assert_eq!(
+        sandbox.read("a"),
+        "<<<<<<< now\nmine\n=======\n1\n>>>>>>> undone\n2\n3\n4\nmine\n6\n7\n8\n9\n"
+    );
+}
+
+#[test]
+fn whole_file_conflicts_are_decided_both_ways() {
+    let cases = [
+        (r"printf '0\0' > a", r"printf '1\0' > a", r"printf '2\0' > a"),
+        ("ln -s 0 a", "ln -sfn 1 a", "ln -sfn 2 a"),
+        ("true", "echo agent > a", "echo mine > a"),
+        ("echo 0 > a", "echo agent > a", "rm a"),
+        ("echo 0 > a", "rm a", "echo mine > a"),
+    ];
+    for (start, agent, user) in cases {
+        undoes(start, agent, user, "--on-conflict keep", user);
+        undoes(start, agent, user, "--on-conflict revert", "");
+    }
+}
+
+#[test]
+fn renames_are_followed_either_way() {
+    keeps(
+        "seq 60 > a",
+        &edit("1s/.*/agent/", "a"),
+        &format!("mkdir d; mv a d/b; {}", edit("50s/.*/mine/", "d/b")),
+    );
+    undoes("seq 60 > a", "mv a b", "echo mine >> b", "", "echo mine >> a");
+}
+
+#[test]
+fn modes_and_folders_go_back_around_the_users_changes() {
+    keeps("echo 0 > a", "chmod +x a", "echo mine > a");
+    keeps("echo 0 > a", "echo agent > a", "chmod 600 a");
+    keeps("true", "mkdir d; echo agent > d/a", "mkdir -p d; echo mine > d/b");
+    keeps("mkdir d; echo 0 > d/a", "rm -r d", "mkdir -p d; echo mine > d/b");
+}
+
+#[test]
+fn each_session_undoes_only_its_own() {
+    let sandbox = Sandbox::new("echo 0 | tee a b");
+    sandbox.turn_in("--session one", "echo 1 > a");
+    sandbox.turn_in("--session two", "echo 2 > b");
+    sandbox.turn_in("--session talker", "true");
+    sandbox.run("undo -y").expect(0).says("Nothing to undo");
+    sandbox.run("--session one undo -y").expect(0).says("b  (agent, two/1)");
+    assert_eq!(sandbox.sh("cat a b"), "0\n2\n");
+}
+
+#[test]
+fn undo_and_redo_walk_several_levels_and_keep_edits() {
+    let sandbox = Sandbox::new("seq 9 > a");
+    for script in [
+        edit("1s/.*/one/", "a"),
+        "true".to_owned(),
+        edit("1s/.*/three/", "a"),
+        edit("1s/.*/four/", "a"),
+    ] {
+        sandbox.turn(&script);
+    }
+    let mut seen = Vec::new();
+    for (number, line) in
+        ["undo", "undo", "undo", "undo", "redo", "redo", "undo 5", "redo", "redo", "redo"]
+            .into_iter()
+            .enumerate()
+    {
+        sandbox.sh(&format!("echo mine {number} >> a"));
+        sandbox.ok(&format!("{line} -y"));
+        seen.push(sandbox.read("a").lines().next().unwrap().to_owned());
+    }
+    assert_eq!(seen.join(" "), "three one 1 1 one three 1 three four four");
+    assert_eq!(sandbox.read("a").matches("mine").count(), 10);
+}
+
+#[test]
+fn revert_takes_one_turn_step_or_path_and_keeps_later_work() {
+    let sandbox = Sandbox::new("echo 0 | tee a b c d");
+    sandbox.sh("backturn turn begin; backturn turn step Bash; echo 1 | tee a b; backturn turn step Bash; echo 1 > c; backturn turn end");
+    sandbox.turn("echo 2 > d");
+    for (line, expected) in [("1.2", "1102"), ("1 a", "0102"), ("1", "0002")] {
+        sandbox.ok(&format!("revert {line} -y"));
+        assert_eq!(sandbox.sh("cat a b c d").replace('\n', ""), expected);
+    }
+    assert_eq!(columns(&sandbox.json("log")["turns"], "taken_back"), "true, false");
+}
+
+#[test]
+fn unclear_changes_stay_and_are_listed_unless_asked_for() {
+    let sandbox = Sandbox::new(
+        "echo 0 | tee a b; backturn turn begin; echo 1 > a; backturn turn end --background; echo 1 > b",
+    );
+    assert_eq!(columns(&sandbox.json("undo -y")["unclear"], "path"), "b");
+    assert_eq!(sandbox.sh("cat a b"), "0\n1\n");
+    sandbox.ok("revert 1 --unclear -y");
+    assert_eq!(sandbox.sh("cat a b"), "0\n0\n");
+}
