@@ -1,5 +1,6 @@
 //! The benchmark. docs/performance.md has its method and its current figures.
 
+mod agents;
 mod checkpoints;
 mod floor;
 mod history;
@@ -43,6 +44,8 @@ enum Part {
     Later,
     /// Undo, log, diff, blame and bisect after 1,000 turns
     History,
+    /// Hooks, and rewinding a long transcript
+    Agents,
 }
 
 fn main() -> Result<()> {
@@ -52,9 +55,7 @@ fn main() -> Result<()> {
     }
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
     tree::run(
-        Command::new(env!("CARGO"))
-            .args(["build", "--release", "-p", "backturn"])
-            .current_dir(root),
+        Command::new(env!("CARGO")).args(["build", "--release", "--workspace"]).current_dir(root),
     )?;
     let lab = Lab::prepare(&options.dir, &options.source, options.rounds)?;
 
@@ -67,6 +68,7 @@ fn main() -> Result<()> {
             Part::First => checkpoints::first(&lab),
             Part::Later => checkpoints::later(&lab),
             Part::History => history::measure(&lab),
+            Part::Agents => agents::measure(&lab),
         }?;
     }
     Ok(())

@@ -13,7 +13,7 @@ use fastrand::Rng;
 pub struct Lab {
     pub dir: PathBuf,
     pub rounds: usize,
-    backturn: PathBuf,
+    pub backturn: PathBuf,
 }
 
 /// A copy of the tree, with its own store and its own shadow repository.

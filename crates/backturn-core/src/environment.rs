@@ -70,6 +70,11 @@ impl Environment {
         }
     }
 
+    /// The folder that holds the stores. A front end may keep files of its own beside them.
+    pub fn data_dir(&self) -> &Path {
+        &self.data_dir
+    }
+
     /// The progress of calls on workspaces opened in this environment.
     pub fn progress(&self) -> &Progress {
         &self.progress

@@ -29,6 +29,8 @@ pub enum ErrorKind {
     Conflict,
     /// A planned path changed after the plan was made. Nothing changed.
     Stale,
+    /// No model wrote the summary that was asked for. Nothing changed.
+    Model,
 }
 
 impl ErrorKind {
@@ -45,12 +47,13 @@ impl ErrorKind {
             Self::Refused => "refused",
             Self::Conflict => "conflict",
             Self::Stale => "stale",
+            Self::Model => "model",
         }
     }
 }
 
 /// A failure. Its texts may quote the user's own, so escape them before printing.
-#[derive(Debug)]
+#[derive(Debug, Clone)]
 pub struct Error {
     kind: ErrorKind,
     message: String,
@@ -59,7 +62,8 @@ pub struct Error {
 }
 
 impl Error {
-    pub(crate) fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
+    /// An error whose `message` names the cause.
+    pub fn new(kind: ErrorKind, message: impl Into<String>) -> Self {
         Self { kind, message: message.into(), details: Vec::new(), hint: None }
     }
 
@@ -81,7 +85,8 @@ impl Error {
         )
     }
 
-    pub(crate) fn with_hint(mut self, hint: impl Into<String>) -> Self {
+    /// Adds what to do next.
+    pub fn with_hint(mut self, hint: impl Into<String>) -> Self {
         self.hint = Some(hint.into());
         self
     }

@@ -54,19 +54,22 @@ mod workspace;
 
 pub use apply::Applied;
 pub use bisect::{BisectOptions, Culprit, Probe, Verdict};
-pub use diff::{BlameLine, ChangeKind, Diff, Exported, FileChange, PatchLine};
+pub use diff::{
+    BlameLine, ChangeKind, Diff, Exported, FileChange, PatchLine, lines::changed_lines,
+};
 pub use environment::Environment;
 pub use error::{Error, ErrorKind, Result};
 pub use history::{Author, Link, Parent, Transcript};
 pub use id::Id;
 pub use merge::OnConflict;
 pub use path::RelPath;
-pub use plan::{Conflict, ConflictKind, Kept, Plan, UndoOptions};
-pub use progress::{Progress, Task};
+pub use plan::{Conflict, ConflictKind, Cut, Files, Forked, Kept, Plan, RewindPoint, UndoOptions};
+pub use progress::{Progress, Running, Task};
 pub use settings::{Setting, SettingValue, Settings, SettingsFile};
 pub use snapshot::{LeftOut, Reason};
 pub use text::{format_size, is_unprintable};
 pub use workspace::{
-    Content, Entry, EntryKind, LogQuery, Recorded, RunningTurn, Session, Shown, Status, StepEntry,
-    StepFinish, StepStart, TurnFinish, TurnStart, Workspace,
+    Content, Conversation, Entry, EntryKind, LogQuery, Message, Recorded, Role, RunningTurn,
+    Session, SessionStart, Shown, Status, StepEntry, StepFinish, StepStart, TurnFinish, TurnStart,
+    Workspace,
 };

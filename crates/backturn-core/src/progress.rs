@@ -35,7 +35,7 @@ impl Progress {
     }
 
     /// Begins a task, which lasts as long as the returned value.
-    pub(crate) fn begin(&self, name: &'static str, total: Option<u64>) -> Running<'_> {
+    pub fn begin(&self, name: &'static str, total: Option<u64>) -> Running<'_> {
         self.0.done.store(0, Relaxed);
         self.set(Some(Task { name, done: 0, total }));
         Running(self)
@@ -46,7 +46,9 @@ impl Progress {
     }
 }
 
-pub(crate) struct Running<'a>(&'a Progress);
+/// A task under way.
+#[derive(Debug)]
+pub struct Running<'a>(&'a Progress);
 
 impl Running<'_> {
     pub(crate) fn advance(&self, items: u64) {

@@ -1,5 +1,6 @@
 //! The way of every command that changes files: plan, preview, ask, apply.
 
+use backturn_agents::Agent;
 use backturn_core::{ErrorKind, OnConflict, Plan, UndoOptions, Workspace};
 use clap::{Args, ValueEnum};
 
@@ -103,7 +104,19 @@ impl ChangeArgs {
                 .end(),
             None => ui.out().text("Nothing was changed.").end(),
         }
-        ui.json(&json::outcome(&plan, applied.as_ref()));
+        let mut fields = json::outcome(&plan, applied.as_ref());
+        if let Some(session) = plan.continues_in() {
+            let agent = workspace.conversation(Some(session))?.agent;
+            fields = json::join(
+                fields,
+                render::plan::way_on(
+                    &mut ui.out(),
+                    agent.as_deref().and_then(Agent::named),
+                    session,
+                ),
+            );
+        }
+        ui.json(&fields);
         Ok(())
     }
 
@@ -121,24 +134,29 @@ impl ChangeArgs {
         if self.dry_run {
             return Ok(None);
         }
-        if !self.yes && !asks {
-            return Err(Failure::refused(
-                "there is no terminal to ask on; nothing was changed",
-                "Add --yes to carry out this plan.",
-            ));
-        }
         let question = if plan.doubtful {
             "This may be a different project. Go ahead all the same?"
         } else {
             "Go ahead?"
         };
-        if asks && !context.ui.confirm(question) {
-            return Err(Failure::refused(
-                "cancelled; nothing was changed",
-                "Answer y to carry out the plan.",
-            ));
+        if !self.yes {
+            confirm(context, question)?;
         }
         Ok(Some(self.force || (asks && plan.doubtful)))
+    }
+}
+
+/// Fails unless the user agrees to the plan that was just shown.
+pub fn confirm(context: &Context<'_>, question: &str) -> Result {
+    if !context.ui.can_ask() {
+        Err(Failure::refused(
+            "there is no terminal to ask on; nothing was changed",
+            "Add --yes to carry out this plan.",
+        ))
+    } else if !context.ui.confirm(question) {
+        Err(Failure::refused("cancelled; nothing was changed", "Answer y to carry out the plan."))
+    } else {
+        Ok(())
     }
 }
 

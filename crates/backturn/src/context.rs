@@ -5,6 +5,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use backturn_agents::Agent;
 use backturn_core::{Environment, RelPath, Workspace};
 
 use crate::{child, cli::Globals, failure::Result, ui::Ui};
@@ -43,7 +44,9 @@ impl<'a> Context<'a> {
 
     /// The workspace, with another session than the options name.
     pub fn open(&self, session: Option<&str>) -> Result<Workspace> {
-        let callers = [SESSION_VARIABLE].into_iter().filter_map(|name| std::env::var(name).ok());
+        // An agent that `run` started has a session of its own, which is the nearer one.
+        let variables = Agent::all().map(Agent::session_variable).chain([SESSION_VARIABLE]);
+        let callers = variables.filter_map(|name| std::env::var(name).ok());
         let workspace =
             callers.fold(Workspace::open(&self.env, self.dir())?, Workspace::called_from);
         Ok(match session {

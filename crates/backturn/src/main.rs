@@ -6,7 +6,9 @@ mod cli;
 mod commands;
 mod context;
 mod failure;
+mod hook;
 mod render;
+mod setup;
 mod trial;
 mod ui;
 
@@ -17,6 +19,10 @@ use clap::Parser;
 use crate::{cli::Cli, context::Context, failure::Failure, ui::Ui};
 
 fn main() -> ExitCode {
+    if let Some(call) = hook::Call::from_arguments() {
+        call.answer();
+        return ExitCode::SUCCESS;
+    }
     let cli = match Cli::try_parse() {
         Ok(cli) => cli,
         Err(complaint) => return usage(&complaint),

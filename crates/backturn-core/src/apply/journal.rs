@@ -5,10 +5,11 @@ use std::{fs, path::PathBuf};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    error::{Doing, Result},
+    error::{Doing, Result, if_found},
     fault,
-    history::{Effect, Event},
+    history::{Effect, Event, Switch},
     id::Id,
+    path::RelPath,
     plan::{Action, Plan},
     platform,
     store::{Store, Sync},
@@ -44,6 +45,9 @@ pub(super) struct Journal {
     pub effect: Effect,
     pub afterwards: Vec<(String, Event)>,
     pub actions: Vec<Action>,
+    pub switch: Option<Switch>,
+    /// A forked conversation's temporary path and its own, both absolute.
+    pub staged: Option<(RelPath, RelPath)>,
 }
 
 impl Journal {
@@ -55,6 +59,8 @@ impl Journal {
             effect: plan.effect.clone(),
             afterwards: plan.afterwards.clone(),
             actions: plan.actions.clone(),
+            switch: plan.switch.clone(),
+            staged: plan.staged.clone(),
         };
         store.replace(
             &Phase::Staging.path(store),
@@ -62,6 +68,25 @@ impl Journal {
             Sync::Wait,
         )?;
         Ok(journal)
+    }
+
+    /// Gives the forked conversation its name, unless an earlier attempt has.
+    pub(super) fn publish_fork(&self) -> Result<()> {
+        let Some((staged, own)) = &self.staged else { return Ok(()) };
+        let publish = || {
+            fault::point("fork-publish")?;
+            match if_found(fs::rename(staged, own))? {
+                Some(()) => platform::sync_path(own.parent().as_ref()),
+                None => Ok(()),
+            }
+        };
+        publish().doing("write", own)
+    }
+
+    pub(super) fn discard_fork(&self) {
+        if let Some((staged, _)) = &self.staged {
+            let _ = fs::remove_file(staged); // No agent reads a file of that name.
+        }
     }
 
     pub(super) fn phase(store: &Store) -> Option<Phase> {

@@ -71,6 +71,12 @@ impl Workspace {
         Ok(Some(Applied { safety }))
     }
 
+    /// Whether a plan's files are all in place, so that the next call completes it even though
+    /// [`Self::apply`] has failed.
+    pub fn is_completing(&self) -> bool {
+        self.store().is_ok_and(|store| Journal::phase(store) == Some(Phase::Done))
+    }
+
     /// Fails as [`Self::apply`] would before it looks at any file.
     pub fn check_plan(&self, plan: &Plan, force: bool) -> Result<()> {
         check(self, &self.writer()?, plan, force)
@@ -86,6 +92,15 @@ fn check(workspace: &Workspace, writer: &Writer<'_>, plan: &Plan, force: bool) -
         );
         return Err(Error::new(ErrorKind::Conflict, message)
             .with_hint("Decide with --on-conflict keep, revert or markers."));
+    }
+    if let Some((taken, _)) =
+        plan.afterwards.iter().find(|(id, _)| writer.ledger.sessions.contains_key(id))
+    {
+        return Err(Error::new(
+            ErrorKind::Stale,
+            format!("a session {taken} has begun since the plan was made"),
+        )
+        .with_hint("Nothing was changed. Run the command again."));
     }
     if force || plan.actions.is_empty() {
         return Ok(());
@@ -114,6 +129,7 @@ fn store_the_present(
 ) -> Result<(Id, Vec<Option<Stamp>>)> {
     let store = writer.store;
     let batch = store.batch();
+    plan.blob.as_ref().map(|blob| batch.add(gix_object::Kind::Blob, blob)).transpose()?;
     let captured = workspace.capture(writer, &batch, reach)?;
     let (safety, snapshot) = (captured.checkpoint.id, captured.checkpoint.snapshot);
     let mut events = workspace.obituaries(store, &writer.ledger);
@@ -180,8 +196,8 @@ fn finish(
         let batch = store.batch();
         let (safety, summary, effect) =
             (journal.safety, journal.summary.clone(), journal.effect.clone());
-        let operation =
-            Operation { safety, summary, paths: Operation::store_paths(paths(), &batch)?, effect };
+        let (paths, switch) = (Operation::store_paths(paths(), &batch)?, journal.switch.clone());
+        let operation = Operation { safety, summary, paths, effect, switch };
         let mut events = vec![(journal.session.clone(), Event::Operation(Box::new(operation)))];
         events.extend(journal.afterwards.iter().cloned());
         match workspace.capture(writer, &batch, &reach) {
@@ -193,6 +209,7 @@ fn finish(
             Err(cause) => Err(cause),
         }
     };
+    journal.publish_fork().map_err(unrecorded)?;
     // A crash after the record and before the journal's removal leaves both.
     if writer.ledger.last_operation != Some(journal.safety) {
         record(writer).map_err(unrecorded)?;

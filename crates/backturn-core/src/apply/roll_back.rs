@@ -47,6 +47,7 @@ impl Mover<'_> {
                 self.set_mode(path, mode).doing("change the mode of", path)?;
             }
         }
+        self.journal.discard_fork();
         Journal::remove(self.store)
     }
 

@@ -45,6 +45,18 @@ pub(crate) fn count(old: &[u8], new: &[u8]) -> (u32, u32) {
     (sum(|hunk| hunk.new.len()), sum(|hunk| hunk.old.len()))
 }
 
+/// The lines that turn `old` into `new`, in order, each with whether it is added or removed.
+pub fn changed_lines<'a>(old: &'a str, new: &'a str) -> Vec<(bool, &'a str)> {
+    let [old_lines, new_lines] =
+        [old, new].map(|text| text.split_inclusive('\n').collect::<Vec<_>>());
+    let changed =
+        hunks(&split(old.as_bytes()), &split(new.as_bytes())).into_iter().flat_map(|hunk| {
+            let removed = old_lines[hunk.old].iter().map(|line| (false, *line));
+            removed.chain(new_lines[hunk.new].iter().map(|line| (true, *line)))
+        });
+    changed.collect()
+}
+
 fn common_length<'a>(chunks: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> usize {
     chunks.take_while(|(old, new)| old == new).map(|(old, _)| old.len()).sum()
 }

@@ -7,19 +7,21 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     file,
-    record::{Checkpoint, Effect, Event, Line, Link, Record},
+    record::{Checkpoint, Effect, Event, Line, Link, Record, Text},
 };
 use crate::{
     error::Result,
     id::Id,
     path::RelPath,
     platform::Process,
+    snapshot::Snapshot,
     store::{HISTORY_REF, Store, Sync},
 };
 
 pub(super) const LEDGER_FILE: &str = "ledger-cache";
 const SAVE_EVERY: u64 = 32;
 const RECENT_TURNS: usize = 8;
+const RECENT_CALLS: usize = 32;
 /// Enough lines to cover every pack that may not have reached the disk.
 pub(super) const RECENT_LINES: usize = 12;
 
@@ -48,15 +50,20 @@ pub(crate) struct SessionState {
     pub last_used: i64,
     pub closed: bool,
     pub handover: Option<Link>,
-    /// The agent's process, as of the last turn.
+    /// The agent's process, as of the last turn or start.
     pub process: Option<Process>,
+    /// That process reported the session's start.
+    pub announced: bool,
     pub open: Option<OpenTurn>,
     /// These may belong to turns that have ended.
     pub open_steps: Vec<OpenStep>,
     /// The last few turns, to which a subagent may still add steps.
     pub recent: Vec<RecentTurn>,
-    /// The lists of paths that backturn has changed since the last prompt.
-    pub untold: Vec<Id>,
+    /// The marks of the calls that ended last, to know an end that is reported twice.
+    pub ended_calls: Vec<u32>,
+    /// What backturn has changed since the last prompt: the workspace before the first change,
+    /// and the lists of paths.
+    pub untold: Option<(Snapshot, Vec<Id>)>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -71,6 +78,10 @@ pub(crate) struct OpenStep {
     pub step: u32,
     pub call: Option<String>,
     pub since: i64,
+    /// It may write anything.
+    pub shell: bool,
+    pub subagent: Option<String>,
+    pub waiting: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -78,6 +89,10 @@ pub(crate) struct RecentTurn {
     pub turn: u32,
     pub key: Option<String>,
     pub steps: u32,
+    pub time: i64,
+    /// The marks of its prompts.
+    pub prompts: Vec<u32>,
+    pub subagents: Vec<String>,
 }
 
 impl Ledger {
@@ -109,6 +124,11 @@ impl Ledger {
         store.replace(&store.file(LEDGER_FILE), &bytes, Sync::Skip)
     }
 
+    pub(crate) fn unused_session(&self) -> String {
+        let mut names = (1..).map(|number: u64| format!("s{number}"));
+        names.find(|id| !self.sessions.contains_key(id)).expect("the names never end")
+    }
+
     pub(super) fn last_commit(&self) -> Option<Id> {
         self.recent_commits.last().copied()
     }
@@ -131,6 +151,20 @@ impl Ledger {
     }
 
     fn apply_record(&mut self, record: &Record) {
+        if let (Some(operation), Some(before)) = (record.operation(), &self.last_checkpoint)
+            && operation.effect != (Effect::Probe {})
+        {
+            let switched = operation.switch.iter().flat_map(|switch| [&switch.from, &switch.to]);
+            for id in switched.chain([&record.session]) {
+                if let Some(session) = self.sessions.get_mut(id) {
+                    session
+                        .untold
+                        .get_or_insert((before.snapshot, Vec::new()))
+                        .1
+                        .push(operation.paths);
+                }
+            }
+        }
         if record.checkpoint.is_some() {
             self.last_checkpoint.clone_from(&record.checkpoint);
         }
@@ -154,6 +188,11 @@ impl Ledger {
             _ => {}
         }
         session.apply(record);
+        if let Event::Baseline { parent: Some(parent), .. } = &record.event
+            && let Some(parent) = self.sessions.get_mut(&parent.session)
+        {
+            parent.handover = None;
+        }
     }
 }
 
@@ -164,38 +203,73 @@ impl SessionState {
                 self.agent.clone_from(agent);
                 self.turns = parent.as_ref().map_or(0, |parent| parent.turns);
             }
-            Event::Closed { handover } => (self.closed, self.handover) = (true, *handover),
-            Event::TurnBegin { turn, runner, process, key, .. } => {
+            Event::Opened { process } => {
+                (self.process, self.announced, self.closed, self.handover) =
+                    (*process, true, false, None);
+            }
+            Event::Closed { handover } => {
+                (self.closed, self.handover) = (true, *handover);
+                self.ended_calls.clear();
+            }
+            Event::Interjection { turn, prompt } => {
+                self.recent_turn(*turn)
+                    .into_iter()
+                    .for_each(|recent| recent.prompts.push(Text::mark(&prompt.text)));
+            }
+            Event::TurnBegin { turn, prompt, runner, process, key, .. } => {
+                self.announced &= self.process == *process;
                 self.open = Some(OpenTurn { runner: runner.clone(), background: false });
                 (self.turns, self.process, self.closed, self.handover) =
                     (*turn, *process, false, None);
-                self.untold.clear();
-                self.recent.push(RecentTurn { turn: *turn, key: key.clone(), steps: 0 });
+                self.untold = None;
+                self.recent.push(RecentTurn {
+                    turn: *turn,
+                    key: key.clone(),
+                    steps: 0,
+                    time: record.time,
+                    prompts: vec![Text::mark(&prompt.text)],
+                    subagents: Vec::new(),
+                });
                 self.recent.drain(..self.recent.len().saturating_sub(RECENT_TURNS));
             }
             Event::TurnEnd { .. } => self.open = None,
-            Event::StepBegin { turn, step, call, .. } => {
+            Event::StepBegin { turn, step, call, paths, subagent, waiting, .. } => {
                 self.open_steps.push(OpenStep {
                     turn: *turn,
                     step: *step,
                     call: call.clone(),
                     since: record.time,
+                    shell: paths.is_none(),
+                    subagent: subagent.clone(),
+                    waiting: *waiting,
                 });
-                self.recent
+                if let Some(recent) = self.recent_turn(*turn) {
+                    recent.steps = *step;
+                    let new = subagent.clone().filter(|name| !recent.subagents.contains(name));
+                    recent.subagents.extend(new);
+                }
+            }
+            Event::StepWaiting { turn, step } | Event::StepApproved { turn, step } => {
+                for open in self
+                    .open_steps
                     .iter_mut()
-                    .filter(|recent| recent.turn == *turn)
-                    .for_each(|recent| recent.steps = *step);
+                    .filter(|open| (open.turn, open.step) == (*turn, *step))
+                {
+                    open.waiting = matches!(record.event, Event::StepWaiting { .. });
+                }
             }
-            Event::StepEnd { turn, step, background } => {
-                self.open_steps.retain(|open| (open.turn, open.step) != (*turn, *step));
+            Event::StepEnd { turn, step, background, .. } => {
+                let ended =
+                    self.open_steps.extract_if(.., |open| (open.turn, open.step) == (*turn, *step));
+                self.ended_calls.extend(ended.filter_map(|open| Some(Text::mark(&open.call?))));
+                self.ended_calls.drain(..self.ended_calls.len().saturating_sub(RECENT_CALLS));
                 self.open.iter_mut().for_each(|open| open.background |= background);
-            }
-            Event::Operation(operation)
-                if self.agent.is_some() && operation.effect != (Effect::Probe {}) =>
-            {
-                self.untold.push(operation.paths);
             }
             _ => {}
         }
+    }
+
+    fn recent_turn(&mut self, number: u32) -> Option<&mut RecentTurn> {
+        self.recent.iter_mut().rfind(|recent| recent.turn == number)
     }
 }

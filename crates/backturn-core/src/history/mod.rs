@@ -15,9 +15,11 @@ mod writer;
 
 use std::collections::HashMap;
 
-pub(crate) use ledger::{Ledger, OpenStep, SessionState};
+pub(crate) use ledger::{Ledger, OpenStep, RecentTurn, SessionState};
 pub(crate) use point::Meaning;
-pub(crate) use record::{Checkpoint, Effect, Event, Operation, Origin, Record, Span, Text};
+pub(crate) use record::{
+    Checkpoint, Effect, Event, Operation, Origin, Record, Span, Switch, Text, Wait,
+};
 pub use record::{Link, Parent, Transcript};
 pub(crate) use repair::copy_history;
 pub(crate) use running::Runner;
@@ -52,6 +54,8 @@ pub(crate) struct Turn {
     /// It reports its steps, so what changes outside them is not its work.
     pub stepwise: bool,
     pub steps: Vec<Step>,
+    /// The prompts that were typed while it was under way.
+    pub interjections: Vec<usize>,
 }
 
 #[derive(Debug)]
@@ -63,7 +67,10 @@ pub(crate) struct Step {
     /// Whether it waited for approval, and if so whether the end of the wait is known.
     pub waits: bool,
     pub approved: Option<usize>,
+    pub wait: Option<Box<Wait>>,
     pub end: Option<usize>,
+    /// Its start or its end was never reported, so others may have been at work in between.
+    pub vague: bool,
 }
 
 impl History {
@@ -106,6 +113,13 @@ impl History {
         }
     }
 
+    /// Takes note of a step that will never report its end, before that is recorded.
+    pub(crate) fn give_up_on(&mut self, session: &str, (turn, step): (u32, u32)) {
+        let turn =
+            self.turns.iter_mut().rfind(|other| other.number == turn && other.session == session);
+        turn.and_then(|turn| turn.step_mut(step)).into_iter().for_each(|step| step.vague = true);
+    }
+
     pub(crate) fn now(&self) -> Option<usize> {
         matches!(self.records.last()?.event, Event::Now).then(|| self.records.len() - 1)
     }
@@ -139,17 +153,21 @@ impl History {
                     end: None,
                     stepwise,
                     steps: Vec::new(),
+                    interjections: Vec::new(),
                 });
                 Some(self.turns.len() - 1)
             }
             Event::TurnEnd { turn, .. }
             | Event::StepBegin { turn, .. }
+            | Event::Interjection { turn, .. }
+            | Event::StepWaiting { turn, .. }
             | Event::StepApproved { turn, .. }
             | Event::StepEnd { turn, .. } => own(*turn),
             _ => None,
         };
         if let Some(turn) = turn {
-            self.turns[turn].apply(at, &record.event);
+            let earlier = self.segments.last().map_or(at, |segment| segment.from);
+            self.turns[turn].apply((earlier, at), &record.event);
         }
         self.tracker.depart(&record, turn, &self.turns);
         self.records.push(record);
@@ -222,10 +240,20 @@ impl History {
     }
 
     pub(crate) fn prompt(&self, turn: &Turn) -> &Text {
-        match &self.records[turn.begin].event {
-            Event::TurnBegin { prompt, .. } => prompt,
-            _ => unreachable!("a turn is made from its first record"),
-        }
+        let mut prompts = self.prompts(turn);
+        let first = prompts.next().expect("a turn is made from its first record");
+        // A turn that was first heard of through a tool gets its prompt late.
+        if first.text.is_empty() { prompts.next().unwrap_or(first) } else { first }
+    }
+
+    /// The prompt that began a turn, and those typed during it.
+    pub(crate) fn prompts(&self, turn: &Turn) -> impl Iterator<Item = &Text> + use<'_> {
+        let positions: Vec<usize> =
+            [turn.begin].into_iter().chain(turn.interjections.iter().copied()).collect();
+        positions.into_iter().filter_map(|at| match &self.records[at].event {
+            Event::TurnBegin { prompt, .. } | Event::Interjection { prompt, .. } => Some(prompt),
+            _ => None,
+        })
     }
 
     /// Every label, with the checkpoint that it names.
@@ -243,30 +271,44 @@ impl History {
 }
 
 impl Turn {
-    fn apply(&mut self, at: usize, event: &Event) {
+    /// `earlier` is the position of the checkpoint before the one at `at`.
+    fn apply(&mut self, (earlier, at): (usize, usize), event: &Event) {
         match event {
+            Event::Interjection { .. } => self.interjections.push(at),
             Event::TurnEnd { .. } => self.end = Some(at),
-            Event::StepBegin { step, tool, paths, waiting, .. } => {
+            Event::StepBegin { step, tool, paths, waiting, unannounced, .. } => {
                 self.stepwise |= self.end.is_none();
                 let (tool, paths) = (tool.clone(), paths.clone());
                 self.steps.push(Step {
                     number: *step,
                     tool,
+                    vague: *unannounced && paths.is_none(),
                     paths,
-                    begin: at,
+                    begin: if *unannounced { earlier } else { at },
                     waits: *waiting,
                     approved: None,
+                    wait: None,
                     end: None,
                 });
             }
-            Event::StepApproved { step, .. } | Event::StepEnd { step, .. } => {
-                if let Some(step) = self.steps.iter_mut().rfind(|other| other.number == *step) {
-                    let ends = matches!(event, Event::StepEnd { .. });
-                    *(if ends { &mut step.end } else { &mut step.approved }) = Some(at);
+            Event::StepWaiting { step, .. } => {
+                self.step_mut(*step).into_iter().for_each(|step| step.waits = true)
+            }
+            Event::StepApproved { step, .. } => {
+                self.step_mut(*step).into_iter().for_each(|step| step.approved = Some(at))
+            }
+            Event::StepEnd { step, late, wait, .. } => {
+                if let Some(step) = self.step_mut(*step) {
+                    (step.end, step.wait, step.vague) =
+                        (Some(at), wait.clone(), step.vague || *late);
                 }
             }
             _ => {}
         }
+    }
+
+    fn step_mut(&mut self, number: u32) -> Option<&mut Step> {
+        self.steps.iter_mut().rfind(|step| step.number == number)
     }
 
     /// Whether `segment` lies between the turn's start and its end. A subagent's step may come later.

@@ -245,7 +245,7 @@ impl History {
             },
             Event::Operation(operation) => format!("just after the {}", operation.summary),
             Event::Now => "now".to_owned(),
-            Event::Save {} | Event::Label { .. } | Event::Closed { .. } | Event::Failure {} => {
+            _ => {
                 let last = self.turns_of(&record.session).rfind(|turn| turn.begin < at);
                 match last {
                     Some(turn) if turn.end.is_some_and(|end| end < at) => {

@@ -71,6 +71,17 @@ pub(crate) enum Event {
         agent: Option<String>,
         #[serde(default, skip_serializing_if = "is_default")]
         parent: Option<Parent>,
+        /// For a rewound session: the file in which its agent keeps it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        transcript: Option<String>,
+        /// For a rewound session without an agent: a blob of the messages that it starts with.
+        #[serde(default, skip_serializing_if = "is_default")]
+        messages: Option<Id>,
+    },
+    /// The session's agent has started or resumed it, and so will report its tools.
+    Opened {
+        #[serde(default, skip_serializing_if = "is_default")]
+        process: Option<Process>,
     },
     /// The session's agent has quit, or has moved to another conversation.
     Closed {
@@ -100,6 +111,11 @@ pub(crate) enum Event {
         key: Option<String>,
         #[serde(default, skip_serializing_if = "is_default")]
         transcript: Option<Box<Transcript>>,
+    },
+    /// A further prompt, typed while the turn was under way.
+    Interjection {
+        turn: u32,
+        prompt: Text,
     },
     TurnEnd {
         turn: u32,
@@ -131,6 +147,17 @@ pub(crate) enum Event {
         /// The agent's own name for the call.
         #[serde(default, skip_serializing_if = "is_default")]
         call: Option<String>,
+        /// The agent's own name for the subagent that called it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        subagent: Option<String>,
+        /// Only its end was reported, so it began at some time since the checkpoint before.
+        #[serde(default, skip_serializing_if = "is_default")]
+        unannounced: bool,
+    },
+    /// The step turns out to wait for the user's approval.
+    StepWaiting {
+        turn: u32,
+        step: u32,
     },
     StepApproved {
         turn: u32,
@@ -141,6 +168,11 @@ pub(crate) enum Event {
         step: u32,
         #[serde(default, skip_serializing_if = "is_default")]
         background: bool,
+        /// No end was reported, and it may have come long before this.
+        #[serde(default, skip_serializing_if = "is_default")]
+        late: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        wait: Option<Box<Wait>>,
     },
     /// The workspace just before backturn changes it.
     Safety {},
@@ -151,6 +183,29 @@ pub(crate) enum Event {
     /// The workspace as it is. Only ever in memory.
     #[serde(skip)]
     Now,
+}
+
+impl Event {
+    /// Whether the workspace must be captured when this happens.
+    pub(crate) fn needs_checkpoint(&self) -> bool {
+        !matches!(
+            self,
+            Self::Opened { .. }
+                | Self::Closed { .. }
+                | Self::Interjection { .. }
+                | Self::StepWaiting { .. }
+        )
+    }
+}
+
+/// A step's wait for approval, as worked out when the step ended.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Wait {
+    /// When the tool began to run, at the earliest.
+    pub until: i64,
+    /// The paths whose last change was before that.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub changed: Vec<RelPath>,
 }
 
 /// How a session came from another.
@@ -219,6 +274,15 @@ pub(crate) struct Operation {
     /// A blob of the paths that it changed, each ended by a NUL.
     pub paths: Id,
     pub effect: Effect,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub switch: Option<Switch>,
+}
+
+/// The move to another conversation that a rewind makes, or that its redo does.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Switch {
+    pub from: String,
+    pub to: String,
 }
 
 /// What an operation means for later undos and redos.
@@ -245,6 +309,8 @@ pub(crate) enum Effect {
         of: Id,
     },
     Adopt {},
+    /// A rewind of the conversation alone.
+    Talk {},
     /// A move of `bisect --in-place`, the last of which puts everything back.
     Probe {},
 }
@@ -276,6 +342,11 @@ impl Text {
         Ok(Self { text: start.to_owned(), whole: whole.transpose()? })
     }
 
+    /// Tells most texts apart, by their start.
+    pub(crate) fn mark(text: &str) -> u32 {
+        crc32fast::hash(&text.as_bytes()[..text.floor_char_boundary(Self::LONGEST_INLINE)])
+    }
+
     pub(crate) fn read(&self, objects: &Objects) -> Result<String> {
         match self.whole {
             Some(id) => Ok(String::from_utf8_lossy(&objects.read(id)?).into_owned()),
@@ -297,7 +368,8 @@ impl Record {
     /// The blob that the event refers to, if any.
     pub(crate) fn blob(&self) -> Option<Id> {
         match &self.event {
-            Event::TurnBegin { prompt, .. } => prompt.whole,
+            Event::Baseline { messages, .. } => *messages,
+            Event::TurnBegin { prompt, .. } | Event::Interjection { prompt, .. } => prompt.whole,
             Event::TurnEnd { reply, .. } => reply.as_ref()?.whole,
             Event::Operation(operation) => Some(operation.paths),
             _ => None,
@@ -307,9 +379,10 @@ impl Record {
     /// Makes the record independent of its blob, which could not be stored or did not survive.
     pub(crate) fn forget_blob(&mut self) {
         match &mut self.event {
-            Event::TurnBegin { prompt: text, .. } | Event::TurnEnd { reply: Some(text), .. } => {
-                text.whole = None
-            }
+            Event::Baseline { messages, .. } => *messages = None,
+            Event::TurnBegin { prompt: text, .. }
+            | Event::Interjection { prompt: text, .. }
+            | Event::TurnEnd { reply: Some(text), .. } => text.whole = None,
             Event::Operation(_) => self.event = Event::Save {},
             _ => {}
         }

@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use super::{Event, History, Operation, Record, Span, Step, Turn};
+use super::{Event, History, Operation, Record, Span, Step, Turn, Wait};
 use crate::{
     error::Result,
     id::Id,
@@ -163,6 +163,10 @@ impl Step {
         self.begin <= segment.from && self.end.is_none_or(|end| end >= segment.to)
     }
 
+    fn has_run(&self) -> bool {
+        !self.vague && (!self.waits || self.approved.is_some() || self.wait.is_some())
+    }
+
     /// The folders that lead to a named path count too, since the tool makes them.
     fn names(&self, difference: &Difference) -> bool {
         let made_folder =
@@ -222,9 +226,15 @@ impl History {
                 shells.push(Author::agent(turn, None));
             }
             for step in turn.steps.iter().filter(|step| step.runs_in(segment)) {
-                let by = match step.approved {
-                    Some(approved) if approved >= segment.to => continue,
-                    None if step.waits => Author::Unclear,
+                let was_waiting = |wait: &Wait| {
+                    self.records[segment.to].time < wait.until
+                        || wait.changed.contains(&difference.path)
+                };
+                let by = match (step.approved, &step.wait) {
+                    (Some(approved), _) if approved >= segment.to => continue,
+                    (_, Some(wait)) if was_waiting(wait) => continue,
+                    (None, None) if step.waits => Author::Unclear,
+                    _ if step.vague => Author::Unclear,
                     _ => Author::agent(turn, Some(step)),
                 };
                 match step.paths {
@@ -238,8 +248,9 @@ impl History {
                 (Some(Node::File { .. }), Some(Node::File { .. }))
             );
             let last = turn.steps.iter().rfind(|step| step.begin <= segment.from);
-            let just_edited =
-                last.filter(|step| rewritten && !step.runs_in(segment) && step.names(difference));
+            let just_edited = last.filter(|step| {
+                rewritten && !step.runs_in(segment) && step.has_run() && step.names(difference)
+            });
             formatters.extend(just_edited.map(|step| Author::agent(turn, Some(step))));
         }
         let bystander = if segment.background.is_empty() { Author::User } else { Author::Unclear };

@@ -3,6 +3,7 @@
 mod adopt;
 mod draft;
 mod restore;
+mod rewind;
 mod take_back;
 mod undo;
 
@@ -11,13 +12,14 @@ use std::time::Instant;
 use serde::{Deserialize, Serialize};
 
 pub(crate) use draft::Draft;
+pub use rewind::{Cut, Files, Forked, RewindPoint};
 pub use take_back::{Conflict, ConflictKind};
 pub use undo::UndoOptions;
 
 use crate::{
     diff::{self, FileChange},
     error::{Error, ErrorKind, Result},
-    history::{Author, Effect, Event, History},
+    history::{Author, Effect, Event, History, Switch},
     path::RelPath,
     snapshot::{Difference, LeftOut, Node},
     store::{Batch, Objects},
@@ -49,11 +51,16 @@ pub struct Plan {
     pub warnings: Vec<String>,
     /// The folder may hold another project now, so the plan is only applied if forced.
     pub doubtful: bool,
+    pub(crate) switch: Option<Switch>,
     pub(crate) actions: Vec<Action>,
     pub(crate) effect: Effect,
     pub(crate) session: String,
     /// What to record together with the operation.
     pub(crate) afterwards: Vec<(String, Event)>,
+    /// A blob that those events refer to.
+    pub(crate) blob: Option<Vec<u8>>,
+    /// A file outside the workspace, and the name that it gets once all else is in place.
+    pub(crate) staged: Option<(RelPath, RelPath)>,
     pub(crate) reach: Reach,
     pub(crate) made: Instant,
 }
@@ -92,9 +99,17 @@ impl Plan {
             effect,
             session: String::new(),
             afterwards: Vec::new(),
+            switch: None,
+            blob: None,
+            staged: None,
             reach: Reach::default(),
             made: Instant::now(),
         }
+    }
+
+    /// The session in which the conversation goes on, if the plan moves to another.
+    pub fn continues_in(&self) -> Option<&str> {
+        self.switch.as_ref().map(|switch| switch.to.as_str())
     }
 
     /// Whether applying it would neither change a file nor be recorded. An undo whose changes are
@@ -157,7 +172,7 @@ impl Workspace {
                 batch.finish()?;
                 plan.changes = present(objects, &plan.actions)?;
                 return Ok(Plan {
-                    session,
+                    session: if plan.session.is_empty() { session } else { plan.session.clone() },
                     reach: Reach { focus: None, ..reach },
                     made: Instant::now(),
                     ..plan

@@ -9,7 +9,7 @@ use super::{
 use crate::{
     diff,
     error::{Error, ErrorKind, Result},
-    history::{Author, Effect, Event, Operation, Segment, Span},
+    history::{Author, Effect, Event, Operation, Segment, Span, Switch},
     merge::OnConflict,
     path::RelPath,
     snapshot::{Difference, Lookup, Node, compare},
@@ -131,17 +131,22 @@ impl Workspace {
     pub fn plan_redo(&self, options: UndoOptions) -> Result<Plan> {
         self.plan(|planner| {
             let history = planner.history;
-            let own =
-                history.redoable().find(|(at, _)| history.records[*at].session == planner.session);
+            let own = history.redoable().find(|(at, operation)| {
+                history.records[*at].session == planner.session
+                    || operation.switch.as_ref().is_some_and(|switch| switch.to == planner.session)
+            });
             let Some((at, operation)) =
                 own.or_else(|| history.redoable().next().filter(|_| self.chosen.is_none()))
             else {
                 return Ok(Plan::new("redo".to_owned(), Effect::Probe {}));
             };
-            let plan = Plan::new(
+            let mut plan = Plan::new(
                 format!("redo, which takes back the {}", operation.summary),
                 Effect::Redo { of: operation.safety },
             );
+            if let Some(Switch { from, to }) = operation.switch.clone() {
+                (plan.session, plan.switch) = (from.clone(), Some(Switch { from: to, to: from }));
+            }
             let selection = planner.select_operation(at)?;
             planner.draft_selection(plan, selection, &[], options, "redone")
         })
@@ -150,7 +155,7 @@ impl Workspace {
 
 impl Planner<'_> {
     /// The agent's changes in `spans`.
-    pub(crate) fn select_spans(&self, spans: Vec<Span>, options: UndoOptions) -> Result<Selection> {
+    pub(super) fn select_spans(&self, spans: Vec<Span>, options: UndoOptions) -> Result<Selection> {
         let history = self.history;
         let mut selection = Selection::default();
         for span in &spans {
@@ -207,7 +212,7 @@ impl Planner<'_> {
         rounds
     }
 
-    pub(crate) fn take_back(
+    pub(super) fn take_back(
         &mut self,
         verb: &str,
         selection: Selection,

@@ -23,7 +23,12 @@ pub(crate) const DATA_DIR: &str =
 
 /// Milliseconds since 1970.
 pub(crate) fn now_ms() -> i64 {
-    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_millis() as i64)
+    now_us() / 1000
+}
+
+/// Microseconds since 1970.
+pub(crate) fn now_us() -> i64 {
+    SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as i64)
 }
 
 /// Creates `path` and its missing parents, for their owner alone.
@@ -52,6 +57,25 @@ pub(crate) fn clone_file(from: &File, to: &File) -> bool {
         let _ = (from, to);
         false
     }
+}
+
+/// Waits until every process with a lower `ticket` has closed `file`. Each locks the byte at its
+/// own ticket, and then waits for all the bytes before it.
+pub(crate) fn wait_in_line(file: &File, ticket: i64) -> io::Result<()> {
+    use std::os::fd::AsRawFd;
+    #[allow(unsafe_code)]
+    let lock = |kind: libc::c_int, start: i64, length: i64| {
+        // SAFETY: all zeros are a valid `flock`, and the call only reads it.
+        let outcome = unsafe {
+            let mut range: libc::flock = std::mem::zeroed();
+            (range.l_type, range.l_start, range.l_len) = (kind as _, start as _, length as _);
+            libc::fcntl(file.as_raw_fd(), libc::F_SETLKW, &range)
+        };
+        if outcome == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+    };
+    lock(libc::F_WRLCK as _, ticket, 1)?;
+    lock(libc::F_RDLCK as _, 0, ticket)?;
+    lock(libc::F_UNLCK as _, 0, ticket)
 }
 
 /// Maps a file that is only ever appended to or replaced by rename.

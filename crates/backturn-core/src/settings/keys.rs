@@ -51,16 +51,49 @@ pub(super) const BORROW_PACKS: Key = Key {
     default: || SettingValue::Flag(true),
 };
 
-pub(super) const KEYS: [Key; 6] =
-    [INCLUDE, INCLUDE_MAX_SIZE, MAX_FILE_SIZE, MAX_FILES, MAX_SIZE, BORROW_PACKS];
+const fn text(name: &'static str, about: &'static str) -> Key {
+    Key { name, about, default: || SettingValue::Text(String::new()) }
+}
+
+/// The front ends read the rest by name.
+pub(super) const KEYS: &[Key] = &[
+    INCLUDE,
+    INCLUDE_MAX_SIZE,
+    MAX_FILE_SIZE,
+    MAX_FILES,
+    MAX_SIZE,
+    BORROW_PACKS,
+    text("summary.command", "A shell command that reads a request on stdin and prints a summary"),
+    text(
+        "summary.url",
+        "The base URL of a model's API, to write summaries in place of the agent's own CLI",
+    ),
+    Key {
+        name: "summary.api",
+        about: "What that URL speaks: openai or anthropic",
+        default: || SettingValue::Text("openai".to_owned()),
+    },
+    text("summary.model", "The model that writes summaries"),
+    text("summary.key_variable", "The environment variable that holds the API's key"),
+    Key {
+        name: "summary.timeout",
+        about: "The seconds that one request for a summary may take",
+        default: || SettingValue::Count(300),
+    },
+    Key {
+        name: "summary.context",
+        about: "The tokens that the model can read at once; more are summarized in parts",
+        default: || SettingValue::Count(100_000),
+    },
+];
 
 impl Key {
-    pub(super) fn named(name: &str) -> Result<Self> {
-        KEYS.into_iter().find(|key| key.name == name).ok_or_else(|| Self::unknown(name))
+    pub(super) fn named(name: &str) -> Result<&'static Self> {
+        KEYS.iter().find(|key| key.name == name).ok_or_else(|| Self::unknown(name))
     }
 
     pub(super) fn unknown(name: &str) -> Error {
-        let names = KEYS.map(|key| key.name).join(", ");
+        let names = KEYS.iter().map(|key| key.name).collect::<Vec<_>>().join(", ");
         Error::new(ErrorKind::NotFound, format!("there is no setting `{name}`"))
             .with_hint(format!("The settings are {names}."))
     }
@@ -79,12 +112,15 @@ pub enum SettingValue {
     Size(u64),
     /// Patterns in gitignore syntax.
     Patterns(Vec<String>),
+    /// Any text; empty if it is not set.
+    Text(String),
 }
 
 impl SettingValue {
     fn expected(&self) -> &'static str {
         match self {
             Self::Flag(_) => "true or false",
+            Self::Text(_) => "text in quotes",
             Self::Count(_) => "a whole number, such as 50000",
             Self::Size(_) => "a size, such as \"100 MiB\"",
             Self::Patterns(_) => "a list of patterns, such as [\".env*\", \"*.key\"]",
@@ -99,6 +135,7 @@ impl SettingValue {
             Some(match self {
                 Self::Flag(_) => Self::Flag(raw.as_bool()?),
                 Self::Count(_) => Self::Count(whole()?),
+                Self::Text(_) => Self::Text(raw.as_str()?.to_owned()),
                 Self::Size(_) => Self::Size(whole().or_else(|| parse_size(raw.as_str()?))?),
                 Self::Patterns(_) => {
                     let patterns = raw.as_array()?.iter().map(|item| Some(item.as_str()?.into()));
@@ -122,6 +159,7 @@ impl SettingValue {
         let integer = |amount: u64| i64::try_from(amount).unwrap_or(i64::MAX).into();
         match self {
             Self::Flag(flag) => (*flag).into(),
+            Self::Text(text) => text.into(),
             Self::Size(size) if parse_size(&format_size(*size)) == Some(*size) => {
                 format_size(*size).into()
             }

@@ -68,7 +68,7 @@ impl Workspace {
         request: &Request<'_>,
     ) -> Result<Captured> {
         let (snapshot, survey, cache) = scan::capture(request, writer.store, batch)?;
-        let overlaps = self.deadline.is_some_and(|deadline| platform::now_ms() > deadline);
+        let overlaps = self.was_let_go(writer.store);
         let (folder, head) = (self.folder.mark(), survey.head.clone());
         Ok(Captured {
             checkpoint: Checkpoint { id: Id::NULL, snapshot, folder, head, overlaps },
@@ -131,21 +131,36 @@ impl Workspace {
         let _ = writer.append_failure(records);
     }
 
-    /// Ends `history` with the workspace as it is now. Its content is stored, but not recorded.
-    pub(crate) fn add_now(
+    /// The workspace as it is now. Its content is stored, but not recorded.
+    pub(super) fn capture_unrecorded(
         &self,
         writer: &Writer<'_>,
-        history: &mut History,
         reach: &Reach,
-    ) -> Result<Survey> {
+    ) -> Result<(Checkpoint, Survey)> {
         let batch = writer.store.batch();
         let captured = self.scan(writer, &batch, &self.request(reach))?;
         let written = batch.finish()?;
         // As in `commit`.
         let _ = captured.cache.save(writer.store, written.witness);
         let _ = writer.store.compact(written);
-        history.set_now(platform::now_ms(), captured.checkpoint);
-        Ok(captured.survey)
+        Ok((captured.checkpoint, captured.survey))
+    }
+
+    /// Ends `history` with the workspace as it is now.
+    pub(crate) fn add_now(
+        &self,
+        writer: &Writer<'_>,
+        history: &mut History,
+        reach: &Reach,
+    ) -> Result<Survey> {
+        let (checkpoint, survey) = self.capture_unrecorded(writer, reach)?;
+        for (session, event) in self.obituaries(writer.store, &writer.ledger) {
+            if let Event::StepEnd { turn, step, late: true, .. } = event {
+                history.give_up_on(&session, (turn, step));
+            }
+        }
+        history.set_now(platform::now_ms(), checkpoint);
+        Ok(survey)
     }
 
     /// The history, up to the workspace as it is now.

@@ -79,6 +79,8 @@ pub struct Entry {
     pub labels: Vec<String>,
     /// A turn's prompt, or a few words on anything else.
     pub text: String,
+    /// The further prompts that were typed during a turn.
+    pub interjections: Vec<String>,
     /// A turn's reply.
     pub reply: Option<String>,
     /// The exit status of a turn's command.
@@ -283,6 +285,7 @@ impl<'a> Lister<'a> {
                 (_, EntryKind::Save) => history.describe(stub.at),
                 _ => String::new(),
             },
+            interjections: Vec::new(),
             reply: None,
             exit: None,
             open: end.is_none(),
@@ -295,6 +298,9 @@ impl<'a> Lister<'a> {
         if let Some(turn) = stub.turn {
             (entry.turn, entry.text) =
                 (Some(turn.number), history.prompt(turn).read(self.objects)?);
+            let further = history.prompts(turn).filter(|prompt| !prompt.text.is_empty()).skip(1);
+            entry.interjections =
+                further.map(|prompt| prompt.read(self.objects)).collect::<Result<_>>()?;
             let steps = turn.steps.iter().map(|step| StepEntry {
                 number: step.number,
                 tool: step.tool.clone(),

@@ -1,6 +1,8 @@
 //! A folder under protection. Every call of the engine starts here.
 
+mod agent;
 mod capture;
+mod conversation;
 mod locate;
 mod log;
 mod look;
@@ -8,6 +10,7 @@ mod record;
 mod registry;
 mod session;
 mod status;
+mod steps;
 mod tidy;
 mod turns;
 
@@ -16,7 +19,9 @@ use std::{
     sync::{Mutex, OnceLock, PoisonError},
 };
 
+pub use agent::SessionStart;
 pub(crate) use capture::Reach;
+pub use conversation::{Conversation, Message, Role};
 pub use log::{Entry, EntryKind, LogQuery, StepEntry};
 pub(crate) use look::shown;
 pub use look::{Content, Shown};
@@ -24,7 +29,8 @@ pub use record::Recorded;
 use registry::{Folder, Registry};
 pub use session::Session;
 pub use status::Status;
-pub use turns::{RunningTurn, StepFinish, StepStart, TurnFinish, TurnStart};
+pub use steps::{StepFinish, StepStart};
+pub use turns::{RunningTurn, TurnFinish, TurnStart};
 
 use crate::{
     apply, bisect,
@@ -48,8 +54,8 @@ pub struct Workspace {
     pub(crate) chosen: Option<String>,
     /// The sessions that the calling process may be running in.
     callers: Vec<String>,
-    /// When an agent stops waiting for a checkpoint, in milliseconds since 1970.
-    deadline: Option<i64>,
+    /// The agent whose hook is calling.
+    reporter: Option<agent::Reporter>,
     notices: Mutex<Vec<String>>,
 }
 
@@ -88,7 +94,7 @@ impl Workspace {
             store: OnceLock::new(),
             chosen: None,
             callers: Vec::new(),
-            deadline: None,
+            reporter: None,
             notices: Mutex::default(),
         })
     }
@@ -101,6 +107,11 @@ impl Workspace {
     /// The store's git repository, once there is one.
     pub fn store_path(&self) -> Option<&Path> {
         self.store.get().map(Store::dir)
+    }
+
+    /// The environment that it was opened in.
+    pub fn environment(&self) -> &Environment {
+        &self.env
     }
 
     /// The settings in force.

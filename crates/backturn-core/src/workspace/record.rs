@@ -3,7 +3,7 @@
 use super::{Reach, Workspace};
 use crate::{
     error::{Error, ErrorKind, Result},
-    history::{Event, Ledger, Origin, Parent, Record, SessionState, Writer},
+    history::{Event, Ledger, Origin, Parent, Record, SessionState, Wait, Writer},
     id::Id,
     path::RelPath,
     path_tree::Pin,
@@ -30,7 +30,7 @@ pub struct Recorded {
     pub files: u64,
     /// The paths that a user would expect it to hold, and that it does not.
     pub left_out: Vec<LeftOut>,
-    /// At the start of an agent's turn: what backturn has changed since its last one.
+    /// At the start of a turn: what backturn has changed since the session's last one.
     pub went_back: Vec<RelPath>,
 }
 
@@ -45,7 +45,6 @@ pub(super) struct Recording<'a> {
     pub events: Vec<Event>,
     /// For a session that begins here.
     pub origin: Option<Origin>,
-    pub agent: Option<String>,
     pub parent: Option<Parent>,
     pub went_back: Vec<RelPath>,
 }
@@ -84,12 +83,6 @@ impl Workspace {
         Ok(of)
     }
 
-    /// Makes later checkpoints know that the agent stops waiting for them after `limit`. One that
-    /// takes longer is marked as overlapping the agent's work.
-    pub fn with_time_limit(self, limit: std::time::Duration) -> Self {
-        Self { deadline: Some(platform::now_ms() + limit.as_millis() as i64), ..self }
-    }
-
     /// Records the first checkpoint of a fork.
     pub(crate) fn record_origin(&self, origin: Origin) -> Result<Recorded> {
         let recorded = self.record(
@@ -112,14 +105,15 @@ impl Workspace {
         self.record_in(|writer| self.session_to_record(writer, suits), build)
     }
 
-    /// Records the events that `build` adds, after the baseline if the session is new. If there
-    /// are none, nothing is scanned.
+    /// Records the events that `build` adds, after the baseline if the session is new. Returns
+    /// `None` if they need no checkpoint, and then nothing is scanned.
     pub(super) fn record_in(
         &self,
         session: impl FnOnce(&Writer<'_>) -> String,
         build: impl FnOnce(&mut Recording<'_>) -> Result<()>,
     ) -> Result<Option<Recorded>> {
         let store = self.store_or_create()?;
+        let _place = self.wait_in_line(store);
         let mut writer = self.writer()?;
         let session = session(&writer);
         let known = writer.ledger.sessions.get(&session).cloned();
@@ -132,21 +126,44 @@ impl Workspace {
             state: known.clone().unwrap_or_default(),
             events: Vec::new(),
             origin: None,
-            agent: None,
             parent: None,
             went_back: Vec::new(),
         };
         build(&mut recording)?;
-        let Recording { mut events, origin, agent, parent, went_back, state, .. } = recording;
+        let Recording { mut events, origin, parent, went_back, state, .. } = recording;
         if known.is_none() {
-            events.insert(0, Event::Baseline { origin: origin.map(Box::new), agent, parent });
-        } else if events.is_empty() {
+            let (origin, agent) = (origin.map(Box::new), self.agent_name().map(String::from));
+            events.insert(
+                0,
+                Event::Baseline { origin, agent, parent, transcript: None, messages: None },
+            );
+        } else if !events.iter().any(Event::needs_checkpoint) {
+            let record = |event| Record::new(platform::now_ms(), &session, event, None);
+            if !events.is_empty() {
+                let written = writer.append(batch, events.into_iter().map(record).collect())?;
+                let _ = store.compact(written); // The next write tries again.
+            }
             return Ok(None);
         }
+        // An agent only passes on to its user what it hears with a prompt.
+        let begins_turn = events.iter().any(|event| matches!(event, Event::TurnBegin { .. }));
+        let last_told = match self.agent_name() {
+            None => Some(known.as_ref().map(|state| state.last_used)),
+            Some(_) => begins_turn.then(|| state.recent.last().map(|turn| turn.time)),
+        };
         let (turn, step) = events.iter().rev().find_map(numbers).unwrap_or((state.turns, None));
 
         let mut reach = Reach::usual(&writer);
         events.iter().flat_map(pins).for_each(|path| reach.pins.insert(path, Pin::Named));
+        for event in &mut events {
+            if let Event::StepEnd { wait, .. } = event {
+                // If this fails, so does the capture; the step's changes are then unclear.
+                *wait = wait.take().and_then(|wait| {
+                    let changed = self.changed_before(wait.until, &writer, &reach).ok()?;
+                    Some(Box::new(Wait { changed, ..*wait }))
+                });
+            }
+        }
         let mut all = self.obituaries(store, &writer.ledger);
         // The session's own ends are decided by its events, if it has any that are about turns.
         all.retain(|(id, _)| {
@@ -174,7 +191,7 @@ impl Workspace {
             }
             self.commit_failure(&mut writer, std::mem::take(&mut all), cause);
         })?;
-        self.tell_of_narrowing(known.map(|state| state.last_used));
+        last_told.into_iter().for_each(|when| self.tell_of_narrowing(when));
         Ok(Some(Recorded {
             id,
             session,
@@ -195,10 +212,7 @@ impl Workspace {
         let usual = self.caller(ledger).or(ledger.newest.as_ref());
         let usual = usual
             .filter(|id| ledger.sessions.get(*id).is_some_and(|state| suits(writer.store, state)));
-        let unused = || {
-            (1..).map(|number| format!("s{number}")).find(|id| !ledger.sessions.contains_key(id))
-        };
-        self.chosen.as_ref().or(usual).cloned().or_else(unused).unwrap_or_default()
+        self.chosen.as_ref().or(usual).cloned().unwrap_or_else(|| ledger.unused_session())
     }
 
     /// A cloned project may switch protection off, so each session hears of it, and of any change.

@@ -1,5 +1,7 @@
 //! Which session a call is about, and which sessions are alive.
 
+use std::collections::HashMap;
+
 use super::Workspace;
 use crate::{
     error::{Error, ErrorKind, Result},
@@ -25,6 +27,8 @@ pub struct Session {
     pub started: i64,
     /// When it was last used.
     pub last_used: i64,
+    /// When its last checkpoint was.
+    pub last_checkpoint: Option<i64>,
     /// The number of its last turn.
     pub turns: u32,
     /// Its agent is at work, or is waiting for a prompt.
@@ -41,7 +45,7 @@ impl SessionState {
             .is_some_and(|name| Runner::is_alive(store, name))
     }
 
-    fn has_died(&self, store: &Store) -> bool {
+    pub(super) fn has_died(&self, store: &Store) -> bool {
         let had_runner = self.open.as_ref().is_some_and(|open| open.runner.is_some());
         if had_runner {
             !self.has_runner(store)
@@ -60,10 +64,13 @@ impl SessionState {
 
     /// The events that end the open steps that `ends` picks.
     pub(super) fn end_steps(&self, ends: impl Fn(&OpenStep) -> bool) -> Vec<Event> {
+        self.open_steps.iter().filter(|open| ends(open)).map(|open| open.end(false)).collect()
+    }
+
+    /// The same for steps that may have ended long ago. One without a name was to end like this.
+    pub(super) fn give_up_steps(&self, ends: impl Fn(&OpenStep) -> bool) -> Vec<Event> {
         let ending = self.open_steps.iter().filter(|open| ends(open));
-        ending
-            .map(|open| Event::StepEnd { turn: open.turn, step: open.step, background: false })
-            .collect()
+        ending.map(|open| open.end(open.call.is_some())).collect()
     }
 
     /// The event that ends an open turn whose own end never came.
@@ -83,14 +90,18 @@ impl SessionState {
         if self.open.is_none() && self.open_steps.is_empty() {
             Vec::new()
         } else if self.has_died(store) {
-            self.end_steps(|_| true).into_iter().chain(self.interrupt()).collect()
+            self.give_up_steps(|_| true).into_iter().chain(self.interrupt()).collect()
         } else {
-            self.end_steps(OpenStep::is_abandoned)
+            self.give_up_steps(OpenStep::is_abandoned)
         }
     }
 }
 
 impl OpenStep {
+    fn end(&self, late: bool) -> Event {
+        Event::StepEnd { turn: self.turn, step: self.step, background: false, late, wait: None }
+    }
+
     fn is_abandoned(&self) -> bool {
         platform::now_ms() - self.since > SILENCE_MS
     }
@@ -140,6 +151,9 @@ impl Workspace {
     /// Every session, the last used last.
     pub fn sessions(&self) -> Result<Vec<Session>> {
         let history = self.history()?;
+        let captured = history.records.iter().filter(|record| record.checkpoint.is_some());
+        let last_checkpoints: HashMap<&String, i64> =
+            captured.map(|record| (&record.session, record.time)).collect();
         let mut sessions = Vec::new();
         for (id, state) in &history.ledger.sessions {
             let start = history.baselines.get(id).copied().unwrap_or_default();
@@ -149,6 +163,7 @@ impl Workspace {
                 parent: history.parents.get(id).cloned(),
                 started: history.records[start].time,
                 last_used: state.last_used,
+                last_checkpoint: last_checkpoints.get(id).copied(),
                 turns: state.turns,
                 live: state.is_live(self.store()?),
                 first_prompt: history

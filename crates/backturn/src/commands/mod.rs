@@ -24,15 +24,20 @@ mod bisect;
 mod blame;
 mod compare;
 mod config;
+mod conversation;
 mod demo;
 mod diff;
+mod doctor;
 mod export;
 mod fork;
+mod hook;
+mod install;
 mod label;
 mod log;
 mod redo;
 mod restore;
 mod revert;
+mod rewind;
 mod run;
 mod save;
 mod sessions;
@@ -41,13 +46,15 @@ mod status;
 mod tidy;
 mod turn;
 mod undo;
+mod uninstall;
 
 // In the order of the help.
 commands! {
     run::Run, save::Save, turn::Turn, label::Label,
-    status::Status, sessions::Sessions, log::Log, diff::Diff, show::Show,
-    undo::Undo, revert::Revert, restore::Restore, redo::Redo,
+    status::Status, sessions::Sessions, log::Log, diff::Diff, show::Show, conversation::Conversation,
+    undo::Undo, revert::Revert, restore::Restore, redo::Redo, rewind::Rewind,
     bisect::Bisect, blame::Blame,
     fork::Fork, compare::Compare, adopt::Adopt, export::Export,
+    install::Install, uninstall::Uninstall, doctor::Doctor, hook::Hook,
     config::Config, demo::Demo, tidy::Tidy,
 }

@@ -4,7 +4,7 @@ use crate::{
     failure::Result,
 };
 
-/// Take back the last undo, revert or restore, and keep the edits made since
+/// Take back the last undo, revert, restore or rewind, and keep the edits made since
 ///
 /// Run again, it takes back the one before.
 #[derive(clap::Args)]

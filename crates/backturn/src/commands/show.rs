@@ -97,7 +97,12 @@ pub(super) fn heading(out: &mut Out<'_>, shown: &Shown) {
     out.put(style::FAINT, format!("{id}{}", render::time(shown.time))).end();
     if let Some(turn) = &shown.turn {
         turn.labels.iter().for_each(|label| out.text("Label: ").text(label).end());
-        for (name, text) in [("Prompt:", Some(&turn.text)), ("Reply:", turn.reply.as_ref())] {
+        let further = turn.interjections.iter().map(|text| ("Typed meanwhile:", Some(text)));
+        for (name, text) in [("Prompt:", Some(&turn.text))]
+            .into_iter()
+            .chain(further)
+            .chain([("Reply:", turn.reply.as_ref())])
+        {
             if let Some(text) = text.filter(|text| !text.is_empty()) {
                 out.text(name).end();
                 out.block("    ", text);

@@ -108,6 +108,13 @@ impl Turn {
             format!("step {}.{step}", recorded.turn)
         });
         context.ui.out().text(format!("{verb} {what} of session {}", recorded.session)).end();
+        if !recorded.went_back.is_empty() {
+            let mut out = context.ui.out();
+            out.text("Tell the agent that these files went back since its last turn:").end();
+            render::list(&mut out, &recorded.went_back, render::SHORT_LIST, |out, path| {
+                out.text(format!("  {path}")).end()
+            });
+        }
         context.ui.json(&json::join(json!({"recorded": true}), json::recorded(&recorded)));
         Ok(())
     }

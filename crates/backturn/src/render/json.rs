@@ -97,7 +97,8 @@ pub fn outline(entry: &Entry) -> Value {
         "time": time(entry.time),
         "id": entry.id,
         "labels": entry.labels,
-        "reply": entry.reply,
+        "interjections": entry.interjections,
+    "reply": entry.reply,
         "exit": entry.exit,
         "open": entry.open,
         "interrupted": entry.interrupted,
@@ -124,6 +125,7 @@ pub fn recorded(recorded: &Recorded) -> Value {
         "step": recorded.step,
         "file_count": recorded.files,
         "left_out": list(&recorded.left_out, left_out),
+        "went_back": list(&recorded.went_back, path),
     })
 }
 

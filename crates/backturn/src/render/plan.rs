@@ -1,9 +1,14 @@
 //! The preview of a plan.
 
+use backturn_agents::{Agent, Mode};
 use backturn_core::{Conflict, Plan};
+use serde_json::{Value, json};
 
 use super::{SHORT_LIST, changes, count, left_out, list};
-use crate::ui::{Out, style};
+use crate::{
+    child::command_line,
+    ui::{Out, style},
+};
 
 /// The changes themselves are what the user agrees to, so more of them are shown.
 const LONG_LIST: usize = 100;
@@ -70,6 +75,25 @@ pub fn leftovers(out: &mut Out<'_>, plan: &Plan) {
     plan.warnings.iter().for_each(|warning| out.put(style::NOTE, "Note: ").text(warning).end());
 }
 
+/// The command that goes on in `session`. A program that reports its own turns starts by reading
+/// the messages.
+pub fn resume(agent: Option<Agent>, session: &str) -> Vec<String> {
+    let read = || ["backturn", "--session", session, "conversation"].map(String::from).to_vec();
+    agent.map_or_else(read, |agent| agent.resume(session))
+}
+
+/// Says how the conversation goes on, and returns the same as JSON.
+pub fn way_on(out: &mut Out<'_>, agent: Option<Agent>, session: &str) -> Value {
+    let words = resume(agent, session);
+    let how = if agent.is_some() { "To resume it" } else { "To read it" };
+    out.text("The conversation goes on in session ")
+        .put(style::PLACE, session)
+        .text(format!(". {how}:"))
+        .end();
+    out.text("  ").put(style::STRONG, command_line(&words)).end();
+    json!({"session": session, "resume": words})
+}
+
 fn lines(conflict: &Conflict) -> String {
     let ranges = conflict.lines.iter().map(|lines| {
         if lines.len() > 1 {
@@ -82,5 +106,21 @@ fn lines(conflict: &Conflict) -> String {
         [] => String::new(),
         [only] if !only.contains('-') => format!(", line {only}"),
         ranges => format!(", lines {}", ranges.join(", ")),
+    }
+}
+
+/// What a rewind does to the conversation.
+pub fn conversation_half(mode: Mode) -> &'static str {
+    match mode {
+        Mode::Code => {
+            "The conversation stays. With its next prompt the agent is told which files went back."
+        }
+        Mode::Summarize => {
+            "A new session gets the earlier messages, and a model's summary of the rest. The original stays whole."
+        }
+        Mode::SummarizeBefore => {
+            "A new session gets a model's summary of the earlier messages, and then the rest. The original stays whole."
+        }
+        _ => "A new session gets the messages before that prompt. The original stays whole.",
     }
 }

@@ -1,78 +1,8 @@
 //! What only happens on a terminal: questions, colour, the pager and the progress bar.
 
-use std::{
-    fs::File,
-    io::{Read, Write},
-    process::{Child, Command},
-    sync::{Arc, Mutex},
-};
+use std::fs::File;
 
-use rustix::pty::{self, OpenptFlags};
-
-use crate::sandbox::{Sandbox, wait_until};
-
-pub struct Terminal {
-    child: Child,
-    keyboard: File,
-    screen: Arc<Mutex<Vec<u8>>>,
-}
-
-impl Terminal {
-    pub fn start(mut command: Command) -> Self {
-        let keyboard = File::from(
-            pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap(),
-        );
-        pty::grantpt(&keyboard).and_then(|()| pty::unlockpt(&keyboard)).unwrap();
-        let flags =
-            rustix::fs::OFlags::RDWR | rustix::fs::OFlags::NOCTTY | rustix::fs::OFlags::CLOEXEC;
-        let end = || {
-            rustix::fs::open(
-                pty::ptsname(&keyboard, Vec::new()).unwrap(),
-                flags,
-                rustix::fs::Mode::empty(),
-            )
-            .unwrap()
-        };
-        let child =
-            command.env("TERM", "xterm").stdin(end()).stdout(end()).stderr(end()).spawn().unwrap();
-        let screen = Arc::new(Mutex::new(Vec::new()));
-        let (mut output, shared) = (keyboard.try_clone().unwrap(), screen.clone());
-        std::thread::spawn(move || {
-            let mut buffer = [0; 4096];
-            while let Ok(length @ 1..) = output.read(&mut buffer) {
-                shared.lock().unwrap().extend(&buffer[..length]);
-            }
-        });
-        Self { child, keyboard, screen }
-    }
-
-    fn screen(&self) -> String {
-        String::from_utf8_lossy(&self.screen.lock().unwrap()).into_owned()
-    }
-
-    #[track_caller]
-    pub fn wait_for(&mut self, text: &str) -> &mut Self {
-        wait_until(|| {
-            let has_ended = Arc::strong_count(&self.screen) == 1;
-            assert!(self.screen().contains(text) || !has_ended, "no `{text}` in {}", self.screen());
-            self.screen().contains(text)
-        });
-        self
-    }
-
-    pub fn send(&mut self, keys: &str) -> &mut Self {
-        self.keyboard.write_all(keys.as_bytes()).unwrap();
-        self
-    }
-
-    /// Waits for the exit, and returns all that was shown.
-    #[track_caller]
-    pub fn expect(&mut self, status: i32) -> String {
-        assert_eq!(self.child.wait().unwrap().code(), Some(status), "{}", self.screen());
-        wait_until(|| Arc::strong_count(&self.screen) == 1);
-        self.screen()
-    }
-}
+use crate::{pty::Terminal, sandbox::Sandbox};
 
 #[test]
 fn a_change_is_asked_about() {

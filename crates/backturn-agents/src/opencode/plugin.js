@@ -1,0 +1,178 @@
+// backturn: checkpoints every turn. `backturn install` wrote this, and `backturn uninstall` removes it.
+import { spawn, spawnSync } from "node:child_process";
+
+const HOOK = "HOOK_COMMAND";
+const READERS = new Set(["READERS"]);
+
+/**
+ * @typedef {object} Session What is known of one session.
+ * @property {string} [parent] For a subagent, the session that started it.
+ * @property {string} [source] How it began, if that was in this process.
+ * @property {boolean} [announced] Its start has been reported.
+ * @property {string} [turn] The message that began the turn under way.
+ * @property {string} [reply] The last text of that turn.
+ * @property {boolean} [failed] That turn met an error, or was stopped.
+ *
+ * @typedef {object} Call A tool call that has begun.
+ * @property {Record<string, unknown>} fields What its hooks are told.
+ * @property {string} [request] The request for approval that it waits on.
+ * @property {number} [approved] When that was answered.
+ *
+ * @typedef {{ systemMessage?: string, hookSpecificOutput?: { additionalContext?: string } }} Reply
+ */
+
+/** @type {import("@opencode-ai/plugin").Plugin} */
+export const Backturn = async ({ client, directory }) => {
+  if (process.env.BACKTURN_HOOKS === "off") return {};
+
+  /** @type {Map<string, Session>} */
+  const sessions = new Map();
+  /** @type {Map<string, Call>} */
+  const calls = new Map();
+  /** @type {string | undefined} */
+  let latest;
+
+  /** @param {string} id */
+  const session = (id) => {
+    const known = sessions.get(id) ?? {};
+    sessions.set(id, known);
+    return known;
+  };
+
+  /** @param {string} id @returns {string} */
+  const rootOf = (id) => {
+    const { parent } = session(id);
+    return parent ? rootOf(parent) : id;
+  };
+
+  /** @param {string} event @param {string} id @param {Record<string, unknown>} fields */
+  const payload = (event, id, fields) => {
+    const root = rootOf(id);
+    const who = { session_id: root, agent_id: root === id ? undefined : id };
+    const where = { cwd: directory, prompt_id: session(root).turn };
+    return JSON.stringify({ hook_event_name: event, ...who, ...where, ...fields });
+  };
+
+  /** @param {string} output @returns {Reply} */
+  const heed = (output) => {
+    try {
+      /** @type {Reply} */
+      const reply = JSON.parse(output);
+      const message = reply.systemMessage;
+      if (message) client.tui.showToast({ body: { message, variant: "warning" } }).catch(() => {});
+      return reply;
+    } catch {
+      return {};
+    }
+  };
+
+  /**
+   * Never fails, since that would fail the prompt or the tool.
+   * @param {string} event @param {string} id @param {Record<string, unknown>} fields
+   * @returns {Promise<Reply>}
+   */
+  const tell = (event, id, fields) =>
+    new Promise((done) => {
+      let output = "";
+      const hook = spawn("/bin/sh", ["-c", HOOK], { stdio: ["pipe", "pipe", "ignore"], timeout: 130_000 });
+      hook.on("error", () => done({})).on("close", () => done(heed(output)));
+      hook.stdout.setEncoding("utf8").on("data", (text) => (output += text));
+      hook.stdin.on("error", () => {}).end(payload(event, id, fields));
+    }).catch(() => ({}));
+
+  /**
+   * opencode does not wait for the handlers of events, and may exit in the middle of one.
+   * @param {string} event @param {string} id @param {Record<string, unknown>} fields
+   */
+  const tellNow = (event, id, fields) => {
+    const input = payload(event, id, fields);
+    heed(spawnSync("/bin/sh", ["-c", HOOK], { input, encoding: "utf8", timeout: 30_000 }).stdout);
+  };
+
+  /** @param {string} callID */
+  const endOf = (callID) => {
+    const call = calls.get(callID);
+    calls.delete(callID);
+    return call && { ...call.fields, duration_ms: call.approved && Date.now() - call.approved };
+  };
+
+  /** @param {string} id */
+  const becomeIdle = (id) => {
+    const known = session(id);
+    if (known.parent) tellNow("SubagentStop", id, {});
+    else if (known.turn) tellNow(known.failed ? "StopFailure" : "Stop", id, { last_assistant_message: known.reply });
+    known.turn = undefined;
+  };
+
+  /** @param {string} type @param {any} about */
+  const notice = (type, about) => {
+    if (type === "session.created") {
+      const source = /\(fork #\d+\)$/.test(about.info.title) ? "fork" : "clear";
+      Object.assign(session(about.info.id), { parent: about.info.parentID, source });
+    } else if (type === "session.error" && about.sessionID) {
+      session(about.sessionID).failed = true;
+    } else if (type === "session.idle") {
+      becomeIdle(about.sessionID);
+    } else if (type === "message.part.updated" && about.part.type === "text" && about.part.time) {
+      session(about.part.sessionID).reply = about.part.text;
+    } else if (type === "message.part.updated" && about.part.state?.status === "error") {
+      // A tool that fails, or is not approved, has no other end.
+      const fields = endOf(about.part.callID);
+      if (fields) tellNow("PostToolUse", about.part.sessionID, fields);
+    } else if (type === "permission.asked") {
+      const call = calls.get(about.tool?.callID);
+      if (call) call.request = about.id;
+      if (call) tellNow("PermissionRequest", about.sessionID, call.fields);
+    } else if (type === "permission.replied") {
+      for (const call of calls.values()) if (call.request === about.requestID) call.approved = Date.now();
+    }
+  };
+
+  return {
+    "chat.message": async ({ sessionID }, { message, parts }) => {
+      if (!sessions.has(sessionID) || !(session(sessionID).source || session(sessionID).announced)) {
+        const found = await client.session.get({ path: { id: sessionID } }).catch(() => undefined);
+        session(sessionID).parent = found?.data?.parentID;
+      }
+      const known = session(sessionID);
+      if (known.parent) return;
+      if (!known.announced) {
+        // A session that begins while another is at work does not follow from it.
+        const parent_id = latest && !session(latest).turn ? latest : undefined;
+        await tell("SessionStart", sessionID, { source: parent_id && known.source, parent_id });
+      }
+      latest = sessionID;
+      Object.assign(known, { announced: true, turn: message.id, reply: undefined, failed: false });
+      const prompt = parts.flatMap((part) => (part.type === "text" && !part.synthetic ? [part.text] : []));
+      const reply = await tell("UserPromptSubmit", sessionID, { prompt: prompt.join("\n") });
+      const text = reply.hookSpecificOutput?.additionalContext;
+      // Parts are sorted by their ids, which start with the time.
+      const id = `prt_${message.id.slice(4, 15)}f${message.id.slice(16)}`;
+      if (text) parts.push({ id, sessionID, messageID: message.id, type: "text", text, synthetic: true });
+    },
+    "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
+      if (READERS.has(tool)) return;
+      const tool_input = { filePath: args?.filePath, patchText: args?.patchText };
+      const fields = { tool_name: tool, tool_use_id: callID, tool_input };
+      calls.set(callID, { fields });
+      await tell("PreToolUse", sessionID, fields);
+    },
+    "tool.execute.after": async ({ sessionID, callID }) => {
+      const fields = endOf(callID);
+      if (fields) await tell("PostToolUse", sessionID, fields);
+    },
+    "shell.env": async ({ sessionID }, { env }) => {
+      if (sessionID) env.BACKTURN_SESSION = rootOf(sessionID);
+    },
+    event: async ({ event }) => {
+      try {
+        notice(event.type, event.properties);
+      } catch {
+        // An event of a shape that this does not know is no reason to disturb opencode.
+      }
+    },
+    dispose: async () => {
+      for (const [id, known] of sessions) if (known.announced) tellNow("SessionEnd", id, {});
+    },
+  };
+};

@@ -1,0 +1,256 @@
+//! A rewind from start to end: plan, summarize, fork, apply. Every front end goes through this.
+
+use std::sync::atomic::AtomicBool;
+
+use backturn_core::{
+    Applied, Conversation, Cut, Error, ErrorKind, Files, Plan, Result, RewindPoint, Workspace,
+};
+
+use crate::{Agent, adapter::Source, jsonl::refusal, reading::Reading, summary::Summarizer};
+
+/// What a rewind takes back.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Mode {
+    /// The files, and the conversation.
+    Both,
+    /// The files. The agent is told with its next prompt.
+    Code,
+    /// The conversation.
+    Conversation,
+    /// The conversation, with a summary in place of what goes.
+    Summarize,
+    /// Nothing from the prompt on; a summary takes the place of what came before.
+    SummarizeBefore,
+}
+
+impl Mode {
+    /// Whether files go back.
+    pub fn changes_files(self) -> bool {
+        matches!(self, Self::Both | Self::Code)
+    }
+
+    /// Whether a model is asked for a summary.
+    pub fn summarizes(self) -> bool {
+        matches!(self, Self::Summarize | Self::SummarizeBefore)
+    }
+
+    fn cut(self, summary: String) -> Option<Cut> {
+        match self {
+            Self::Code => None,
+            Self::Both | Self::Conversation => Some(Cut::Before),
+            Self::Summarize => Some(Cut::SummaryAfter(summary)),
+            Self::SummarizeBefore => Some(Cut::SummaryBefore(summary)),
+        }
+    }
+}
+
+/// A rewind that has not happened yet.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Rewind {
+    /// Where it goes.
+    pub point: RewindPoint,
+    /// What it does to the files.
+    pub plan: Plan,
+    mode: Mode,
+    agent: Option<Agent>,
+    /// The conversation that holds the prompt.
+    source: Conversation,
+}
+
+/// A summary, and what it saved.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Summarized {
+    /// What the model wrote.
+    pub text: String,
+    /// The characters of the conversation before.
+    pub before: usize,
+    /// And after.
+    pub after: usize,
+}
+
+/// A rewind that has happened.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Rewound {
+    /// The session to go on in.
+    pub session: String,
+    /// Its agent, unless the store keeps its messages.
+    pub agent: Option<Agent>,
+    /// `None` if there was nothing to do.
+    pub applied: Option<Applied>,
+    /// The summary, if one was asked for.
+    pub summarized: Option<Summarized>,
+}
+
+impl Rewind {
+    /// Plans a rewind to just before the prompt of `turn`. If the mode changes files, `files` says
+    /// how. It fails here if the conversation cannot be forked there, or no model can be asked.
+    pub fn plan(workspace: &Workspace, turn: &str, mode: Mode, files: Files) -> Result<Self> {
+        let point = workspace.rewind_point(turn)?;
+        let source = Self::check(workspace, &point, &[mode]).pop().expect("one for each mode")?;
+        let agent = source.agent.as_deref().and_then(Agent::named);
+        let mut plan = workspace
+            .plan_rewind(&point, if mode.changes_files() { files } else { Files::Stay })?;
+        if let Some(cut) = mode.cut(String::new()) {
+            plan.summary = point.describe(&cut, mode.changes_files());
+        }
+        Ok(Self { point, plan, mode, agent, source })
+    }
+
+    /// For each of `modes`, the conversation that it would fork, or why it cannot.
+    pub fn check(
+        workspace: &Workspace,
+        point: &RewindPoint,
+        modes: &[Mode],
+    ) -> Vec<Result<Conversation>> {
+        let found = std::cell::LazyCell::new(|| find(workspace, point));
+        let check = |&mode: &Mode| {
+            if mode == Mode::Code {
+                return Ok(point.current.clone());
+            }
+            let (source, reading) = found.as_ref().map_err(Error::clone)?;
+            if mode.summarizes() {
+                summarized_part(reading, point, mode)?;
+                Summarizer::new(workspace, source.agent.as_deref().and_then(Agent::named))?;
+            }
+            Ok(Conversation::clone(source))
+        };
+        modes.iter().map(check).collect()
+    }
+
+    /// Asks a model for the summary, if the mode has one. Nothing changes yet. `keep` says what it
+    /// must not lose, and setting `stop` gives up.
+    pub fn summarize(
+        &self,
+        workspace: &Workspace,
+        keep: Option<&str>,
+        stop: &AtomicBool,
+    ) -> Result<Option<Summarized>> {
+        if !self.mode.summarizes() {
+            return Ok(None);
+        }
+        let reading = read(workspace, &self.point, &self.source, false)?;
+        let (part, kept) = summarized_part(&reading, &self.point, self.mode)?;
+        let text = Summarizer::new(workspace, self.agent)?.summarize(
+            &reading.messages[part],
+            keep,
+            stop,
+        )?;
+        let size = |range: std::ops::Range<usize>| reading.sizes[range].iter().sum::<usize>();
+        let before = size(reading.visible_before(reading.messages.len()));
+        Ok(Some(Summarized { before, after: size(kept) + text.chars().count(), text }))
+    }
+
+    /// Forks the conversation and changes the files: both, or neither. `summarized` is what
+    /// [`Self::summarize`] gave, and `force` is as for [`Workspace::apply`].
+    pub fn carry_out(
+        &self,
+        workspace: &Workspace,
+        summarized: Option<Summarized>,
+        force: bool,
+    ) -> Result<Rewound> {
+        if self.mode.summarizes() != summarized.is_some() {
+            return Err(Error::new(
+                ErrorKind::BadInput,
+                "the summary does not fit the rewind's mode",
+            )
+            .with_hint("Pass on what `Rewind::summarize` returned."));
+        }
+        workspace.check_plan(&self.plan, force)?;
+        let (mut plan, source) =
+            (self.plan.clone(), Source { conversation: &self.source, dir: workspace.root() });
+        let cut = self
+            .mode
+            .cut(summarized.as_ref().map(|summary| summary.text.clone()).unwrap_or_default());
+        let forked = self
+            .agent
+            .zip(cut.as_ref())
+            .map(|(agent, cut)| agent.0.fork(source, &self.point, cut))
+            .transpose()?;
+        let applied = cut
+            .map_or(Ok(()), |cut| {
+                workspace.continue_in(&mut plan, &self.point, &cut, forked.clone())
+            })
+            .and_then(|()| workspace.apply(&plan, force));
+        // If the files are in place and only the record failed, the next command completes both.
+        if let (Err(_), Some((agent, forked))) = (&applied, self.agent.zip(forked))
+            && !workspace.is_completing()
+        {
+            forked.staged.iter().for_each(|staged| drop(std::fs::remove_file(staged)));
+            agent.0.discard(source, &forked);
+        }
+        let session = plan.continues_in().unwrap_or(&self.point.current.session).to_owned();
+        Ok(Rewound { session, agent: self.agent, applied: applied?, summarized })
+    }
+}
+
+fn read<'a>(
+    workspace: &Workspace,
+    point: &'a RewindPoint,
+    conversation: &Conversation,
+    skims: bool,
+) -> Result<Reading<'a>> {
+    let mut reading = Reading { point: Some(point), skims, ..Reading::default() };
+    match conversation.agent.as_deref().map(|name| Agent::named(name).ok_or(name)) {
+        Some(Ok(agent)) => {
+            agent.0.read(Source { conversation, dir: workspace.root() }, &mut reading)?
+        }
+        Some(Err(name)) => {
+            return Err(refusal(format!(
+                "backturn cannot reach the conversation of {name}, and rewinds only its code"
+            )));
+        }
+        None => {
+            let (before, after) = workspace.messages_around(point)?;
+            before.iter().for_each(|message| reading.add(message.role, &message.text));
+            reading.at_prompt();
+            after.iter().for_each(|message| reading.add(message.role, &message.text));
+        }
+    }
+    Ok(reading)
+}
+
+/// The first of the point's conversations that has the prompt.
+fn find<'a>(
+    workspace: &Workspace,
+    point: &'a RewindPoint,
+) -> Result<(&'a Conversation, Reading<'a>)> {
+    for source in &point.sources {
+        let reading = read(workspace, point, source, true)?;
+        if reading.found {
+            return Ok((source, reading));
+        }
+    }
+    Err(refusal(format!(
+        "the agent's record of the conversation does not have the prompt of turn {}",
+        point.turn
+    )))
+}
+
+/// The messages that a summary replaces, and those that stay.
+fn summarized_part(
+    reading: &Reading<'_>,
+    point: &RewindPoint,
+    mode: Mode,
+) -> Result<(std::ops::Range<usize>, std::ops::Range<usize>)> {
+    let refuse = |why: &str| {
+        Err(Error::new(ErrorKind::Refused, format!("turn {} {why}", point.turn))
+            .with_hint("Nothing was changed. Choose a later turn, or rewind with --conversation."))
+    };
+    let Some(cut) = reading.cut else {
+        return refuse("is no longer part of the agent's conversation");
+    };
+    let (before, after) = (reading.visible_before(cut), cut..reading.messages.len());
+    match mode {
+        Mode::Summarize if after.is_empty() => refuse("has no messages to summarize"),
+        Mode::Summarize => Ok((after, before)),
+        _ if reading.compactions.last().is_some_and(|&compaction| compaction > cut) => {
+            refuse("lies before a compaction, which has summarized it already")
+        }
+        _ if before.is_empty() => refuse("has nothing before it to summarize"),
+        _ => Ok((before, after)),
+    }
+}

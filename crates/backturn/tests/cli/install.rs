@@ -1,0 +1,136 @@
+//! `install`, `uninstall` and `doctor`.
+
+use std::fs;
+
+use serde_json::Value;
+
+use crate::sandbox::{Sandbox, columns, state_of};
+
+const SETTINGS: &str = "../home/.claude/settings.json";
+const ALL: &str = "claude codex gemini opencode";
+
+fn with_settings(text: &str) -> Sandbox {
+    let sandbox = Sandbox::new("mkdir ../home/.claude");
+    fs::write(sandbox.project.join(SETTINGS), text).unwrap();
+    sandbox
+}
+
+#[test]
+fn it_asks_first_is_idempotent_and_leaves_no_trace() {
+    for (flag, count) in [("", 5), ("--project", 4)] {
+        let sandbox = Sandbox::in_git("");
+        let states = || (state_of(&sandbox.beside("home"), true), sandbox.state());
+        let before = states();
+        sandbox.run(&format!("install {ALL} {flag}")).expect(3).says("hook claude").says("--yes");
+        sandbox.run(&format!("install {ALL} {flag} --dry-run")).expect(0).says("\"PreToolUse\"");
+        assert_eq!(states(), before);
+
+        let said = sandbox
+            .run(&format!("install {ALL} {flag} --yes"))
+            .expect(0)
+            .says("until you trust them");
+        assert_eq!(said.out.matches("  create ").count(), count, "{}", said.out);
+        let installed = states();
+        assert_eq!(installed.0 == before.0, flag == "--project");
+        assert_eq!(sandbox.json(&format!("install {ALL} {flag} --yes"))["applied"], false);
+        assert_eq!(states(), installed);
+
+        sandbox.ok(&format!("uninstall {flag} --yes"));
+        assert_eq!(states(), before);
+    }
+}
+
+#[test]
+fn only_the_agents_that_are_there_are_set_up() {
+    let mut sandbox = Sandbox::new("");
+    sandbox.variables.push(("PATH", sandbox.beside("bin").display().to_string()));
+    sandbox.run("install --yes").expect(1).says("found none");
+    fs::create_dir(sandbox.beside("home/.gemini")).unwrap();
+    fs::create_dir(sandbox.beside("elsewhere")).unwrap();
+    sandbox.variables.push(("CODEX_HOME", sandbox.beside("elsewhere").display().to_string()));
+    assert_eq!(columns(&sandbox.json("install --yes")["agents"], "agent"), "codex, gemini");
+    assert!(sandbox.has("../elsewhere/hooks.json"));
+}
+
+#[test]
+fn the_users_settings_comments_and_layout_stay() {
+    let own = "{\n\t// mine\n\t\"model\": \"x\", /* é */\n\t\"hooks\": {\n\t\t\"Stop\": [{\"hooks\": [{\"type\": \"command\", \"command\": \"say done\"}]}],\n\t},\n}";
+    let variants = [
+        own.to_owned(),
+        own.replace('\n', "\r\n"),
+        format!("\u{feff}{own}\n"),
+        "{\"hooks\":{}}".into(),
+        "{}".into(),
+        String::new(),
+    ];
+    for text in variants {
+        let sandbox = with_settings(&text);
+        sandbox.ok("install claude --yes");
+        let installed = sandbox.read(SETTINGS);
+        let mut rest = installed.chars();
+        assert!(text.chars().all(|c| rest.any(|other| other == c)), "only added to: {installed}");
+        assert_eq!(installed.matches(" hook claude ").count(), 12);
+        assert_eq!(
+            text.contains('\r'),
+            installed.matches('\n').count() == installed.matches("\r\n").count()
+        );
+        sandbox.ok("uninstall claude --yes");
+        assert_eq!(sandbox.read(SETTINGS), text);
+    }
+}
+
+#[test]
+fn what_the_user_changes_after_the_install_outlasts_the_uninstall() {
+    let sandbox = with_settings("{\n  \"model\": \"old\"\n}\n");
+    sandbox.sh(&format!(
+        "backturn install claude --yes; sed -i s/old/new/ {SETTINGS}; backturn uninstall --yes"
+    ));
+    assert_eq!(sandbox.read(SETTINGS), "{\n  \"model\": \"new\"\n}\n");
+}
+
+#[test]
+fn a_linked_settings_file_stays_linked_and_keeps_its_mode() {
+    let sandbox = Sandbox::new(&format!(
+        "mkdir ../home/.claude; echo {{}} > real; chmod 640 real; ln -s $PWD/real {SETTINGS}"
+    ));
+    sandbox.ok("install claude --yes");
+    assert!(sandbox.read("real").contains("hook claude"));
+    assert_eq!(sandbox.sh(&format!("test -L {SETTINGS}; ls -l real | cut -c1-10")), "-rw-r-----\n");
+}
+
+#[test]
+fn a_broken_file_is_refused_before_any_other_is_written() {
+    for text in
+        ["{\"a\": ", "{\"a\": 1 \"b\": 2}", "[]", "{\"hooks\": 7}", "{\"hooks\": {\"Stop\": {}}}"]
+    {
+        let sandbox = with_settings(text);
+        sandbox
+            .run("install gemini claude --yes")
+            .expect(1)
+            .says("settings.json")
+            .says("Nothing was changed");
+        assert!(sandbox.read(SETTINGS) == text && !sandbox.has("../home/.gemini"));
+    }
+}
+
+#[test]
+fn doctor_names_what_is_wrong_and_how_to_mend_it() {
+    let sandbox = with_settings("{\"disableAllHooks\": true}");
+    let report = || sandbox.run("--json doctor").json()["agents"][0].take();
+    sandbox.run("doctor").expect(0).says("`backturn install claude` adds them");
+    sandbox.ok("install claude --yes");
+    sandbox.run("doctor").expect(1).says("disableAllHooks").says("not yet");
+
+    sandbox.sh(&format!("sed -i 's/: true/: false/; s,/bin/backturn,/moved/backturn,' {SETTINGS}"));
+    sandbox.run("doctor").expect(1).says("names another backturn").says("backturn install claude");
+    sandbox.ok("install claude --yes");
+    assert!(!sandbox.read(SETTINGS).contains("/moved/"));
+    assert_eq!(report()["last_hook"], Value::Null);
+
+    crate::hooks::Player::claude(&sandbox).prompt("1", "go");
+    sandbox.run("doctor").expect(0);
+    assert!(report()["last_hook"].is_string() && report()["last_checkpoint"].is_string());
+
+    sandbox.ok("install gemini --project --yes");
+    sandbox.run("doctor").expect(1).says("does not trust this folder");
+}
