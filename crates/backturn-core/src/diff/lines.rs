@@ -22,12 +22,21 @@ pub(crate) fn split(text: &[u8]) -> Vec<&[u8]> {
 }
 
 pub(crate) fn hunks(old: &[&[u8]], new: &[&[u8]]) -> Vec<Hunk> {
+    // Most edits are local, and comparing lines is far quicker than hashing them. The margin lets
+    // a hunk slide to where it reads best.
+    const MARGIN: usize = 100;
+    let same = |pair: &(&&[u8], &&[u8])| pair.0 == pair.1;
+    let start = old.iter().zip(new).take_while(same).count();
+    let end = old[start..].iter().rev().zip(new[start..].iter().rev()).take_while(same).count();
+    let (start, end) = (start.saturating_sub(MARGIN), end.saturating_sub(MARGIN));
+    let (old, new) = (&old[start..old.len() - end], &new[start..new.len() - end]);
+
     let mut input = InternedInput::default();
     input.update_before(old.iter().copied());
     input.update_after(new.iter().copied());
     let mut diff = Diff::compute(Algorithm::Myers, &input);
     diff.postprocess_lines(&input);
-    let widen = |range: Range<u32>| range.start as usize..range.end as usize;
+    let widen = |range: Range<u32>| start + range.start as usize..start + range.end as usize;
     diff.hunks().map(|hunk| Hunk { old: widen(hunk.before), new: widen(hunk.after) }).collect()
 }
 

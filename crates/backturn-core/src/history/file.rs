@@ -2,10 +2,10 @@
 
 use std::{
     fs::File,
-    io::{Read, Seek, SeekFrom, Write},
+    io::{BufReader, Seek, SeekFrom, Write},
 };
 
-use bstr::ByteSlice;
+use bstr::io::BufReadExt;
 
 use super::record::Line;
 use crate::{
@@ -16,37 +16,40 @@ use crate::{
 
 const HISTORY_FILE: &str = "history.jsonl";
 
+/// How a reading of the file ended.
 #[derive(Default)]
-pub(super) struct Contents {
-    pub lines: Vec<Line>,
+pub(super) struct Ending {
     /// The file's size.
     pub end: u64,
     /// Something in it is no line, or the file ends before the offset asked for.
     pub damaged: bool,
 }
 
-pub(super) fn read_from(store: &Store, offset: u64) -> Result<Contents> {
+/// Gives `each` the lines from `offset` on, one at a time, so that their memory is used again.
+pub(super) fn read_from(store: &Store, offset: u64, mut each: impl FnMut(Line)) -> Result<Ending> {
     let path = store.file(HISTORY_FILE);
-    let read = || {
+    let mut read = || {
         let mut file = File::open(&path)?;
-        let too_short = file.metadata()?.len() < offset;
+        let mut ending = Ending { end: offset, damaged: file.metadata()?.len() < offset };
         file.seek(SeekFrom::Start(offset))?;
-        let mut bytes = Vec::new();
-        file.read_to_end(&mut bytes)?;
-        Ok((bytes, too_short))
+        BufReader::with_capacity(32 << 10, file).for_byte_line_with_terminator(|text| {
+            ending.end += text.len() as u64;
+            let text = str::from_utf8(text).ok().filter(|text| text.ends_with('\n'));
+            match text.and_then(|text| serde_json::from_str(text).ok()) {
+                Some(line) => each(line),
+                None => ending.damaged = true,
+            }
+            Ok(true)
+        })?;
+        Ok(ending)
     };
-    let (bytes, too_short) =
-        if_found(read()).doing("read", &path)?.unwrap_or((Vec::new(), offset > 0));
-    let mut contents =
-        Contents { lines: Vec::new(), end: offset + bytes.len() as u64, damaged: too_short };
-    for text in bytes.lines_with_terminator() {
-        let text = str::from_utf8(text).ok().filter(|text| text.ends_with('\n'));
-        match text.and_then(|text| serde_json::from_str(text).ok()) {
-            Some(line) => contents.lines.push(line),
-            None => contents.damaged = true,
-        }
-    }
-    Ok(contents)
+    Ok(if_found(read()).doing("read", &path)?.unwrap_or(Ending { end: offset, damaged: offset > 0 }))
+}
+
+pub(super) fn read_all(store: &Store) -> Result<Vec<Line>> {
+    let mut lines = Vec::new();
+    read_from(store, 0, |line| lines.push(line))?;
+    Ok(lines)
 }
 
 fn encode(line: &Line) -> Vec<u8> {

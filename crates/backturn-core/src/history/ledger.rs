@@ -104,15 +104,14 @@ impl Ledger {
             serde_json::from_slice::<Self>(json).ok()
         };
         let mut ledger = saved().unwrap_or_default();
-        let contents = file::read_from(store, ledger.end)?;
-        ledger.catch_up(&contents);
+        let ending = file::read_from(store, ledger.end, |line| ledger.apply(&line))?;
+        ledger.end_with(ending);
         Ok(ledger)
     }
 
-    pub(super) fn catch_up(&mut self, contents: &file::Contents) {
-        contents.lines.iter().for_each(|line| self.apply(line));
-        self.end = contents.end;
-        self.damaged |= contents.damaged;
+    pub(super) fn end_with(&mut self, ending: file::Ending) {
+        self.end = ending.end;
+        self.damaged |= ending.damaged;
     }
 
     pub(super) fn save_if_due(&self, store: &Store) -> Result<()> {

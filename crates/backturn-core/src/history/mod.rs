@@ -76,7 +76,7 @@ pub(crate) struct Step {
 impl History {
     /// Reads the history without the lock. `None` means that it needs a writer's attention first.
     pub(crate) fn read(store: &Store) -> Result<Option<Self>> {
-        let history = Self::from_contents(file::read_from(store, 0)?);
+        let history = Self::from_file(store)?;
         store.objects.refresh()?;
         let sound = history.ledger.agrees_with(store)
             && store.torn_packs()?.is_empty()
@@ -86,23 +86,22 @@ impl History {
 
     /// Reads the history under the lock, repairing it if need be.
     pub(crate) fn read_locked(writer: &mut Writer<'_>) -> Result<Self> {
-        let history = Self::from_contents(file::read_from(writer.store, 0)?);
+        let history = Self::from_file(writer.store)?;
         if !history.ledger.damaged && history.ledger.lines == writer.ledger.lines {
             return Ok(history);
         }
         writer.repair()?;
-        Ok(Self::from_contents(file::read_from(writer.store, 0)?))
+        Self::from_file(writer.store)
     }
 
-    fn from_contents(contents: file::Contents) -> Self {
+    fn from_file(store: &Store) -> Result<Self> {
         let mut history = Self::default();
-        history.ledger.catch_up(&contents);
-        contents
-            .lines
-            .into_iter()
-            .flat_map(|line| line.records)
-            .for_each(|record| history.push(record));
-        history
+        let ending = file::read_from(store, 0, |line| {
+            history.ledger.apply(&line);
+            line.records.into_iter().for_each(|record| history.push(record));
+        })?;
+        history.ledger.end_with(ending);
+        Ok(history)
     }
 
     /// Ends the history with the workspace as it is now, in place of any earlier such ending.

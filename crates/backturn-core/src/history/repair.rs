@@ -23,12 +23,12 @@ pub(super) const NEEDED_MARKER: &str = "needs-repair";
 
 /// Returns what the user should be told. The caller holds the lock.
 pub(super) fn repair(store: &Store) -> Result<Vec<String>> {
-    let contents = file::read_from(store, 0)?;
-    let in_file: HashSet<Id> = contents.lines.iter().filter_map(|line| line.commit).collect();
+    let listed = file::read_all(store)?;
+    let in_file: HashSet<Id> = listed.iter().filter_map(|line| line.commit).collect();
     let tips =
-        [store.read_ref(HISTORY_REF), contents.lines.iter().rev().find_map(|line| line.commit)];
+        [store.read_ref(HISTORY_REF), listed.iter().rev().find_map(|line| line.commit)];
     let mut lines: BTreeMap<u64, Line> =
-        contents.lines.into_iter().map(|line| (line.n, line)).collect();
+        listed.into_iter().map(|line| (line.n, line)).collect();
     let mut recovered = 0;
     for tip in tips.into_iter().flatten() {
         let has_gaps = lines.keys().next_back().is_some_and(|&last| last != lines.len() as u64);
@@ -76,7 +76,7 @@ fn install(store: &Store, lines: &[Line]) -> Result<()> {
 
 /// Gives `to`, which has the objects of `from`, the history up to the last checkpoint of `folder`.
 pub(crate) fn copy_history(from: &Store, to: &Store, folder: u32) -> Result<()> {
-    let mut lines = file::read_from(from, 0)?.lines;
+    let mut lines = file::read_all(from)?;
     let of_folder =
         |record: &Record| record.checkpoint.as_ref().is_some_and(|point| point.folder == folder);
     let last = lines.iter().rposition(|line| line.records.iter().any(of_folder));

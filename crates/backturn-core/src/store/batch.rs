@@ -39,6 +39,7 @@ pub(crate) struct Batch<'a> {
     tmp: PathBuf,
     /// The write lock, if the batch's owner does not hold it.
     lock: Option<PathBuf>,
+    full: u64,
     state: Mutex<State>,
 }
 
@@ -63,12 +64,13 @@ pub(crate) struct Written {
 
 impl<'a> Batch<'a> {
     pub(super) fn new(objects: &'a Objects, tmp: PathBuf) -> Self {
-        Self { objects, stored: objects.packs(), tmp, lock: None, state: Mutex::default() }
+        Self { objects, stored: objects.packs(), tmp, lock: None, full: FULL_PACK, state: Mutex::default() }
     }
 
-    /// A batch that takes the write lock just to publish a pack, lest a sweep meet half of it.
+    /// A batch for upkeep, which takes the write lock just to publish a pack, lest a sweep meet
+    /// half of it. It has the time to make large packs, and so few.
     pub(super) fn publishing_under(self, lock: PathBuf) -> Self {
-        Self { lock: Some(lock), ..self }
+        Self { lock: Some(lock), full: 16 * FULL_PACK, ..self }
     }
 
     fn publish(&self, pack: PackWriter, role: Role) -> io::Result<Id> {
@@ -169,7 +171,7 @@ impl<'a> Batch<'a> {
         let mut pack = state.pack.take().map_or_else(|| PackWriter::new(&self.tmp), Ok)?;
         fault::point("object-write")?;
         pack.append(id, entry)?;
-        if pack.size() < FULL_PACK {
+        if pack.size() < self.full {
             state.pack = Some(pack);
             return Ok(());
         }

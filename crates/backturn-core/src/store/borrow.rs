@@ -15,9 +15,8 @@ use std::{
 };
 
 use super::{
-    Batch, Store,
+    Store,
     compact::{Copier, remove_pack},
-    empty_folder,
     objects::Packs,
     pack::Role,
 };
@@ -128,11 +127,8 @@ impl Store {
         needed: &HashSet<Id>,
         progress: &Progress,
     ) -> Result<Vec<Id>> {
-        let tmp = self.file("copy-tmp");
-        empty_folder(&tmp)?;
-        self.objects.refresh()?;
+        let batch = self.upkeep_batch()?;
         let packs = self.objects.packs();
-        let batch = Batch::new(&self.objects, tmp).publishing_under(self.file("lock"));
         let mut wanted: HashSet<Id> = needed.iter().copied().filter(|&id| !packs.own(id)).collect();
         let task = progress.begin("Copying objects from git", Some(wanted.len() as u64));
         let mut corrupt = Vec::new();

@@ -1,13 +1,14 @@
 //! Keeping the number of packs small, and telling which fresh ones a power cut tore.
 //!
 //! Each write adds one small pack. Eight of a size are merged into one, so an object is copied
-//! only a few times, and no merge is large enough to be felt.
+//! only a few times, and no merge is large enough to be felt. Upkeep merges the larger ones.
 
 use std::{
     fs,
     io::{self, Read},
     ops::Range,
     path::{Path, PathBuf},
+    sync::Arc,
 };
 
 use gix_pack::cache::DecodeEntry;
@@ -25,6 +26,8 @@ use crate::{
 };
 
 const MERGE_AT: usize = 8;
+pub(crate) const MERGE_FAILED: &str = "merge-failed";
+const LARGE: Range<u64> = 4 << 20..512 << 20;
 const SIZE_CLASSES: [Range<u64>; 2] = [0..512 << 10, 512 << 10..4 << 20];
 
 impl Store {
@@ -41,7 +44,7 @@ impl Store {
             let class =
                 || packs.with_role(Role::Settled).filter(|pack| sizes.contains(&pack.stamp.size));
             if class().count() >= MERGE_AT {
-                self.merge(class())?;
+                self.merge(class(), self.batch())?;
             }
         }
         Ok(())
@@ -49,11 +52,46 @@ impl Store {
 
     /// Waits until every object is on disk. The caller holds the lock.
     pub(crate) fn settle(&self) -> Result<()> {
-        self.merge(self.objects.packs().with_role(Role::Fresh))
+        self.merge(self.objects.packs().with_role(Role::Fresh), self.batch())
     }
 
-    fn merge<'a>(&self, sources: impl Iterator<Item = &'a Pack>) -> Result<()> {
-        let batch = self.batch().without_reuse();
+    /// The large packs that are due to be merged: if there are many, all but those that outweigh
+    /// the smaller ones together. So an object is copied a logarithmic number of times.
+    fn large_to_merge(&self) -> Vec<Arc<Pack>> {
+        let packs = self.objects.packs();
+        let is_large = |pack: &&Arc<Pack>| pack.role == Role::Settled && LARGE.contains(&pack.stamp.size);
+        let mut large: Vec<_> = packs.usable.iter().filter(is_large).cloned().collect();
+        if large.len() < MERGE_AT {
+            return Vec::new();
+        }
+        large.sort_by_key(|pack| pack.stamp.size);
+        while let [smaller @ .., last] = &large[..]
+            && smaller.len() > 1
+            && last.stamp.size > smaller.iter().map(|pack| pack.stamp.size).sum()
+        {
+            large.pop();
+        }
+        large
+    }
+
+    pub(crate) fn has_many_large_packs(&self) -> bool {
+        !self.large_to_merge().is_empty() && !self.file(MERGE_FAILED).exists()
+    }
+
+    /// This is slow, so it runs without the write lock. The caller is the only one doing upkeep.
+    pub(crate) fn merge_large_packs(&self) -> Result<()> {
+        let batch = self.upkeep_batch()?;
+        let sources = self.large_to_merge();
+        let merged = self.merge(sources.iter().map(|pack| &**pack), batch);
+        if sources.iter().any(|pack| pack.path.exists()) {
+            // Or every command would start it again. The daily prune gives it another try.
+            let _ = platform::private_file().open(self.file(MERGE_FAILED));
+        }
+        merged
+    }
+
+    fn merge<'a>(&self, sources: impl Iterator<Item = &'a Pack>, batch: Batch<'_>) -> Result<()> {
+        let batch = batch.without_reuse();
         let mut copied = Vec::new();
         for pack in sources {
             match Copier::new(pack).copy_all(&batch) {

@@ -139,6 +139,14 @@ impl Store {
         Batch::new(&self.objects, self.file("tmp"))
     }
 
+    /// Starts a set of new objects without the lock. The caller is the only one doing upkeep.
+    fn upkeep_batch(&self) -> Result<Batch<'_>> {
+        let tmp = self.file("copy-tmp");
+        empty_folder(&tmp)?;
+        self.objects.refresh()?;
+        Ok(Batch::new(&self.objects, tmp).publishing_under(self.file("lock")))
+    }
+
     /// Replaces a file in one step. The caller holds the lock.
     pub(crate) fn replace(&self, path: &Path, bytes: &[u8], sync: Sync) -> Result<()> {
         let write = || {

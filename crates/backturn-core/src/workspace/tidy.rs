@@ -18,11 +18,11 @@ impl Workspace {
     pub fn needs_tidying(&self) -> bool {
         let is_unclaimed =
             |store: &Store| matches!(Lock::try_acquire(&store.file(TIDY_LOCK)), Ok(Some(_)));
-        self.store.get().is_some_and(|store| store.has_borrowed_packs() && is_unclaimed(store))
+        self.store.get().is_some_and(|store| (store.has_borrowed_packs() || store.has_many_large_packs()) && is_unclaimed(store))
     }
 
-    /// Copies what the first checkpoint borrowed from the project's git, and lets go of its packs.
-    /// It starts after `delay`, and recording can go on meanwhile.
+    /// Copies what the first checkpoint borrowed from the project's git, lets go of its packs,
+    /// and merges large packs. It starts after `delay`, and recording can go on meanwhile.
     pub fn tidy(&self, delay: Duration) -> Result<()> {
         let store = self.store()?;
         let _only_one = Lock::acquire(&store.file(TIDY_LOCK), &self.env.progress)?;
@@ -51,7 +51,7 @@ impl Workspace {
             }
             store.drop_borrowed_packs()?;
         }
-        Ok(())
+        store.merge_large_packs()
     }
 }
 
