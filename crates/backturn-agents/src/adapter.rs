@@ -13,7 +13,8 @@ use crate::{
     codex::Codex,
     gemini::Gemini,
     hook::Event,
-    install::{Concern, Piece, Place},
+    install::{Concern, Own, Piece, Place},
+    launch::Terminal,
     opencode::Opencode,
     payload::Payload,
     process,
@@ -45,8 +46,12 @@ pub(crate) trait Adapter: Sync {
     /// The folder of its user's settings.
     fn home(&self) -> PathBuf;
 
-    /// What registers `hook`, a shell command, for the user or for one project.
-    fn pieces(&self, place: &Place, hook: &str) -> Vec<Piece>;
+    /// What registers the hook, the `/backturn` command and the MCP server, for the user or for
+    /// one project.
+    fn pieces(&self, place: &Place, own: &Own) -> Vec<Piece>;
+
+    /// How it is started on a terminal.
+    fn terminal(&self) -> &'static Terminal;
 
     /// What keeps registered hooks from running in `dir`.
     fn concerns(&self, place: &Place, dir: &Path) -> Vec<Concern>;

@@ -136,6 +136,23 @@ impl Hook {
         }
     }
 
+    /// The prompt, if one was sent.
+    pub fn prompt(&self) -> Option<&str> {
+        if let Event::Prompt(start) = &self.event { Some(&start.prompt) } else { None }
+    }
+
+    /// The arguments, if the prompt is the `/backturn` command. It is then no turn, and
+    /// [`Self::reply_in_place`] answers it.
+    pub fn command(&self) -> Option<&str> {
+        let rest = self.prompt()?.trim().strip_prefix("/backturn")?;
+        (rest.is_empty() || rest.starts_with(' ')).then_some(rest)
+    }
+
+    /// What to print so that the user sees `text`, and the model is not called.
+    pub fn reply_in_place(&self, text: &str) -> String {
+        json!({"decision": "block", "reason": text}).to_string()
+    }
+
     /// Whether the agent may write as soon as the hook returns, with no other hook in between.
     pub fn precedes_writes(&self) -> bool {
         match &self.event {

@@ -70,6 +70,6 @@ pub use snapshot::{LeftOut, Reason};
 pub use text::{format_size, is_unprintable};
 pub use workspace::{
     Content, Conversation, Entry, EntryKind, LogQuery, Message, Recorded, Role, RunningTurn,
-    Session, SessionStart, Shown, Status, StepEntry, StepFinish, StepStart, TurnFinish, TurnStart,
-    Workspace,
+    Session, SessionStart, Shown, Status, StepEntry, StepFinish, StepStart, Timeline, TurnFinish,
+    TurnStart, Workspace,
 };

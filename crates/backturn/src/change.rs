@@ -1,14 +1,15 @@
 //! The way of every command that changes files: plan, preview, ask, apply.
 
 use backturn_agents::Agent;
-use backturn_core::{ErrorKind, OnConflict, Plan, UndoOptions, Workspace};
-use clap::{Args, ValueEnum};
+use backturn_core::{ErrorKind, Plan, UndoOptions, Workspace};
+use clap::Args;
 
 use crate::{
     child,
     context::Context,
     failure::{Failure, Result},
     render::{self, json},
+    request::{Choice, undo_options},
     ui::style,
 };
 
@@ -25,16 +26,6 @@ pub struct ChangeArgs {
     pub force: bool,
 }
 
-#[derive(Clone, Copy, ValueEnum)]
-enum Choice {
-    /// Keep what is there now
-    Keep,
-    /// Make the change anyway; the safety checkpoint has what it replaces
-    Revert,
-    /// Write both, between conflict markers
-    Markers,
-}
-
 #[derive(Args)]
 pub struct ConflictArgs {
     /// What to do where changes overlap [default: change nothing, and exit with 3]
@@ -44,14 +35,7 @@ pub struct ConflictArgs {
 
 impl ConflictArgs {
     pub fn options(&self, include_unclear: bool) -> UndoOptions {
-        let mut options = UndoOptions::default();
-        options.include_unclear = include_unclear;
-        options.on_conflict = self.on_conflict.map(|choice| match choice {
-            Choice::Keep => OnConflict::Keep,
-            Choice::Revert => OnConflict::Overwrite,
-            Choice::Markers => OnConflict::Markers,
-        });
-        options
+        undo_options(self.on_conflict, include_unclear)
     }
 }
 

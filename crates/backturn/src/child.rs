@@ -23,7 +23,7 @@ use signal_hook::{
 use crate::failure::{Failure, Result};
 
 /// The signals that would end this process. One that is ignored, as under `nohup`, stays so.
-fn fatal_signals() -> impl Iterator<Item = i32> {
+pub fn fatal_signals() -> impl Iterator<Item = i32> {
     #[allow(unsafe_code)]
     let is_ignored = |signal: i32| {
         // SAFETY: all zeros are a valid `sigaction`, and with no new action the call only reads.
@@ -72,13 +72,13 @@ pub fn command_line(words: &[impl AsRef<OsStr>]) -> String {
 
 /// Fails with the status that a shell would give.
 pub fn spawn(command: &mut Command) -> Result<Child> {
-    command.spawn().map_err(|cause| {
-        let status = if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
-        let hint =
-            "Check the program's name and your PATH. For a pipe or a redirect, use `sh -c '…'`.";
-        Failure::io(format!("run {}", command.get_program().display()), cause, hint)
-            .with_status(status)
-    })
+    command.spawn().map_err(|cause| not_started(command, cause))
+}
+
+pub fn not_started(command: &Command, cause: io::Error) -> Failure {
+    let status = if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
+    let hint = "Check the program's name and your PATH. For a pipe or a redirect, use `sh -c '…'`.";
+    Failure::io(format!("run {}", command.get_program().display()), cause, hint).with_status(status)
 }
 
 /// As a shell reports it.

@@ -21,6 +21,31 @@ pub struct Context<'a> {
     exit_status: Cell<u8>,
 }
 
+/// Opens the workspace anew for each request, on any thread.
+pub struct Opener {
+    env: Environment,
+    dir: PathBuf,
+    session: Option<String>,
+}
+
+impl Opener {
+    pub fn dir(&self) -> &Path {
+        &self.dir
+    }
+
+    pub fn open(&self, session: Option<&str>) -> Result<Workspace> {
+        // An agent that `run` started has a session of its own, which is the nearer one.
+        let variables = Agent::all().map(Agent::session_variable).chain([SESSION_VARIABLE]);
+        let callers = variables.filter_map(|name| std::env::var(name).ok());
+        let workspace =
+            callers.fold(Workspace::open(&self.env, &self.dir)?, Workspace::called_from);
+        Ok(match session.or(self.session.as_deref()) {
+            Some(id) => workspace.with_session(id)?,
+            None => workspace,
+        })
+    }
+}
+
 impl<'a> Context<'a> {
     pub fn new(globals: Globals, ui: &'a Ui) -> Result<Self> {
         let env = Environment::from_process()?;
@@ -44,15 +69,20 @@ impl<'a> Context<'a> {
 
     /// The workspace, with another session than the options name.
     pub fn open(&self, session: Option<&str>) -> Result<Workspace> {
-        // An agent that `run` started has a session of its own, which is the nearer one.
-        let variables = Agent::all().map(Agent::session_variable).chain([SESSION_VARIABLE]);
-        let callers = variables.filter_map(|name| std::env::var(name).ok());
-        let workspace =
-            callers.fold(Workspace::open(&self.env, self.dir())?, Workspace::called_from);
-        Ok(match session {
-            Some(id) => workspace.with_session(id)?,
-            None => workspace,
+        Opener { env: self.env.clone(), dir: self.dir().to_owned(), session: None }.open(session)
+    }
+
+    /// For a front end that has the screen or stdout to itself, so no progress bar follows it.
+    pub fn opener(&self) -> Result<Opener> {
+        Ok(Opener {
+            env: Environment::from_process()?,
+            dir: self.dir().to_owned(),
+            session: self.globals.session.clone(),
         })
+    }
+
+    pub fn named_session(&self) -> Option<&str> {
+        self.globals.session.as_deref()
     }
 
     /// The workspace that another folder belongs to.

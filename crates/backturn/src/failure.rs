@@ -80,6 +80,11 @@ impl Failure {
         self.0.status
     }
 
+    /// The cause, the details and the next step.
+    pub fn lines(&self) -> Vec<String> {
+        [&self.0.message].into_iter().chain(&self.0.details).chain(&self.0.hint).cloned().collect()
+    }
+
     /// Prints it, and returns the exit status.
     pub fn report(self, ui: &Ui) -> u8 {
         let Parts { kind, status, message, details, hint, mut beside } = *self.0;

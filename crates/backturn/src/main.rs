@@ -7,10 +7,15 @@ mod commands;
 mod context;
 mod failure;
 mod hook;
+mod mcp;
+mod menu;
 mod render;
+mod request;
 mod setup;
 mod trial;
 mod ui;
+mod web;
+mod wrap;
 
 use std::process::ExitCode;
 

@@ -13,7 +13,8 @@ use serde_json::Value;
 use crate::{
     adapter::{Adapter, Source, folder},
     hook::Event,
-    install::{self, BEFORE_WRITE, Concern, Piece, Place, USUAL},
+    install::{self, BEFORE_WRITE, COMMAND_ABOUT, Concern, Own, Piece, Place, USUAL},
+    launch::Terminal,
     payload::{Payload, Writes},
     reading::Reading,
     summary::Setback,
@@ -109,8 +110,36 @@ impl Adapter for Claude {
         folder("CLAUDE_CONFIG_DIR", ".claude")
     }
 
-    fn pieces(&self, place: &Place, hook: &str) -> Vec<Piece> {
-        vec![Piece::hooks(self.settings(place), hook, EVENTS, 1)]
+    fn pieces(&self, place: &Place, own: &Own) -> Vec<Piece> {
+        let settings = self.settings(place);
+        let servers = match place {
+            Place::User => folder("CLAUDE_CONFIG_DIR", "").join(".claude.json"),
+            Place::Project(root) => root.join(".mcp.json"),
+        };
+        // The hook answers the command, which only has to exist.
+        let command = format!(
+            "---\ndescription: \"{COMMAND_ABOUT}\"\ndisable-model-invocation: true\n---\nSay only that backturn's hook did not answer, and that `backturn doctor` tells why.\n"
+        );
+        let command = Piece::file(settings.with_file_name("commands/backturn.md"), command);
+        vec![Piece::hooks(settings, &own.hook, EVENTS, 1), command, Piece::server(servers, own)]
+    }
+
+    fn terminal(&self) -> &'static Terminal {
+        &Terminal {
+            session_flags: &["--continue", "-c", "--fork-session"],
+            session_options: &[
+                "--resume",
+                "-r",
+                "--session-id",
+                "--from-pr",
+                "--prefill",
+                "--worktree",
+                "-w",
+            ],
+            prefill: Some("--prefill"),
+            own_process: None,
+            ready: "❯",
+        }
     }
 
     fn concerns(&self, _: &Place, dir: &Path) -> Vec<Concern> {

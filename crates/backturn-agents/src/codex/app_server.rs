@@ -14,7 +14,7 @@ use rustix::process::{Pid, Signal, kill_process_group};
 use serde_json::{Map, Value, json};
 
 use crate::{
-    install::{hook_command, is_own_command},
+    install::{Own, is_own_command},
     process,
 };
 
@@ -91,7 +91,7 @@ impl Server {
                 Listed {
                     key: hook["key"].as_str().unwrap_or_default().to_owned(),
                     hash: hook["currentHash"].clone(),
-                    is_this_program: hook_command("codex").is_ok_and(|own| hook["command"] == own),
+                    is_this_program: Own::new("codex").is_ok_and(|own| hook["command"] == own.hook),
                     is_trusted: hook["trustStatus"] == "trusted" || hook["isManaged"] == true,
                     is_enabled: hook["enabled"] != false,
                 }

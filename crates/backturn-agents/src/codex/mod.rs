@@ -13,8 +13,9 @@ use backturn_core::{Cut, Forked, Link, Result, RewindPoint};
 use crate::{
     adapter::{Adapter, Source, folder},
     hook::Event,
-    install::{BEFORE_WRITE, Concern, Piece, Place, USUAL},
+    install::{BEFORE_WRITE, Concern, Own, Piece, Place, USUAL},
     jsonl,
+    launch::Terminal,
     payload::{Payload, Writes, patched_files},
     reading::Reading,
 };
@@ -79,12 +80,25 @@ impl Adapter for Codex {
         folder("CODEX_HOME", ".codex")
     }
 
-    fn pieces(&self, place: &Place, hook: &str) -> Vec<Piece> {
+    fn pieces(&self, place: &Place, own: &Own) -> Vec<Piece> {
         let dir = match place {
             Place::User => self.home(),
             Place::Project(root) => root.join(".codex"),
         };
-        vec![Piece::hooks(dir.join("hooks.json"), hook, EVENTS, 1)]
+        vec![
+            Piece::hooks(dir.join("hooks.json"), &own.hook, EVENTS, 1),
+            Piece::toml_server(dir.join("config.toml"), own),
+        ]
+    }
+
+    fn terminal(&self) -> &'static Terminal {
+        &Terminal {
+            session_flags: &["--last", "--all"],
+            session_options: &["resume", "fork"],
+            prefill: None,
+            own_process: Some("--no-daemon"),
+            ready: "›",
+        }
     }
 
     fn concerns(&self, _: &Place, dir: &Path) -> Vec<Concern> {

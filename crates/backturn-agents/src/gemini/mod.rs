@@ -13,7 +13,8 @@ use serde_json::{Value, json};
 use crate::{
     adapter::{Adapter, Source, folder},
     hook::Event,
-    install::{self, BEFORE_WRITE, Concern, Piece, Place, USUAL},
+    install::{self, BEFORE_WRITE, COMMAND_ABOUT, Concern, Own, Piece, Place, USUAL},
+    launch::Terminal,
     payload::{Payload, Writes},
     reading::Reading,
     summary::Setback,
@@ -93,19 +94,53 @@ impl Adapter for Gemini {
         folder("GEMINI_CLI_HOME", "").join(".gemini")
     }
 
-    fn pieces(&self, place: &Place, hook: &str) -> Vec<Piece> {
-        let hooks = |path| Piece::hooks(path, hook, EVENTS, 1000);
+    fn pieces(&self, place: &Place, own: &Own) -> Vec<Piece> {
+        let hooks = |path| Piece::hooks(path, &own.hook, EVENTS, 1000);
+        // The command becomes a prompt, which the hook answers.
+        let command = |dir: &Path| {
+            Piece::file(
+                dir.join("commands/backturn.toml"),
+                format!("description = \"{COMMAND_ABOUT}\"\nprompt = \"/backturn {{{{args}}}}\"\n"),
+            )
+        };
         match place {
             Place::User => {
                 let dir = self.home().join("extensions/backturn");
-                let manifest = json!({"name": "backturn", "version": "1.0.0", "description": "Checkpoints every turn"});
+                let manifest = json!({"name": "backturn", "version": "1.0.0", "description": "Checkpoints every turn", "mcpServers": {"backturn": own.server()}});
                 vec![
                     Piece::file(dir.join("gemini-extension.json"), format!("{manifest:#}\n")),
                     hooks(dir.join("hooks/hooks.json")),
+                    command(&dir),
                 ]
             }
             // A project cannot have extensions.
-            Place::Project(root) => vec![hooks(root.join(".gemini/settings.json"))],
+            Place::Project(root) => {
+                let settings = root.join(".gemini/settings.json");
+                vec![
+                    hooks(settings.clone()),
+                    Piece::server(settings, own),
+                    command(&root.join(".gemini")),
+                ]
+            }
+        }
+    }
+
+    fn terminal(&self) -> &'static Terminal {
+        &Terminal {
+            session_flags: &[],
+            session_options: &[
+                "--resume",
+                "-r",
+                "--session-id",
+                "--session-file",
+                "--prompt-interactive",
+                "-i",
+                "--worktree",
+                "-w",
+            ],
+            prefill: None,
+            own_process: None,
+            ready: "Type your message",
         }
     }
 

@@ -57,7 +57,7 @@ impl Agent {
                     health.files.extend(present.into_iter().map(|edit| edit.path));
                     health.concerns.extend(outdated.first().map(|edit| {
                         let problem = format!(
-                            "{} lacks some hooks, or names another backturn than this one",
+                            "{} is out of date, or names another backturn than this one",
                             edit.path.display()
                         );
                         Concern::new(

@@ -44,11 +44,46 @@ enum Content {
     Whole(String),
     /// For each event, a handler to stand among the user's in `hooks`.
     Hooks(Vec<(&'static str, Value)>),
+    /// The entry `backturn` of `mcpServers`.
+    Server(Value),
+    /// The same in TOML, as `mcp_servers.backturn`, for this program.
+    TomlServer(String),
 }
+
+/// How an agent reaches backturn.
+pub(crate) struct Own {
+    pub program: String,
+    /// A shell command.
+    pub hook: String,
+}
+
+impl Own {
+    pub(crate) fn new(agent: &str) -> Result<Self> {
+        let program = own_program()?;
+        Ok(Self {
+            hook: format!("'{}' hook {agent}{HOOK_ENDING}", program.replace('\'', r"'\''")),
+            program,
+        })
+    }
+
+    pub(crate) fn server(&self) -> Value {
+        json!({"command": self.program, "args": ["mcp"]})
+    }
+}
+
+pub(crate) const COMMAND_ABOUT: &str = "backturn: log, diff, undo, redo, label, rewind";
 
 impl Piece {
     pub(crate) fn file(path: PathBuf, text: String) -> Self {
         Self { path, content: Content::Whole(text) }
+    }
+
+    pub(crate) fn server(path: PathBuf, own: &Own) -> Self {
+        Self { path, content: Content::Server(own.server()) }
+    }
+
+    pub(crate) fn toml_server(path: PathBuf, own: &Own) -> Self {
+        Self { path, content: Content::TomlServer(own.program.clone()) }
     }
 
     /// `events` come with their time limits in seconds, and the agent counts `per_second` units.
@@ -81,6 +116,12 @@ impl Piece {
                     Ok(text.map(String::from))
                 }
             }
+            Content::Server(entry) => {
+                settings::with_server(text, wanted.then_some(entry)).map_err(broken)
+            }
+            Content::TomlServer(program) => {
+                settings::with_toml_server(text, wanted.then_some(program)).map_err(broken)
+            }
             Content::Whole(own) => Ok(wanted.then(|| own.clone())),
             Content::Hooks(handlers) => {
                 settings::with_hooks(text, if wanted { handlers } else { &[] }).map_err(broken)
@@ -105,11 +146,6 @@ fn own_program() -> Result<String> {
         .into_os_string()
         .into_string()
         .map_err(|_| lost("its path is not UTF-8".to_owned()))
-}
-
-/// The shell command that an agent runs as its hook.
-pub(crate) fn hook_command(agent: &str) -> Result<String> {
-    Ok(format!("'{}' hook {agent}{HOOK_ENDING}", own_program()?.replace('\'', r"'\''")))
 }
 
 /// Whether `command` is a hook that some backturn has installed, or a plain one written by hand.
@@ -150,6 +186,13 @@ impl Agent {
         Ok(Setup { agent: self, edits: self.edits(env, place, false)?, last_step: None })
     }
 
+    /// Whether its hooks are registered for the user, or for the workspace `root`.
+    pub fn is_installed(self, env: &Environment, root: &Path) -> bool {
+        [Place::User, Place::Project(root.to_owned())]
+            .iter()
+            .any(|place| self.edits(env, place, false).is_ok_and(|edits| !edits.is_empty()))
+    }
+
     /// Records the user's trust in the hooks, in place of the agent's own review. Returns false if
     /// the agent has no such review.
     pub fn trust(self, dir: &Path) -> Result<bool> {
@@ -158,17 +201,25 @@ impl Agent {
 
     fn edits(self, env: &Environment, place: &Place, wanted: bool) -> Result<Vec<FileEdit>> {
         let mut edits = Vec::new();
-        for piece in self.0.pieces(place, &hook_command(self.name())?) {
-            let before = files::read(&piece.path)?;
-            let mut after = piece.edited(before.as_deref(), wanted)?;
+        for pieces in
+            self.0.pieces(place, &Own::new(self.name())?).chunk_by(|a, b| a.path == b.path)
+        {
+            let path = pieces[0].path.clone();
+            let before = files::read(&path)?;
+            let edited = |wanted| {
+                pieces
+                    .iter()
+                    .try_fold(before.clone(), |text, piece| piece.edited(text.as_deref(), wanted))
+            };
+            let mut after = edited(wanted)?;
             if before == after {
                 continue;
             }
             // If no one else has touched the file, it becomes what it was, byte for byte.
-            let receipt = Receipt::load(env, &piece.path);
+            let receipt = Receipt::load(env, &path);
             let original = match &receipt {
                 Some(receipt) if receipt.installed == before => receipt.original.clone(),
-                _ => piece.edited(before.as_deref(), false)?,
+                _ => edited(false)?,
             };
             if !wanted {
                 after.clone_from(&original);
@@ -176,7 +227,7 @@ impl Agent {
             let folders = receipt.map(|receipt| receipt.folders).unwrap_or_default();
             edits.push(FileEdit::new(
                 env,
-                piece.path,
+                path,
                 (before, after.clone()),
                 Receipt { original, installed: after, folders },
                 wanted,

@@ -1,4 +1,4 @@
-//! Editing an agent's JSON settings, with their comments and layout left as they are.
+//! Editing an agent's settings, with their comments and layout left as they are.
 
 use std::path::Path;
 
@@ -7,6 +7,7 @@ use jsonc_parser::{
     cst::{CstInputValue, CstNode, CstObject, CstRootNode},
 };
 use serde_json::{Value, json};
+use toml_edit::DocumentMut;
 
 use super::is_own_command;
 
@@ -134,4 +135,83 @@ fn weed(group: CstNode, event: &str, missing: &mut Vec<&(&str, Value)>) {
     if removed && handlers.elements().is_empty() {
         group.remove();
     }
+}
+
+/// The settings with `wanted` as backturn's MCP server. Fields that the user has added to it stay.
+pub(super) fn with_server(
+    text: Option<&str>,
+    wanted: Option<&Value>,
+) -> Result<Option<String>, String> {
+    edit(text, |top| {
+        let Some(wanted) = wanted else {
+            if let Some(servers) = top.object_value("mcpServers")
+                && let Some(own) = servers.get("backturn")
+            {
+                own.remove();
+                top.get("mcpServers")
+                    .filter(|_| servers.properties().is_empty())
+                    .into_iter()
+                    .for_each(|empty| empty.remove());
+            }
+            return Ok(());
+        };
+        let own = top
+            .object_value_or_create("mcpServers")
+            .and_then(|servers| servers.object_value_or_create("backturn"));
+        let own = own.ok_or("`mcpServers` must be an object of objects")?;
+        for (name, value) in wanted.as_object().into_iter().flatten() {
+            match own.get(name) {
+                Some(field)
+                    if field.value().and_then(|old| old.to_serde_value()).as_ref()
+                        == Some(value) => {}
+                Some(field) => field.set_value(input(value)),
+                None => drop(own.append(name, input(value))),
+            }
+        }
+        Ok(())
+    })
+}
+
+/// The same for Codex's `config.toml`, with `wanted` as the program.
+pub(super) fn with_toml_server(
+    text: Option<&str>,
+    wanted: Option<&String>,
+) -> Result<Option<String>, String> {
+    let old = text.unwrap_or_default();
+    let mut document: DocumentMut =
+        old.parse().map_err(|cause: toml_edit::TomlError| cause.message().to_owned())?;
+    let present = document
+        .get("mcp_servers")
+        .and_then(|servers| servers.get("backturn")?.get("command")?.as_str());
+    if present == wanted.map(String::as_str) {
+        return Ok(text.map(String::from));
+    }
+    let servers = document.entry("mcp_servers").or_insert_with(|| {
+        let mut table = toml_edit::Table::new();
+        table.set_implicit(true);
+        table.into()
+    });
+    let servers = servers.as_table_like_mut().ok_or("`mcp_servers` must be a table")?;
+    if let Some(program) = wanted {
+        let own = servers
+            .entry("backturn")
+            .or_insert_with(toml_edit::table)
+            .as_table_like_mut()
+            .ok_or("`mcp_servers.backturn` must be a table")?;
+        own.insert("command", toml_edit::value(program));
+        // Codex gives a server only the variables that are named.
+        for (name, words) in [
+            ("args", &["mcp"][..]),
+            ("env_vars", &["BACKTURN_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME"]),
+        ] {
+            own.insert(name, toml_edit::value(words.iter().copied().collect::<toml_edit::Array>()));
+        }
+    } else {
+        servers.remove("backturn");
+    }
+    let mut new = document.to_string();
+    if old.contains("\r\n") {
+        new = new.replace("\r\n", "\n").replace('\n', "\r\n");
+    }
+    Ok(Some(new).filter(|new| !new.trim().is_empty()))
 }

@@ -14,7 +14,8 @@ use serde_json::json;
 use crate::{
     adapter::{Adapter, Source, folder},
     hook::Event,
-    install::{Concern, Piece, Place},
+    install::{COMMAND_ABOUT, Concern, Own, Piece, Place},
+    launch::Terminal,
     payload::{Payload, Writes, patched_files},
     reading::Reading,
 };
@@ -69,15 +70,31 @@ impl Adapter for Opencode {
         folder("XDG_CONFIG_HOME", ".config").join("opencode")
     }
 
-    fn pieces(&self, place: &Place, hook: &str) -> Vec<Piece> {
+    fn pieces(&self, place: &Place, own: &Own) -> Vec<Piece> {
         let dir = match place {
             Place::User => self.home(),
             Place::Project(root) => root.join(".opencode"),
         };
-        let text = PLUGIN
-            .replace("\"HOOK_COMMAND\"", &json!(hook).to_string())
-            .replace("[\"READERS\"]", &json!(READERS).to_string());
+        let values = [
+            ("\"HOOK_COMMAND\"", json!(own.hook)),
+            ("\"PROGRAM\"", json!(own.program)),
+            ("\"ABOUT\"", json!(COMMAND_ABOUT)),
+            ("[\"READERS\"]", json!(READERS)),
+        ];
+        let text = values.iter().fold(PLUGIN.to_owned(), |text, (name, value)| {
+            text.replacen(name, &value.to_string(), 1)
+        });
         vec![Piece::file(dir.join("plugins/backturn.js"), text)]
+    }
+
+    fn terminal(&self) -> &'static Terminal {
+        &Terminal {
+            session_flags: &["--continue", "-c", "--fork"],
+            session_options: &["--session", "-s", "--prompt"],
+            prefill: None,
+            own_process: None,
+            ready: "ctrl+p",
+        }
     }
 
     fn concerns(&self, _: &Place, _: &Path) -> Vec<Concern> {

@@ -2,6 +2,8 @@
 import { spawn, spawnSync } from "node:child_process";
 
 const HOOK = "HOOK_COMMAND";
+const SERVER = ["PROGRAM", "mcp"];
+const COMMAND = { description: "ABOUT", template: "/backturn $ARGUMENTS" };
 const READERS = new Set(["READERS"]);
 
 /**
@@ -18,7 +20,7 @@ const READERS = new Set(["READERS"]);
  * @property {string} [request] The request for approval that it waits on.
  * @property {number} [approved] When that was answered.
  *
- * @typedef {{ systemMessage?: string, hookSpecificOutput?: { additionalContext?: string } }} Reply
+ * @typedef {{ systemMessage?: string, reason?: string, hookSpecificOutput?: { additionalContext?: string } }} Reply
  */
 
 /** @type {import("@opencode-ai/plugin").Plugin} */
@@ -129,6 +131,10 @@ export const Backturn = async ({ client, directory }) => {
   };
 
   return {
+    config: async (config) => {
+      config.mcp = { backturn: { type: "local", command: SERVER }, ...config.mcp };
+      config.command = { backturn: COMMAND, ...config.command };
+    },
     "chat.message": async ({ sessionID }, { message, parts }) => {
       if (!sessions.has(sessionID) || !(session(sessionID).source || session(sessionID).announced)) {
         const found = await client.session.get({ path: { id: sessionID } }).catch(() => undefined);
@@ -145,6 +151,13 @@ export const Backturn = async ({ client, directory }) => {
       Object.assign(known, { announced: true, turn: message.id, reply: undefined, failed: false });
       const prompt = parts.flatMap((part) => (part.type === "text" && !part.synthetic ? [part.text] : []));
       const reply = await tell("UserPromptSubmit", sessionID, { prompt: prompt.join("\n") });
+      if (reply.reason) {
+        // The hook has answered `/backturn`, and only an error keeps the model from being called.
+        known.turn = undefined;
+        const toast = { message: reply.reason, variant: /** @type {const} */ ("info"), duration: 20_000 };
+        setTimeout(() => client.tui.showToast({ body: toast }).catch(() => {}), 300);
+        throw new Error(reply.reason);
+      }
       const text = reply.hookSpecificOutput?.additionalContext;
       // Parts are sorted by their ids, which start with the time.
       const id = `prt_${message.id.slice(4, 15)}f${message.id.slice(16)}`;

@@ -99,12 +99,7 @@ fn no_summary(message: String) -> Error {
 impl Summarizer {
     pub(crate) fn new(workspace: &Workspace, agent: Option<Agent>) -> Result<Self> {
         let setting = |key: &str| workspace.settings().get(key).ok().map(|setting| &setting.value);
-        let text = |key: &str| match setting(key) {
-            Some(SettingValue::Text(text)) if !text.trim().is_empty() => {
-                Some(text.trim().to_owned())
-            }
-            _ => None,
-        };
+        let text = |key: &str| workspace.settings().text(key).map(String::from);
         let count =
             |key| if let Some(SettingValue::Count(count)) = setting(key) { *count } else { 0 };
         let model = text("summary.model");

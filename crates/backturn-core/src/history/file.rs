@@ -43,7 +43,13 @@ pub(super) fn read_from(store: &Store, offset: u64, mut each: impl FnMut(Line)) 
         })?;
         Ok(ending)
     };
-    Ok(if_found(read()).doing("read", &path)?.unwrap_or(Ending { end: offset, damaged: offset > 0 }))
+    Ok(if_found(read())
+        .doing("read", &path)?
+        .unwrap_or(Ending { end: offset, damaged: offset > 0 }))
+}
+
+pub(super) fn size(store: &Store) -> u64 {
+    store.file(HISTORY_FILE).metadata().map_or(0, |file| file.len())
 }
 
 pub(super) fn read_all(store: &Store) -> Result<Vec<Line>> {

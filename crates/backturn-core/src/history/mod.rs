@@ -94,6 +94,10 @@ impl History {
         Self::from_file(writer.store)
     }
 
+    pub(crate) fn revision(store: &Store) -> u64 {
+        file::size(store)
+    }
+
     fn from_file(store: &Store) -> Result<Self> {
         let mut history = Self::default();
         let ending = file::read_from(store, 0, |line| {

@@ -25,10 +25,8 @@ pub(super) const NEEDED_MARKER: &str = "needs-repair";
 pub(super) fn repair(store: &Store) -> Result<Vec<String>> {
     let listed = file::read_all(store)?;
     let in_file: HashSet<Id> = listed.iter().filter_map(|line| line.commit).collect();
-    let tips =
-        [store.read_ref(HISTORY_REF), listed.iter().rev().find_map(|line| line.commit)];
-    let mut lines: BTreeMap<u64, Line> =
-        listed.into_iter().map(|line| (line.n, line)).collect();
+    let tips = [store.read_ref(HISTORY_REF), listed.iter().rev().find_map(|line| line.commit)];
+    let mut lines: BTreeMap<u64, Line> = listed.into_iter().map(|line| (line.n, line)).collect();
     let mut recovered = 0;
     for tip in tips.into_iter().flatten() {
         let has_gaps = lines.keys().next_back().is_some_and(|&last| last != lines.len() as u64);

@@ -107,6 +107,25 @@ impl Plan {
         }
     }
 
+    /// Takes `change` out of the plan, with whatever cannot happen without it.
+    pub fn leave_out(&mut self, change: &FileChange) {
+        for path in [&change.path, change.source()] {
+            let is_folder = |node: Option<Node>| node.is_some_and(|node| node.folder().is_some());
+            let own = self.actions.iter().find(|action| action.path == *path);
+            let (exists, blocks) =
+                own.map_or((false, false), |own| (own.before.is_some(), !is_folder(own.before)));
+            // A file that stays needs its folders, and leaves no room for a folder of its name.
+            self.actions.retain(|action| {
+                let needs_room = action.path == *path || (blocks && action.path.is_within(path));
+                !(needs_room
+                    || (exists && path.is_within(&action.path) && !is_folder(action.after)))
+            });
+        }
+        let planned: std::collections::HashSet<&RelPath> =
+            self.actions.iter().map(|action| &action.path).collect();
+        self.changes.retain(|other| planned.contains(&other.path));
+    }
+
     /// The session in which the conversation goes on, if the plan moves to another.
     pub fn continues_in(&self) -> Option<&str> {
         self.switch.as_ref().map(|switch| switch.to.as_str())

@@ -63,6 +63,11 @@ pub(super) const KEYS: &[Key] = &[
     MAX_FILES,
     MAX_SIZE,
     BORROW_PACKS,
+    Key {
+        name: "menu.key",
+        about: "What opens the menu inside `backturn start`: esc esc, ctrl- and a letter, or off",
+        default: || SettingValue::Text("esc esc".to_owned()),
+    },
     text("summary.command", "A shell command that reads a request on stdin and prints a summary"),
     text(
         "summary.url",

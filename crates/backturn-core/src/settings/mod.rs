@@ -106,6 +106,14 @@ impl Settings {
         self.entries.iter().find(|entry| entry.key == key).ok_or_else(|| Key::unknown(key))
     }
 
+    /// The text of the setting `key`, unless it is empty or no text.
+    pub fn text(&self, key: &str) -> Option<&str> {
+        match &self.get(key).ok()?.value {
+            SettingValue::Text(text) => Some(text.trim()).filter(|text| !text.is_empty()),
+            _ => None,
+        }
+    }
+
     /// Lines of the settings files that were ignored, and why.
     pub fn warnings(&self) -> &[String] {
         &self.warnings

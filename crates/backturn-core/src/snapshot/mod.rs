@@ -211,6 +211,18 @@ impl<'a> Lookup<'a> {
         })
     }
 
+    /// Whether some rule ignores `path`, captured or not.
+    pub(crate) fn is_ignored(&mut self, path: &RelPath) -> Result<bool> {
+        let folder = match self.get(&path.parent())? {
+            Some(Node::Dir { snapshot, .. }) => snapshot,
+            other => return Ok(matches!(other, Some(Node::LeftOut(_)))),
+        };
+        let entry = self.entries(folder)?.iter().find(|entry| entry.name == path.name());
+        Ok(entry.is_some_and(|entry| {
+            entry.ignored || matches!(entry.node, Node::LeftOut(Reason::Ignored | Reason::Excluded))
+        }))
+    }
+
     /// What is at `path`. Anything below a folder that was left out is left out too.
     pub(crate) fn get(&mut self, path: &RelPath) -> Result<Option<Node>> {
         let mut node = Node::Dir { snapshot: self.root, mode: 0o755 };

@@ -64,7 +64,14 @@ pub(crate) struct Written {
 
 impl<'a> Batch<'a> {
     pub(super) fn new(objects: &'a Objects, tmp: PathBuf) -> Self {
-        Self { objects, stored: objects.packs(), tmp, lock: None, full: FULL_PACK, state: Mutex::default() }
+        Self {
+            objects,
+            stored: objects.packs(),
+            tmp,
+            lock: None,
+            full: FULL_PACK,
+            state: Mutex::default(),
+        }
     }
 
     /// A batch for upkeep, which takes the write lock just to publish a pack, lest a sweep meet

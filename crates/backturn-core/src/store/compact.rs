@@ -59,7 +59,8 @@ impl Store {
     /// the smaller ones together. So an object is copied a logarithmic number of times.
     fn large_to_merge(&self) -> Vec<Arc<Pack>> {
         let packs = self.objects.packs();
-        let is_large = |pack: &&Arc<Pack>| pack.role == Role::Settled && LARGE.contains(&pack.stamp.size);
+        let is_large =
+            |pack: &&Arc<Pack>| pack.role == Role::Settled && LARGE.contains(&pack.stamp.size);
         let mut large: Vec<_> = packs.usable.iter().filter(is_large).cloned().collect();
         if large.len() < MERGE_AT {
             return Vec::new();

@@ -140,7 +140,9 @@ impl Objects {
 
     pub(crate) fn read(&self, id: Id) -> Result<Vec<u8>> {
         let small = self.packs().find(id).and_then(|(pack, offset)| pack.read_small(offset));
-        if let Some((_, bytes)) = small.filter(|(kind, bytes)| Id::of(*kind, bytes).ok() == Some(id)) {
+        if let Some((_, bytes)) =
+            small.filter(|(kind, bytes)| Id::of(*kind, bytes).ok() == Some(id))
+        {
             return Ok(bytes);
         }
         let mut bytes = Vec::new();

@@ -114,7 +114,8 @@ impl Pack {
         let length = self.file.read_at(&mut packed, offset).ok()?;
         let entry = data::Entry::from_bytes(&packed[..length], offset, HASH).ok()?;
         let kind = entry.header.as_kind().filter(|_| entry.decompressed_size <= 1 << 20)?;
-        let (start, size) = ((entry.data_offset - offset) as usize, entry.decompressed_size as usize);
+        let (start, size) =
+            ((entry.data_offset - offset) as usize, entry.decompressed_size as usize);
         let mut bytes = vec![0; size];
         // The packed size is not recorded. Source code shrinks to a third, and nothing grows much.
         let guesses = [size * 2 / 5, size + size / 64].map(|guess| start + guess + 64);
@@ -124,7 +125,10 @@ impl Pack {
                 packed.resize(wanted, 0);
                 self.file.read_at(&mut packed[known..], offset + known as u64).ok()?;
             }
-            libdeflater::Decompressor::new().zlib_decompress(&packed[start..], &mut bytes).ok().filter(|&length| length == size)
+            libdeflater::Decompressor::new()
+                .zlib_decompress(&packed[start..], &mut bytes)
+                .ok()
+                .filter(|&length| length == size)
         })?;
         Some((kind, bytes))
     }

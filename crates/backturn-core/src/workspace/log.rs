@@ -112,12 +112,12 @@ pub struct StepEntry {
 }
 
 /// An entry whose changes are not worked out yet.
-#[derive(Clone, Copy)]
-pub(super) struct Stub<'a> {
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Stub {
     kind: EntryKind,
-    at: usize,
-    turn: Option<&'a Turn>,
-    segment: Option<&'a Segment>,
+    pub at: usize,
+    /// The ends of the segment whose changes it has, unless it is a turn.
+    segment: Option<(usize, usize)>,
 }
 
 impl Workspace {
@@ -157,7 +157,7 @@ impl Workspace {
                 wanted.max(64)
             };
             let from = counted.map(|(position, _)| position).nth(share - 1).unwrap_or(0);
-            let fill = |stub: &Stub<'_>| lister.entry(stub, query);
+            let fill = |stub: &Stub| lister.entry(stub, query);
             let filled: Result<Vec<_>> =
                 platform::on_all_cores(|| stubs[from..].par_iter().map(fill).collect());
             for entry in filled?.into_iter().rev().flatten() {
@@ -173,7 +173,7 @@ impl Workspace {
     }
 }
 
-fn stubs<'a>(history: &'a History, session: Option<&str>) -> Vec<Stub<'a>> {
+pub(super) fn stubs(history: &History, session: Option<&str>) -> Vec<Stub> {
     let turns: HashMap<usize, &Turn> = match session {
         Some(session) => history.turns_of(session).map(|turn| (turn.begin, turn)).collect(),
         None => history.turns.iter().map(|turn| (turn.begin, turn)).collect(),
@@ -187,7 +187,11 @@ fn stubs<'a>(history: &'a History, session: Option<&str>) -> Vec<Stub<'a>> {
 
     let mut stubs = Vec::new();
     for (at, record) in history.records.iter().enumerate().skip(first) {
-        let stub = |kind, segment| Stub { kind, at, turn: None, segment };
+        let stub = |kind, segment: Option<&Segment>| Stub {
+            kind,
+            at,
+            segment: segment.map(|segment| (segment.from, segment.to)),
+        };
         let arriving = id_at(at).and_then(|id| history.segment_to(id));
         let between = arriving.filter(|segment| history.is_between_turns(segment));
         // The events of one write share a checkpoint.
@@ -236,9 +240,42 @@ fn stubs<'a>(history: &'a History, session: Option<&str>) -> Vec<Stub<'a>> {
     stubs
 }
 
-impl<'a> Stub<'a> {
-    pub(super) fn of_turn(turn: &'a Turn) -> Self {
-        Self { kind: EntryKind::Turn, at: turn.begin, turn: Some(turn), segment: None }
+impl Stub {
+    pub(super) fn of_turn(turn: &Turn) -> Self {
+        Self { kind: EntryKind::Turn, at: turn.begin, segment: None }
+    }
+
+    fn turn<'a>(&self, history: &'a History) -> Option<&'a Turn> {
+        let found = history.turns.binary_search_by_key(&self.at, |turn| turn.begin).ok();
+        found.filter(|_| self.kind == EntryKind::Turn).map(|found| &history.turns[found])
+    }
+
+    /// Whether it stands for edits between turns, and there plainly were none.
+    pub(super) fn is_idle(&self, history: &History) -> bool {
+        let state =
+            |at| history.checkpoint(at).map(|checkpoint| (checkpoint.snapshot, &checkpoint.head));
+        self.kind == EntryKind::Edits
+            && self.segment.is_none_or(|(from, to)| state(from) == state(to))
+    }
+
+    /// Lines are not counted.
+    pub(super) fn changes(
+        &self,
+        history: &History,
+        objects: &Objects,
+        step: Option<u32>,
+        paths: &[RelPath],
+    ) -> Result<Diff> {
+        match (self.turn(history), self.segment) {
+            (Some(turn), _) => diff::of_span(history, objects, &turn.span(step), paths),
+            (_, Some(ends)) => {
+                let mut diff = diff::between(history, objects, ends, paths, None)?;
+                // A subagent's late work is listed with its turn.
+                diff.files.retain(|change| !matches!(change.by, Author::Agent { .. }));
+                Ok(diff)
+            }
+            _ => Ok(Diff::default()),
+        }
     }
 }
 
@@ -261,10 +298,10 @@ impl<'a> Lister<'a> {
     }
 
     /// An entry without its changes.
-    pub(super) fn outline(&self, stub: &Stub<'_>) -> Result<Entry> {
+    pub(super) fn outline(&self, stub: &Stub) -> Result<Entry> {
         let history = self.history;
         let record = &history.records[stub.at];
-        let end = stub.turn.map_or(Some(record), |turn| Some(&history.records[turn.end?]));
+        let end = stub.turn(history).map_or(Some(record), |turn| Some(&history.records[turn.end?]));
         let id = end.and_then(|end| Some(end.checkpoint.as_ref()?.id)).filter(|&id| id != Id::NULL);
         let mut entry = Entry {
             kind: stub.kind,
@@ -295,7 +332,7 @@ impl<'a> Lister<'a> {
             steps: Vec::new(),
             diff: Diff::default(),
         };
-        if let Some(turn) = stub.turn {
+        if let Some(turn) = stub.turn(history) {
             (entry.turn, entry.text) =
                 (Some(turn.number), history.prompt(turn).read(self.objects)?);
             let further = history.prompts(turn).filter(|prompt| !prompt.text.is_empty()).skip(1);
@@ -317,7 +354,7 @@ impl<'a> Lister<'a> {
     }
 
     /// `None` if the query leaves it out, or there is nothing to say.
-    fn entry(&self, stub: &Stub<'_>, query: &LogQuery) -> Result<Option<Entry>> {
+    fn entry(&self, stub: &Stub, query: &LogQuery) -> Result<Option<Entry>> {
         let mut entry = self.outline(stub)?;
         let has_text = |text: &String| {
             stub.kind == EntryKind::Turn && entry.text.to_lowercase().contains(&text.to_lowercase())
@@ -338,23 +375,8 @@ impl<'a> Lister<'a> {
         Ok((!is_idle && (query.paths.is_empty() || !is_empty)).then_some(entry))
     }
 
-    fn changes(&self, stub: &Stub<'_>, paths: &[RelPath]) -> Result<Diff> {
-        let mut diff = match (stub.turn, stub.segment) {
-            (Some(turn), _) => diff::of_span(self.history, self.objects, &turn.span(None), paths)?,
-            (_, Some(segment)) => {
-                let mut diff = diff::between(
-                    self.history,
-                    self.objects,
-                    (segment.from, segment.to),
-                    paths,
-                    None,
-                )?;
-                // A subagent's late work is listed with its turn.
-                diff.files.retain(|change| !matches!(change.by, Author::Agent { .. }));
-                diff
-            }
-            _ => Diff::default(),
-        };
+    fn changes(&self, stub: &Stub, paths: &[RelPath]) -> Result<Diff> {
+        let mut diff = stub.changes(self.history, self.objects, None, paths)?;
         diff::count_lines(self.objects, &mut diff.files)?;
         Ok(diff)
     }

@@ -12,6 +12,7 @@ use crate::{
     history::{History, Meaning, Span, Turn},
     id::Id,
     path::RelPath,
+    patterns::Patterns,
     snapshot::{Lookup, Node, Reason},
 };
 
@@ -175,6 +176,28 @@ impl Workspace {
             Some(node) => shallow(node),
             None => Err(absent(path, &point.words)),
         }
+    }
+
+    /// Those of `paths` that may hold secrets: git ignores them at `point` or at the last
+    /// checkpoint, or `capture.include` matches them.
+    pub fn private_among(&self, point: &str, paths: &[RelPath]) -> Result<Vec<RelPath>> {
+        let (history, session) = self.history_for(&[point])?;
+        let then = history.snapshot(history.resolve(&session, point)?.0);
+        let snapshots =
+            history.ledger.last_checkpoint.iter().map(|last| last.snapshot).chain([then]);
+        let objects = &self.store()?.objects;
+        let mut lookups: Vec<Lookup<'_>> =
+            snapshots.map(|snapshot| Lookup::new(objects, snapshot)).collect();
+        let precious = Patterns::parse(self.settings.include().join("\n").as_bytes());
+        let mut private = Vec::new();
+        for path in paths {
+            let mut is_private = precious.includes(path.as_bytes(), false, false);
+            for lookup in &mut lookups {
+                is_private |= lookup.is_ignored(path)?;
+            }
+            private.extend(is_private.then(|| path.clone()));
+        }
+        Ok(private)
     }
 
     /// Streams a file's bytes to `out`. The inner error is `out`'s.

@@ -12,7 +12,9 @@ mod session;
 mod status;
 mod steps;
 mod tidy;
+mod timeline;
 mod turns;
+mod watch;
 
 use std::{
     path::{Path, PathBuf},
@@ -30,6 +32,7 @@ use registry::{Folder, Registry};
 pub use session::Session;
 pub use status::Status;
 pub use steps::{StepFinish, StepStart};
+pub use timeline::Timeline;
 pub use turns::{RunningTurn, TurnFinish, TurnStart};
 
 use crate::{

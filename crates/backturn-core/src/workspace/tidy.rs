@@ -18,7 +18,9 @@ impl Workspace {
     pub fn needs_tidying(&self) -> bool {
         let is_unclaimed =
             |store: &Store| matches!(Lock::try_acquire(&store.file(TIDY_LOCK)), Ok(Some(_)));
-        self.store.get().is_some_and(|store| (store.has_borrowed_packs() || store.has_many_large_packs()) && is_unclaimed(store))
+        self.store.get().is_some_and(|store| {
+            (store.has_borrowed_packs() || store.has_many_large_packs()) && is_unclaimed(store)
+        })
     }
 
     /// Copies what the first checkpoint borrowed from the project's git, lets go of its packs,

@@ -33,6 +33,10 @@ impl Install {
         }
         let setups = agents.iter().map(|agent| agent.plan_install(&context.env, &place));
         let setups = setups.collect::<backturn_core::Result<Vec<_>>>()?;
+        let aliases: Vec<_> = agents
+            .iter()
+            .map(|agent| format!("alias {0}='backturn start {0}'", agent.name()))
+            .collect();
         let last_steps: Vec<_> = setups.iter().map(|setup| setup.last_step).collect();
         let mut fields = self.setup.carry_out(context, setups, " is set up already.")?;
         let root = Workspace::root_of(&context.env, context.dir())?;
@@ -44,6 +48,10 @@ impl Install {
                 context.ui.out().put(style::NOTE, "Note: ").text(step).end();
             }
         }
+        let mut out = context.ui.out();
+        out.text("For Esc Esc to open the rewind menu inside the agent, add to your shell's start-up file:").end();
+        aliases.iter().for_each(|alias| out.text("  ").put(style::STRONG, alias).end());
+        fields["aliases"] = aliases.into();
         context.ui.json(&fields);
         Ok(())
     }

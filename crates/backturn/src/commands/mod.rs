@@ -34,6 +34,8 @@ mod hook;
 mod install;
 mod label;
 mod log;
+mod mcp;
+mod monitor;
 mod redo;
 mod restore;
 mod revert;
@@ -42,19 +44,22 @@ mod run;
 mod save;
 mod sessions;
 mod show;
+mod start;
 mod status;
 mod tidy;
 mod turn;
 mod undo;
 mod uninstall;
+mod watch;
+mod web;
 
 // In the order of the help.
 commands! {
-    run::Run, save::Save, turn::Turn, label::Label,
+    run::Run, save::Save, turn::Turn, watch::Watch, label::Label,
     status::Status, sessions::Sessions, log::Log, diff::Diff, show::Show, conversation::Conversation,
     undo::Undo, revert::Revert, restore::Restore, redo::Redo, rewind::Rewind,
     bisect::Bisect, blame::Blame,
     fork::Fork, compare::Compare, adopt::Adopt, export::Export,
-    install::Install, uninstall::Uninstall, doctor::Doctor, hook::Hook,
-    config::Config, demo::Demo, tidy::Tidy,
+    install::Install, uninstall::Uninstall, doctor::Doctor, start::Start, hook::Hook, mcp::Mcp, web::Web,
+    config::Config, demo::Demo, tidy::Tidy, monitor::Monitor,
 }

@@ -8,18 +8,20 @@ use crate::{
     child,
     context::Context,
     failure::{Failure, Result},
+    menu,
     render::{self, json},
-    ui::style,
+    ui::{Out, style},
 };
 
 /// Go back to just before a prompt: the code, the conversation, or both
 ///
-/// The conversation is forked into a new session, and the original stays whole.
+/// Without a turn, it opens a menu. The conversation is forked into a new session, and the original stays whole.
 #[derive(clap::Args)]
-#[command(group = ArgGroup::new("mode").required(true), group = ArgGroup::new("files").multiple(true).conflicts_with_all(["conversation", "summarize", "summarize_before"]))]
+#[command(group = ArgGroup::new("mode").requires("turn"), group = ArgGroup::new("files").multiple(true).conflicts_with_all(["conversation", "summarize", "summarize_before"]))]
 pub struct Rewind {
     /// The turn: 7, or SESSION/7 for one before a /clear
-    turn: String,
+    #[arg(requires = "mode")]
+    turn: Option<String>,
     /// The files go back, and the conversation ends before the prompt
     #[arg(long, group = "mode")]
     both: bool,
@@ -61,8 +63,28 @@ impl Rewind {
         flags.into_iter().find(|(is_set, _)| *is_set).map_or(Mode::Both, |(_, mode)| mode)
     }
 
+    fn open_menu(&self, context: &Context<'_>) -> Result {
+        let ui = context.ui;
+        if !(ui.can_ask() && ui.is_for_people()) || self.change.dry_run {
+            return Err(Failure::usage(
+                "the menu needs a terminal, and has no dry run",
+                "Name a turn and what goes back: `backturn rewind TURN --both`.",
+            ));
+        }
+        context.workspace()?;
+        let outcome = menu::open(&context.opener()?, None, ui.has_color(), false)?;
+        let mut out = ui.out();
+        outcome.done.iter().for_each(|words| out.text(words).end());
+        if let Some(switch) = outcome.switch {
+            render::plan::way_on(&mut out, switch.agent, &switch.session);
+            switch.prompt.iter().for_each(|prompt| hand_back(&mut out, prompt));
+        }
+        Ok(())
+    }
+
     pub fn run(self, context: &Context<'_>) -> Result {
         let (ui, mode) = (context.ui, self.mode());
+        let Some(turn) = &self.turn else { return self.open_menu(context) };
         let chosen = change::choose_session(context)?;
         let workspace = chosen.as_ref().map_or_else(|| context.workspace(), Ok)?;
         let files = if self.exact {
@@ -70,7 +92,7 @@ impl Rewind {
         } else {
             Files::Undo(self.conflicts.options(self.unclear))
         };
-        let rewind = backturn_agents::Rewind::plan(workspace, &self.turn, mode, files)?;
+        let rewind = backturn_agents::Rewind::plan(workspace, turn, mode, files)?;
         context.pass_on_notices(workspace);
         render::plan::preview(&mut ui.out(), &rewind.plan, self.change.dry_run);
         ui.out().text(render::plan::conversation_half(mode)).end();
@@ -117,11 +139,15 @@ impl Rewind {
             render::plan::way_on(&mut out, rewound.agent, &rewound.session)
         };
         if mode != Mode::SummarizeBefore {
-            out.text("Your prompt was:").end();
-            out.block("  ", &rewind.point.prompt);
+            hand_back(&mut out, &rewind.point.prompt);
         }
         drop(out);
         ui.json(&json::join(fields, way_on));
         Ok(())
     }
+}
+
+fn hand_back(out: &mut Out<'_>, prompt: &str) {
+    out.text("Your prompt was:").end();
+    out.block("  ", prompt);
 }

@@ -3,6 +3,7 @@
 //! Whatever happens, it exits with 0, in time, and prints nothing but its reply. So it takes its
 //! arguments apart by hand, and leaves the recording to a worker that it need not wait for.
 
+mod command;
 pub mod notes;
 mod worker;
 
@@ -96,6 +97,11 @@ impl Call {
                 env.iter().for_each(|env| Notes::new(env, agent).fired(Some(cause.to_string())))
             })
             .ok()?;
+        crate::wrap::news::tell(agent, self.pid, &hook);
+        if let Some(arguments) = hook.command() {
+            let text = command::answer(&self.dir(&hook), hook.session(), arguments);
+            return writeln!(io::stdout(), "{}", hook.reply_in_place(&text)).ok();
+        }
         let answer = match &env {
             Ok(env) => self.record(env, agent, &hook, began),
             Err(cause) => warning(format!("this turn is not protected: {cause}")),
@@ -103,9 +109,13 @@ impl Call {
         writeln!(io::stdout(), "{}", hook.reply(&answer)?).ok()
     }
 
+    fn dir(&self, hook: &Hook) -> PathBuf {
+        self.dir.clone().unwrap_or_default().join(hook.dir())
+    }
+
     fn record(&self, env: &Environment, agent: Agent, hook: &Hook, began: Instant) -> Answer {
         let (notes, moment) = (Notes::new(env, agent), hook.moment());
-        let dir = self.dir.clone().unwrap_or_default().join(hook.dir());
+        let dir = self.dir(hook);
         let open = || {
             Workspace::open(env, &dir)?
                 .for_agent(agent.name(), self.pid)

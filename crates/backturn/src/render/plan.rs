@@ -16,9 +16,7 @@ const LONG_LIST: usize = 100;
 /// With `whole`, no list is cut.
 pub fn preview(out: &mut Out<'_>, plan: &Plan, whole: bool) {
     let (long, short) = if whole { (usize::MAX, usize::MAX) } else { (LONG_LIST, SHORT_LIST) };
-    let mut summary = plan.summary.clone();
-    summary.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
-    out.put(style::STRONG, summary).end();
+    out.put(style::STRONG, title(plan)).end();
 
     match plan.changes.len() {
         0 => out.text("No file changes.").end(),
@@ -53,15 +51,7 @@ pub fn preview(out: &mut Out<'_>, plan: &Plan, whole: bool) {
             if plan.blocked { "Conflicts:" } else { "Conflicts, settled as you chose:" },
         )
         .end();
-        list(out, &plan.conflicts, long, |out, conflict| {
-            out.text(format!(
-                "  {}{}: {}",
-                conflict.path,
-                lines(conflict),
-                conflict.kind.describe()
-            ))
-            .end()
-        });
+        list(out, &plan.conflicts, long, |out, each| out.text("  ").text(conflict(each)).end());
     }
     leftovers(out, plan);
 }
@@ -92,6 +82,16 @@ pub fn way_on(out: &mut Out<'_>, agent: Option<Agent>, session: &str) -> Value {
         .end();
     out.text("  ").put(style::STRONG, command_line(&words)).end();
     json!({"session": session, "resume": words})
+}
+
+pub fn title(plan: &Plan) -> String {
+    let mut summary = plan.summary.clone();
+    summary.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+    summary
+}
+
+pub fn conflict(conflict: &Conflict) -> String {
+    format!("{}{}: {}", conflict.path, lines(conflict), conflict.kind.describe())
 }
 
 fn lines(conflict: &Conflict) -> String {

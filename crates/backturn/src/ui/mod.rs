@@ -47,6 +47,10 @@ impl Ui {
         }
     }
 
+    pub fn has_color(&self) -> bool {
+        self.uses_color(io::stdout().is_terminal())
+    }
+
     /// Whether a person reads stdout, rather than a program.
     pub fn is_for_people(&self) -> bool {
         !self.is_json && (io::stdout().is_terminal() || self.color == ColorChoice::Always)

@@ -17,7 +17,7 @@ fn with_settings(text: &str) -> Sandbox {
 
 #[test]
 fn it_asks_first_is_idempotent_and_leaves_no_trace() {
-    for (flag, count) in [("", 5), ("--project", 4)] {
+    for (flag, count) in [("", 9), ("--project", 8)] {
         let sandbox = Sandbox::in_git("");
         let states = || (state_of(&sandbox.beside("home"), true), sandbox.state());
         let before = states();

@@ -105,7 +105,7 @@ impl Terminal {
         let began = Instant::now();
         loop {
             let is_over =
-                Arc::strong_count(&self.shown) == 1 || began.elapsed() > Duration::from_secs(90);
+                Arc::strong_count(&self.shown) == 1 || began.elapsed() > Duration::from_secs(40);
             if condition(self) {
                 return self;
             }
@@ -129,6 +129,16 @@ impl Terminal {
     pub fn send(&mut self, keys: &str) -> &mut Self {
         self.keyboard.write_all(keys.as_bytes()).unwrap();
         self
+    }
+
+    pub fn resize(&mut self, columns: u16, rows: u16) -> &mut Self {
+        self.shown.lock().unwrap().1.screen_mut().set_size(rows.try_into().unwrap(), columns.try_into().unwrap());
+        termios::tcsetwinsize(&self.keyboard, Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+        self
+    }
+
+    pub fn signal(&self, signal: Signal) {
+        rustix::process::kill_process(Pid::from_child(&self.child), signal).unwrap();
     }
 
     /// Programs take keys that come without a pause for a paste or an escape sequence.

@@ -1,0 +1,86 @@
+//! The history held open, for a front end that shows a little of it at a time.
+
+use super::{
+    Entry, Workspace,
+    log::{Lister, Stub, stubs},
+};
+use crate::{
+    diff::{self, Diff},
+    error::{Error, ErrorKind, Result},
+    history::{History, Link},
+    store::Objects,
+};
+
+/// A session's entries and those of the sessions that it was cleared from, as of one moment.
+/// Their changes are only worked out when asked for.
+#[derive(Debug)]
+pub struct Timeline<'a> {
+    history: History,
+    objects: &'a Objects,
+    session: String,
+    stubs: Vec<Stub>,
+    entries: Vec<Entry>,
+}
+
+impl Workspace {
+    /// The timeline of `session`, or else of the usual one, up to the workspace as it is now.
+    pub fn timeline(&self, session: Option<&str>) -> Result<Timeline<'_>> {
+        let objects = &self.store()?.objects;
+        // With a full disk, what is recorded can still be shown.
+        let history = self.history_until_now().or_else(|_| self.history())?;
+        let session = match session {
+            Some(name) => history.ledger.find_session(name)?.to_owned(),
+            None => self.session_in(&history.ledger)?,
+        };
+        let (mut all, mut child) = (stubs(&history, Some(&session)), &session);
+        for _ in 0..history.parents.len() {
+            let Some(parent) = history.parents.get(child) else { break };
+            if parent.link == Link::Cleared {
+                let (mut earlier, start) = (
+                    stubs(&history, Some(&parent.session)),
+                    all.first().map_or(usize::MAX, |stub| stub.at),
+                );
+                earlier.retain(|stub| stub.at < start);
+                all.splice(..0, earlier);
+            }
+            child = &parent.session;
+        }
+        all.retain(|stub| !stub.is_idle(&history));
+        let lister = Lister::new(&history, objects);
+        let entries = all.iter().map(|stub| lister.outline(stub)).collect::<Result<_>>()?;
+        Ok(Timeline { history, objects, session, stubs: all, entries })
+    }
+
+    /// A number that changes whenever something is recorded.
+    pub fn revision(&self) -> u64 {
+        self.store().map_or(0, History::revision)
+    }
+}
+
+impl Timeline<'_> {
+    /// The session.
+    pub fn session(&self) -> &str {
+        &self.session
+    }
+
+    /// Its entries, oldest first, each with an empty `diff`.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// What the entry at `index` changed, or one of its steps did, with lines counted.
+    pub fn changes(&self, index: usize, step: Option<u32>) -> Result<Diff> {
+        let gone = || {
+            Error::new(ErrorKind::NotFound, "there is no such entry")
+                .with_hint("Read the timeline again.")
+        };
+        let mut diff = self.stubs.get(index).ok_or_else(gone)?.changes(
+            &self.history,
+            self.objects,
+            step,
+            &[],
+        )?;
+        diff::count_lines(self.objects, &mut diff.files)?;
+        Ok(diff)
+    }
+}

@@ -1,0 +1,64 @@
+use std::{
+    ffi::OsString,
+    io::{self, IsTerminal},
+    os::unix::process::CommandExt,
+};
+
+use backturn_agents::Agent;
+
+use crate::{child, context::Context, failure::Result, ui::style, wrap};
+
+/// Run an agent so that Esc Esc opens the rewind menu inside it
+///
+/// After a rewind the agent carries on in the new session, with your prompt back in its box. Any
+/// other program gets a turn for each line that you submit, and rewinds code only.
+#[derive(clap::Args)]
+pub struct Start {
+    /// claude, codex, gemini, opencode or any program, and its arguments
+    #[arg(
+        value_name = "AGENT",
+        required = true,
+        trailing_var_arg = true,
+        allow_hyphen_values = true
+    )]
+    command: Vec<OsString>,
+}
+
+impl Start {
+    pub fn run(self, context: &Context<'_>) -> Result {
+        let (program, arguments) = (&self.command[0], &self.command[1..]);
+        let named =
+            std::path::Path::new(program).file_name().and_then(|name| Agent::named(name.to_str()?));
+        // As an alias, this also stands before every use of the agent in a pipe.
+        if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
+            if named.is_none() {
+                context
+                    .ui
+                    .warn("without a terminal no turns are recorded; use `backturn run -- CMD`");
+            }
+            let mut command = child::command(&self.command, context.dir());
+            let cause = command.exec();
+            return Err(child::not_started(&command, cause));
+        }
+        let root = context.workspace()?.root();
+        let agent = named.filter(|agent| agent.is_installed(&context.env, root));
+        if agent.is_none() {
+            let remedy = named.map(|agent| {
+                format!(" `backturn install {}` adds the conversation.", agent.name())
+            });
+            let note = format!(
+                "backturn: each line that you submit begins a turn, and the menu rewinds code only.{}",
+                remedy.unwrap_or_default()
+            );
+            context.ui.err().put(style::FAINT, note).end();
+        }
+        context.exit_with(wrap::run(
+            &context.opener()?,
+            context.ui.has_color(),
+            agent,
+            program,
+            arguments,
+        )?);
+        Ok(())
+    }
+}

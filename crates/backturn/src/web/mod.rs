@@ -1,0 +1,153 @@
+//! The web page's server. It only answers this machine, this run's token and its own page.
+
+mod api;
+
+use std::{
+    net::{Ipv4Addr, TcpListener},
+    sync::{Arc, atomic::Ordering::Relaxed},
+    time::Duration,
+};
+
+use axum::{
+    Router,
+    body::Bytes,
+    extract::State,
+    http::{HeaderMap, Method, StatusCode, Uri},
+    response::{IntoResponse, Response},
+};
+
+use self::api::Api;
+use crate::{
+    child,
+    context::Opener,
+    failure::{Failure, Result},
+    request,
+};
+
+pub struct Site {
+    listener: TcpListener,
+    shared: Arc<Shared>,
+}
+
+struct Shared {
+    port: u16,
+    token: String,
+    /// Lets the page's own script and style run, and nothing else.
+    nonce: String,
+    api: Api,
+}
+
+fn cannot_listen(cause: std::io::Error) -> Failure {
+    Failure::io("listen on this machine", cause, "Choose another --port, or leave it out.")
+}
+
+impl Site {
+    pub fn bind(opener: Opener, port: u16) -> Result<Self> {
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(cannot_listen)?;
+        let port = listener.local_addr().map_err(cannot_listen)?.port();
+        Ok(Self {
+            listener,
+            shared: Shared {
+                port,
+                token: request::token()?,
+                nonce: request::token()?,
+                api: Api::new(opener),
+            }
+            .into(),
+        })
+    }
+
+    pub fn url(&self) -> String {
+        format!("http://127.0.0.1:{}/?token={}", self.shared.port, self.shared.token)
+    }
+
+    /// Serves until Ctrl-C. A restore that is under way then still ends in order.
+    pub fn serve(self) -> Result {
+        let stop = child::hold_signals();
+        let stopped = async {
+            while !stop.load(Relaxed) {
+                tokio::time::sleep(Duration::from_millis(100)).await;
+            }
+        };
+        let serve = async {
+            self.listener.set_nonblocking(true)?;
+            let routes = Router::new().fallback(answer).with_state(self.shared);
+            axum::serve(tokio::net::TcpListener::from_std(self.listener)?, routes)
+                .with_graceful_shutdown(stopped)
+                .await
+        };
+        let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+        runtime.and_then(|runtime| runtime.block_on(serve)).map_err(cannot_listen)
+    }
+}
+
+impl Shared {
+    /// Another site can make a browser send a request here, and by DNS tricks read the answer.
+    fn objection(&self, uri: &Uri, headers: &HeaderMap) -> Option<&'static str> {
+        let header = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default());
+        let host = header("host").unwrap_or_default();
+        let in_url = uri
+            .query()
+            .and_then(|query| query.strip_prefix("token="))
+            .filter(|_| uri.path() == "/");
+        let token = header("x-backturn-token").or(in_url).unwrap_or_default();
+        // The time that this takes says nothing of how much was right.
+        let difference = token.bytes().zip(self.token.bytes()).fold(0, |sum, (a, b)| sum | (a ^ b));
+        if !["127.0.0.1", "localhost"].iter().any(|name| host == format!("{name}:{}", self.port)) {
+            Some("This server only answers as 127.0.0.1 or localhost.")
+        } else if header("origin")
+            .is_some_and(|origin| origin.strip_prefix("http://") != Some(host))
+        {
+            Some("This server only answers its own page.")
+        } else if token.len() != self.token.len() || difference != 0 {
+            Some("Open the address that `backturn web` printed, with its token.")
+        } else {
+            None
+        }
+    }
+
+    fn page(&self) -> String {
+        let page = include_str!("page.html").replace("NONCE", &self.nonce);
+        page.replace("/*STYLE*/", include_str!("page.css"))
+            .replace("/*SCRIPT*/", include_str!("page.js"))
+    }
+}
+
+async fn answer(
+    State(shared): State<Arc<Shared>>,
+    method: Method,
+    uri: Uri,
+    headers: HeaderMap,
+    body: Bytes,
+) -> Response {
+    const TEXT: &str = "text/plain; charset=utf-8";
+    let (status, kind, body) =
+        match (shared.objection(&uri, &headers), method, uri.path().strip_prefix("/api/")) {
+            (Some(objection), ..) => (StatusCode::FORBIDDEN, TEXT, objection.to_owned()),
+            (_, Method::GET, _) if uri.path() == "/" => {
+                (StatusCode::OK, "text/html; charset=utf-8", shared.page())
+            }
+            (_, Method::POST, Some(name)) => {
+                let (shared, name) = (shared.clone(), name.to_owned());
+                match tokio::task::spawn_blocking(move || shared.api.call(&name, &body)).await {
+                    Ok(Ok(value)) => (StatusCode::OK, "application/json", value.to_string()),
+                    Ok(Err(failure)) => {
+                        (StatusCode::UNPROCESSABLE_ENTITY, TEXT, failure.lines().join("\n"))
+                    }
+                    Err(cause) => (StatusCode::INTERNAL_SERVER_ERROR, TEXT, cause.to_string()),
+                }
+            }
+            _ => (StatusCode::NOT_FOUND, TEXT, "There is nothing here.".to_owned()),
+        };
+    let policy = format!(
+        "default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+        shared.nonce
+    );
+    let fixed = [
+        ("content-type", kind),
+        ("cache-control", "no-store"),
+        ("referrer-policy", "same-origin"),
+        ("x-content-type-options", "nosniff"),
+    ];
+    (status, fixed, [("content-security-policy", policy)], body).into_response()
+}

@@ -1,0 +1,99 @@
+//! Turns for a program without hooks: each line that the user submits begins one.
+
+use std::{ffi::OsStr, path::Path};
+
+use backturn_agents::Agent;
+use backturn_core::{TurnFinish, TurnStart, Workspace};
+
+use super::{keys::Key, pty::Echo, screen::Screen};
+use crate::{context::Opener, failure::Result, request};
+
+pub(super) struct Lines {
+    pub session: String,
+    workspace: Workspace,
+    typed: Vec<u8>,
+    /// The screen, without blanks, when the line's first key was pressed.
+    before: String,
+    /// Some of the line was typed while echo was off.
+    is_secret: bool,
+    is_open: bool,
+}
+
+fn without_blanks(text: &str) -> String {
+    text.split_whitespace().collect()
+}
+
+impl Lines {
+    pub(super) fn begin(opener: &Opener, program: &OsStr) -> Result<Self> {
+        let name = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
+        let session = format!("{name}-{:.6}", request::token()?);
+        let agent = if Agent::named(&name).is_some() {
+            format!("{name} without hooks")
+        } else {
+            name.into_owned()
+        };
+        let workspace = opener.open(Some(&session))?.for_agent(&agent, Some(std::process::id()));
+        workspace.save(None)?;
+        Ok(Self {
+            session,
+            workspace,
+            typed: Vec::new(),
+            before: String::new(),
+            is_secret: false,
+            is_open: false,
+        })
+    }
+
+    pub(super) fn note(&mut self, key: &Key, echo: Echo, screen: &Screen) {
+        match key {
+            Key::Text(_) if echo == Echo::Hidden => self.is_secret = true,
+            Key::Text(text) => {
+                if self.typed.is_empty() {
+                    self.before = without_blanks(&screen.text());
+                }
+                self.typed.extend(text);
+            }
+            Key::Backspace => self
+                .typed
+                .truncate(self.typed.iter().rposition(|byte| byte & 0xc0 != 0x80).unwrap_or(0)),
+            Key::Enter | Key::Control(b'c' | b'u') => {
+                (self.typed, self.is_secret) = (Vec::new(), false)
+            }
+            _ => {}
+        }
+    }
+
+    /// Whether the program echoes by itself, and has not shown the line. It may be a password.
+    pub(super) fn awaits_echo(&self, echo: Echo, screen: &Screen) -> bool {
+        let line = without_blanks(&String::from_utf8_lossy(&self.typed));
+        echo == Echo::Own
+            && !line.is_empty()
+            && without_blanks(&screen.text()).matches(&line).count()
+                <= self.before.matches(&line).count()
+    }
+
+    pub(super) fn submit(&mut self, echo: Echo, screen: &Screen) -> Result {
+        if self.is_secret || echo == Echo::Hidden || (self.typed.is_empty() && self.is_open) {
+            return Ok(());
+        }
+        let prompt = if self.awaits_echo(echo, screen) {
+            "".into()
+        } else {
+            String::from_utf8_lossy(&self.typed).replace('\r', "\n")
+        };
+        if std::mem::take(&mut self.is_open) {
+            self.workspace.end_turn(&TurnFinish::default())?;
+        }
+        self.workspace.begin_turn(&TurnStart::new(prompt))?;
+        self.is_open = true;
+        Ok(())
+    }
+
+    pub(super) fn end(self) -> Result {
+        if self.is_open {
+            self.workspace.end_turn(&TurnFinish::default())?;
+        }
+        crate::child::start_upkeep(&self.workspace);
+        Ok(self.workspace.close_session(None)?)
+    }
+}

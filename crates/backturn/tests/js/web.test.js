@@ -1,0 +1,113 @@
+// The web page, in headless Chromium.
+import assert from "node:assert/strict";
+import { execSync, spawn } from "node:child_process";
+import { once } from "node:events";
+import { request } from "node:http";
+import { test } from "node:test";
+import { chromium } from "playwright-core";
+import { project } from "./project.js";
+
+const MARKUP = "<img src=x onerror=alert(1)>";
+
+async function serve(t, setup) {
+  const scratch = project(t, setup);
+  const server = spawn(scratch.program, ["--json", "web"], { cwd: scratch.cwd, env: scratch.env });
+  t.after(() => server.kill());
+  return { ...scratch, url: new URL(JSON.parse((await once(server.stdout, "data"))[0]).url) };
+}
+
+async function browse(t, url) {
+  const executablePath = execSync("command -v chromium || command -v chromium-browser || command -v google-chrome", { encoding: "utf8" }).trim();
+  const browser = await chromium.launch({ executablePath, args: ["--disable-background-networking"] });
+  t.after(() => browser.close());
+  const page = await browser.newPage();
+  const faults = [];
+  page.on("pageerror", (error) => faults.push(error)).on("dialog", () => faults.push("a script ran"));
+  page.on("request", (sent) => sent.url().startsWith(url.origin) || faults.push(sent.url()));
+  t.after(() => assert.deepEqual(faults, []));
+  await page.goto(url.href);
+  return { page, sees: (selector, text) => page.locator(selector, { hasText: text }).first().waitFor() };
+}
+
+test("it only answers its own page, with the token", async (t) => {
+  const { url } = await serve(t, "backturn save");
+  const own = { "x-backturn-token": url.searchParams.get("token") };
+  const status = async (path, headers, method = "POST") => {
+    const sent = request(new URL(path, url), { method, headers }).end(method === "POST" ? "{}" : undefined);
+    return (await once(sent, "response"))[0].resume().statusCode;
+  };
+  assert.equal(url.hostname, "127.0.0.1");
+  assert.equal(await status("/api/timeline", { ...own, origin: url.origin }), 200);
+  assert.equal(await status("/api/timeline", own, "GET"), 404);
+  assert.equal(await status("/", {}, "GET"), 403);
+  assert.equal(await status(`/api/timeline${url.search}`, {}), 403);
+  for (const wrong of [{ "x-backturn-token": "0".repeat(32) }, { host: `evil.example:${url.port}` }, { origin: "http://evil.example" }, { origin: "null" }]) {
+    assert.equal(await status("/api/timeline", { ...own, ...wrong }), 403, JSON.stringify(wrong));
+  }
+});
+
+test("it shows turns as they arrive, and all text as text", async (t) => {
+  const { url, sh } = await serve(t, "");
+  const { page, sees } = await browse(t, url);
+  await sees("#view", "Nothing is recorded yet");
+  sh(`seq 3 > a; backturn run -m '${MARKUP}' -- sh -c "sed -i 's,2,${MARKUP},' a; echo > '${MARKUP}'"; backturn label 1 '${MARKUP}'`);
+  await sees("td.added", MARKUP);
+  assert.deepEqual(await page.locator("tr", { hasText: MARKUP }).locator("td").allTextContents(), ["2", "2", "2", MARKUP]);
+  await sees("summary", MARKUP);
+
+  sh("echo mine >> a; backturn run -m second -- sh -c 'seq 500 > big'; backturn rewind 2 --conversation --yes");
+  await sees("#sessions", "rewound after turn 1");
+  await page.locator("#sessions button").first().click();
+  await sees("#entries", "second");
+  await page.keyboard.press("2");
+  await sees(".map", "big");
+  const dots = await page.locator(".map button").evaluateAll((all) => all.map((dot) => [dot.className, dot.offsetWidth]));
+  assert.deepEqual(dots.map(([by]) => by), ["agent", "agent", "user", "agent"]);
+  assert.ok(dots[3][1] > dots[1][1]);
+  await page.keyboard.press("3");
+  await sees("td.added", "mine");
+  await page.keyboard.press("4");
+  await page.getByLabel("File").fill("a");
+  await page.keyboard.press("Enter");
+  await sees(".author.user", "user");
+  assert.equal(await page.locator("img").count(), 0);
+
+  const paper = () => page.locator("body").evaluate((body) => body.ownerDocument.defaultView.getComputedStyle(body).backgroundColor);
+  const light = await paper();
+  await page.emulateMedia({ colorScheme: "dark" });
+  assert.notEqual(await paper(), light);
+});
+
+test("by keyboard alone it labels, undoes, redoes and restores, each after a preview", async (t) => {
+  const { url, sh, read } = await serve(t, "seq 9 > a; backturn run -m one -- sed -i s/1/one/ a; backturn run -m two -- sed -i s/5/five/ a; sed -i s/9/mine/ a");
+  const { page, sees } = await browse(t, url);
+  const words = () => read("a").match(/[a-z]+/g)?.join(" ");
+  const goAhead = async (key, title) => {
+    const before = words();
+    await page.keyboard.press(key);
+    await sees("dialog[open] h3", title);
+    assert.equal(words(), before);
+    await page.keyboard.press("Tab");
+    await page.keyboard.press("Enter");
+    await sees("#status", title.toLowerCase());
+  };
+  await sees("#view h3", "two");
+  await goAhead("u", "Undo of turn 2");
+  assert.equal(words(), "one mine");
+  await goAhead("R", "Redo");
+  assert.equal(words(), "one five mine");
+
+  sh("sed -i s/five/FIVE/ a");
+  await page.keyboard.press("v");
+  await sees("dialog[open]", "both changed the same lines");
+  assert.ok(await page.getByRole("button", { name: "Go ahead" }).isDisabled());
+  await page.keyboard.press("Escape");
+
+  await page.keyboard.press("j");
+  await sees("#view h3", "one");
+  await page.keyboard.press("l");
+  await page.keyboard.type("good\n");
+  await sees(".label", "good");
+  await goAhead("r", "Restore to the end of turn 1");
+  assert.equal(words(), "one");
+});
