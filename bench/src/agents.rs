@@ -50,7 +50,7 @@ pub fn measure(lab: &Lab) -> Result<()> {
         libraries(&empty)? == libraries(&lab.backturn)?,
         "the empty process links other libraries than backturn"
     );
-    for _ in 0..lab.rounds * 20 {
+    for _ in 0..lab.rounds * 5 {
         Times::add(
             &mut theirs,
             [given(&tree, tree.command(&empty, ""), &payload("PreToolUse", 0))?],

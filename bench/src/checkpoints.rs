@@ -20,7 +20,7 @@ pub fn first(lab: &Lab) -> Result<()> {
     let ours = Times::once([plain.backturn("save")])?;
     plain.start_shadow()?;
     let shadow = Times::once(plain.shadow_checkpoint())?;
-    compare("First checkpoint, no git", &ours, ("shadow git", &shadow), Target::Faster(6.0));
+    compare("First checkpoint, no git", &ours, ("shadow git", &shadow), Target::Faster(10.0));
     amount(
         "Its store",
         plain.disk_use(&[&plain.home])?,
@@ -91,7 +91,7 @@ pub fn later(lab: &Lab) -> Result<()> {
     settle();
 
     let [mut ours, mut shadow, mut jj, mut floor] = Default::default();
-    for _ in 0..lab.rounds {
+    for _ in 0..lab.rounds.div_ceil(2) {
         let edited = rng.choose_multiple(&files, 10);
         tree.edit(&edited, &mut rng)?;
         other.edit(&edited, &mut rng)?;
@@ -104,7 +104,7 @@ pub fn later(lab: &Lab) -> Result<()> {
     }
     let work = "Checkpoint after 10 edits";
     compare(work, &ours, ("shadow git", &shadow), Target::Faster(2.5));
-    compare(work, &ours, ("stat floor", &floor), Target::Within(1.5));
+    compare(work, &ours, ("stat floor", &floor), Target::Within(1.25));
     compare(work, &ours, ("jj", &jj), Target::None);
     tree.edit(&rng.choose_multiple(&files, 10), &mut rng)?;
     amount("Its peak memory", peak_memory(&tree.backturn("save"))?, "MB", (64.0, ""));
@@ -114,7 +114,7 @@ pub fn later(lab: &Lab) -> Result<()> {
     let good = run(&mut tree.shadow_git("write-tree"))?;
     run(&mut other.jj("new"))?;
     let [mut ours, mut shadow, mut jj] = Default::default();
-    for _ in 0..lab.rounds {
+    for _ in 0..lab.rounds.div_ceil(5) {
         let edited = rng.choose_multiple(&files, 10);
         let read = || {
             edited.iter().map(|file| fs::read(tree.root.join(file))).collect::<Result<Vec<_>, _>>()
@@ -136,5 +136,40 @@ pub fn later(lab: &Lab) -> Result<()> {
     let work = "Restore 10 files, storing the present first";
     compare(work, &ours, ("shadow git", &shadow), Target::Faster(4.0));
     compare(work, &ours, ("jj", &jj), Target::None);
+    Ok(())
+}
+
+pub fn small(lab: &Lab) -> Result<()> {
+    let (source, tree) = (lab.clone("clone")?, lab.tree("small"));
+    tree.forget()?;
+    remove(&tree.root)?;
+    let mut files: Vec<String> = run(&mut source.command("git", "ls-files fs"))?
+        .lines()
+        .take(1500)
+        .map(String::from)
+        .collect();
+    for file in &files {
+        fs::create_dir_all(tree.root.join(file).with_file_name(""))?;
+        fs::copy(source.root.join(file), tree.root.join(file))?;
+    }
+    files.retain(|file| file.ends_with(".c"));
+    let commit = || [tree.shadow_git("add -A"), tree.shadow_git("commit -qm turn")];
+    tree.start_shadow()?;
+    Times::once(commit())?;
+    tree.seed_store()?;
+    settle();
+
+    let (mut rng, [mut ours, mut shadow]) = (Rng::with_seed(3), Default::default());
+    for _ in 0..lab.rounds {
+        tree.edit(&rng.choose_multiple(&files, 10), &mut rng)?;
+        Times::add(&mut shadow, commit())?;
+        Times::add(&mut ours, [tree.backturn("save")])?;
+    }
+    compare(
+        "Checkpoint after 10 edits, 1,500 files",
+        &ours,
+        ("shadow git's add and commit", &shadow),
+        Target::Faster(5.0),
+    );
     Ok(())
 }

@@ -6,8 +6,9 @@ use anyhow::{Result, ensure};
 use fastrand::Rng;
 
 use crate::{
+    daemon::Daemon,
     report::{Target, Times, amount, compare},
-    tree::{Lab, Tree, run, settle},
+    tree::{Lab, run, settle},
 };
 
 const TURNS: usize = 1000;
@@ -15,7 +16,8 @@ const TURNS: usize = 1000;
 const BUSY_FILE: &str = "kernel/fork.c";
 
 /// Records the same turns of ten edits each in the store and, a commit each, in the shadow.
-fn record(tree: &Tree<'_>, files: &[String], rng: &mut Rng) -> Result<()> {
+fn record(daemon: &Daemon<'_>, files: &[String], rng: &mut Rng) -> Result<()> {
+    let tree = daemon.tree;
     let branch = run(&mut tree.shadow_git("symbolic-ref HEAD"))?;
     let (mut stream, busy) = (Vec::new(), BUSY_FILE.to_owned());
     for turn in 1..=TURNS {
@@ -23,9 +25,9 @@ fn record(tree: &Tree<'_>, files: &[String], rng: &mut Rng) -> Result<()> {
         if turn % 10 == 0 {
             edited[0] = &busy;
         }
-        run(&mut tree.backturn(&format!("turn begin -m turn-{turn}")))?;
+        run(&mut daemon.backturn(&format!("turn begin -m turn-{turn}")))?;
         tree.edit(&edited, rng)?;
-        run(&mut tree.backturn("turn end"))?;
+        run(&mut daemon.backturn("turn end"))?;
 
         stream.extend(
             format!("commit {branch}\ncommitter bench <bench> now\ndata <<END\nturn-{turn}\nEND\n")
@@ -52,7 +54,10 @@ pub fn measure(lab: &Lab) -> Result<()> {
     tree.seed_shadow()?;
     let (files, mut rng) = (tree.c_files()?, Rng::with_seed(2));
     eprintln!("Recording {TURNS} turns");
-    record(&tree, &files, &mut rng)?;
+    let daemon = Daemon::start(&tree)?;
+    record(&daemon, &files, &mut rng)?;
+    drop(daemon);
+    run(&mut tree.backturn("tidy"))?;
     settle();
 
     let middle = run(&mut tree.shadow_git(&format!("rev-parse HEAD~{}", TURNS / 2)))?;
@@ -63,7 +68,7 @@ pub fn measure(lab: &Lab) -> Result<()> {
     ];
     for (work, our_line, their_line) in pairs {
         let [mut ours, mut theirs] = Default::default();
-        for _ in 0..lab.rounds {
+        for _ in 0..lab.rounds.div_ceil(3) {
             Times::add(&mut theirs, [tree.shadow_git(&their_line)])?;
             Times::add(&mut ours, [tree.backturn(&our_line)])?;
         }
@@ -71,7 +76,7 @@ pub fn measure(lab: &Lab) -> Result<()> {
     }
 
     let [mut undo, mut restore] = Default::default();
-    for _ in 0..lab.rounds {
+    for _ in 0..lab.rounds.div_ceil(5) {
         for (times, line) in [
             (&mut undo, "undo --yes".to_owned()),
             (&mut restore, format!("restore {} --yes", TURNS - 1)),

@@ -2,6 +2,7 @@
 
 mod agents;
 mod checkpoints;
+mod daemon;
 mod floor;
 mod history;
 mod report;
@@ -29,7 +30,7 @@ struct Options {
     #[arg(long, default_value_os_t = std::env::temp_dir().join("backturn-bench"))]
     dir: PathBuf,
     /// How often to repeat what is quick
-    #[arg(long, default_value = "31")]
+    #[arg(long, default_value = "101")]
     rounds: usize,
     /// Be the stat floor, for the tree that this listing describes
     #[arg(long, hide = true)]
@@ -42,6 +43,12 @@ enum Part {
     First,
     /// Later checkpoints and restores
     Later,
+    /// Checkpoints with the daemon
+    Daemon,
+    /// Ten copies of the tree, which take 14 GB more
+    Large,
+    /// A project of 1,500 files
+    Small,
     /// Undo, log, diff, blame and bisect after 1,000 turns
     History,
     /// Hooks, and rewinding a long transcript
@@ -67,6 +74,9 @@ fn main() -> Result<()> {
         match part {
             Part::First => checkpoints::first(&lab),
             Part::Later => checkpoints::later(&lab),
+            Part::Daemon => daemon::beside_peers(&lab),
+            Part::Large => daemon::on_ten_copies(&lab),
+            Part::Small => checkpoints::small(&lab),
             Part::History => history::measure(&lab),
             Part::Agents => agents::measure(&lab),
         }?;

@@ -18,11 +18,13 @@ pub struct Environment {
     pub(crate) git_configs: Vec<PathBuf>,
     /// The folder of git's default global `ignore` and `attributes` files.
     pub(crate) git_user_dir: Option<PathBuf>,
+    /// A daemon may be started and asked.
+    pub(crate) uses_daemon: bool,
     pub(crate) progress: Progress,
 }
 
 impl Environment {
-    /// Follows `BACKTURN_HOME`, `HOME` and the `XDG_*` variables, as the command line does.
+    /// Follows `BACKTURN_HOME`, `BACKTURN_DAEMON`, `HOME` and the `XDG_*` variables, as the command line does.
     pub fn from_process() -> Result<Self> {
         let variable = |name| std::env::var_os(name).map(PathBuf::from);
         let absolute = |name| variable(name).filter(|path| path.is_absolute());
@@ -52,6 +54,7 @@ impl Environment {
             home,
             git_configs: git_configs.into_iter().flatten().collect(),
             git_user_dir,
+            uses_daemon: variable("BACKTURN_DAEMON").is_none_or(|value| value.as_os_str() != "off"),
             progress: Progress::default(),
         })
     }
@@ -66,6 +69,7 @@ impl Environment {
             home: None,
             git_configs: Vec::new(),
             git_user_dir: None,
+            uses_daemon: true,
             progress: Progress::default(),
         }
     }

@@ -30,6 +30,7 @@
 mod apply;
 mod bisect;
 mod copy;
+mod daemon;
 mod diff;
 mod environment;
 mod error;
@@ -54,6 +55,7 @@ mod workspace;
 
 pub use apply::Applied;
 pub use bisect::{BisectOptions, Culprit, Probe, Verdict};
+pub use daemon::DaemonStatus;
 pub use diff::{
     BlameLine, ChangeKind, Diff, Exported, FileChange, PatchLine, lines::changed_lines,
 };

@@ -5,7 +5,21 @@ use std::collections::BTreeMap;
 use crate::path::RelPath;
 
 /// How firmly a path is asked for. Each level includes those before it.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+///
+/// In a scan's focus, `Named` is a file to look at, and `Forced` a folder with all its entries.
+#[derive(
+    Debug,
+    Clone,
+    Copy,
+    Default,
+    PartialEq,
+    Eq,
+    PartialOrd,
+    Ord,
+    Hash,
+    serde::Serialize,
+    serde::Deserialize,
+)]
 pub(crate) enum Pin {
     #[default]
     None,
@@ -17,7 +31,7 @@ pub(crate) enum Pin {
     Whole,
 }
 
-#[derive(Debug, Clone, Default)]
+#[derive(Debug, Clone, Default, Hash)]
 pub(crate) struct PathTree {
     here: Pin,
     strongest: Pin,
@@ -25,6 +39,12 @@ pub(crate) struct PathTree {
 }
 
 impl PathTree {
+    pub(crate) fn empty() -> &'static Self {
+        static EMPTY: PathTree =
+            PathTree { here: Pin::None, strongest: Pin::None, children: BTreeMap::new() };
+        &EMPTY
+    }
+
     pub(crate) fn of<'a>(paths: impl IntoIterator<Item = &'a RelPath>, pin: Pin) -> Self {
         let mut tree = Self::default();
         paths.into_iter().for_each(|path| tree.insert(path, pin));

@@ -167,8 +167,11 @@ pub fn start_detached(root: &Path, arguments: &[&str]) -> io::Result<()> {
     command.stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null()).spawn().map(drop)
 }
 
-/// Has a background process do the store's slow upkeep, if any is due.
+/// Has background processes watch the workspace and do the store's slow upkeep, if either is due.
 pub fn start_upkeep(workspace: &Workspace) {
+    if workspace.wants_daemon() {
+        let _ = start_detached(workspace.root(), &["daemon", "run"]); // Scans work without it.
+    }
     if workspace.needs_tidying() {
         let _ = start_detached(workspace.root(), &["tidy", "--background"]); // The next command tries again.
     }

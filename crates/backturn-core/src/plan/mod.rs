@@ -192,7 +192,7 @@ impl Workspace {
                 plan.changes = present(objects, &plan.actions)?;
                 return Ok(Plan {
                     session: if plan.session.is_empty() { session } else { plan.session.clone() },
-                    reach: Reach { focus: None, ..reach },
+                    reach: Reach { pins: reach.pins, ..Reach::default() },
                     made: Instant::now(),
                     ..plan
                 });

@@ -43,6 +43,11 @@ impl Dir {
         Ok(if_found(self.stat(name))?.is_some())
     }
 
+    /// A path to one of its entries that is short enough for a socket, for as long as it is open.
+    pub(crate) fn short_path(&self, name: &str) -> String {
+        format!("/proc/self/fd/{}/{name}", std::os::fd::AsRawFd::as_raw_fd(&self.0))
+    }
+
     /// Whether this is the very folder at `path`.
     pub(crate) fn is(&self, path: &Path) -> bool {
         let key = |stat: fs::Stat| (stat.st_dev, stat.st_ino);

@@ -3,6 +3,7 @@
 mod dir;
 mod process;
 mod stamp;
+mod watcher;
 
 use std::{
     fs::{self, File},
@@ -16,6 +17,7 @@ use std::{
 pub(crate) use dir::Dir;
 pub(crate) use process::Process;
 pub(crate) use stamp::{Clock, FileKind, Stamp};
+pub(crate) use watcher::{Notice, Watcher};
 
 /// The usual data folder, from the home folder.
 pub(crate) const DATA_DIR: &str =
@@ -76,6 +78,11 @@ pub(crate) fn wait_in_line(file: &File, ticket: i64) -> io::Result<()> {
     lock(libc::F_WRLCK as _, ticket, 1)?;
     lock(libc::F_RDLCK as _, 0, ticket)?;
     lock(libc::F_UNLCK as _, 0, ticket)
+}
+
+/// A name for the time since the machine last started, where the system has one.
+pub(crate) fn boot_id() -> Option<Vec<u8>> {
+    fs::read("/proc/sys/kernel/random/boot_id").ok()
 }
 
 /// Maps a file that is only ever appended to or replaced by rename.

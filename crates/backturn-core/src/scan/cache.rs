@@ -12,6 +12,7 @@ use zerocopy::{
 
 use super::rules::Verdict;
 use crate::{
+    daemon::Mark,
     error::{Doing, Result},
     fault,
     id::Id,
@@ -21,7 +22,7 @@ use crate::{
 };
 
 pub(crate) const CACHE_FILE: &str = "stat-cache";
-const MAGIC: [u8; 8] = *b"btstat01";
+const MAGIC: [u8; 8] = *b"btstat02";
 /// More than the number of packs that can be unsynced at once.
 const WITNESSES: usize = 12;
 
@@ -75,6 +76,8 @@ pub(super) struct Inputs {
     pub rules: U64,
     /// The git index, or zero if no verdict consulted it.
     pub index: U64,
+    /// The paths at or below it that are captured despite the rules.
+    pub pins: U64,
 }
 
 #[derive(FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
@@ -84,14 +87,13 @@ struct Header {
     crc: U32,
     length: U32,
     count: U32,
+    folders: U32,
     inputs: Inputs,
-    tree: [u8; 20],
-    notes: [u8; 20],
-    /// The bytes of this record and all below it.
-    live: U64,
+    /// Without its offset.
+    sealed: Sealed,
 }
 
-/// One entry of a folder. Its name follows the last entry.
+/// One entry of a folder. After the last come the subfolders' summaries, and then the names.
 #[derive(
     Clone, Copy, Default, PartialEq, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned,
 )]
@@ -150,14 +152,62 @@ struct Trailer {
     root: U64,
     /// An object from each of the last packs written. If one is gone, so may be any id here.
     witnesses: [[u8; 20]; WITNESSES],
+    /// New whenever the file is rewritten, which changes the offsets.
+    generation: U64,
+    /// The records hold every change that the daemon had seen by then.
+    mark: [U64; 2],
 }
 
-/// A folder whose objects and record are written.
-#[derive(Debug, Clone, Copy)]
+/// A folder whose objects and record are written. Its parent's record has a copy of this, so that
+/// a scan can pass it by without reading its own.
+#[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
+#[repr(C)]
 pub(super) struct Sealed {
-    pub snapshot: Snapshot,
-    pub offset: u64,
-    pub live: u64,
+    tree: [u8; 20],
+    notes: [u8; 20],
+    pub offset: U64,
+    /// The bytes of its record and all below it.
+    live: U64,
+    /// What it holds, at any depth.
+    pub files: U64,
+    pub bytes: U64,
+    pub inherited: U64,
+    pub pins: U64,
+    /// The git index, or zero if no verdict at any depth consulted it.
+    pub index: U64,
+    /// Something in it can change without an event in a watched folder, or must be reported.
+    pub needs_visit: u8,
+}
+
+impl Sealed {
+    /// The summary of a folder with these subfolders, before its own files are counted.
+    pub(super) fn new(snapshot: Snapshot, inputs: &Inputs, folders: &[Sealed]) -> Self {
+        let sum = |field: fn(&Self) -> U64| {
+            U64::new(folders.iter().map(|folder| field(folder).get()).sum())
+        };
+        Self {
+            tree: snapshot.tree.0,
+            notes: snapshot.notes.0,
+            files: sum(|folder| folder.files),
+            bytes: sum(|folder| folder.bytes),
+            inherited: inputs.inherited,
+            pins: inputs.pins,
+            index: folders.iter().map(|folder| folder.index).fold(inputs.index, Ord::max),
+            needs_visit: folders.iter().any(|folder| folder.needs_visit != 0).into(),
+            ..Self::default()
+        }
+    }
+
+    pub(super) fn snapshot(&self) -> Snapshot {
+        Snapshot { tree: Id(self.tree), notes: Id(self.notes) }
+    }
+}
+
+/// What the cache has of one entry.
+#[derive(Clone, Copy)]
+pub(super) struct Cached<'a> {
+    pub entry: &'a RawEntry,
+    pub folder: Option<&'a Sealed>,
 }
 
 #[derive(Clone, Copy)]
@@ -165,6 +215,7 @@ pub(super) struct Record<'a> {
     pub inputs: &'a Inputs,
     pub sealed: Sealed,
     pub entries: &'a [RawEntry],
+    folders: &'a [Sealed],
     names: &'a [u8],
 }
 
@@ -178,45 +229,48 @@ impl<'a> Record<'a> {
         }
         let body = bytes.get(size_of::<Header>()..)?;
         let count = header.count.get() as usize;
-        let (entries, names) = <[RawEntry]>::ref_from_prefix_with_elems(body, count).ok()?;
-        let snapshot = Snapshot { tree: Id(header.tree), notes: Id(header.notes) };
-        let sealed = Sealed { snapshot, offset, live: header.live.get() };
-        Some(Self { inputs: &header.inputs, sealed, entries, names })
+        let (entries, rest) = <[RawEntry]>::ref_from_prefix_with_elems(body, count).ok()?;
+        let (folders, names) =
+            <[Sealed]>::ref_from_prefix_with_elems(rest, header.folders.get() as usize).ok()?;
+        let sealed = Sealed { offset: offset.into(), ..header.sealed };
+        Some(Self { inputs: &header.inputs, sealed, entries, folders, names })
     }
 
     /// The entries with their names, sorted by name.
-    pub(super) fn iter(&self) -> impl Iterator<Item = (&'a [u8], &'a RawEntry)> + use<'a> {
-        let mut names = self.names;
+    pub(super) fn iter(&self) -> impl Iterator<Item = (&'a [u8], Cached<'a>)> + use<'a> {
+        let (mut names, mut folders) = (self.names, self.folders.iter());
         self.entries.iter().map_while(move |entry| {
-            Some((names.split_off(..usize::from(entry.name_length.get()))?, entry))
+            let folder = entry.folder().and_then(|_| folders.next());
+            Some((
+                names.split_off(..usize::from(entry.name_length.get()))?,
+                Cached { entry, folder },
+            ))
         })
     }
 }
 
-/// Encodes a record; `live_below` is the sum for its subfolders. Returns it with its own sum.
-pub(super) fn encode_record<'a>(
+/// Appends a record to `out`, whose first byte will be at `start`, and completes its summary.
+pub(super) fn write_record<'a>(
+    (out, start): (&mut Vec<u8>, u64),
     inputs: Inputs,
-    snapshot: Snapshot,
-    entries: &[RawEntry],
+    mut sealed: Sealed,
+    (entries, folders): (&[RawEntry], &[Sealed]),
     names: impl Iterator<Item = &'a [u8]>,
-    live_below: u64,
-) -> (Vec<u8>, u64) {
-    let mut bytes = vec![0; size_of::<Header>()];
-    bytes.extend_from_slice(entries.as_bytes());
-    names.for_each(|name| bytes.extend_from_slice(name));
-    let live = live_below + bytes.len() as u64;
-    let header = Header {
-        crc: 0.into(),
-        length: (bytes.len() as u32).into(),
-        count: (entries.len() as u32).into(),
-        inputs,
-        tree: snapshot.tree.0,
-        notes: snapshot.notes.0,
-        live: live.into(),
-    };
+) -> Sealed {
+    let begin = out.len();
+    out.resize(begin + size_of::<Header>(), 0);
+    out.extend_from_slice(entries.as_bytes());
+    out.extend_from_slice(folders.as_bytes());
+    names.for_each(|name| out.extend_from_slice(name));
+    let bytes = &mut out[begin..];
+    sealed.live =
+        U64::new(folders.iter().map(|folder| folder.live.get()).sum::<u64>() + bytes.len() as u64);
+    let [length, count, folders] =
+        [bytes.len(), entries.len(), folders.len()].map(|number| U32::new(number as u32));
+    let header = Header { crc: 0.into(), length, count, folders, inputs, sealed };
     bytes[..size_of::<Header>()].copy_from_slice(header.as_bytes());
-    set_crc(&mut bytes);
-    (bytes, live)
+    set_crc(bytes);
+    Sealed { offset: (start + begin as u64).into(), ..sealed }
 }
 
 fn set_crc(bytes: &mut [u8]) {
@@ -226,17 +280,27 @@ fn set_crc(bytes: &mut [u8]) {
 
 /// Empty if the file is missing or in any doubt.
 #[derive(Default)]
-pub(super) struct Cache(Option<(memmap2::Mmap, Trailer)>);
+pub(crate) struct Cache(Option<(memmap2::Mmap, Trailer)>);
 
 impl Cache {
     pub(super) fn open(store: &Store) -> Self {
+        let is_backed = |(_, trailer): &(_, Trailer)| {
+            trailer
+                .witnesses
+                .into_iter()
+                .map(Id)
+                .all(|id| id == Id::NULL || store.objects.contains(id))
+        };
+        Self(Self::outline(store).0.filter(is_backed))
+    }
+
+    /// The cache for its folders and counts alone, since the objects that it names may be gone.
+    pub(crate) fn outline(store: &Store) -> Self {
         let open = || {
             let bytes = platform::map(&File::open(store.file(CACHE_FILE)).ok()?).ok()?;
             let trailer = Trailer::read_from_suffix(&bytes).ok()?.1;
-            let mut witnesses = trailer.witnesses.into_iter().map(Id).filter(|&id| id != Id::NULL);
             let sound = trailer.magic == MAGIC
-                && trailer.crc.get() == crc32fast::hash(&trailer.as_bytes()[4..])
-                && witnesses.all(|id| store.objects.contains(id));
+                && trailer.crc.get() == crc32fast::hash(&trailer.as_bytes()[4..]);
             sound.then_some((bytes, trailer))
         };
         Self(open())
@@ -259,8 +323,45 @@ impl Cache {
         Record::parse(self.bytes(), offset)
     }
 
-    pub(super) fn into_update(self, root: Sealed, records: Vec<u8>) -> CacheUpdate {
-        CacheUpdate { cache: self, root, records }
+    pub(super) fn mark(&self) -> Mark {
+        self.0.as_ref().map(|(_, trailer)| trailer.mark.map(U64::get)).unwrap_or_default()
+    }
+
+    /// How many files the last scan captured.
+    pub(crate) fn files(&self) -> u64 {
+        self.root().map_or(0, |root| root.sealed.files.get())
+    }
+
+    /// The file's generation, and the offset of the root's record.
+    pub(crate) fn top(&self) -> Option<(u64, u64)> {
+        self.0.as_ref().map(|(_, trailer)| (trailer.generation.get(), trailer.root.get()))
+    }
+
+    /// The captured folders in the one whose record is at `offset`, each with its own offset.
+    pub(crate) fn subfolders(&self, offset: u64) -> Option<Vec<(&[u8], u64)>> {
+        Some(
+            self.record(offset)?
+                .iter()
+                .filter_map(|(name, cached)| Some((name, cached.entry.folder()?)))
+                .collect(),
+        )
+    }
+
+    /// With a `mark`, the daemon has answered, and will do the compacting.
+    pub(super) fn into_update(
+        self,
+        root: Sealed,
+        records: Vec<u8>,
+        mark: Option<Mark>,
+    ) -> CacheUpdate {
+        CacheUpdate { cache: self, root, records, mark }
+    }
+
+    /// Drops the records that were replaced, if they are many. The caller holds the lock.
+    pub(crate) fn compact(store: &Store) -> Result<()> {
+        let cache = Self::open(store);
+        let root = cache.root().map(|root| root.sealed);
+        root.map_or(Ok(()), |root| cache.into_update(root, Vec::new(), None).save(store, None))
     }
 }
 
@@ -269,33 +370,52 @@ pub(crate) struct CacheUpdate {
     cache: Cache,
     root: Sealed,
     records: Vec<u8>,
+    mark: Option<Mark>,
 }
 
 impl CacheUpdate {
+    pub(crate) fn has_daemon(&self) -> bool {
+        self.mark.is_some()
+    }
+
     /// `witness` is an object of the pack just written. The caller holds the lock.
     pub(crate) fn save(mut self, store: &Store, witness: Option<Id>) -> Result<()> {
-        if self.records.is_empty() {
+        let growth = if self.has_daemon() { 8 } else { 3 };
+        let is_bloated = self.cache.end() > growth * self.root.live.get() + (256 << 10);
+        let mark = self.mark.unwrap_or(self.cache.mark());
+        if self.records.is_empty() && mark == self.cache.mark() && !is_bloated {
             return Ok(());
         }
-        let mut witnesses =
-            self.cache.0.as_ref().map_or([[0; 20]; WITNESSES], |old| old.1.witnesses);
+        let old = self.cache.0.as_ref().map(|(_, trailer)| trailer);
+        let mut witnesses = old.map_or([[0; 20]; WITNESSES], |old| old.witnesses);
         if let Some(witness) = witness {
             witnesses.rotate_right(1);
             witnesses[0] = witness.0;
         }
-        let finish = |bytes: &mut Vec<u8>, root: u64| {
-            let mut trailer = Trailer { crc: 0.into(), magic: MAGIC, root: root.into(), witnesses };
+        let generation = old
+            .filter(|_| !is_bloated)
+            .map_or_else(|| fastrand::u64(..).into(), |old| old.generation);
+        let finish = |bytes: &mut Vec<u8>, root: U64| {
+            let mut trailer = Trailer {
+                crc: 0.into(),
+                magic: MAGIC,
+                root,
+                witnesses,
+                generation,
+                mark: mark.map(U64::new),
+            };
             set_crc(trailer.as_mut_bytes());
             bytes.extend_from_slice(trailer.as_bytes());
         };
 
         let path = store.file(CACHE_FILE);
-        if self.cache.end() > 2 * self.root.live + (256 << 10) {
-            let mut compacted = Vec::with_capacity(self.root.live as usize + size_of::<Trailer>());
-            let Some(root) = self.copy_live(self.root.offset, &mut compacted) else {
+        if is_bloated {
+            let mut compacted =
+                Vec::with_capacity(self.root.live.get() as usize + size_of::<Trailer>());
+            let Some(root) = self.copy_live(self.root.offset.get(), &mut compacted) else {
                 return store.remove(CACHE_FILE);
             };
-            finish(&mut compacted, root);
+            finish(&mut compacted, root.offset);
             return store.replace(&path, &compacted, Sync::Skip);
         }
         finish(&mut self.records, self.root.offset);
@@ -309,24 +429,26 @@ impl CacheUpdate {
         append().doing("write", &path)
     }
 
-    /// Copies the record at `offset` and those below it, and returns its new offset.
-    fn copy_live(&self, offset: u64, out: &mut Vec<u8>) -> Option<u64> {
+    /// Copies the record at `offset` and those below it.
+    fn copy_live(&self, offset: u64, out: &mut Vec<u8>) -> Option<Sealed> {
         let record = match offset.checked_sub(self.cache.end()) {
             Some(appended) => Record::parse(&self.records, appended)?,
             None => self.cache.record(offset)?,
         };
-        let mut entries = record.entries.to_vec();
+        let (mut entries, mut folders) = (record.entries.to_vec(), Vec::new());
         for entry in &mut entries {
             if let Some(below) = entry.folder() {
-                *entry = entry.with_folder(self.copy_live(below, out)?);
+                let copied = self.copy_live(below, out)?;
+                *entry = entry.with_folder(copied.offset.get());
+                folders.push(copied);
             }
         }
-        let own = size_of::<Header>() + entries.as_bytes().len() + record.names.len();
-        let live_below = record.sealed.live.saturating_sub(own as u64);
-        let names = std::iter::once(record.names);
-        let (bytes, _) =
-            encode_record(*record.inputs, record.sealed.snapshot, &entries, names, live_below);
-        out.extend_from_slice(&bytes);
-        Some((out.len() - bytes.len()) as u64)
+        Some(write_record(
+            (out, 0),
+            *record.inputs,
+            record.sealed,
+            (&entries, &folders),
+            std::iter::once(record.names),
+        ))
     }
 }

@@ -14,16 +14,17 @@ use std::{
     sync::{Mutex, PoisonError, atomic::AtomicU64},
 };
 
-pub(crate) use cache::{CACHE_FILE, CacheUpdate};
-pub(crate) use rules::IGNORE_FILE;
+pub(crate) use cache::{CACHE_FILE, Cache, CacheUpdate};
+pub(crate) use rules::{GIT_IGNORE_FILE, IGNORE_FILE};
 
-use self::{cache::Cache, rules::GitView, seal::Sealer, walk::Visit};
+use self::{rules::GitView, seal::Sealer, walk::Visit};
 use crate::{
+    daemon,
     environment::Environment,
     error::{Doing, Result},
     git::{Conversions, Head},
     path::RelPath,
-    path_tree::PathTree,
+    path_tree::{PathTree, Pin},
     patterns::Patterns,
     platform::{self, Clock, Dir, Stamp},
     progress::Running,
@@ -35,21 +36,32 @@ use crate::{
 /// Below this, reading the files is about as quick as borrowing them, and leaves no link behind.
 const WORTH_BORROWING: u64 = 4 << 20;
 
+/// How much of the workspace a scan looks at. The rest is taken to be as the last scan saw it.
+#[derive(Debug, Clone, Default)]
+pub(crate) enum Focus {
+    #[default]
+    All,
+    Only(PathTree),
+    /// What the daemon says has changed; all, if it cannot say.
+    Changed {
+        ends_turn: bool,
+    },
+}
+
 pub(crate) struct Request<'a> {
     pub env: &'a Environment,
     pub root: &'a Path,
     pub settings: &'a Settings,
     /// Paths to capture despite the rules.
     pub pins: &'a PathTree,
-    /// If given, only the folders on the way to these paths are looked at.
-    pub focus: Option<&'a PathTree>,
+    pub focus: &'a Focus,
     /// Report every path that is left out, not just the surprising ones.
     pub list_all_left_out: bool,
     /// This is the first checkpoint, which may borrow from the project's git.
     pub first: bool,
 }
 
-/// What a scan saw. After a focused scan, `left_out` covers only the folders looked at.
+/// What a scan saw.
 pub(crate) struct Survey {
     pub files: u64,
     pub bytes: u64,
@@ -118,8 +130,22 @@ pub(crate) fn survey(request: &Request<'_>, store: Option<&Store>) -> Result<Sur
     let root = Dir::open(request.root).doing("open", request.root)?;
     let git = GitView::of_root(request.env, request.root);
     let scan = Scan::new(request, &cache);
-    platform::on_all_cores(|| scan.walk_root(&root, &git).map(drop))?;
+    platform::on_all_cores(|| scan.walk_root(&root, &git, None).map(drop))?;
     Ok(scan.into_survey(&git))
+}
+
+/// The folders that differ from the cache, if any do. This takes no lock and reads no content.
+pub(crate) fn changed_folders(request: &Request<'_>, store: &Store) -> Result<Option<PathTree>> {
+    let (cache, git) = (Cache::open(store), GitView::of_root(request.env, request.root));
+    let root = Dir::open(request.root).doing("open", request.root)?;
+    let scan = Scan::new(request, &cache);
+    let Visit::Changed(folder) = platform::on_all_cores(|| scan.walk_root(&root, &git, None))?
+    else {
+        return Ok(None);
+    };
+    let mut focus = PathTree::default();
+    folder.add_to(&mut focus);
+    Ok(Some(focus))
 }
 
 /// Stores the workspace in `batch`. The caller holds the lock, and applies the cache update once
@@ -132,10 +158,19 @@ pub(crate) fn capture(
     use std::sync::atomic::Ordering::Relaxed;
     let cache = Cache::open(store);
     let root = Dir::open(request.root).doing("open", request.root)?;
+    let (mark, changed) = match *request.focus {
+        Focus::Changed { ends_turn } => {
+            daemon::changes(request.env, store, &root, cache.mark(), ends_turn).unzip()
+        }
+        _ => (None, None),
+    };
+    let changed = changed.flatten();
+    let focus = if let Focus::Only(paths) = request.focus { Some(paths) } else { changed.as_ref() };
     let git = GitView::of_root(request.env, request.root);
     let scan = Scan::new(request, &cache);
     let (sealed, records) = platform::on_all_cores(|| -> Result<_> {
-        let visit = scan.walk_root(&root, &git)?;
+        let visit =
+            scan.walk_root(&root, &git, focus.filter(|focus| focus.here() != Pin::Whole))?;
         let Visit::Changed(folder) = visit else { return Ok((visit.sealed(), Vec::new())) };
         let lender = lender(&scan, &git, store)?;
         let task =
@@ -148,7 +183,7 @@ pub(crate) fn capture(
     })?;
     let sealed = sealed.expect("the root is never left out");
     let survey = scan.into_survey(&git);
-    Ok((sealed.snapshot, survey, cache.into_update(sealed, records)))
+    Ok((sealed.snapshot(), survey, cache.into_update(sealed, records, mark)))
 }
 
 fn lender<'a>(scan: &Scan<'_>, git: &'a GitView, store: &Store) -> Result<Option<Lender<'a>>> {

@@ -16,7 +16,7 @@ use crate::{
 };
 
 pub(crate) const IGNORE_FILE: &[u8] = b".backturnignore";
-pub(super) const GIT_IGNORE_FILE: &[u8] = b".gitignore";
+pub(crate) const GIT_IGNORE_FILE: &[u8] = b".gitignore";
 /// Git skips larger ignore files too.
 const LARGEST_RULE_FILE: u64 = 100 << 20;
 

@@ -10,7 +10,7 @@ use rayon::prelude::*;
 
 use super::{
     Scan,
-    cache::{RawStamp, Sealed, encode_record},
+    cache::{RawStamp, Sealed, write_record},
     rules::Verdict,
     walk::{Folder, Item, State, Visit, reason_for},
 };
@@ -54,12 +54,20 @@ impl<'a> Sealer<'a> {
 
     pub(super) fn seal(&self, Folder { path, inputs, mut items }: Folder<'_>) -> Result<Sealed> {
         let dir = OnceLock::new();
-        let unfinished: Vec<_> = items.iter_mut().filter(|item| item.to_raw().is_none()).collect();
+        let unfinished: Vec<_> = items
+            .iter_mut()
+            .filter(|item| {
+                matches!(
+                    item.state,
+                    State::Pending { .. } | State::Dir { visit: Visit::Changed(_), .. }
+                )
+            })
+            .collect();
         unfinished.into_par_iter().with_max_len(1).try_for_each(|item| {
             item.state = match std::mem::replace(&mut item.state, State::LeftOut(Reason::Vanished))
             {
                 State::Dir { permissions, visit: Visit::Changed(folder) } => {
-                    State::Dir { permissions, visit: Visit::Unchanged(self.seal(*folder)?) }
+                    State::Dir { permissions, visit: Visit::Unchanged(self.seal(*folder)?.into()) }
                 }
                 State::Pending { stamp, limit } => self.store(&path, &dir, item, stamp, limit)?,
                 finished => finished,
@@ -70,16 +78,42 @@ impl<'a> Sealer<'a> {
         let entries: Vec<_> = items.iter().map(to_entry).collect();
         let snapshot = write_folder(self.batch, &entries)?;
         let raw: Vec<_> = items.iter().map(|item| item.to_raw().expect("finished above")).collect();
-        let live_below = items.iter().filter_map(|item| match &item.state {
-            State::Dir { visit, .. } => visit.sealed().map(|sealed| sealed.live),
+        let folders = items.iter().filter_map(|item| match &item.state {
+            State::Dir { visit, .. } => visit.sealed(),
             _ => None,
         });
+        let folders: Vec<Sealed> = folders.collect();
+        let mut sealed = Sealed::new(snapshot, &inputs, &folders);
+        for item in &items {
+            match item.state {
+                State::Stored { stamp, .. } => {
+                    (sealed.files, sealed.bytes) = (sealed.files + 1, sealed.bytes + stamp.size())
+                }
+                // What makes a folder a worktree, a cache or a repository lies where no watch is.
+                State::LeftOut(Reason::Worktree | Reason::Dependency)
+                    if item.verdict == Verdict::Visible =>
+                {
+                    sealed.needs_visit = 1
+                }
+                State::LeftOut(reason) => {
+                    sealed.needs_visit |= u8::from(
+                        reason.is_surprising()
+                            || reason == Reason::Worktree
+                            || *item.name == *b".git",
+                    )
+                }
+                _ => {}
+            }
+        }
         let names = entries.iter().map(|entry| entry.name);
-        let (record, live) = encode_record(inputs, snapshot, &raw, names, live_below.sum());
         let mut records = self.records.lock().unwrap_or_else(PoisonError::into_inner);
-        let offset = self.scan.cache.end() + records.len() as u64;
-        records.extend_from_slice(&record);
-        Ok(Sealed { snapshot, offset, live })
+        Ok(write_record(
+            (&mut records, self.scan.cache.end()),
+            inputs,
+            sealed,
+            (&raw, &folders),
+            names,
+        ))
     }
 
     fn store(
@@ -142,7 +176,7 @@ impl<'a> Sealer<'a> {
                     Ok(opened) => opened,
                     Err(cause) => return Ok(Err(cause)),
                 };
-            let same_size = item.cached.is_some_and(|old| old.stamp.size() == stamp.size);
+            let same_size = item.cached.is_some_and(|old| old.entry.stamp.size() == stamp.size);
             outcome = self.batch.add_file(&file, stamp.size, same_size)?.map(|id| (stamp, id));
             // A file that never holds still, such as a busy log, is kept as last read.
             if Stamp::of(&file).is_ok_and(|after| after == stamp) {
@@ -158,7 +192,7 @@ fn to_entry<'a>(item: &'a Item<'_>) -> Entry<&'a [u8]> {
         State::Stored { id, .. } if item.kind == FileKind::Link => Node::Link { id: *id },
         State::Stored { id, stamp } => Node::File { id: *id, mode: stamp.permissions() },
         State::Dir { permissions, visit: Visit::Unchanged(sealed) } => {
-            Node::Dir { snapshot: sealed.snapshot, mode: *permissions }
+            Node::Dir { snapshot: sealed.snapshot(), mode: *permissions }
         }
         State::LeftOut(reason) => Node::LeftOut(*reason),
         State::Pending { .. } | State::Dir { .. } => unreachable!("every item is finished"),

@@ -3,6 +3,7 @@
 use std::{
     borrow::Cow,
     io,
+    ops::ControlFlow::{self, Break, Continue},
     sync::{OnceLock, PoisonError, atomic::Ordering::Relaxed},
 };
 
@@ -11,7 +12,7 @@ use rustix::io::Errno;
 
 use super::{
     Scan,
-    cache::{Inputs, RawEntry, RawStamp, Record, Sealed},
+    cache::{Cached, Inputs, RawEntry, RawStamp, Record, Sealed},
     evidence, fingerprint,
     rules::{GIT_IGNORE_FILE, GitView, IGNORE_FILE, Rules, Scope, Verdict},
     stamp_fingerprint,
@@ -35,7 +36,7 @@ const DEEPEST: usize = 200;
 const FILES_PER_JOB: usize = 512;
 
 pub(super) enum Visit<'c> {
-    Unchanged(Sealed),
+    Unchanged(Box<Sealed>),
     Changed(Box<Folder<'c>>),
     LeftOut(Reason),
 }
@@ -50,7 +51,7 @@ pub(super) struct Item<'c> {
     pub name: Cow<'c, [u8]>,
     pub kind: FileKind,
     pub verdict: Verdict,
-    pub cached: Option<&'c RawEntry>,
+    pub cached: Option<Cached<'c>>,
     pub state: State<'c>,
 }
 
@@ -86,12 +87,24 @@ struct Above<'a> {
 
 impl Visit<'_> {
     pub(super) fn sealed(&self) -> Option<Sealed> {
-        if let Self::Unchanged(sealed) = self { Some(*sealed) } else { None }
+        if let Self::Unchanged(sealed) = self { Some(**sealed) } else { None }
+    }
+}
+
+impl Folder<'_> {
+    /// Marks this folder and the changed ones below it to be looked at whole.
+    pub(super) fn add_to(&self, focus: &mut PathTree) {
+        focus.insert(&self.path, Pin::Forced);
+        for item in &self.items {
+            if let State::Dir { visit: Visit::Changed(folder), .. } = &item.state {
+                folder.add_to(focus);
+            }
+        }
     }
 }
 
 impl<'c> Item<'c> {
-    fn new(name: Cow<'c, [u8]>, kind: FileKind, cached: Option<&'c RawEntry>) -> Self {
+    fn new(name: Cow<'c, [u8]>, kind: FileKind, cached: Option<Cached<'c>>) -> Self {
         Self {
             name,
             kind,
@@ -108,7 +121,7 @@ impl<'c> Item<'c> {
             State::Stored { stamp, id } => raw = raw.with_blob(*stamp, *id),
             State::Dir { permissions, visit } => {
                 raw.stamp = RawStamp::new(&Stamp { mode: *permissions, ..Stamp::default() }, true);
-                raw = raw.with_folder(visit.sealed()?.offset);
+                raw = raw.with_folder(visit.sealed()?.offset.get());
             }
             State::LeftOut(reason) => raw.left_out = 1 + *reason as u8,
             State::Pending { .. } => return None,
@@ -130,15 +143,26 @@ pub(super) fn reason_for(cause: io::Error, path: impl FnOnce() -> RelPath) -> Re
 }
 
 impl<'c> Scan<'c> {
-    pub(super) fn walk_root(&self, root: &Dir, git: &GitView) -> Result<Visit<'c>> {
+    /// With a `focus`, whatever it does not name is taken to be as the cache has it.
+    pub(super) fn walk_root(
+        &self,
+        root: &Dir,
+        git: &GitView,
+        focus: Option<&PathTree>,
+    ) -> Result<Visit<'c>> {
         let above = Above {
             rules: None,
             git,
-            fingerprint: fingerprint((git.rules_fingerprint, self.request.settings.include())),
+            fingerprint: fingerprint((
+                git.rules_fingerprint,
+                self.request.settings.include(),
+                self.limits.file_size,
+                self.limits.included_file_size,
+            )),
             scope: Scope::Normal,
             look_for_evidence: false,
             pins: Some(self.request.pins),
-            focus: self.request.focus,
+            focus,
             depth: 0,
         };
         let cannot_read = |cause| Error::io("read", self.request.root.display(), cause);
@@ -160,6 +184,7 @@ impl<'c> Scan<'c> {
         let mut inputs = Inputs {
             stamp: RawStamp::new(stamp, self.clock.trusts(stamp)),
             inherited: above.inherited().into(),
+            pins: above.pins_fingerprint().into(),
             ..Inputs::default()
         };
         let has = |name: &[u8]| items.binary_search_by(|item| item.name[..].cmp(name)).is_ok();
@@ -193,6 +218,9 @@ impl<'c> Scan<'c> {
         above.fingerprint =
             fingerprint((above.inherited(), above.git.rules_fingerprint, git_file, own_file));
         inputs.rules = above.fingerprint.into();
+        if cached.is_none_or(|record| record.inputs.rules != inputs.rules) {
+            above.focus = None;
+        }
         let rules = Rules {
             parent: above.rules,
             dir,
@@ -210,10 +238,10 @@ impl<'c> Scan<'c> {
                 && record.entries.len() == items.len()
                 && items
                     .iter()
-                    .all(|item| item.cached.is_some_and(|old| item.to_raw() == Some(*old)))
+                    .all(|item| item.cached.is_some_and(|old| item.to_raw() == Some(*old.entry)))
         });
         Ok(match unchanged {
-            Some(record) => Visit::Unchanged(record.sealed),
+            Some(record) => Visit::Unchanged(record.sealed.into()),
             None => Visit::Changed(Box::new(Folder { path, inputs, items })),
         })
     }
@@ -231,7 +259,10 @@ impl<'c> Scan<'c> {
         let same_index = old.is_some_and(|old| old.index == git.index_fingerprint);
         let mut used_index = git.config.sparse;
         for item in items.iter_mut() {
-            let cached = item.cached.filter(|old| same_rules && old.kind() == item.kind);
+            let cached = item
+                .cached
+                .map(|old| old.entry)
+                .filter(|old| same_rules && old.kind() == item.kind);
             let cached = cached.and_then(RawEntry::verdict).filter(|&verdict| {
                 verdict != Verdict::Out(Reason::Sparse)
                     && (same_index || !verdict.depends_on_index())
@@ -267,9 +298,22 @@ impl<'c> Scan<'c> {
             examine_files(items)?;
         }
 
-        let folders: Vec<_> = items.iter_mut().filter(|item| item.kind == FileKind::Dir).collect();
-        folders.into_par_iter().with_max_len(1).try_for_each(|item| {
-            item.state = match self.examine_folder(item, rules, here)? {
+        let (mut folders, mut files, mut bytes) = (Vec::new(), 0, 0);
+        for item in items.iter_mut().filter(|item| item.kind == FileKind::Dir) {
+            match self.approach(item, rules, here) {
+                Break(state) => item.state = state,
+                Continue(above) => {
+                    folders.push((item, above));
+                    continue;
+                }
+            }
+            if let State::Dir { visit: Visit::Unchanged(sealed), .. } = &item.state {
+                (files, bytes) = (files + sealed.files.get(), bytes + sealed.bytes.get());
+            }
+        }
+        self.add_to_totals(files, bytes)?;
+        folders.into_par_iter().with_max_len(1).try_for_each(|(item, above)| {
+            item.state = match self.enter(item, rules, above)? {
                 State::Dir { visit: Visit::LeftOut(reason), .. } => State::LeftOut(reason),
                 state => state,
             };
@@ -300,13 +344,23 @@ impl<'c> Scan<'c> {
             }
             _ => limits.file_size,
         };
+        let old = item.cached.map(|old| old.entry).filter(|old| old.kind() == item.kind);
+        let is_vouched_for = here
+            .focus
+            .is_some_and(|focus| focus.here() < Pin::Forced && focus.child(&item.name).is_none());
+        if let Some((stamp, id)) = old
+            .filter(|old| is_vouched_for && old.stamp.size() <= limit)
+            .and_then(|old| Some((old.stamp, old.blob()?)))
+        {
+            return Ok(State::Stored { stamp, id });
+        }
         let stamp = match rules.dir.stat(&item.name) {
             Ok(stamp) => stamp,
             Err(cause) => {
                 return reason_for(cause, || rules.path.join(&item.name)).map(State::LeftOut);
             }
         };
-        let known = item.cached.filter(|old| old.stamp.matches(&stamp));
+        let known = old.filter(|old| old.stamp.matches(&stamp));
         Ok(match (stamp.kind(), known.and_then(|old| Some((old.stamp, old.blob()?)))) {
             (FileKind::Special, _) => State::LeftOut(Reason::Special),
             (kind, _) if kind != item.kind => State::LeftOut(Reason::Vanished),
@@ -316,12 +370,13 @@ impl<'c> Scan<'c> {
         })
     }
 
-    fn examine_folder(
+    /// A subfolder's state if it need not be entered, or else what it inherits.
+    fn approach<'a>(
         &self,
         item: &Item<'c>,
         rules: &Rules<'_>,
-        here: Above<'_>,
-    ) -> Result<State<'c>> {
+        here: Above<'a>,
+    ) -> ControlFlow<State<'c>, Above<'a>> {
         let name = &item.name[..];
         let pins = here.pins.and_then(|pins| pins.child(name));
         let pinned = pins.map_or(Pin::None, PathTree::strongest);
@@ -339,25 +394,42 @@ impl<'c> Scan<'c> {
         };
         match scope {
             Scope::Out(reason) if item.verdict != Verdict::Tracked && !pinned.overrules(reason) => {
-                return Ok(State::LeftOut(reason));
+                return Break(State::LeftOut(reason));
             }
-            _ if here.depth >= DEEPEST => return Ok(State::LeftOut(Reason::TooDeep)),
+            _ if here.depth >= DEEPEST => return Break(State::LeftOut(Reason::TooDeep)),
             _ => {}
         }
 
-        let focus = here.focus.and_then(|focus| focus.child(name));
+        let named = here.focus.and_then(|focus| focus.child(name));
+        // A folder's mode is its parent's to record, so one that is looked at whole sees them all.
+        let is_looked_at =
+            here.focus.is_none_or(|focus| focus.here() >= Pin::Forced) || named.is_some();
+        let focus = here
+            .focus
+            .map(|_| named.unwrap_or(PathTree::empty()))
+            .filter(|focus| focus.here() != Pin::Whole);
         let above = Above { scope, look_for_evidence, pins, focus, depth: here.depth + 1, ..here };
-        let cached =
-            item.cached.and_then(RawEntry::folder).and_then(|offset| self.cache.record(offset));
-        if let (Some(record), Some(old)) = (cached, item.cached)
-            && here.focus.is_some()
-            && focus.is_none()
-            && record.inputs.inherited == above.inherited()
-        {
-            let visit = Visit::Unchanged(record.sealed);
-            return Ok(State::Dir { permissions: old.stamp.permissions(), visit });
+        match item.cached {
+            Some(Cached { entry, folder: Some(sealed) })
+                if !is_looked_at
+                    && entry.verdict() == Some(item.verdict)
+                    && sealed.needs_visit == 0
+                    && (sealed.inherited.get(), sealed.pins.get())
+                        == (above.inherited(), above.pins_fingerprint())
+                    && [0, here.git.index_fingerprint].contains(&sealed.index.get()) =>
+            {
+                Break(State::Dir {
+                    permissions: entry.stamp.permissions(),
+                    visit: Visit::Unchanged((*sealed).into()),
+                })
+            }
+            _ => Continue(above),
         }
+    }
 
+    fn enter(&self, item: &Item<'c>, rules: &Rules<'_>, above: Above<'_>) -> Result<State<'c>> {
+        let name = &item.name[..];
+        let cached = item.cached.and_then(|old| self.cache.record(old.entry.folder()?));
         let path = rules.path.join(name);
         let open = || {
             fault::point("read-folder")?;
@@ -377,7 +449,6 @@ impl<'c> Scan<'c> {
         Ok(State::Dir { permissions: stamp.permissions(), visit })
     }
 
-    /// Adds a folder's files to the totals, and refuses the workspace once they pass a limit.
     fn count(&self, items: &[Item<'c>]) -> Result<()> {
         let (mut files, mut bytes) = (0, 0);
         for item in items {
@@ -392,6 +463,11 @@ impl<'c> Scan<'c> {
             };
             files += 1;
         }
+        self.add_to_totals(files, bytes)
+    }
+
+    /// Refuses the workspace once the totals pass a limit.
+    fn add_to_totals(&self, files: u64, bytes: u64) -> Result<()> {
         self.task.advance(files);
         let Limits { files: max_files, size: max_size, .. } = self.limits;
         let (limit, setting) = if self.files.fetch_add(files, Relaxed) + files > max_files {
@@ -414,6 +490,10 @@ impl Above<'_> {
     fn inherited(&self) -> u64 {
         self.fingerprint ^ u64::from(self.scope.to_byte())
     }
+
+    fn pins_fingerprint(&self) -> u64 {
+        self.pins.map_or(0, fingerprint)
+    }
 }
 
 impl Pin {
@@ -428,11 +508,12 @@ impl Pin {
 
 /// A folder's entries, each with its cached twin. An unchanged folder need not be read.
 fn list<'c>(dir: &Dir, stamp: &Stamp, cached: Option<Record<'c>>) -> io::Result<Vec<Item<'c>>> {
-    let on_disk = |(_, old): &(_, &RawEntry)| old.verdict() != Some(Verdict::Out(Reason::Sparse));
+    let on_disk =
+        |(_, old): &(_, Cached<'_>)| old.entry.verdict() != Some(Verdict::Out(Reason::Sparse));
     let mut old = cached.iter().flat_map(Record::iter).filter(on_disk).peekable();
     if let Some(record) = cached.filter(|record| record.inputs.stamp.matches(stamp)) {
         let mut items = Vec::with_capacity(record.entries.len());
-        items.extend(old.map(|(name, old)| Item::new(name.into(), old.kind(), Some(old))));
+        items.extend(old.map(|(name, old)| Item::new(name.into(), old.entry.kind(), Some(old))));
         return Ok(items);
     }
     let items = dir.list()?.into_iter().map(|(name, kind)| {

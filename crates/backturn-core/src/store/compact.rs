@@ -26,6 +26,8 @@ use crate::{
 };
 
 const MERGE_AT: usize = 8;
+/// Says since which start of the machine the fresh packs are known to be whole.
+const BOOT_FILE: &str = "boot";
 pub(crate) const MERGE_FAILED: &str = "merge-failed";
 const LARGE: Range<u64> = 4 << 20..512 << 20;
 const SIZE_CLASSES: [Range<u64>; 2] = [0..512 << 10, 512 << 10..4 << 20];
@@ -114,13 +116,27 @@ impl Store {
         self.objects.refresh()
     }
 
+    fn has_restarted(&self) -> bool {
+        platform::boot_id().is_none_or(|boot| fs::read(self.file(BOOT_FILE)).ok() != Some(boot))
+    }
+
+    /// Whether the daemon has fallen so far behind that the writer must merge them itself.
+    pub(crate) fn has_too_many_fresh_packs(&self) -> bool {
+        self.objects.packs().with_role(Role::Fresh).count() >= MERGE_AT + 2
+    }
+
     /// The fresh packs that did not reach the disk whole.
     pub(crate) fn torn_packs(&self) -> Result<Vec<PathBuf>> {
         let packs = self.objects.packs();
         let broken = packs.broken.iter().filter(|path| Role::of(path) == Role::Fresh);
         let mut torn: Vec<PathBuf> = broken.cloned().collect();
+        // Only a stop of the machine can tear a pack in the middle.
+        let has_restarted = self.has_restarted();
         for pack in packs.with_role(Role::Fresh) {
-            if if_found(pack.is_intact()).doing("read", &pack.path)? == Some(false) {
+            if if_found(if has_restarted { pack.is_intact() } else { pack.has_its_ends() })
+                .doing("read", &pack.path)?
+                == Some(false)
+            {
                 torn.push(pack.path.clone());
             }
         }
@@ -131,6 +147,8 @@ impl Store {
     pub(crate) fn set_aside_torn_packs(&self, marker: &str) -> Result<()> {
         let torn = self.torn_packs()?;
         if torn.is_empty() {
+            let boot = platform::boot_id().filter(|_| self.has_restarted());
+            let _ = boot.map(|boot| self.replace(&self.file(BOOT_FILE), &boot, Sync::Skip)); // Or they are checked again.
             return Ok(());
         }
         self.replace(&self.file(marker), b"", Sync::Wait)?;

@@ -158,6 +158,14 @@ impl Pack {
         Ok((decoded.map_err(corrupt)?.kind, bytes.len() as u64, Box::new(io::Cursor::new(bytes))))
     }
 
+    /// Whether the pack starts as one, and ends in the digest that its index has.
+    pub(super) fn has_its_ends(&self) -> io::Result<bool> {
+        let (mut start, mut end) = ([0; 4], [0; 20]);
+        self.file.read_at(&mut start, 0)?;
+        self.file.read_at(&mut end, self.stamp.size.saturating_sub(20))?;
+        Ok(start == *b"PACK" && end == self.index.pack_checksum().as_bytes())
+    }
+
     /// Whether both files end in the digest of what comes before.
     pub(super) fn is_intact(&self) -> io::Result<bool> {
         let intact = |path: &Path| {

@@ -1,6 +1,6 @@
 //! Refs, which let stock git find the checkpoints. They all follow from the history.
 
-use std::fmt::Write;
+use std::{fmt::Write, os::unix::fs::FileExt};
 
 use super::{Store, Sync};
 use crate::{
@@ -50,6 +50,18 @@ impl Store {
         let Some(id) = id else {
             return if_found(std::fs::remove_file(&path)).map(drop).doing("remove", &path);
         };
+        // Renaming over a file makes some file systems flush it. One short write cannot be torn.
+        let in_place = |file: std::fs::File| {
+            Ok(file.metadata()?.len() == 41
+                && file.write_at(format!("{id}\n").as_bytes(), 0)? == 41)
+        };
+        if crate::fault::point("store-file")
+            .and_then(|()| std::fs::File::options().write(true).open(&path))
+            .and_then(in_place)
+            .unwrap_or(false)
+        {
+            return Ok(());
+        }
         if let Some(folder) = path.parent().filter(|folder| !folder.exists()) {
             platform::create_private_dir(folder).doing("create", folder)?;
         }

@@ -1,5 +1,7 @@
 //! Scanning the workspace into the store, with or without a record of it.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::Workspace;
 use crate::{
     error::Result,
@@ -8,26 +10,35 @@ use crate::{
     path::RelPath,
     path_tree::{PathTree, Pin},
     platform,
-    scan::{self, CacheUpdate, Request, Survey},
-    store::Batch,
+    scan::{self, CacheUpdate, Focus, Request, Survey},
+    store::{Batch, Store, Written},
 };
 
 /// How far a scan goes beyond the rules, and how much of the workspace it looks at.
 #[derive(Debug, Clone, Default)]
 pub(crate) struct Reach {
     pub pins: PathTree,
-    /// If given, everything else is taken to be as the last scan saw it.
-    pub focus: Option<PathTree>,
+    pub focus: Focus,
 }
 
 impl Reach {
     /// All of the workspace, with every file that an edit tool has named.
     pub(crate) fn usual(writer: &Writer<'_>) -> Self {
-        Self { pins: PathTree::of(&writer.ledger.pins, Pin::Named), focus: None }
+        Self { pins: PathTree::of(&writer.ledger.pins, Pin::Named), focus: Focus::All }
+    }
+
+    /// Takes the daemon's word for what has changed, if there is a daemon.
+    pub(crate) fn watched(self, ends_turn: bool) -> Self {
+        Self { focus: Focus::Changed { ends_turn }, ..self }
     }
 
     pub(crate) fn focused_on<'a>(self, paths: impl IntoIterator<Item = &'a RelPath>) -> Self {
-        Self { focus: Some(PathTree::of(paths, Pin::Named)), ..self }
+        let mut focus = PathTree::default();
+        for path in paths {
+            focus.insert(path, Pin::Named);
+            focus.insert(&path.parent(), Pin::Forced);
+        }
+        Self { focus: Focus::Only(focus), ..self }
     }
 
     /// Adds `pins`, and looks at nothing but them.
@@ -37,7 +48,7 @@ impl Reach {
             self.pins.insert(path, *pin);
             focus.insert(path, *pin);
         }
-        Self { focus: Some(focus), ..self }
+        Self { focus: Focus::Only(focus), ..self }
     }
 }
 
@@ -55,7 +66,7 @@ impl Workspace {
             root: self.root(),
             settings: &self.settings,
             pins: &reach.pins,
-            focus: reach.focus.as_ref(),
+            focus: &reach.focus,
             list_all_left_out: false,
             first: false,
         }
@@ -105,10 +116,18 @@ impl Workspace {
             Record::new(time, &session, event, Some(captured.checkpoint.clone()))
         };
         let written = writer.append(batch, events.into_iter().map(record).collect())?;
-        // The checkpoint is recorded. These only make later calls quicker, and are tried again then.
-        let _ = captured.cache.save(writer.store, written.witness);
-        let _ = writer.store.compact(written);
+        self.after_write(writer.store, captured.cache, written);
         Ok(captured.survey)
+    }
+
+    /// This only makes later calls quicker, and is tried again then.
+    fn after_write(&self, store: &Store, cache: CacheUpdate, written: Written) {
+        let has_daemon = cache.has_daemon();
+        self.has_daemon.store(has_daemon, Relaxed);
+        let _ = cache.save(store, written.witness);
+        if !has_daemon || written.large || store.has_too_many_fresh_packs() {
+            let _ = store.compact(written);
+        }
     }
 
     /// Records that `events` happened, and that their checkpoint failed.
@@ -132,7 +151,7 @@ impl Workspace {
     }
 
     /// The workspace as it is now. Its content is stored, but not recorded.
-    pub(super) fn capture_unrecorded(
+    pub(crate) fn capture_unrecorded(
         &self,
         writer: &Writer<'_>,
         reach: &Reach,
@@ -140,9 +159,7 @@ impl Workspace {
         let batch = writer.store.batch();
         let captured = self.scan(writer, &batch, &self.request(reach))?;
         let written = batch.finish()?;
-        // As in `commit`.
-        let _ = captured.cache.save(writer.store, written.witness);
-        let _ = writer.store.compact(written);
+        self.after_write(writer.store, captured.cache, written);
         Ok((captured.checkpoint, captured.survey))
     }
 

@@ -18,7 +18,7 @@ mod watch;
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Mutex, OnceLock, PoisonError},
+    sync::{Mutex, OnceLock, PoisonError, atomic::AtomicBool},
 };
 
 pub use agent::SessionStart;
@@ -60,6 +60,8 @@ pub struct Workspace {
     /// The agent whose hook is calling.
     reporter: Option<agent::Reporter>,
     notices: Mutex<Vec<String>>,
+    /// A daemon answered for the last scan.
+    pub(crate) has_daemon: AtomicBool,
 }
 
 impl Workspace {
@@ -99,6 +101,7 @@ impl Workspace {
             callers: Vec::new(),
             reporter: None,
             notices: Mutex::default(),
+            has_daemon: AtomicBool::new(false),
         })
     }
 
@@ -140,7 +143,7 @@ impl Workspace {
         self.store.get().ok_or_else(|| self.nothing_recorded())
     }
 
-    fn store_or_create(&self) -> Result<&Store> {
+    pub(crate) fn store_or_create(&self) -> Result<&Store> {
         self.require_allowed()?;
         if let Some(store) = self.store.get() {
             return Ok(store);

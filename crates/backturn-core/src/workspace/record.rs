@@ -153,7 +153,8 @@ impl Workspace {
         };
         let (turn, step) = events.iter().rev().find_map(numbers).unwrap_or((state.turns, None));
 
-        let mut reach = Reach::usual(&writer);
+        let mut reach = Reach::usual(&writer)
+            .watched(events.iter().any(|event| matches!(event, Event::TurnEnd { .. })));
         events.iter().flat_map(pins).for_each(|path| reach.pins.insert(path, Pin::Named));
         for event in &mut events {
             if let Event::StepEnd { wait, .. } = event {

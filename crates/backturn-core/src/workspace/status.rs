@@ -81,7 +81,7 @@ impl Workspace {
 
     /// What a checkpoint would hold and leave out, without reading any file.
     pub(crate) fn survey(&self, pins: PathTree) -> Result<Survey> {
-        let reach = Reach { pins, focus: None };
+        let reach = Reach { pins, ..Reach::default() };
         scan::survey(&Request { list_all_left_out: true, ..self.request(&reach) }, self.store.get())
     }
 }

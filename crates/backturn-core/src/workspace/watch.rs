@@ -12,7 +12,7 @@ impl Workspace {
     /// A name for the workspace's state, or `None` if that is the last checkpoint's.
     pub fn unrecorded_state(&self) -> Result<Option<(Id, Id)>> {
         let writer = self.writer()?;
-        let (now, _) = self.capture_unrecorded(&writer, &Reach::usual(&writer))?;
+        let (now, _) = self.capture_unrecorded(&writer, &Reach::usual(&writer).watched(false))?;
         let is_recorded = writer
             .ledger
             .last_checkpoint

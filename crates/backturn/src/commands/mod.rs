@@ -25,6 +25,7 @@ mod blame;
 mod compare;
 mod config;
 mod conversation;
+mod daemon;
 mod demo;
 mod diff;
 mod doctor;
@@ -61,5 +62,5 @@ commands! {
     bisect::Bisect, blame::Blame,
     fork::Fork, compare::Compare, adopt::Adopt, export::Export,
     install::Install, uninstall::Uninstall, doctor::Doctor, start::Start, hook::Hook, mcp::Mcp, web::Web,
-    config::Config, demo::Demo, tidy::Tidy, monitor::Monitor,
+    config::Config, daemon::Daemon, demo::Demo, tidy::Tidy, monitor::Monitor,
 }

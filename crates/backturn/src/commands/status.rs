@@ -23,6 +23,7 @@ impl Status {
         let workspace = context.workspace()?;
         let mut status = workspace.status()?;
         status.failures.reverse();
+        let daemon = workspace.daemon_status();
         context.ui.json(&json!({
             "workspace": workspace.root().to_string_lossy(),
             "store": workspace.store_path().map(|path| path.to_string_lossy()),
@@ -36,6 +37,7 @@ impl Status {
             "bytes": status.bytes,
             "left_out": json::list(&status.left_out, json::left_out),
             "failures": json::list(&status.failures, |(time, cause)| json!({"time": json::time(*time), "cause": cause})),
+            "daemon": super::daemon::to_json(&daemon),
             "obstacle": status.obstacle.as_ref().map(ToString::to_string),
         }));
 
@@ -81,6 +83,7 @@ impl Status {
             ),
         }
         status.session.into_iter().for_each(|session| row("Session", session));
+        row("Daemon", super::daemon::describe(&daemon));
 
         let limit = if self.all { usize::MAX } else { PER_REASON };
         for paths in status.left_out.chunk_by(|a, b| a.reason == b.reason) {

@@ -28,6 +28,7 @@ impl Notes {
         File::options()
             .write(true)
             .create(true)
+            .truncate(false)
             .create_new(only_if_new)
             .mode(0o600)
             .open(self.dir.join(name))

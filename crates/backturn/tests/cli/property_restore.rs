@@ -47,7 +47,7 @@ fn remove(path: &Path) {
     let _ = fs::remove_file(path).or_else(|_| fs::remove_dir_all(path));
 }
 
-fn change(rng: &mut Rng, root: &Path) {
+pub fn change(rng: &mut Rng, root: &Path) {
     let mut path = root.to_owned();
     for name in &random_path(rng) {
         if !path.symlink_metadata().is_ok_and(|found| found.is_dir()) {

@@ -132,8 +132,17 @@ impl Terminal {
     }
 
     pub fn resize(&mut self, columns: u16, rows: u16) -> &mut Self {
-        self.shown.lock().unwrap().1.screen_mut().set_size(rows.try_into().unwrap(), columns.try_into().unwrap());
-        termios::tcsetwinsize(&self.keyboard, Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 }).unwrap();
+        self.shown
+            .lock()
+            .unwrap()
+            .1
+            .screen_mut()
+            .set_size(rows.try_into().unwrap(), columns.try_into().unwrap());
+        termios::tcsetwinsize(
+            &self.keyboard,
+            Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 },
+        )
+        .unwrap();
         self
     }
 

@@ -218,16 +218,38 @@ fn esc_esc_inside_the_agent(agent: &'static str) {
 
     // Codex has no commands of the user's, and takes this for a prompt after a space.
     let requests = rig.model.requests().len();
-    rig.enter(&mut terminal, &format!("{}/backturn label 3 third", if agent == "codex" { " " } else { "" }));
+    rig.enter(
+        &mut terminal,
+        &format!("{}/backturn label 3 third", if agent == "codex" { " " } else { "" }),
+    );
     terminal.sees("Labelled");
     assert_eq!(rig.model.requests().len(), requests);
 
-    terminal.pause(1000).send("\x1b").pause(80).send("\x1b").sees("Enter rewind").sees("[third]").send("q").sees("DONE-T3");
-    terminal.pause(1500).send("\x1b\x1b").sees("Enter rewind").send("/T2\r").sees("Matching").send("\r");
-    terminal.sees("1. Restore code and conversation").send("\r").sees("The plan").sees("hand.txt").send("\r");
+    terminal
+        .pause(1000)
+        .send("\x1b")
+        .pause(80)
+        .send("\x1b")
+        .sees("Enter rewind")
+        .sees("[third]")
+        .send("q")
+        .sees("DONE-T3");
+    terminal
+        .pause(1500)
+        .send("\x1b\x1b")
+        .sees("Enter rewind")
+        .send("/T2\r")
+        .sees("Matching")
+        .send("\r");
+    terminal
+        .sees("1. Restore code and conversation")
+        .send("\r")
+        .sees("The plan")
+        .sees("hand.txt")
+        .send("\r");
     terminal.wait_until("the prompt in the box", |terminal| {
         let screen = terminal.screen().contents();
-        screen.contains(T2) && !screen.contains("DONE-T2") && !screen.contains("The plan")
+        screen.contains(T2) && !screen.contains("DONE-T2") && !screen.contains("Matching")
     });
     assert_eq!(files(&rig), AFTER_1);
     terminal.pause(500);
@@ -236,8 +258,19 @@ fn esc_esc_inside_the_agent(agent: &'static str) {
     assert_eq!(rig.heard("edited"), format!("{HEARD_1} T2 call result call result call result"));
     assert_eq!(files(&rig), AFTER_3.replace("c.txt:three ", "") + " z.txt:edited");
 
-    let sent = rig.model.requests().into_iter().rfind(|request| request.has_tools()).unwrap().body.to_string();
-    assert!(sent.contains("plan_go_back") || (agent == "codex" && sent.contains("backturn checkpoints")), "the MCP server is registered");
+    let sent = rig
+        .model
+        .requests()
+        .into_iter()
+        .rfind(|request| request.has_tools())
+        .unwrap()
+        .body
+        .to_string();
+    assert!(
+        sent.contains("plan_go_back")
+            || (agent == "codex" && sent.contains("backturn checkpoints")),
+        "the MCP server is registered"
+    );
 }
 
 #[test]

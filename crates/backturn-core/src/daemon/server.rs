@@ -1,0 +1,230 @@
+//! The daemon's life: one thread that answers, and one for the chores that must not hold it up.
+
+use std::{
+    fs::{self, Permissions},
+    io,
+    os::unix::{
+        fs::PermissionsExt,
+        net::{UnixListener, UnixStream},
+    },
+    sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
+    time::{Duration, Instant},
+};
+
+use rustix::{
+    event::{PollFd, PollFlags, Timespec, poll},
+    io::Errno,
+};
+
+use super::{
+    DaemonStatus, LOCK, Message, PATIENCE, Question, SOCKET, VERSION, receive, send,
+    watches::Watches,
+};
+use crate::{
+    environment::Environment,
+    error::Result,
+    history::Ledger,
+    path_tree::{PathTree, Pin},
+    platform::{Dir, Stamp},
+    scan::{self, Cache, Focus},
+    store::{Lock, Written},
+    workspace::{Reach, Workspace},
+};
+
+/// Events gather for this long, so that a flood of them costs few wakings.
+const GATHER: Duration = Duration::from_millis(20);
+/// The full scan that finds what no event tells comes this long after a turn,
+const AFTER_TURN: Duration = Duration::from_millis(250);
+/// and this long after any other checkpoint.
+const AFTER_CHECKPOINT: Duration = Duration::from_secs(30);
+
+enum Chore {
+    /// Scan once, so that the cache has a mark of this daemon's.
+    Warm,
+    Compact,
+    Audit(Instant),
+}
+
+struct Server<'a> {
+    watches: Watches<'a>,
+    root: u64,
+    chores: Sender<Chore>,
+    quick_scans: u64,
+    last_question: Instant,
+}
+
+pub(super) fn run(workspace: &Workspace, idle: Duration) -> io::Result<()> {
+    let store = workspace.store_or_create().map_err(io::Error::other)?;
+    // Others take the lock for a moment, to see whether a daemon has it.
+    let try_lock = |attempt| {
+        std::thread::sleep(Duration::from_millis(attempt));
+        Lock::try_acquire(&store.file(LOCK)).ok().flatten()
+    };
+    let Some(_only_one) = (0..10).find_map(try_lock) else { return Ok(()) };
+    fs::write(store.file(LOCK), std::process::id().to_string())?;
+    let root = Dir::open(workspace.root())?.stamp()?.inode;
+    let mut watches = Watches::new(workspace.root(), store)?;
+    watches.follow_cache();
+
+    let (folder, socket) = (Dir::open(&store.file(""))?, store.file(SOCKET));
+    let _ = fs::remove_file(&socket); // A dead daemon may have left one.
+    let listener = UnixListener::bind(folder.short_path(SOCKET))?;
+    fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
+    let (chores, queue) = mpsc::channel();
+    let (env, dir) = (workspace.env.clone(), workspace.root().to_owned());
+    // It is not waited for: every write of the engine's may be cut short.
+    std::thread::Builder::new().spawn(move || do_chores(&env, &dir, &queue))?;
+    let _ = chores.send(Chore::Warm);
+
+    let is_needed =
+        || socket.exists() && Stamp::at(workspace.root()).is_some_and(|now| now.inode == root);
+    let served = Server { watches, root, chores, quick_scans: 0, last_question: Instant::now() }
+        .serve(&listener, idle, is_needed);
+    let _ = fs::remove_file(&socket); // One that stays only makes `status` say that it died.
+    served
+}
+
+/// Whether each of `sources` is ready, after at most `limit`.
+fn wait<const N: usize>(mut sources: [PollFd<'_>; N], limit: Duration) -> io::Result<[bool; N]> {
+    match poll(&mut sources, Some(&Timespec::try_from(limit).map_err(io::Error::other)?)) {
+        Ok(_) | Err(Errno::INTR) => Ok(sources.map(|source| !source.revents().is_empty())),
+        Err(cause) => Err(cause.into()),
+    }
+}
+
+impl Server<'_> {
+    fn serve(
+        &mut self,
+        listener: &UnixListener,
+        idle: Duration,
+        is_needed: impl Fn() -> bool,
+    ) -> io::Result<()> {
+        while let Some(left) =
+            idle.checked_sub(self.last_question.elapsed()).filter(|_| is_needed())
+        {
+            let asker = || PollFd::new(listener, PollFlags::IN);
+            let [is_asked, has_events] = wait(
+                [asker(), PollFd::from_borrowed_fd(self.watches.watcher.fd(), PollFlags::IN)],
+                left,
+            )?;
+            if is_asked || (has_events && wait([asker()], GATHER)? == [true]) {
+                if !self.answer(listener.accept()?.0)? {
+                    break;
+                }
+                continue;
+            }
+            self.watches.take_in_events()?;
+            if std::mem::take(&mut self.watches.cache_was_written) {
+                self.watches.follow_cache();
+                let _ = self.chores.send(Chore::Compact);
+            }
+        }
+        Ok(())
+    }
+
+    /// Returns whether to go on. An asker who has given up is no failure.
+    fn answer(&mut self, mut stream: UnixStream) -> io::Result<bool> {
+        stream
+            .set_read_timeout(Some(PATIENCE))
+            .and_then(|()| stream.set_write_timeout(Some(PATIENCE)))?;
+        let line = receive(&stream).unwrap_or_default();
+        let Ok(message) = serde_json::from_str::<serde_json::Value>(&line) else { return Ok(true) };
+        if message["version"] != VERSION {
+            return Ok(false);
+        }
+        let _ = match serde_json::from_value::<Message>(message).map(|message| message.question) {
+            Ok(Question::Changes { since, root, ends_turn }) if root == self.root => {
+                self.last_question = Instant::now();
+                let changes = self.watches.changes(since)?;
+                self.quick_scans += u64::from(changes.paths.is_some());
+                let sent = send(&mut stream, &changes);
+                if changes.paths.is_some() {
+                    let _ = self.chores.send(Chore::Audit(
+                        Instant::now() + if ends_turn { AFTER_TURN } else { AFTER_CHECKPOINT },
+                    ));
+                }
+                sent
+            }
+            Ok(Question::Status) => {
+                self.watches.take_in_events()?;
+                let [obstacle, last_full_scan] =
+                    [self.watches.obstacle, self.watches.doubt].map(|why| why.map(String::from));
+                let (pid, folders) = (Some(std::process::id()), self.watches.folders());
+                send(
+                    &mut stream,
+                    &DaemonStatus {
+                        pid,
+                        folders,
+                        quick_scans: self.quick_scans,
+                        obstacle,
+                        last_full_scan,
+                    },
+                )
+            }
+            _ => return Ok(false),
+        };
+        Ok(true)
+    }
+}
+
+/// A chore that fails is one that the next checkpoint, or the next chore, does.
+fn do_chores(env: &Environment, root: &std::path::Path, queue: &Receiver<Chore>) {
+    let mut audit: Option<Instant> = None;
+    loop {
+        let chore = match audit {
+            Some(due) => queue.recv_timeout(due.saturating_duration_since(Instant::now())),
+            None => queue.recv().map_err(RecvTimeoutError::from),
+        };
+        // Opened anew each time, for the settings of that moment.
+        let open = || Workspace::open(env, root);
+        let _ = match chore {
+            Ok(Chore::Audit(due)) => {
+                audit = Some(audit.map_or(due, |earlier| earlier.min(due)));
+                continue;
+            }
+            Ok(Chore::Warm) => open().and_then(|workspace| workspace.warm()),
+            Ok(Chore::Compact) => open().and_then(|workspace| workspace.compact()),
+            Err(RecvTimeoutError::Timeout) => {
+                audit = None;
+                open().and_then(|workspace| workspace.audit())
+            }
+            Err(RecvTimeoutError::Disconnected) => return,
+        };
+    }
+}
+
+impl Workspace {
+    /// A first checkpoint is left to its own process, which may borrow from git.
+    fn warm(&self) -> Result<()> {
+        let writer = self.writer()?;
+        let reach = Reach::usual(&writer).watched(false);
+        writer
+            .ledger
+            .last_checkpoint
+            .as_ref()
+            .map(|_| self.capture_unrecorded(&writer, &reach))
+            .transpose()
+            .map(drop)
+    }
+
+    fn compact(&self) -> Result<()> {
+        let writer = self.writer()?;
+        writer.store.compact(Written { witness: None, large: false })?;
+        Cache::compact(writer.store)
+    }
+
+    /// Looks at everything without the lock, and stores what has changed with no event.
+    fn audit(&self) -> Result<()> {
+        let store = self.store()?;
+        let reach =
+            Reach { pins: PathTree::of(&Ledger::load(store)?.pins, Pin::Named), focus: Focus::All };
+        if let Some(changed) = scan::changed_folders(&self.request(&reach), store)? {
+            let writer = self.writer()?;
+            self.capture_unrecorded(
+                &writer,
+                &Reach { focus: Focus::Only(changed), ..Reach::usual(&writer) },
+            )?;
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,153 @@
+//! Hearing of changes in folders. Only inotify will do: it queues an event before the call that
+//! caused it returns, so a cookie proves that all earlier changes are in. FSEvents does not.
+
+pub(crate) use system::Watcher;
+
+/// What happened in the folder of one watch.
+#[cfg_attr(not(target_os = "linux"), allow(dead_code))]
+pub(crate) enum Notice<'a> {
+    /// To an entry that is no folder. `is_gone` says that it was deleted or moved away.
+    File { name: &'a [u8], is_gone: bool },
+    /// To a folder in it: it came, went, or had its mode changed.
+    Folder { name: &'a [u8] },
+    /// The watch has ended.
+    Ended,
+    /// Events were lost, for any watch.
+    Overflow,
+}
+
+#[cfg(target_os = "linux")]
+mod system {
+    use std::{
+        io,
+        mem::MaybeUninit,
+        os::fd::{AsFd, BorrowedFd, OwnedFd},
+        path::Path,
+    };
+
+    use rustix::{
+        fs::inotify::{self, CreateFlags, ReadFlags, WatchFlags},
+        io::Errno,
+    };
+
+    use super::Notice;
+    use crate::fault;
+
+    /// The file systems that only this kernel writes to: ext, XFS, Btrfs, tmpfs, overlayfs, ZFS,
+    /// F2FS and bcachefs. On any other, such as NFS or FUSE, a change may come without an event.
+    const LOCAL: [u32; 8] = [
+        0xef53,
+        0x5846_5342,
+        0x9123_683e,
+        0x0102_1994,
+        0x794c_7630,
+        0x2fc1_2fc1,
+        0xf2f5_2010,
+        0xca45_1a4e,
+    ];
+
+    pub(crate) struct Watcher(OwnedFd);
+
+    impl Watcher {
+        pub(crate) const IS_SUPPORTED: bool = true;
+
+        pub(crate) fn new() -> io::Result<Self> {
+            Ok(Self(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?))
+        }
+
+        pub(crate) fn fd(&self) -> BorrowedFd<'_> {
+            self.0.as_fd()
+        }
+
+        /// Fails as `Unsupported` on a file system that cannot be relied on, and as `StorageFull`
+        /// at the system's limit. A folder that is watched already gives its old number.
+        pub(crate) fn add(&self, dir: &Path) -> io::Result<i32> {
+            if !LOCAL.contains(&(rustix::fs::statfs(dir)?.f_type as u32))
+                || fault::point("read-file-system").is_err()
+            {
+                return Err(io::ErrorKind::Unsupported.into());
+            }
+            fault::point("read-watch")?;
+            // A closing shows a write through a mapping, which has no event of its own.
+            let content = WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::CLOSE_WRITE;
+            self.add_for(dir, content | WatchFlags::CREATE | WatchFlags::MOVED_TO)
+        }
+
+        /// Watches only for entries that go.
+        pub(crate) fn add_for_losses(&self, dir: &Path) -> io::Result<i32> {
+            self.add_for(dir, WatchFlags::empty())
+        }
+
+        fn add_for(&self, dir: &Path, events: WatchFlags) -> io::Result<i32> {
+            let always = WatchFlags::DELETE
+                | WatchFlags::MOVED_FROM
+                | WatchFlags::ONLYDIR
+                | WatchFlags::DONT_FOLLOW
+                | WatchFlags::MASK_ADD;
+            Ok(inotify::add_watch(&self.0, dir, events | always)?)
+        }
+
+        pub(crate) fn remove(&self, watch: i32) {
+            let _ = inotify::remove_watch(&self.0, watch); // It may have ended with its folder.
+        }
+
+        /// Gives `each` all that is queued.
+        pub(crate) fn drain(&self, mut each: impl FnMut(i32, Notice<'_>)) -> io::Result<()> {
+            let mut buffer = [MaybeUninit::uninit(); 16 << 10];
+            let mut reader = inotify::Reader::new(&self.0, &mut buffer);
+            loop {
+                let event = match reader.next() {
+                    Err(Errno::AGAIN) => return Ok(()),
+                    event => event?,
+                };
+                let has = |flags| event.events().intersects(flags);
+                let notice = match event.file_name().map(|name| name.to_bytes()) {
+                    _ if has(ReadFlags::QUEUE_OVERFLOW) => Notice::Overflow,
+                    Some(name) if has(ReadFlags::ISDIR) => Notice::Folder { name },
+                    Some(name) => Notice::File {
+                        name,
+                        is_gone: has(ReadFlags::DELETE | ReadFlags::MOVED_FROM),
+                    },
+                    None if has(ReadFlags::IGNORED) => Notice::Ended,
+                    None => continue,
+                };
+                each(event.wd(), notice);
+            }
+        }
+    }
+}
+
+#[cfg(not(target_os = "linux"))]
+mod system {
+    use std::{io, os::fd::BorrowedFd, path::Path};
+
+    pub(crate) enum Watcher {}
+
+    impl Watcher {
+        pub(crate) const IS_SUPPORTED: bool = false;
+
+        pub(crate) fn new() -> io::Result<Self> {
+            Err(io::ErrorKind::Unsupported.into())
+        }
+
+        pub(crate) fn fd(&self) -> BorrowedFd<'_> {
+            match *self {}
+        }
+
+        pub(crate) fn add(&self, _: &Path) -> io::Result<i32> {
+            match *self {}
+        }
+
+        pub(crate) fn add_for_losses(&self, _: &Path) -> io::Result<i32> {
+            match *self {}
+        }
+
+        pub(crate) fn remove(&self, _: i32) {
+            match *self {}
+        }
+
+        pub(crate) fn drain(&self, _: impl FnMut(i32, super::Notice<'_>)) -> io::Result<()> {
+            match *self {}
+        }
+    }
+}
