@@ -216,8 +216,10 @@ impl<'a> Watches<'a> {
         let _ = fault::point("read-cookie")
             .and_then(|()| fs::File::create(&path))
             .and_then(|_| fs::remove_file(&path)); // It is then missed.
+        let era = self.next[0];
         self.take_in_events()?;
-        if self.cookie.is_some() {
+        // An overflow loses the cookie too, and is the better explanation.
+        if self.cookie.is_some() && self.next[0] == era {
             self.start_over("the daemon missed its cookie");
         }
         Ok(())

@@ -108,7 +108,7 @@ fn random_changes_give_the_trees_of_a_full_scan() {
             (Rng::with_seed(seed), watched(if seed % 4 == 3 { "" } else { "git init -q" }), 0);
         assert_agrees(&sandbox, "turn begin", "at the start");
         for round in 0..30 {
-            let mut burst = |rng: &mut Rng| {
+            let burst = |rng: &mut Rng| {
                 for _ in 0..rng.usize(1..12) {
                     let [from, to] =
                         [(); 2].map(|()| sandbox.project.join(FOLDERS[rng.usize(..FOLDERS.len())]));
