@@ -1,6 +1,6 @@
 //! First checkpoints, later ones, and restores.
 
-use std::fs;
+use std::{fs, process::Command};
 
 use anyhow::{Result, ensure};
 use fastrand::Rng;
@@ -8,7 +8,7 @@ use fastrand::Rng;
 use crate::{
     floor,
     report::{Target, Times, amount, compare, peak_memory},
-    tree::{Lab, remove, run, settle},
+    tree::{Lab, Tree, remove, run, settle},
 };
 
 pub fn first(lab: &Lab) -> Result<()> {
@@ -139,30 +139,40 @@ pub fn later(lab: &Lab) -> Result<()> {
     Ok(())
 }
 
-pub fn small(lab: &Lab) -> Result<()> {
-    let (source, tree) = (lab.clone("clone")?, lab.tree("small"));
+/// A tree of 1,500 files with a first checkpoint and a first commit, and its C files.
+pub fn small_project(lab: &Lab) -> Result<(Tree<'_>, Vec<String>)> {
+    let (source, tree) = (lab.tree("plain"), lab.tree("small"));
     tree.forget()?;
     remove(&tree.root)?;
-    let mut files: Vec<String> = run(&mut source.command("git", "ls-files fs"))?
-        .lines()
-        .take(1500)
-        .map(String::from)
-        .collect();
+    let mut files: Vec<String> =
+        run(&mut source.command("git", "--git-dir=../origin.git ls-tree -r --name-only HEAD fs"))?
+            .lines()
+            .take(1500)
+            .map(String::from)
+            .collect();
     for file in &files {
         fs::create_dir_all(tree.root.join(file).with_file_name(""))?;
         fs::copy(source.root.join(file), tree.root.join(file))?;
     }
     files.retain(|file| file.ends_with(".c"));
-    let commit = || [tree.shadow_git("add -A"), tree.shadow_git("commit -qm turn")];
     tree.start_shadow()?;
-    Times::once(commit())?;
+    Times::once(shadow_commit(&tree))?;
     tree.seed_store()?;
+    Ok((tree, files))
+}
+
+fn shadow_commit(tree: &Tree<'_>) -> [Command; 2] {
+    [tree.shadow_git("add -A"), tree.shadow_git("commit -qm turn")]
+}
+
+pub fn small(lab: &Lab) -> Result<()> {
+    let (tree, files) = small_project(lab)?;
     settle();
 
     let (mut rng, [mut ours, mut shadow]) = (Rng::with_seed(3), Default::default());
     for _ in 0..lab.rounds {
         tree.edit(&rng.choose_multiple(&files, 10), &mut rng)?;
-        Times::add(&mut shadow, commit())?;
+        Times::add(&mut shadow, shadow_commit(&tree))?;
         Times::add(&mut ours, [tree.backturn("save")])?;
     }
     compare(

@@ -33,8 +33,9 @@ fn record(daemon: &Daemon<'_>, files: &[String], rng: &mut Rng) -> Result<()> {
             format!("commit {branch}\ncommitter bench <bench> now\ndata <<END\nturn-{turn}\nEND\n")
                 .bytes(),
         );
-        stream
-            .extend((turn == 1).then(|| format!("from {branch}^0\n")).unwrap_or_default().bytes());
+        if turn == 1 {
+            stream.extend(format!("from {branch}^0\n").bytes());
+        }
         for file in edited {
             let content = fs::read(tree.root.join(file))?;
             stream.extend(

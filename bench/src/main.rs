@@ -7,6 +7,7 @@ mod floor;
 mod history;
 mod report;
 mod tree;
+mod upkeep;
 
 use std::{
     path::{Path, PathBuf},
@@ -53,6 +54,8 @@ enum Part {
     History,
     /// Hooks, and rewinding a long transcript
     Agents,
+    /// The store's size after 1,000 turns
+    Upkeep,
 }
 
 fn main() -> Result<()> {
@@ -79,6 +82,7 @@ fn main() -> Result<()> {
             Part::Small => checkpoints::small(&lab),
             Part::History => history::measure(&lab),
             Part::Agents => agents::measure(&lab),
+            Part::Upkeep => upkeep::measure(&lab),
         }?;
     }
     Ok(())

@@ -8,6 +8,9 @@
 mod adapter;
 mod claude;
 mod codex;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzz;
 mod gemini;
 mod hook;
 mod install;

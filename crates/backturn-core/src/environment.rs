@@ -20,6 +20,8 @@ pub struct Environment {
     pub(crate) git_user_dir: Option<PathBuf>,
     /// A daemon may be started and asked.
     pub(crate) uses_daemon: bool,
+    /// Where to look for git, which compresses a store further.
+    pub(crate) search_path: Option<std::ffi::OsString>,
     pub(crate) progress: Progress,
 }
 
@@ -55,6 +57,7 @@ impl Environment {
             git_configs: git_configs.into_iter().flatten().collect(),
             git_user_dir,
             uses_daemon: variable("BACKTURN_DAEMON").is_none_or(|value| value.as_os_str() != "off"),
+            search_path: std::env::var_os("PATH"),
             progress: Progress::default(),
         })
     }
@@ -70,6 +73,7 @@ impl Environment {
             git_configs: Vec::new(),
             git_user_dir: None,
             uses_daemon: true,
+            search_path: std::env::var_os("PATH"),
             progress: Progress::default(),
         }
     }

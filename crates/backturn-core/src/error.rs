@@ -81,7 +81,7 @@ impl Error {
 
     pub(crate) fn damaged(what: impl fmt::Display) -> Self {
         Self::new(ErrorKind::Damaged, format!("the store is damaged: {what}")).with_hint(
-            "Checkpoints that do not need this data still work; try a neighbouring point.",
+            "Run `backturn check --repair`. Checkpoints that do not need this data still work.",
         )
     }
 

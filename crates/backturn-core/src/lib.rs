@@ -36,6 +36,9 @@ mod environment;
 mod error;
 mod fault;
 mod fork;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzz;
 mod git;
 mod history;
 mod id;
@@ -51,6 +54,7 @@ mod settings;
 mod snapshot;
 mod store;
 mod text;
+mod upkeep;
 mod workspace;
 
 pub use apply::Applied;
@@ -70,6 +74,7 @@ pub use progress::{Progress, Running, Task};
 pub use settings::{Setting, SettingValue, Settings, SettingsFile};
 pub use snapshot::{LeftOut, Reason};
 pub use text::{format_size, is_unprintable};
+pub use upkeep::{Checked, Forgetting, Loss, PruneOptions, Pruned};
 pub use workspace::{
     Content, Conversation, Entry, EntryKind, LogQuery, Message, Recorded, Role, RunningTurn,
     Session, SessionStart, Shown, Status, StepEntry, StepFinish, StepStart, Timeline, TurnFinish,

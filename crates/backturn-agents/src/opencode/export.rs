@@ -47,14 +47,22 @@ fn cannot_write(cause: io::Error) -> Error {
 /// Calls `each` with the session's description and one message after the other; returns the former.
 fn each_message(
     source: Source<'_>,
-    mut each: impl FnMut(&Value, Value) -> io::Result<()>,
+    each: impl FnMut(&Value, Value) -> io::Result<()>,
 ) -> Result<Value> {
     let session = &source.conversation.session;
     let unknown = |why: &str| unrecognised(format!("opencode's session {session}"), why);
     if !session.starts_with("ses") {
         return Err(unknown("that is no id of opencode's"));
     }
-    let exported = BufReader::new(run(source.dir, &["export", session])?);
+    parse(BufReader::new(run(source.dir, &["export", session])?), each, unknown)
+}
+
+/// Like [`each_message`], from what `opencode export` printed.
+pub(crate) fn parse(
+    exported: impl BufRead,
+    mut each: impl FnMut(&Value, Value) -> io::Result<()>,
+    unknown: impl Fn(&str) -> Error,
+) -> Result<Value> {
     let mend = || {
         let mut mended = BufWriter::new(tempfile::tempfile()?);
         exported

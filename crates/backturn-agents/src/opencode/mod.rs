@@ -1,7 +1,7 @@
 //! opencode: a plugin file that calls the hook with payloads like Claude Code's, and sessions in a
 //! database, which are reached through its own export and import.
 
-mod export;
+pub(crate) mod export;
 
 use std::{
     path::{Path, PathBuf},

@@ -37,7 +37,7 @@ impl Phase {
 }
 
 #[derive(Debug, Serialize, Deserialize)]
-pub(super) struct Journal {
+pub(crate) struct Journal {
     /// Its id also makes the temporary names unique.
     pub safety: Id,
     pub session: String,

@@ -7,6 +7,9 @@ mod journal;
 mod moves;
 mod roll_back;
 
+#[cfg(feature = "fuzzing")]
+pub(crate) use journal::Journal as AnyJournal;
+
 use std::time::Duration;
 
 use rayon::prelude::*;

@@ -155,3 +155,8 @@ pub(crate) fn put_back_after_crash(workspace: &Workspace) -> Result<()> {
     }
     Ok(())
 }
+
+/// Whether `bisect --in-place` has yet to put the workspace back.
+pub(crate) fn is_under_way(store: &crate::store::Store) -> bool {
+    store.file(RETURN_FILE).exists()
+}

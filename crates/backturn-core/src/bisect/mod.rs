@@ -5,7 +5,7 @@ mod bench;
 use std::{collections::HashMap, path::Path};
 
 use bench::Bench;
-pub(crate) use bench::put_back_after_crash;
+pub(crate) use bench::{is_under_way, put_back_after_crash};
 
 use crate::{
     diff,

@@ -1,10 +1,11 @@
-//! The user's git repositories, read straight from their files. Nothing here writes or runs
-//! anything, and a repository that cannot be understood is treated as a plain folder.
+//! The user's git repositories, read straight from their files. Nothing here runs anything, only
+//! `refs` writes, and a repository that cannot be understood is treated as a plain folder.
 
 mod attributes;
 mod config;
 mod head;
 mod index;
+pub(crate) mod refs;
 mod reftable;
 
 use std::{

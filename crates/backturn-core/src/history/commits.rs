@@ -10,15 +10,21 @@ use gix_object::{CommitRef, Kind, tree::EntryKind};
 
 use super::record::Line;
 use crate::{
-    error::Result,
+    error::{Error, Result},
     id::{HASH, Id},
-    snapshot::{Snapshot, write_tree},
+    snapshot::{Needed, Snapshot, write_tree},
     store::{Batch, Objects},
 };
 
 const HISTORY_SUBJECT: &str = "backturn history\n\n";
 
-fn write(batch: &Batch<'_>, tree: Id, parents: &[Id], time: i64, message: &str) -> Result<Id> {
+pub(crate) fn write(
+    batch: &Batch<'_>,
+    tree: Id,
+    parents: &[Id],
+    time: i64,
+    message: &str,
+) -> Result<Id> {
     if tree == Id::EMPTY_TREE {
         batch.add(Kind::Tree, b"")?;
     }
@@ -75,4 +81,22 @@ pub(super) fn read_chain(objects: &Objects, tip: Id) -> impl Iterator<Item = Lin
         next = commit.parents().next().and_then(|parent| Id::from_oid(&parent));
         Some(Line { commit: Some(id), ..serde_json::from_slice(json).ok()? })
     })
+}
+
+impl super::History {
+    /// Adds the chain that ends at `tip`, without its checkpoints.
+    pub(crate) fn add_chain(objects: &Objects, tip: Id, needed: &mut Needed) -> Result<()> {
+        let mut next = Some(tip);
+        while let Some(id) = next.filter(|&id| !needed.has_walked(id)) {
+            let bytes = objects.read(id)?;
+            let commit = CommitRef::from_bytes(&bytes, HASH)
+                .map_err(|_| Error::damaged(format!("commit {id} is malformed")))?;
+            needed.add(id);
+            Id::from_oid(&commit.tree())
+                .into_iter()
+                .for_each(|tree| needed.add_tree(objects, tree));
+            next = commit.parents().next().and_then(|parent| Id::from_oid(&parent));
+        }
+        Ok(())
+    }
 }

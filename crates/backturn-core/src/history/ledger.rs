@@ -202,6 +202,9 @@ impl SessionState {
                 self.agent.clone_from(agent);
                 self.turns = parent.as_ref().map_or(0, |parent| parent.turns);
             }
+            Event::Expired { agent, turns } => {
+                (self.agent, self.turns, self.closed) = (agent.clone(), *turns, true);
+            }
             Event::Opened { process } => {
                 (self.process, self.announced, self.closed, self.handover) =
                     (*process, true, false, None);

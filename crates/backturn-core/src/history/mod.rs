@@ -8,6 +8,7 @@ mod ledger;
 mod point;
 mod record;
 mod repair;
+mod rewrite;
 mod running;
 mod segment;
 mod standing;
@@ -15,13 +16,15 @@ mod writer;
 
 use std::collections::HashMap;
 
+pub(crate) use commits::write as write_commit;
 pub(crate) use ledger::{Ledger, OpenStep, RecentTurn, SessionState};
 pub(crate) use point::Meaning;
 pub(crate) use record::{
-    Checkpoint, Effect, Event, Operation, Origin, Record, Span, Switch, Text, Wait,
+    Checkpoint, Effect, Event, Line, Operation, Origin, Record, Span, Switch, Text, Wait,
 };
 pub use record::{Link, Parent, Transcript};
 pub(crate) use repair::copy_history;
+pub(crate) use rewrite::Draft;
 pub(crate) use running::Runner;
 pub use segment::Author;
 pub(crate) use segment::{Authored, Segment};
@@ -53,6 +56,8 @@ pub(crate) struct Turn {
     pub end: Option<usize>,
     /// It reports its steps, so what changes outside them is not its work.
     pub stepwise: bool,
+    /// Every change during it was its own, which its steps can no longer show.
+    pub sole_author: bool,
     pub steps: Vec<Step>,
     /// The prompts that were typed while it was under way.
     pub interjections: Vec<usize>,
@@ -98,12 +103,10 @@ impl History {
         file::size(store)
     }
 
-    fn from_file(store: &Store) -> Result<Self> {
+    /// Whatever the file holds, with no check that it is sound.
+    pub(crate) fn from_file(store: &Store) -> Result<Self> {
         let mut history = Self::default();
-        let ending = file::read_from(store, 0, |line| {
-            history.ledger.apply(&line);
-            line.records.into_iter().for_each(|record| history.push(record));
-        })?;
+        let ending = file::read_from(store, 0, |line| history.push_line(line))?;
         history.ledger.end_with(ending);
         Ok(history)
     }
@@ -125,6 +128,11 @@ impl History {
 
     pub(crate) fn now(&self) -> Option<usize> {
         matches!(self.records.last()?.event, Event::Now).then(|| self.records.len() - 1)
+    }
+
+    pub(crate) fn push_line(&mut self, line: Line) {
+        self.ledger.apply(&line);
+        line.records.into_iter().for_each(|record| self.push(record));
     }
 
     fn push(&mut self, record: Record) {
@@ -155,6 +163,7 @@ impl History {
                     begin: at,
                     end: None,
                     stepwise,
+                    sole_author: record.sole_author,
                     steps: Vec::new(),
                     interjections: Vec::new(),
                 });
@@ -183,6 +192,10 @@ impl History {
     /// The snapshot at a position that is known to have one, such as a segment's end.
     pub(crate) fn snapshot(&self, at: usize) -> Snapshot {
         self.checkpoint(at).expect("only positions with a checkpoint are passed").snapshot
+    }
+
+    pub(crate) fn checkpoint_count(&self) -> usize {
+        self.positions.len()
     }
 
     pub(crate) fn position_of(&self, checkpoint: Id) -> Option<usize> {

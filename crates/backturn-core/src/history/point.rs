@@ -56,6 +56,11 @@ fn not_found(message: String) -> Error {
     )
 }
 
+fn expired(what: &str) -> Error {
+    Error::new(ErrorKind::NotFound, format!("{what} has expired, and was pruned"))
+        .with_hint("`backturn log` lists what is left. A label keeps a checkpoint, and the retention.* settings keep more.")
+}
+
 impl History {
     /// The checkpoint that `name` means. For `now`, the history must have been given one.
     pub(crate) fn resolve(&self, session: &str, name: &str) -> Result<(usize, Point)> {
@@ -71,6 +76,9 @@ impl History {
     pub(crate) fn require_checkpoint(&self, at: usize, words: &str) -> Result<()> {
         if self.checkpoint(at).is_some() {
             return Ok(());
+        }
+        if self.records[at].has_expired() {
+            return Err(expired(words));
         }
         let cause = self.records[at].failure.as_deref().unwrap_or("it was not recorded");
         Err(Error::new(ErrorKind::NotFound, format!("there is no checkpoint of {words}: {cause}"))
@@ -109,6 +117,17 @@ impl History {
                 .filter(|(id, at)| prefix.cmp_oid(id.oid()).is_eq() && Some(**at) != self.now())
                 .map(|(_, at)| *at)
                 .collect();
+            // An id outlasts its checkpoint's expiry, and the removal of a path from it.
+            let had_it = |record: &super::Record| {
+                record
+                    .formerly
+                    .iter()
+                    .chain(&record.expired)
+                    .any(|id| prefix.cmp_oid(id.oid()).is_eq())
+            };
+            if found.is_empty() {
+                found.extend(self.records.iter().position(had_it));
+            }
             found.sort_unstable();
             let points = found.into_iter().map(|at| Point {
                 at: Some(at),
@@ -153,6 +172,10 @@ impl History {
             return Ok(Point { at: Some(at), meaning: Meaning::After(span), words });
         }
         let turn = self.turn(session, name.turn).ok_or_else(|| {
+            let start = self.start_of(session).map(|at| &self.records[at].event);
+            if matches!(start, Some(Event::Expired { turns, .. }) if name.turn <= *turns) {
+                return expired(&format!("turn {} of session {session}", name.turn));
+            }
             let last = self.turns_of(session).next_back().map_or(0, |turn| turn.number);
             not_found(format!("session {session} has no turn {}; its last is {last}", name.turn))
         })?;

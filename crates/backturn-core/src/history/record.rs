@@ -43,6 +43,15 @@ pub(crate) struct Record {
     /// The checkpoint that there was, until a crash tore it.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lost: Option<Box<Checkpoint>>,
+    /// The id of the checkpoint that there was, until it was pruned.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub expired: Option<Id>,
+    /// The ids that the checkpoint had before paths were removed from it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub formerly: Vec<Id>,
+    /// At a turn's start: its steps have expired, and every change during it was its own.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub sole_author: bool,
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
@@ -180,6 +189,12 @@ pub(crate) enum Event {
     Operation(Box<Operation>),
     /// A capture failed, and nothing else happened.
     Failure {},
+    /// All that pruning has left of a session.
+    Expired {
+        #[serde(default, skip_serializing_if = "is_default")]
+        agent: Option<String>,
+        turns: u32,
+    },
     /// The workspace as it is. Only ever in memory.
     #[serde(skip)]
     Now,
@@ -362,7 +377,17 @@ impl Record {
         event: Event,
         checkpoint: Option<Checkpoint>,
     ) -> Self {
-        Self { time, session: session.to_owned(), event, checkpoint, failure: None, lost: None }
+        Self {
+            time,
+            session: session.to_owned(),
+            event,
+            checkpoint,
+            failure: None,
+            lost: None,
+            expired: None,
+            formerly: Vec::new(),
+            sole_author: false,
+        }
     }
 
     /// The blob that the event refers to, if any.
@@ -395,6 +420,21 @@ impl Record {
             Event::TurnEnd { turn, .. } => Some(turn),
             _ => None,
         }
+    }
+
+    /// Its name as a point, if it has one besides its id.
+    pub(crate) fn point(&self) -> Option<String> {
+        let name = match self.event {
+            Event::TurnBegin { turn, .. } => format!("before:{turn}"),
+            Event::StepBegin { turn, step, .. } => format!("before:{turn}.{step}"),
+            Event::StepEnd { turn, step, .. } => format!("{turn}.{step}"),
+            _ => self.ends_turn()?.to_string(),
+        };
+        Some(format!("{}/{name}", self.session))
+    }
+
+    pub(crate) fn has_expired(&self) -> bool {
+        self.expired.is_some() || matches!(self.event, Event::Expired { .. })
     }
 
     pub(crate) fn operation(&self) -> Option<&Operation> {

@@ -9,12 +9,13 @@ use super::{
     commits, file,
     ledger::{LEDGER_FILE, RECENT_LINES},
     record::{Checkpoint, Line, Record},
-    writer::publish_refs,
+    writer::replace_refs,
 };
 use crate::{
-    error::{ErrorKind, Result},
+    error::Result,
     id::Id,
     scan::CACHE_FILE,
+    snapshot::Needed,
     store::{HISTORY_REF, Objects, Store},
 };
 
@@ -66,10 +67,10 @@ pub(super) fn repair(store: &Store) -> Result<Vec<String>> {
 }
 
 /// Makes `lines` the store's whole history.
-fn install(store: &Store, lines: &[Line]) -> Result<()> {
+pub(super) fn install(store: &Store, lines: &[Line]) -> Result<()> {
     store.remove(LEDGER_FILE)?;
     file::replace(store, lines)?;
-    publish_refs(store, lines)
+    replace_refs(store, lines)
 }
 
 /// Gives `to`, which has the objects of `from`, the history up to the last checkpoint of `folder`.
@@ -87,11 +88,11 @@ pub(crate) fn copy_history(from: &Store, to: &Store, folder: u32) -> Result<()> 
 fn recommit(store: &Store, lines: &mut [Line], from: usize) -> Result<usize> {
     let batch = store.batch();
     let mut previous = lines[..from].iter().rev().find_map(|line| line.commit);
-    let (mut whole, mut lost) = (HashSet::new(), HashSet::new());
+    let (mut whole, mut lost) = (Needed::default(), HashSet::new());
     for line in &mut lines[from..] {
         for record in &mut line.records {
             if let Some(checkpoint) = &record.checkpoint
-                && !is_whole(&store.objects, checkpoint, &mut whole)?
+                && !is_whole(&store.objects, checkpoint, &mut whole)
             {
                 lost.insert(checkpoint.id);
                 record.lost = record.checkpoint.take().map(Box::new);
@@ -110,16 +111,16 @@ fn recommit(store: &Store, lines: &mut [Line], from: usize) -> Result<usize> {
 }
 
 /// `whole` holds the objects already found to be present with all below them.
-fn is_whole(objects: &Objects, checkpoint: &Checkpoint, whole: &mut HashSet<Id>) -> Result<bool> {
-    let mut needed = whole.clone();
-    needed.insert(checkpoint.id);
-    match checkpoint.snapshot.collect_objects(objects, &mut needed) {
-        Err(cause) if cause.kind() == ErrorKind::Damaged => return Ok(false),
-        collected => collected?,
+fn is_whole(objects: &Objects, checkpoint: &Checkpoint, whole: &mut Needed) -> bool {
+    let known = whole.listed.len();
+    whole.add(checkpoint.id);
+    whole.add_snapshot(objects, checkpoint.snapshot);
+    let present = whole.damage.is_none()
+        && whole.listed[known..]
+            .iter()
+            .all(|&(id, _)| id == Id::EMPTY_TREE || objects.contains(id));
+    if !present {
+        *whole = Needed::default();
     }
-    let present = needed.difference(whole).all(|&id| id == Id::EMPTY_TREE || objects.contains(id));
-    if present {
-        *whole = needed;
-    }
-    Ok(present)
+    present
 }

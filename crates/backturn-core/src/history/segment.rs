@@ -151,10 +151,13 @@ impl Tracker {
                 self.ended_unseen.extend(turn.filter(|_| unseen));
                 self.background.extend(turn.filter(|_| background));
             }
-            Event::StepApproved { .. } | Event::Operation(_) => {}
+            Event::StepApproved { .. } | Event::Operation(_) | Event::Expired { .. } => {}
             _ => return,
         }
-        self.blurred |= unseen;
+        let is_known = record.expired.is_some()
+            && !matches!(record.event, Event::TurnBegin { .. } | Event::TurnEnd { .. })
+            && turn.is_some_and(|turn| turns[turn].sole_author);
+        self.blurred |= unseen && !is_known;
     }
 }
 
@@ -222,6 +225,9 @@ impl History {
         }
         let (mut editors, mut shells, mut formatters) = (Vec::new(), Vec::new(), Vec::new());
         for turn in segment.open.iter().map(|&turn| &self.turns[turn]) {
+            if turn.sole_author && turn.covers(segment) {
+                editors.push(Author::agent(turn, None));
+            }
             if !turn.stepwise && turn.covers(segment) {
                 shells.push(Author::agent(turn, None));
             }

@@ -114,11 +114,12 @@ impl History {
         let operations =
             self.operations().rev().filter(|(_, operation)| operation.effect != Effect::Probe {});
         let open =
-            operations.enumerate().filter(move |(age, (_, operation))| match operation.effect {
+            operations.enumerate().filter(move |(age, (at, operation))| match operation.effect {
                 Effect::Redo { of } => {
                     redone.insert(of);
                     false
                 }
+                _ if self.records[..*at].last().is_some_and(|safety| safety.has_expired()) => false,
                 Effect::Adopt {} => *age == 0,
                 _ => !redone.contains(&operation.safety),
             });

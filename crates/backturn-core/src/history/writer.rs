@@ -60,7 +60,7 @@ impl<'a> Writer<'a> {
         let written = batch.finish()?;
         self.append_line(&line)?;
         // Both follow from the history file, and the next writer catches up on them.
-        let _ = publish_refs(self.store, std::slice::from_ref(&line));
+        let _ = add_refs(self.store, &line);
         let _ = self.ledger.save_if_due(self.store);
         Ok(written)
     }
@@ -86,16 +86,22 @@ impl<'a> Writer<'a> {
     }
 }
 
+/// The refs of the turns that `lines` end. One whose capture failed names nothing.
+fn turn_refs(lines: &[Line]) -> impl Iterator<Item = (String, Option<Id>)> {
+    lines.iter().flat_map(|line| &line.records).filter_map(|record| {
+        let id = record.checkpoint.as_ref().map(|checkpoint| checkpoint.id);
+        Some((turn_ref(&record.session, record.ends_turn()?), id))
+    })
+}
+
 /// The history's own ref goes last: once it is right, so are the others.
-pub(super) fn publish_refs(store: &Store, lines: &[Line]) -> Result<()> {
-    for record in lines.iter().flat_map(|line| &line.records) {
-        if let Some(turn) = record.ends_turn() {
-            let name = turn_ref(&record.session, turn);
-            let id = record.checkpoint.as_ref().map(|checkpoint| checkpoint.id);
-            if lines.len() == 1 || id.is_none() || store.read_ref(&name) != id {
-                store.set_ref(&name, id)?;
-            }
-        }
-    }
+fn add_refs(store: &Store, line: &Line) -> Result<()> {
+    turn_refs(std::slice::from_ref(line)).try_for_each(|(name, id)| store.set_ref(&name, id))?;
+    store.set_ref(HISTORY_REF, line.commit)
+}
+
+/// Leaves the store with just the refs of `lines`.
+pub(super) fn replace_refs(store: &Store, lines: &[Line]) -> Result<()> {
+    store.pack_turn_refs(&turn_refs(lines).collect())?;
     store.set_ref(HISTORY_REF, lines.iter().rev().find_map(|line| line.commit))
 }

@@ -76,7 +76,7 @@ impl Workspace {
                 .filter(|(at, _)| history.records[*at].session == planner.session);
             let mut standing: Vec<_> = turns
                 .chain(adoptions.map(|(at, _)| (at, None)))
-                .filter(|(at, _)| !taken_back.contains(at))
+                .filter(|(at, _)| !taken_back.contains(at) && !history.records[*at].has_expired())
                 .collect();
             standing.sort_by_key(|(at, _)| *at);
 
@@ -160,6 +160,9 @@ impl Planner<'_> {
         let mut selection = Selection::default();
         for span in &spans {
             let (begin, _) = history.bounds(span).unwrap_or((self.now, None));
+            if history.records[begin].has_expired() {
+                history.require_checkpoint(begin, &history.describe(begin))?;
+            }
             let whole_turn = Span { step: None, ..span.clone() };
             let later = history.segments_between(begin, self.now).iter();
             let segments: Vec<Segment> = later

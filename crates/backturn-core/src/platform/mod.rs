@@ -129,3 +129,8 @@ pub(crate) fn identity(path: &Path) -> io::Result<String> {
 pub(crate) fn is_unique(identity: &str) -> bool {
     identity.contains("-born-")
 }
+
+/// Sets a file's time to now, and makes it if need be.
+pub(crate) fn touch(path: &Path) -> io::Result<()> {
+    private_file().open(path)?.set_modified(std::time::SystemTime::now())
+}

@@ -273,6 +273,18 @@ pub(super) fn write_record<'a>(
     Sealed { offset: (start + begin as u64).into(), ..sealed }
 }
 
+#[cfg(feature = "fuzzing")]
+pub(crate) fn read_any_record(mut bytes: Vec<u8>) {
+    let length = bytes.len() as u32;
+    if let Some(field) = bytes.get_mut(4..8) {
+        field.copy_from_slice(&length.to_le_bytes());
+        set_crc(&mut bytes);
+    }
+    for (_, cached) in Record::parse(&bytes, 0).iter().flat_map(Record::iter) {
+        let _ = (cached.entry.kind(), cached.entry.verdict(), cached.entry.folder());
+    }
+}
+
 fn set_crc(bytes: &mut [u8]) {
     let crc = crc32fast::hash(&bytes[4..]);
     bytes[..4].copy_from_slice(&crc.to_le_bytes());
@@ -355,6 +367,25 @@ impl Cache {
         mark: Option<Mark>,
     ) -> CacheUpdate {
         CacheUpdate { cache: self, root, records, mark }
+    }
+
+    /// The last scan's snapshot. The caller holds the lock and every object is on disk, so the
+    /// cache gives up its witnesses, which pruning may remove.
+    pub(crate) fn settle(store: &Store) -> Result<Option<Snapshot>> {
+        let cache = Self::open(store);
+        let (Some(root), Some((_, mut trailer))) = (cache.root().map(|root| root.sealed), cache.0)
+        else {
+            return store.remove(CACHE_FILE).map(|()| None);
+        };
+        if trailer.witnesses != [Id::NULL.0; WITNESSES] {
+            trailer.witnesses = [Id::NULL.0; WITNESSES];
+            set_crc(trailer.as_mut_bytes());
+            let path = store.file(CACHE_FILE);
+            let append =
+                |mut file: File| file.write_all(trailer.as_bytes()).and_then(|()| file.sync_all());
+            File::options().append(true).open(&path).and_then(append).doing("write", &path)?;
+        }
+        Ok(Some(root.snapshot()))
     }
 
     /// Drops the records that were replaced, if they are many. The caller holds the lock.

@@ -10,10 +10,13 @@ mod seal;
 mod walk;
 
 use std::{
+    collections::BTreeSet,
     path::Path,
     sync::{Mutex, PoisonError, atomic::AtomicU64},
 };
 
+#[cfg(feature = "fuzzing")]
+pub(crate) use cache::read_any_record;
 pub(crate) use cache::{CACHE_FILE, Cache, CacheUpdate};
 pub(crate) use rules::{GIT_IGNORE_FILE, IGNORE_FILE};
 
@@ -76,8 +79,9 @@ struct Scan<'a> {
     clock: Clock,
     limits: Limits,
     include: Patterns,
-    /// To know the data folder, if the workspace holds it.
-    data_inode: Option<u64>,
+    /// The data folder and the store, with their inodes, to know them if the workspace holds them.
+    own_folders: Vec<(u64, &'a Path)>,
+    forgotten: BTreeSet<RelPath>,
     task: Running<'a>,
     files: AtomicU64,
     bytes: AtomicU64,
@@ -89,14 +93,16 @@ struct Scan<'a> {
 }
 
 impl<'a> Scan<'a> {
-    fn new(request: &'a Request<'a>, cache: &'a Cache) -> Self {
-        Self {
+    fn new(request: &'a Request<'a>, store: Option<&'a Store>, cache: &'a Cache) -> Result<Self> {
+        let own_folders = [&*request.env.data_dir].into_iter().chain(store.map(Store::dir));
+        Ok(Self {
             request,
             cache,
             clock: Clock::now(),
             limits: request.settings.limits(),
             include: Patterns::parse(request.settings.include().join("\n").as_bytes()),
-            data_inode: Stamp::at(&request.env.data_dir).map(|stamp| stamp.inode),
+            own_folders: own_folders.filter_map(|dir| Some((Stamp::at(dir)?.inode, dir))).collect(),
+            forgotten: store.map(crate::upkeep::forgotten_paths).transpose()?.unwrap_or_default(),
             task: request.env.progress.begin("Looking at files", None),
             files: 0.into(),
             bytes: 0.into(),
@@ -104,7 +110,7 @@ impl<'a> Scan<'a> {
             pending_bytes: 0.into(),
             left_out: Mutex::default(),
             attribute_dirs: Mutex::default(),
-        }
+        })
     }
 
     fn leave_out(&self, folder: &RelPath, name: &[u8], reason: Reason) {
@@ -129,7 +135,7 @@ pub(crate) fn survey(request: &Request<'_>, store: Option<&Store>) -> Result<Sur
     let cache = store.map(Cache::open).unwrap_or_default();
     let root = Dir::open(request.root).doing("open", request.root)?;
     let git = GitView::of_root(request.env, request.root);
-    let scan = Scan::new(request, &cache);
+    let scan = Scan::new(request, store, &cache)?;
     platform::on_all_cores(|| scan.walk_root(&root, &git, None).map(drop))?;
     Ok(scan.into_survey(&git))
 }
@@ -138,7 +144,7 @@ pub(crate) fn survey(request: &Request<'_>, store: Option<&Store>) -> Result<Sur
 pub(crate) fn changed_folders(request: &Request<'_>, store: &Store) -> Result<Option<PathTree>> {
     let (cache, git) = (Cache::open(store), GitView::of_root(request.env, request.root));
     let root = Dir::open(request.root).doing("open", request.root)?;
-    let scan = Scan::new(request, &cache);
+    let scan = Scan::new(request, Some(store), &cache)?;
     let Visit::Changed(folder) = platform::on_all_cores(|| scan.walk_root(&root, &git, None))?
     else {
         return Ok(None);
@@ -167,7 +173,7 @@ pub(crate) fn capture(
     let changed = changed.flatten();
     let focus = if let Focus::Only(paths) = request.focus { Some(paths) } else { changed.as_ref() };
     let git = GitView::of_root(request.env, request.root);
-    let scan = Scan::new(request, &cache);
+    let scan = Scan::new(request, Some(store), &cache)?;
     let (sealed, records) = platform::on_all_cores(|| -> Result<_> {
         let visit =
             scan.walk_root(&root, &git, focus.filter(|focus| focus.here() != Pin::Whole))?;

@@ -268,6 +268,11 @@ impl<'c> Scan<'c> {
                     && (same_index || !verdict.depends_on_index())
             });
             item.verdict = cached.unwrap_or_else(|| {
+                if !self.forgotten.is_empty()
+                    && self.forgotten.contains(&rules.path.join(&item.name))
+                {
+                    return Verdict::Out(Reason::Forgotten);
+                }
                 rules.verdict(&item.name, item.kind == FileKind::Dir, &self.include)
             });
             used_index |= item.verdict.depends_on_index();
@@ -442,7 +447,7 @@ impl<'c> Scan<'c> {
             Ok(opened) => opened,
             Err(cause) => return reason_for(cause, || path).map(State::LeftOut),
         };
-        if Some(stamp.inode) == self.data_inode && dir.is(&self.request.env.data_dir) {
+        if self.own_folders.iter().any(|(inode, own)| *inode == stamp.inode && dir.is(own)) {
             return Ok(State::LeftOut(Reason::Store));
         }
         let visit = self.walk(&dir, &stamp, path, items, cached, above)?;

@@ -51,6 +51,22 @@ pub(super) const BORROW_PACKS: Key = Key {
     default: || SettingValue::Flag(true),
 };
 
+pub(super) const MAX_AGE: Key = Key {
+    name: "retention.max_age",
+    about: "A session unused for this long is pruned, labelled checkpoints excepted",
+    default: || SettingValue::Age("30 days".to_owned()),
+};
+pub(super) const MAX_STORE_SIZE: Key = Key {
+    name: "retention.max_size",
+    about: "Past this size beyond one checkpoint, a store's oldest steps go, then its oldest turns",
+    default: || SettingValue::Size(5 << 30),
+};
+pub(super) const GIT_REFS: Key = Key {
+    name: "git.refs",
+    about: "Also publish each turn in the project's git, under refs/backturn/checkpoints",
+    default: || SettingValue::Flag(false),
+};
+
 const fn text(name: &'static str, about: &'static str) -> Key {
     Key { name, about, default: || SettingValue::Text(String::new()) }
 }
@@ -62,7 +78,11 @@ pub(super) const KEYS: &[Key] = &[
     MAX_FILE_SIZE,
     MAX_FILES,
     MAX_SIZE,
+    MAX_AGE,
+    MAX_STORE_SIZE,
     BORROW_PACKS,
+    text("store.path", "The folder to keep stores in; a relative one starts at the workspace"),
+    GIT_REFS,
     Key {
         name: "menu.key",
         about: "What opens the menu inside `backturn start`: esc esc, ctrl- and a letter, or off",
@@ -119,6 +139,8 @@ pub enum SettingValue {
     Patterns(Vec<String>),
     /// Any text; empty if it is not set.
     Text(String),
+    /// A length of time, as it was written.
+    Age(String),
 }
 
 impl SettingValue {
@@ -126,6 +148,7 @@ impl SettingValue {
         match self {
             Self::Flag(_) => "true or false",
             Self::Text(_) => "text in quotes",
+            Self::Age(_) => "an age, such as \"30 days\", \"12 hours\" or \"forever\"",
             Self::Count(_) => "a whole number, such as 50000",
             Self::Size(_) => "a size, such as \"100 MiB\"",
             Self::Patterns(_) => "a list of patterns, such as [\".env*\", \"*.key\"]",
@@ -141,6 +164,9 @@ impl SettingValue {
                 Self::Flag(_) => Self::Flag(raw.as_bool()?),
                 Self::Count(_) => Self::Count(whole()?),
                 Self::Text(_) => Self::Text(raw.as_str()?.to_owned()),
+                Self::Age(_) => {
+                    Self::Age(raw.as_str().filter(|text| parse_age(text).is_some())?.to_owned())
+                }
                 Self::Size(_) => Self::Size(whole().or_else(|| parse_size(raw.as_str()?))?),
                 Self::Patterns(_) => {
                     let patterns = raw.as_array()?.iter().map(|item| Some(item.as_str()?.into()));
@@ -164,7 +190,7 @@ impl SettingValue {
         let integer = |amount: u64| i64::try_from(amount).unwrap_or(i64::MAX).into();
         match self {
             Self::Flag(flag) => (*flag).into(),
-            Self::Text(text) => text.into(),
+            Self::Text(text) | Self::Age(text) => text.into(),
             Self::Size(size) if parse_size(&format_size(*size)) == Some(*size) => {
                 format_size(*size).into()
             }
@@ -189,6 +215,22 @@ impl fmt::Display for SettingValue {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.to_toml().fmt(f)
     }
+}
+
+/// In milliseconds. A bare number is no age, since 0 could be taken for none or for all.
+pub(super) fn parse_age(text: &str) -> Option<u64> {
+    let text = text.trim().to_ascii_lowercase();
+    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
+    let seconds = match unit.trim_start() {
+        "forever" if number.is_empty() => return Some(u64::MAX),
+        "s" | "second" | "seconds" => 1,
+        "min" | "minute" | "minutes" => 60,
+        "h" | "hour" | "hours" => 3600,
+        "d" | "day" | "days" => 86_400,
+        "w" | "week" | "weeks" => 7 * 86_400,
+        _ => return None,
+    };
+    Some(number.parse::<u64>().ok()?.saturating_mul(seconds * 1000))
 }
 
 /// `10 MB` is decimal; `10 MiB` and `10M` are binary.
@@ -216,6 +258,16 @@ fn parse_size(text: &str) -> Option<u64> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn ages_need_a_unit() {
+        assert_eq!(parse_age("30 Days"), Some(30 * 86_400_000));
+        assert_eq!(parse_age("2h"), Some(7_200_000));
+        assert_eq!(parse_age("forever"), Some(u64::MAX));
+        for bad in ["", "0", "30", "days", "-1 day", "1.5 h", "3 m", "2 forever"] {
+            assert_eq!(parse_age(bad), None, "{bad}");
+        }
+    }
 
     #[test]
     fn sizes_read_as_people_write_them() {

@@ -47,6 +47,21 @@ pub(crate) struct Limits {
     pub size: u64,
 }
 
+/// How much a store keeps.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct Retention {
+    /// In milliseconds.
+    age: u64,
+    pub size: u64,
+}
+
+impl Retention {
+    /// Whether what was last used at `time` is too old `now`.
+    pub(crate) fn has_passed(self, time: i64, now: i64) -> bool {
+        u64::try_from(now.saturating_sub(time)).is_ok_and(|age| age > self.age)
+    }
+}
+
 /// The settings of one workspace.
 #[derive(Debug, Clone)]
 pub struct Settings {
@@ -149,6 +164,18 @@ impl Settings {
             files: self.amount(&keys::MAX_FILES),
             size: self.amount(&keys::MAX_SIZE),
         }
+    }
+
+    pub(crate) fn retention(&self) -> Retention {
+        let age = match self.value(&keys::MAX_AGE) {
+            SettingValue::Age(text) => keys::parse_age(text),
+            _ => None,
+        };
+        Retention { age: age.unwrap_or(u64::MAX), size: self.amount(&keys::MAX_STORE_SIZE) }
+    }
+
+    pub(crate) fn publishes_refs(&self) -> bool {
+        *self.value(&keys::GIT_REFS) == SettingValue::Flag(true)
     }
 
     pub(crate) fn borrow_packs(&self) -> bool {

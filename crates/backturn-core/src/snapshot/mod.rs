@@ -4,19 +4,21 @@
 //! a git tree cannot: other modes, empty folders, and what was left out and why.
 
 mod compare;
+mod edit;
 mod listing;
-
-use std::collections::HashSet;
+mod reach;
 
 use serde::{Deserialize, Serialize};
 
 pub(crate) use compare::{Difference, compare};
+pub(crate) use edit::Losses;
 pub(crate) use listing::{Entry, write_folder, write_tree};
+pub(crate) use reach::{Hint, Needed};
 
 use crate::{error::Result, id::Id, path::RelPath, store::Objects};
 
 /// A folder and everything below it.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub(crate) struct Snapshot {
     pub tree: Id,
     pub notes: Id,
@@ -72,11 +74,15 @@ pub enum Reason {
     Store,
     /// A `.git`, `.jj` or `.hg`.
     Repository,
+    /// Removed by `forget`.
+    Forgotten,
+    /// Captured, and then lost to damage in the store.
+    Lost,
 }
 
 impl Reason {
     /// In order of declaration. The names are part of the store format.
-    const TABLE: [(Self, &str, &str); 13] = [
+    const TABLE: [(Self, &str, &str); 15] = [
         (Self::TooLarge, "too-large", "over the size limit"),
         (Self::Unreadable, "unreadable", "unreadable"),
         (Self::Vanished, "vanished", "vanished during the scan"),
@@ -90,6 +96,8 @@ impl Reason {
         (Self::Sparse, "sparse", "outside the sparse checkout"),
         (Self::Store, "store", "backturn's own data"),
         (Self::Repository, "repository", "version-control data"),
+        (Self::Forgotten, "forgotten", "removed by `backturn forget`"),
+        (Self::Lost, "lost", "lost to damage in the store"),
     ];
 
     /// A stable name, as used in JSON output.
@@ -104,7 +112,7 @@ impl Reason {
 
     /// Whether a user would expect the path to be captured, and so should be told.
     pub fn is_surprising(self) -> bool {
-        self <= Self::TooDeep
+        self <= Self::TooDeep || self == Self::Lost
     }
 
     fn from_name(name: &[u8]) -> Option<Self> {
@@ -168,23 +176,6 @@ impl Node {
 
 impl Snapshot {
     pub(crate) const EMPTY: Self = Self { tree: Id::EMPTY_TREE, notes: Id::EMPTY_TREE };
-
-    /// Adds every object that the snapshot needs to `found`, and skips the trees already there.
-    pub(crate) fn collect_objects(&self, objects: &Objects, found: &mut HashSet<Id>) -> Result<()> {
-        let mut trees = vec![self.tree, self.notes];
-        while let Some(tree) = trees.pop() {
-            if found.insert(tree) {
-                for (mode, _, id) in listing::read_tree(objects, tree)? {
-                    if mode.is_tree() {
-                        trees.push(id);
-                    } else {
-                        found.insert(id);
-                    }
-                }
-            }
-        }
-        Ok(())
-    }
 }
 
 /// Looks up many paths of one snapshot, reading each folder once.

@@ -16,7 +16,7 @@ use std::{
 
 use super::{
     Store,
-    compact::{Copier, remove_pack},
+    compact::{Copier, delta_cache, remove_pack},
     objects::Packs,
     pack::Role,
 };
@@ -137,7 +137,7 @@ impl Store {
                 wanted.iter().filter_map(|&id| Some((pack.offset_of(id)?, id))).collect();
             held.sort_unstable();
             let copier = Copier::new(pack);
-            let mut bases = gix_pack::cache::lru::MemoryCappedHashmap::new(32 << 20);
+            let mut bases = delta_cache();
             for (offset, id) in held {
                 match copier.copy_verified(id, offset, &mut bases, &batch) {
                     Err(cause) if cause.kind() == ErrorKind::Damaged => corrupt.push(id),

@@ -106,10 +106,7 @@ impl Store {
         }
         batch.finish_as(Role::Settled)?;
         for pack in copied {
-            // A merge that was cut short and is now repeated can give a pack of the same name.
-            let replaced =
-                platform::Stamp::at(&pack.path).is_some_and(|now| now.inode != pack.stamp.inode);
-            if !replaced {
+            if pack.is_current() {
                 remove_pack(&pack.path)?;
             }
         }
@@ -162,6 +159,11 @@ impl Store {
     }
 }
 
+/// Keeps the bases of deltas, for reading much of a pack in order.
+pub(super) fn delta_cache() -> impl DecodeEntry {
+    gix_pack::cache::lru::MemoryCappedHashmap::new(32 << 20)
+}
+
 pub(super) fn remove_pack(path: &Path) -> Result<()> {
     fault::point("pack-remove").doing("remove", path)?;
     // The last three exist if git wrote the pack.
@@ -182,7 +184,7 @@ impl<'a> Copier<'a> {
         Self { pack, offsets: pack.index.sorted_offsets() }
     }
 
-    fn copy_all(&self, batch: &Batch<'_>) -> Result<()> {
+    pub(super) fn copy_all(&self, batch: &Batch<'_>) -> Result<()> {
         let mut outcome = Ok(());
         for entry in self.pack.index.iter() {
             let Some(id) = Id::from_oid(&entry.oid) else { continue };

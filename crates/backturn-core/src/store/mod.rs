@@ -3,11 +3,15 @@
 
 mod batch;
 mod borrow;
+mod collect;
 mod compact;
+mod dense;
+mod export;
 mod objects;
 mod pack;
 mod pack_writer;
 mod refs;
+mod salvage;
 
 use std::{
     fs::{self, File},
@@ -17,6 +21,8 @@ use std::{
 
 pub(crate) use batch::{Batch, Written, hash_file};
 pub(crate) use borrow::Lender;
+pub(crate) use collect::remove;
+pub(crate) use export::Export;
 pub(crate) use objects::Objects;
 pub(crate) use refs::{HISTORY_REF, turn_ref};
 
@@ -27,12 +33,15 @@ use crate::{
 };
 
 const FORMAT: u32 = 1;
+const GIT_HEAD: &str = "ref: refs/heads/main\n";
 
 /// `.gitmodules` and `.gitattributes` are plain files here, which git must not judge.
 const GIT_CONFIG: &str = "\
 [core]
 \trepositoryformatversion = 0
 \tbare = true
+[backturn]
+\tformat = 1
 [gc]
 \tauto = 0
 [fsck]
@@ -89,7 +98,7 @@ impl Store {
             platform::create_private_dir(&folder).doing("create", &folder)?;
         }
         let store = Self { dir: dir.to_owned(), objects: Objects::open(dir.join("objects"))? };
-        store.replace(&dir.join("HEAD"), b"ref: refs/heads/main\n", Sync::Wait)?;
+        store.replace(&dir.join("HEAD"), GIT_HEAD.as_bytes(), Sync::Wait)?;
         store.replace(&dir.join("config"), GIT_CONFIG.as_bytes(), Sync::Wait)?;
         store.replace(&store.file("format"), format!("{FORMAT}\n").as_bytes(), Sync::Wait)?;
         Ok(store)
@@ -97,10 +106,15 @@ impl Store {
 
     pub(crate) fn open(dir: &Path) -> Result<Self> {
         let path = dir.join("backturn/format");
-        let text = fs::read(&path).doing("read", &path)?;
-        match String::from_utf8_lossy(&text).trim().parse::<u32>() {
-            Ok(FORMAT) => {}
-            Ok(newer) if newer > FORMAT => {
+        let text = if_found(fs::read(&path)).doing("read", &path)?.unwrap_or_default();
+        // Git's settings have a copy of the number, lest one damaged file disable the store.
+        let copy = || {
+            let config = fs::read_to_string(dir.join("config")).ok()?;
+            config.lines().find_map(|line| line.strip_prefix("\tformat = ")?.parse().ok())
+        };
+        match String::from_utf8_lossy(&text).trim().parse::<u32>().ok().or_else(copy) {
+            Some(FORMAT) => {}
+            Some(newer) if newer > FORMAT => {
                 let message = format!(
                     "the store {} has format {newer}, and this backturn reads format {FORMAT}",
                     dir.display()

@@ -5,6 +5,7 @@ use std::{
     fmt,
     fs::{self, File},
     io::{self, BufRead, BufReader, Read, Write},
+    os::unix::fs::DirEntryExt,
     path::{Path, PathBuf},
     sync::{Arc, PoisonError, RwLock},
 };
@@ -150,6 +151,18 @@ impl Objects {
         Ok(bytes)
     }
 
+    pub(super) fn read_with_kind(&self, id: Id) -> Result<(Kind, Vec<u8>)> {
+        let bytes = self.read(id)?;
+        let kinds = [Kind::Blob, Kind::Tree, Kind::Commit, Kind::Tag];
+        let kind = kinds.into_iter().find(|&kind| Id::of(kind, &bytes).ok() == Some(id));
+        Ok((kind.ok_or_else(|| missing(id))?, bytes))
+    }
+
+    pub(super) fn read_if_only_loose(&self, id: Id) -> Result<Option<(Kind, Vec<u8>)>> {
+        let is_only_loose = !self.packs().own(id) && self.loose_path(id).exists();
+        is_only_loose.then(|| self.read_with_kind(id)).transpose()
+    }
+
     /// `None` if the object is larger than `limit`.
     pub(crate) fn read_up_to(&self, id: Id, limit: u64) -> Result<Option<Vec<u8>>> {
         (self.size(id)? <= limit).then(|| self.read(id)).transpose()
@@ -205,21 +218,22 @@ pub(super) fn copy_checked(
 }
 
 fn list_packs(dir: &Path, known: &Packs) -> io::Result<Packs> {
-    let entries = fs::read_dir(dir)?.map(|entry| Ok(entry?.path()));
-    let mut paths: Vec<PathBuf> = entries.collect::<io::Result<_>>()?;
-    paths.sort_unstable_by(|a, b| a.as_os_str().cmp(b.as_os_str()));
+    let entries = fs::read_dir(dir)?.map(|entry| entry.map(|entry| (entry.path(), entry.ino())));
+    let mut paths: Vec<(PathBuf, u64)> = entries.collect::<io::Result<_>>()?;
+    paths.sort_unstable_by(|(a, _), (b, _)| a.as_os_str().cmp(b.as_os_str()));
     let has_twin = |path: &Path, extension| {
         let twin = path.with_extension(extension);
-        paths.binary_search_by(|other| other.as_os_str().cmp(twin.as_os_str())).is_ok()
+        paths.binary_search_by(|(other, _)| other.as_os_str().cmp(twin.as_os_str())).is_ok()
     };
     let mut packs = Packs::default();
-    for path in &paths {
+    for (path, inode) in &paths {
         match path.extension().and_then(|extension| extension.to_str()) {
             Some("idx") if !has_twin(path, "pack") => packs.stray.push(path.clone()),
             Some("pack") if !has_twin(path, "idx") => packs.broken.push(path.clone()),
             Some("pack") => {
-                let open =
-                    known.usable.iter().find(|pack| pack.path.as_os_str() == path.as_os_str());
+                let open = known.usable.iter().find(|pack| {
+                    pack.path.as_os_str() == path.as_os_str() && pack.stamp.inode == *inode
+                });
                 match open.map_or_else(|| Pack::open(path).map(Arc::new), |pack| Ok(pack.clone())) {
                     Ok(pack) => packs.usable.push(pack),
                     Err(cause) if cause.kind() == io::ErrorKind::InvalidData => {

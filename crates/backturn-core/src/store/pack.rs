@@ -12,7 +12,7 @@ use gix_object::Kind;
 use gix_pack::{cache::DecodeEntry, data, index};
 
 use crate::{
-    id::{HASH, Id},
+    id::{HASH, Hasher, Id},
     platform::{self, Stamp},
 };
 
@@ -23,6 +23,8 @@ pub(super) enum Role {
     Fresh,
     /// Known to be on disk.
     Settled,
+    /// On disk, and compressed with deltas, which a merge would undo.
+    Dense,
     /// The project's own pack, linked here until the needed objects are copied out.
     Borrowed,
 }
@@ -32,6 +34,7 @@ impl Role {
         match self {
             Self::Fresh => "fresh-",
             Self::Settled => "pack-",
+            Self::Dense => "dense-",
             Self::Borrowed => "borrowed-",
         }
     }
@@ -39,7 +42,7 @@ impl Role {
     pub(super) fn of(path: &Path) -> Self {
         let name = path.file_name().unwrap_or_default().as_encoded_bytes();
         let named = |role: &Self| name.starts_with(role.prefix().as_bytes());
-        [Self::Fresh, Self::Borrowed].into_iter().find(named).unwrap_or(Self::Settled)
+        [Self::Fresh, Self::Dense, Self::Borrowed].into_iter().find(named).unwrap_or(Self::Settled)
     }
 }
 
@@ -168,15 +171,25 @@ impl Pack {
 
     /// Whether both files end in the digest of what comes before.
     pub(super) fn is_intact(&self) -> io::Result<bool> {
-        let intact = |path: &Path| {
-            let bytes = std::fs::read(path)?;
-            let split = bytes.split_last_chunk();
-            io::Result::Ok(
-                split.is_some_and(|(body, digest)| Id::digest(body).ok() == Some(Id(*digest))),
-            )
-        };
-        Ok(intact(&self.path)? && intact(self.index.path())?)
+        Ok(ends_in_its_digest(&self.path)? && ends_in_its_digest(self.index.path())?)
     }
+
+    /// Whether its path still leads to this file. A pack's name is its digest, so one that is
+    /// written again takes the place of the old.
+    pub(super) fn is_current(&self) -> bool {
+        Stamp::at(&self.path).is_some_and(|now| now.inode == self.stamp.inode)
+    }
+}
+
+pub(super) fn ends_in_its_digest(path: &Path) -> io::Result<bool> {
+    let (file, mut hasher, mut digest) = (File::open(path)?, Hasher::new(), [0; 20]);
+    let Some(length) = file.metadata()?.len().checked_sub(20) else { return Ok(false) };
+    io::copy(
+        &mut BufReader::with_capacity(length.clamp(1, 256 << 10) as usize, (&file).take(length)),
+        &mut hasher,
+    )?;
+    file.read_exact_at(&mut digest, length)?;
+    Ok(hasher.finish().ok() == Some(Id(digest)))
 }
 
 /// Reads without moving the file's own position, so that threads can share it.

@@ -1,8 +1,8 @@
 //! Refs, which let stock git find the checkpoints. They all follow from the history.
 
-use std::{fmt::Write, os::unix::fs::FileExt};
+use std::{collections::BTreeMap, fmt::Write, os::unix::fs::FileExt};
 
-use super::{Store, Sync};
+use super::{Store, Sync, collect};
 use crate::{
     error::{Doing, Result, if_found},
     git,
@@ -12,8 +12,10 @@ use crate::{
 
 pub(crate) const HISTORY_REF: &str = "refs/backturn/history";
 
+const TURN_REFS: &str = "refs/backturn/checkpoints";
+
 pub(crate) fn turn_ref(session: &str, turn: u32) -> String {
-    format!("refs/backturn/checkpoints/{}/{turn}", ref_component(session))
+    format!("{TURN_REFS}/{}/{turn}", ref_component(session))
 }
 
 /// Turns any text into one valid, distinct name, by escaping as URLs do.
@@ -42,6 +44,44 @@ fn ref_component(text: &str) -> String {
 impl Store {
     pub(crate) fn read_ref(&self, name: &str) -> Option<Id> {
         Id::from_hex(git::read_ref(&self.dir, name)?.as_bytes())
+    }
+
+    /// Every turn's ref as git would read it; `None` if it names no id.
+    pub(crate) fn turn_refs(&self) -> BTreeMap<String, Option<Id>> {
+        let packed = std::fs::read(self.dir.join("packed-refs")).unwrap_or_default();
+        let packed = String::from_utf8_lossy(&packed);
+        let packed = packed
+            .lines()
+            .filter(|line| !line.starts_with('#') && !line.ends_with(HISTORY_REF))
+            .map(|line| {
+                let (id, name) = line.split_once(' ').unwrap_or(("", "packed-refs"));
+                (name.to_owned(), Id::from_hex(id.as_bytes()))
+            });
+        let loose = collect::entries(&self.dir.join(TURN_REFS))
+            .flat_map(|session| collect::entries(&session));
+        let loose =
+            loose.filter_map(|path| Some(path.strip_prefix(&self.dir).ok()?.to_str()?.to_owned()));
+        packed.chain(loose.map(|name| (name.clone(), self.read_ref(&name)))).collect()
+    }
+
+    /// Replaces every turn's ref. The caller holds the lock, and sets the history's ref next.
+    pub(crate) fn pack_turn_refs(&self, refs: &BTreeMap<String, Option<Id>>) -> Result<()> {
+        let lines = refs.iter().filter_map(|(name, id)| Some(format!("{} {name}\n", (*id)?)));
+        self.replace(
+            &self.dir.join("packed-refs"),
+            lines.collect::<String>().as_bytes(),
+            Sync::Wait,
+        )?;
+        collect::remove(&self.dir.join(TURN_REFS))
+    }
+
+    /// Waits until the removal of the history's ref is on disk. `git gc` may have packed a copy.
+    pub(crate) fn sync_refs(&self) -> Result<()> {
+        if self.read_ref(HISTORY_REF).is_some() {
+            self.pack_turn_refs(&self.turn_refs())?;
+        }
+        let dir = self.dir.join("refs/backturn");
+        if_found(platform::sync_path(&dir)).map(drop).doing("sync", &dir)
     }
 
     /// Points `name` at a commit, or removes it. The caller holds the lock.

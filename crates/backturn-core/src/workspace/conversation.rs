@@ -69,6 +69,14 @@ pub struct Conversation {
     pub transcript: Option<PathBuf>,
 }
 
+#[cfg(feature = "fuzzing")]
+impl Conversation {
+    #[doc(hidden)]
+    pub fn kept_in(session: &str, transcript: &std::path::Path) -> Self {
+        Self { session: session.to_owned(), agent: None, transcript: Some(transcript.to_owned()) }
+    }
+}
+
 impl History {
     pub(crate) fn conversation(&self, session: &str) -> Conversation {
         let own = self.records.iter().rev().filter(|record| record.session == session);

@@ -91,6 +91,8 @@ pub struct Entry {
     pub interrupted: bool,
     /// An undo, a revert or a restore has taken the turn back.
     pub taken_back: bool,
+    /// Its start or its end was pruned, so its changes cannot be shown.
+    pub expired: bool,
     /// Why a checkpoint that it should have is missing.
     pub failure: Option<String>,
     /// A turn's steps.
@@ -225,9 +227,19 @@ pub(super) fn stubs(history: &History, session: Option<&str>) -> Vec<Stub> {
             && id_at(at - 1) == id_at(at)
             && matches!(history.records[at - 1].event, Event::Baseline { .. });
         stubs.extend(match record.event {
+            Event::Baseline { .. } if record.has_expired() => None,
             Event::Baseline { .. } if at == first || session.is_none() => {
                 Some(stub(EntryKind::Baseline, None))
             }
+            Event::TurnBegin { .. }
+                if record.has_expired()
+                    && turns
+                        .get(&at)
+                        .is_some_and(|turn| turn.end.is_none_or(|end| id_at(end).is_none())) =>
+            {
+                None
+            }
+            _ if record.has_expired() && !matches!(record.event, Event::TurnBegin { .. }) => None,
             Event::TurnBegin { .. } => turns.get(&at).map(|turn| Stub::of_turn(turn)),
             Event::Save {} if is_own(at) && !(follows_baseline && between.is_none()) => {
                 Some(stub(EntryKind::Save, between.filter(|_| at > first + 1)))
@@ -328,6 +340,7 @@ impl<'a> Lister<'a> {
             open: end.is_none(),
             interrupted: false,
             taken_back: stub.kind != EntryKind::Edits && self.taken_back.contains(&stub.at),
+            expired: record.has_expired() || end.is_some_and(|end| end.has_expired()),
             failure: record.failure.clone().or_else(|| end?.failure.clone()),
             steps: Vec::new(),
             diff: Diff::default(),
@@ -366,7 +379,8 @@ impl<'a> Lister<'a> {
             Ok(diff) => entry.diff = diff,
             // One damaged checkpoint must not hide the others.
             Err(cause) if matches!(cause.kind(), ErrorKind::Damaged | ErrorKind::NotFound) => {
-                entry.failure = entry.failure.or((!entry.open).then(|| cause.to_string()));
+                entry.failure =
+                    entry.failure.or((!entry.open && !entry.expired).then(|| cause.to_string()));
             }
             Err(cause) => return Err(cause),
         }

@@ -6,12 +6,13 @@ mod conversation;
 mod locate;
 mod log;
 mod look;
+mod place;
 mod record;
 mod registry;
 mod session;
 mod status;
 mod steps;
-mod tidy;
+
 mod timeline;
 mod turns;
 mod watch;
@@ -28,7 +29,8 @@ pub use log::{Entry, EntryKind, LogQuery, StepEntry};
 pub(crate) use look::shown;
 pub use look::{Content, Shown};
 pub use record::Recorded;
-use registry::{Folder, Registry};
+use registry::Folder;
+pub(crate) use registry::Registry;
 pub use session::Session;
 pub use status::Status;
 pub use steps::{StepFinish, StepStart};
@@ -71,8 +73,9 @@ impl Workspace {
         let start = dir.canonicalize().doing("open", dir)?;
         let folder = Folder::at(&Self::root_of(env, dir)?)?;
         let workspace = Self { start, ..Self::at(env, folder)? };
+        workspace.reattach_store()?;
         if let Some(store) = Registry(env).find(&workspace.folder)? {
-            workspace.store.get_or_init(|| store);
+            workspace.place_store(workspace.store.get_or_init(|| store))?;
             bisect::put_back_after_crash(&workspace)?;
         }
         Ok(workspace)
@@ -143,13 +146,19 @@ impl Workspace {
         self.store.get().ok_or_else(|| self.nothing_recorded())
     }
 
+    pub(crate) fn store_if_open(&self) -> Option<&Store> {
+        self.store.get()
+    }
+
     pub(crate) fn store_or_create(&self) -> Result<&Store> {
         self.require_allowed()?;
         if let Some(store) = self.store.get() {
             return Ok(store);
         }
         let store = Registry(&self.env).find_or_create(&self.folder)?;
-        Ok(self.store.get_or_init(|| store))
+        let store = self.store.get_or_init(|| store);
+        self.place_store(store)?;
+        Ok(store)
     }
 
     fn nothing_recorded(&self) -> Error {

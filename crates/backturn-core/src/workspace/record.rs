@@ -172,6 +172,9 @@ impl Workspace {
         });
         all.extend(events.into_iter().map(|event| (session.clone(), event)));
 
+        let ends_turn = all
+            .iter()
+            .any(|(_, event)| matches!(event, Event::Baseline { .. } | Event::TurnEnd { .. }));
         let outcome = self.capture(&writer, &batch, &reach).and_then(|captured| {
             let (id, mut events) = (captured.checkpoint.id, all.clone());
             for (_, event) in &mut events {
@@ -192,6 +195,9 @@ impl Workspace {
             }
             self.commit_failure(&mut writer, std::mem::take(&mut all), cause);
         })?;
+        if ends_turn {
+            self.publish_turns(&mut writer);
+        }
         last_told.into_iter().for_each(|when| self.tell_of_narrowing(when));
         Ok(Some(Recorded {
             id,

@@ -16,11 +16,12 @@ use serde::{Deserialize, Serialize};
 use crate::{
     environment::Environment,
     error::{Doing, Result, if_found},
+    fault,
     history::copy_history,
     id::Id,
     path::RelPath,
     platform,
-    store::{Lock, Store},
+    store::{self, Lock, Store},
 };
 
 const OWNER_FILE: &str = "backturn/workspace.json";
@@ -63,6 +64,10 @@ impl Folder {
     }
 }
 
+fn read_owner(store_dir: &Path) -> Option<Folder> {
+    serde_json::from_slice(&fs::read(store_dir.join(OWNER_FILE)).ok()?).ok()
+}
+
 pub(crate) struct Registry<'a>(pub &'a Environment);
 
 /// A store's folder, and the workspace that it last served, unless that note is damaged.
@@ -79,10 +84,13 @@ impl Registry<'_> {
     }
 
     fn follow(&self, link: &Path) -> Option<Listing> {
-        let dir = self.0.data_dir.join("stores").join(fs::read_link(link).ok()?.file_name()?);
-        let owner =
-            fs::read(dir.join(OWNER_FILE)).ok().and_then(|json| serde_json::from_slice(&json).ok());
+        let dir = self.target(link)?;
+        let owner = read_owner(&dir);
         dir.is_dir().then_some((dir, owner))
+    }
+
+    fn target(&self, link: &Path) -> Option<PathBuf> {
+        Some(self.0.data_dir.join("stores").join(fs::read_link(link).ok()?.file_name()?))
     }
 
     fn by_path(&self, folder: &Folder) -> Option<Listing> {
@@ -134,7 +142,47 @@ impl Registry<'_> {
         Ok(store)
     }
 
-    fn lock(&self) -> Result<Lock> {
+    /// Every store's folder.
+    pub(crate) fn stores(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.0.data_dir.join("stores")).into_iter().flatten().flatten();
+        let mut stores: Vec<_> = entries.map(|entry| entry.path()).collect();
+        stores.retain(|dir| dir.extension().is_none() && dir.join("backturn/lock").exists());
+        stores.sort();
+        stores
+    }
+
+    /// The folder that the store in `dir` last served.
+    pub(crate) fn owner_of(dir: &Path) -> Option<PathBuf> {
+        Some(read_owner(dir)?.path().to_owned())
+    }
+
+    /// The places in `stores` that the folder's links name, whether or not a store is there.
+    pub(super) fn entries_for(&self, folder: &Folder) -> Vec<PathBuf> {
+        let links = [self.identity_link(folder), self.path_link(folder)];
+        links.iter().filter_map(|link| self.target(link)).collect()
+    }
+
+    /// Deletes the store of a folder that is gone, unless that has come back.
+    pub(crate) fn remove(&self, store: &Store) -> Result<()> {
+        let _locks = (self.lock()?, store.lock(&self.0.progress)?);
+        let dir = store.dir();
+        if Self::owner_of(dir).is_none_or(|owner| owner.exists()) {
+            return Ok(());
+        }
+        let real = dir.canonicalize().doing("open", dir)?;
+        // Half a store must never be opened, so it leaves in one step.
+        let going = real.with_file_name(".expired.store");
+        store::remove(&going)?;
+        fault::point("store-file")
+            .and_then(|()| fs::rename(&real, &going))
+            .doing("remove", &real)?;
+        let links = ["by-path", "by-folder"].map(|name| fs::read_dir(self.0.data_dir.join(name)));
+        let links = links.into_iter().flatten().flatten().flatten().map(|entry| entry.path());
+        let own = links.filter(|link| self.target(link).as_deref() == Some(dir));
+        own.chain([dir.to_owned(), going]).try_for_each(|path| store::remove(&path))
+    }
+
+    pub(super) fn lock(&self) -> Result<Lock> {
         for name in ["stores", "by-path", "by-folder"] {
             let dir = self.0.data_dir.join(name);
             platform::create_private_dir(&dir).doing("create", &dir)?;

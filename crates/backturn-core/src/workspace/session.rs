@@ -54,7 +54,7 @@ impl SessionState {
         }
     }
 
-    fn is_live(&self, store: &Store) -> bool {
+    pub(crate) fn is_live(&self, store: &Store) -> bool {
         let expects_more = self.open.is_some() || (self.process.is_some() && !self.closed);
         self.has_runner(store)
             || (expects_more
@@ -157,6 +157,9 @@ impl Workspace {
         let mut sessions = Vec::new();
         for (id, state) in &history.ledger.sessions {
             let start = history.baselines.get(id).copied().unwrap_or_default();
+            if history.records[start].has_expired() && !last_checkpoints.contains_key(id) {
+                continue;
+            }
             let session = Session {
                 id: id.clone(),
                 agent: state.agent.clone(),

@@ -68,6 +68,7 @@ impl Workspace {
             ..Status::default()
         };
         status.failures.dedup_by(|a, b| a.1 == b.1 && a.0 - b.0 < 5);
+        self.warn_of_store_inside();
         self.narrowing().into_iter().for_each(|notice| self.notice(notice));
         match self.survey(PathTree::of(&history.ledger.pins, Pin::Named)) {
             Ok(survey) => {

@@ -120,6 +120,7 @@ fn describe(out: &mut Out<'_>, entry: &Entry) {
     let is_turn = entry.kind == EntryKind::Turn;
     let remarks = [
         (entry.open, "under way"),
+        (entry.expired, "partly expired"),
         (entry.interrupted, "interrupted"),
         (entry.taken_back, "taken back"),
         (is_turn && has(Author::User), "with your edits"),

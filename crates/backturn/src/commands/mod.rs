@@ -22,7 +22,9 @@ macro_rules! commands {
 mod adopt;
 mod bisect;
 mod blame;
+mod check;
 mod compare;
+mod completions;
 mod config;
 mod conversation;
 mod daemon;
@@ -30,13 +32,16 @@ mod demo;
 mod diff;
 mod doctor;
 mod export;
+mod forget;
 mod fork;
 mod hook;
 mod install;
 mod label;
 mod log;
+mod man;
 mod mcp;
 mod monitor;
+mod prune;
 mod redo;
 mod restore;
 mod revert;
@@ -62,5 +67,6 @@ commands! {
     bisect::Bisect, blame::Blame,
     fork::Fork, compare::Compare, adopt::Adopt, export::Export,
     install::Install, uninstall::Uninstall, doctor::Doctor, start::Start, hook::Hook, mcp::Mcp, web::Web,
-    config::Config, daemon::Daemon, demo::Demo, tidy::Tidy, monitor::Monitor,
+    prune::Prune, check::Check, forget::Forget, config::Config, daemon::Daemon,
+    completions::Completions, man::Man, demo::Demo, tidy::Tidy, monitor::Monitor,
 }

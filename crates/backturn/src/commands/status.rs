@@ -24,9 +24,11 @@ impl Status {
         let mut status = workspace.status()?;
         status.failures.reverse();
         let daemon = workspace.daemon_status();
+        // With `store.path`, the data folder has a link to it.
+        let store = workspace.store_path().map(|path| path.read_link().unwrap_or(path.to_owned()));
         context.ui.json(&json!({
             "workspace": workspace.root().to_string_lossy(),
-            "store": workspace.store_path().map(|path| path.to_string_lossy()),
+            "store": store.as_ref().map(|path| path.to_string_lossy()),
             "store_size": status.store_size,
             "borrowing": status.borrowing,
             "session": status.session,
@@ -55,7 +57,7 @@ impl Status {
                 format!("{}, {}", count(status.files, "file"), format_size(status.bytes)),
             ),
         }
-        match workspace.store_path() {
+        match store {
             Some(path) => {
                 row("Store", path.display().to_string());
                 let shared = if status.borrowing {

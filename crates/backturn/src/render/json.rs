@@ -104,6 +104,7 @@ pub fn outline(entry: &Entry) -> Value {
         "interrupted": entry.interrupted,
         "taken_back": entry.taken_back,
         "failure": entry.failure,
+        "expired": entry.expired,
         "steps": steps,
     })
 }

@@ -139,9 +139,9 @@ impl Wrapper<'_> {
             let is_ready = |(sign, _, since): &mut (&str, String, Instant)| {
                 let has_settled =
                     self.last_output.elapsed() > QUIET || since.elapsed() > LONGEST_START / 2;
-                self.screen.takes_pastes()
-                    && ((has_settled && self.screen.text().contains(*sign))
-                        || since.elapsed() > LONGEST_START)
+                // Gemini CLI reads pastes without asking the terminal to mark them.
+                (has_settled && self.screen.text().contains(*sign))
+                    || (since.elapsed() > LONGEST_START && self.screen.takes_pastes())
             };
             if let Some((_, text, _)) = self.paste.take_if(is_ready) {
                 self.pty.send(format!("\x1b[200~{text}\x1b[201~").as_bytes());

@@ -1,0 +1,109 @@
+//! Replacing the whole history with an edited one, as pruning, forgetting and repairing do.
+
+use std::collections::HashMap;
+
+use super::{
+    Effect, Event, Record, Writer, commits, file,
+    ledger::Ledger,
+    record::Line,
+    repair::{self, NEEDED_MARKER},
+};
+use crate::{
+    error::Result,
+    id::Id,
+    snapshot::Snapshot,
+    store::{Batch, HISTORY_REF, Store},
+};
+
+/// The history's lines, open to change. Records keep their positions until it is installed.
+pub(crate) struct Draft {
+    lines: Vec<Line>,
+}
+
+impl Draft {
+    /// The caller has read the history under this lock, so the file is sound.
+    pub(crate) fn of(writer: &Writer<'_>) -> Result<Self> {
+        Ok(Self { lines: file::read_all(writer.store)? })
+    }
+
+    pub(crate) fn records(&mut self) -> impl Iterator<Item = &mut Record> {
+        self.lines.iter_mut().flat_map(|line| &mut line.records)
+    }
+
+    /// Drops the records whose positions `keeps` refuses.
+    pub(crate) fn retain(&mut self, mut keeps: impl FnMut(usize) -> bool) {
+        let mut positions = 0..;
+        for line in &mut self.lines {
+            line.records.retain(|_| positions.next().is_some_and(&mut keeps));
+        }
+        // The last line stays, so that no number is used twice.
+        let last = self.lines.last().map(|line| line.n);
+        self.lines.retain(|line| !line.records.is_empty() || Some(line.n) == last);
+    }
+
+    /// Gives each checkpoint the snapshot that `replace` returns for its own. One that changes, or
+    /// whose commit `is_whole` refuses, gets a new commit, and all that named the old one follows.
+    pub(crate) fn replace_snapshots(
+        &mut self,
+        batch: &Batch<'_>,
+        mut is_whole: impl FnMut(Id) -> bool,
+        mut replace: impl FnMut(Snapshot) -> Result<Snapshot>,
+    ) -> Result<()> {
+        let mut renamed = HashMap::new();
+        for line in &mut self.lines {
+            for record in &mut line.records {
+                let Some(checkpoint) = &mut record.checkpoint else { continue };
+                let snapshot = replace(checkpoint.snapshot)?;
+                if snapshot != checkpoint.snapshot || !is_whole(checkpoint.id) {
+                    let id = commits::write_checkpoint(batch, snapshot, record.time, line.n)?;
+                    let id = *renamed.entry(checkpoint.id).or_insert(id);
+                    record.formerly.push(checkpoint.id);
+                    (checkpoint.id, checkpoint.snapshot) = (id, snapshot);
+                }
+            }
+        }
+        for id in self.records().flat_map(|record| mentions(&mut record.event)) {
+            *id = renamed.get(id).copied().unwrap_or(*id);
+        }
+        Ok(())
+    }
+
+    /// Puts the refs in one file, since each takes a block of the disk. Nothing else changes.
+    pub(crate) fn pack_refs(&self, store: &Store) -> Result<()> {
+        super::writer::replace_refs(store, &self.lines)
+    }
+
+    /// Makes this the store's history, with the objects of `batch`. A crash leaves it or the old one.
+    pub(crate) fn install(mut self, writer: &mut Writer<'_>, batch: Batch<'_>) -> Result<()> {
+        let (store, mut previous) = (writer.store, None);
+        for line in &mut self.lines {
+            previous = Some(commits::write_line(&batch, line, previous)?);
+            line.commit = previous;
+        }
+        batch.finish()?;
+        writer.sync()?;
+        // Or a repair would bring the dropped lines back from the old chain.
+        store.set_ref(HISTORY_REF, None)?;
+        store.sync_refs()?;
+        repair::install(store, &self.lines)?;
+        store.remove(NEEDED_MARKER)?;
+        writer.ledger = Ledger::load(store)?;
+        Ok(())
+    }
+}
+
+/// The checkpoints of this store that an event names.
+fn mentions(event: &mut Event) -> Vec<&mut Id> {
+    match event {
+        Event::Label { of, .. } => vec![of],
+        Event::Operation(operation) => {
+            let others = match &mut operation.effect {
+                Effect::Restore { to: id, .. } | Effect::Redo { of: id } => vec![id],
+                Effect::TakeBack { adoptions, .. } => adoptions.iter_mut().collect(),
+                Effect::Adopt {} | Effect::Talk {} | Effect::Probe {} => Vec::new(),
+            };
+            others.into_iter().chain([&mut operation.safety]).collect()
+        }
+        _ => Vec::new(),
+    }
+}

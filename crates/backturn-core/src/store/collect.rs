@@ -1,0 +1,213 @@
+//! Giving space back: what is needed is copied out of the old packs, and only then do they go.
+
+use std::{
+    collections::HashSet,
+    fs,
+    path::{Path, PathBuf},
+    sync::Arc,
+};
+
+use super::{
+    Batch, Store,
+    compact::{Copier, MERGE_FAILED, remove_pack},
+    pack::{Pack, Role},
+};
+use crate::{
+    copy::remove_all,
+    environment::Environment,
+    error::{Doing, Error, ErrorKind, Result, if_found},
+    id::Id,
+    snapshot::Needed,
+};
+
+/// A dense pack of this size is worth rewriting only if a twentieth of it would go.
+const WORTH_KEEPING: u64 = 64 << 20;
+/// The most that is copied before its sources go, where the disk has no room for all at once.
+const PIECE: u64 = 16 << 20;
+
+/// Packs that are to be replaced.
+pub(crate) struct OldPacks(pub(super) Vec<Arc<Pack>>);
+
+impl Pack {
+    /// Each object, with the bytes that it takes.
+    pub(super) fn sizes(&self) -> impl Iterator<Item = (Id, u64)> + '_ {
+        let offsets = self.index.sorted_offsets();
+        self.index.iter().filter_map(move |entry| {
+            let next = offsets.get(offsets.partition_point(|&other| other <= entry.pack_offset));
+            let end = next.copied().unwrap_or(self.stamp.size.saturating_sub(20));
+            Some((Id::from_oid(&entry.oid)?, end.saturating_sub(entry.pack_offset)))
+        })
+    }
+
+    fn needed_bytes(&self, needed: &Needed) -> u64 {
+        self.sizes().filter(|(id, _)| needed.contains(*id)).map(|(_, size)| size).sum()
+    }
+}
+
+impl OldPacks {
+    /// Leaves alone the large dense packs that hold little to drop.
+    pub(crate) fn worth_rewriting(mut self, needed: &Needed) -> Self {
+        self.0.retain(|pack| {
+            pack.role != Role::Dense
+                || pack.stamp.size < WORTH_KEEPING
+                || pack.needed_bytes(needed) < pack.stamp.size / 20 * 19
+        });
+        self
+    }
+
+    /// Leaves alone the packs of which everything is needed.
+    pub(crate) fn with_garbage(mut self, needed: &Needed) -> Self {
+        self.0.retain(|pack| pack.sizes().any(|(id, _)| !needed.contains(id)));
+        self
+    }
+
+    /// In sets that each need little free space, those that need none first.
+    pub(crate) fn in_pieces(&self, needed: &Needed) -> Vec<Self> {
+        let mut packs: Vec<_> =
+            self.0.iter().map(|pack| (pack.needed_bytes(needed), pack.clone())).collect();
+        packs.sort_by_key(|(bytes, _)| *bytes);
+        let (mut pieces, mut room) = (vec![Self(Vec::new())], 0);
+        for (bytes, pack) in packs {
+            if bytes > room {
+                pieces.push(Self(Vec::new()));
+                room = PIECE;
+            }
+            room = room.saturating_sub(bytes);
+            pieces.last_mut().expect("there is a first").0.push(pack);
+        }
+        pieces
+    }
+}
+
+impl Store {
+    /// Every pack of the store's own. The caller holds the lock, and has settled them.
+    pub(crate) fn old_packs(&self) -> OldPacks {
+        let packs = self.objects.packs();
+        OldPacks(packs.usable.iter().filter(|pack| pack.role != Role::Borrowed).cloned().collect())
+    }
+
+    /// The bytes that each object takes, once for each copy.
+    pub(crate) fn object_sizes(&self) -> Vec<(Id, u64)> {
+        let packs = self.objects.packs();
+        let own = packs.usable.iter().filter(|pack| pack.role != Role::Borrowed);
+        own.flat_map(|pack| pack.sizes()).collect()
+    }
+
+    /// The objects of the packs that were written after `time`, in nanoseconds since 1970.
+    pub(crate) fn objects_since(&self, time: i64) -> Vec<Id> {
+        let packs = self.objects.packs();
+        let young = packs.with_role(Role::Settled).filter(|pack| pack.stamp.mtime > time);
+        young.flat_map(|pack| pack.sizes().map(|(id, _)| id)).collect()
+    }
+
+    /// The needed objects of `old` that no other pack holds.
+    pub(super) fn only_in(&self, old: &OldPacks, needed: &Needed) -> HashSet<Id> {
+        let packs = self.objects.packs();
+        let stays = |pack: &&Arc<Pack>| {
+            matches!(pack.role, Role::Settled | Role::Dense)
+                && !old.0.iter().any(|old| old.path == pack.path && old.is_current())
+        };
+        let others: Vec<_> = packs.usable.iter().filter(stays).collect();
+        let held = old.0.iter().flat_map(|pack| pack.sizes().map(|(id, _)| (id, pack.stamp.mtime)));
+        // An older copy may be the damaged one that this was written to replace.
+        let is_copied = |id, time| {
+            others.iter().any(|pack| pack.stamp.mtime >= time && pack.offset_of(id).is_some())
+        };
+        held.filter(|&(id, time)| needed.contains(id) && !is_copied(id, time))
+            .map(|(id, _)| id)
+            .collect()
+    }
+
+    /// Copies what is needed of `old` with deltas, and returns whether git could do that. This is
+    /// slow, so it runs without the write lock. The caller is the only one doing upkeep.
+    pub(crate) fn copy_densely(
+        &self,
+        env: &Environment,
+        old: &OldPacks,
+        needed: &Needed,
+    ) -> Result<bool> {
+        self.upkeep_batch()?;
+        let wanted = self.only_in(old, needed);
+        let listed = needed.listed.iter().filter(|(id, _)| wanted.contains(id));
+        Ok(wanted.is_empty() || self.write_dense_pack(env, listed)?)
+    }
+
+    /// Like [`Self::copy_densely`], without deltas.
+    pub(crate) fn copy_plainly(&self, old: &OldPacks, needed: &Needed) -> Result<()> {
+        self.copy_out(old, needed, self.upkeep_batch()?)
+    }
+
+    fn copy_out(&self, old: &OldPacks, needed: &Needed, batch: Batch<'_>) -> Result<()> {
+        let (batch, mut wanted) = (batch.without_reuse(), self.only_in(old, needed));
+        let mut damage = None;
+        for pack in &old.0 {
+            let held = pack.sizes().filter(|(id, _)| wanted.contains(id));
+            let mut held: Vec<_> =
+                held.filter_map(|(id, _)| Some((pack.offset_of(id)?, id))).collect();
+            held.sort_unstable();
+            let (copier, mut bases) = (Copier::new(pack), super::compact::delta_cache());
+            for (offset, id) in held {
+                match copier.copy_verified(id, offset, &mut bases, &batch) {
+                    Ok(()) => drop(wanted.remove(&id)),
+                    Err(cause) if cause.kind() == ErrorKind::Damaged => damage = Some(cause),
+                    Err(cause) => return Err(cause),
+                }
+            }
+        }
+        match damage.filter(|_| !wanted.is_empty()) {
+            Some(cause) => Err(cause),
+            None => batch.finish_as(Role::Settled).map(drop),
+        }
+    }
+
+    /// Removes `old`, after copying whatever is needed and still only there. The caller holds the
+    /// lock, and `needed` is complete under it.
+    pub(crate) fn drop_packs(&self, old: &OldPacks, needed: &Needed) -> Result<()> {
+        self.copy_out(old, needed, self.batch())?;
+        // A copy of a pack that was all needed has its name, and has taken its place.
+        let stale = old.0.iter().filter(|pack| pack.is_current());
+        stale.map(|pack| &pack.path).try_for_each(|path| remove_pack(path))?;
+        self.objects.refresh()
+    }
+
+    /// Fails while a pack has no usable index, since it may hold anything.
+    pub(crate) fn require_readable_packs(&self) -> Result<()> {
+        let packs = self.objects.packs();
+        let broken = packs.broken.first();
+        broken.map_or(Ok(()), |path| {
+            Err(Error::damaged(format!("{} cannot be read", path.display())))
+        })
+    }
+
+    /// Removes all that holds objects besides the packs. The caller holds the lock, is the only one
+    /// doing upkeep, and `needed` is complete.
+    pub(crate) fn drop_leftovers(&self, needed: &Needed) -> Result<()> {
+        let batch = self.batch();
+        for (id, _) in &needed.listed {
+            if let Some((kind, bytes)) = self.objects.read_if_only_loose(*id)? {
+                batch.add(kind, &bytes)?;
+            }
+        }
+        batch.finish_as(Role::Settled)?;
+        let pack_dir = self.objects.pack_dir();
+        let by_git = entries(&self.dir.join("objects")).filter(|path| *path != pack_dir);
+        let is_scrap = |path: &PathBuf| {
+            let name = path.file_name().unwrap_or_default().as_encoded_bytes();
+            name.starts_with(b"tmp_") || name.starts_with(b"multi-pack-index")
+        };
+        let own = entries(&self.file("copy-tmp")).chain([self.file(MERGE_FAILED)]);
+        by_git
+            .chain(entries(&pack_dir).filter(is_scrap))
+            .chain(own)
+            .try_for_each(|path| remove(&path))
+    }
+}
+
+pub(super) fn entries(dir: &Path) -> impl Iterator<Item = PathBuf> + use<> {
+    fs::read_dir(dir).into_iter().flatten().flatten().map(|entry| entry.path())
+}
+
+/// Removes a file or a folder, if it is there.
+pub(crate) fn remove(path: &Path) -> Result<()> {
+    if_found(remove_all(path)).map(drop).doing("remove", path)
+}

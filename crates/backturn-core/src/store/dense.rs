@@ -1,0 +1,84 @@
+//! Delta compression, which git does where it is installed. Its work is checked before it counts.
+
+use std::{
+    fs,
+    io::{BufWriter, Seek, Write},
+    process::{Command, Stdio},
+};
+
+use super::{
+    Lock, Store, Temporary,
+    pack::{Pack, Role},
+};
+use crate::{
+    environment::Environment,
+    error::{Doing, Result},
+    fault,
+    id::Id,
+    platform,
+    snapshot::Hint,
+};
+
+/// One core and little memory. Short chains keep reads quick. Objects are compressed again, since
+/// git tries no delta between two that it finds whole in one pack.
+const ARGUMENTS: &str = "-c core.bigFileThreshold=32m -c pack.writeReverseIndex=false \
+    -c pack.deltaCacheSize=32m -c core.packedGitLimit=128m -c core.packedGitWindowSize=16m \
+    pack-objects --quiet --threads=1 --window-memory=64m --depth=24 --delta-base-offset \
+    --no-reuse-object";
+
+impl Store {
+    /// Adds a pack of `objects`. Returns false if git is missing, fails, or writes anything else.
+    pub(super) fn write_dense_pack<'a>(
+        &self,
+        env: &Environment,
+        objects: impl Iterator<Item = &'a (Id, Hint)> + Clone,
+    ) -> Result<bool> {
+        let _task = env.progress.begin("Compressing the store", None);
+        let Some(made) = self.run_git(env, objects.clone()) else { return Ok(false) };
+        let Ok(pack) = Pack::open(&made) else { return Ok(false) };
+        if !objects.into_iter().all(|(id, _)| pack.offset_of(*id).is_some()) || !pack.is_sound() {
+            return Ok(false);
+        }
+        let pack_dir = self.objects.pack_dir();
+        let name = format!("{}{}", Role::Dense.prefix(), pack.index.pack_checksum());
+        let files = ["idx", "pack"]
+            .map(|kind| (made.with_extension(kind), pack_dir.join(&name).with_extension(kind)));
+        for (from, _) in &files {
+            let private = std::os::unix::fs::PermissionsExt::from_mode(0o600);
+            fs::set_permissions(from, private)
+                .and_then(|()| platform::sync_path(from))
+                .doing("sync", from)?;
+        }
+        let _lock = Lock::acquire(&self.file("lock"), &env.progress)?;
+        for (from, to) in &files {
+            fault::point("pack-publish").and_then(|()| fs::rename(from, to)).doing("write", to)?;
+        }
+        platform::sync_path(&pack_dir).doing("sync", &pack_dir)?;
+        self.objects.refresh()?;
+        Ok(true)
+    }
+
+    fn run_git<'a>(
+        &self,
+        env: &Environment,
+        objects: impl Iterator<Item = &'a (Id, Hint)>,
+    ) -> Option<std::path::PathBuf> {
+        let tmp = self.file("copy-tmp");
+        let list = Temporary::new(&tmp).ok()?;
+        let mut out = BufWriter::new(&list.file);
+        for (id, hint) in objects {
+            out.write_all(&[format!("{id} ").as_bytes(), hint, b"\n"].concat()).ok()?;
+        }
+        out.into_inner().ok()?.rewind().ok()?;
+
+        let stem = format!("{:016x}", fastrand::u64(..));
+        let mut git = Command::new("git");
+        git.env_clear().env("PATH", env.search_path.as_ref()?);
+        git.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_DIR", ".").current_dir(&self.dir);
+        git.args(ARGUMENTS.split_whitespace()).arg(tmp.join(&stem));
+        let output = git.stdin(list.file.try_clone().ok()?).stderr(Stdio::null()).output().ok()?;
+        let digest =
+            Id::from_hex(output.stdout.trim_ascii()).filter(|_| output.status.success())?;
+        Some(tmp.join(format!("{stem}-{digest}.pack")))
+    }
+}

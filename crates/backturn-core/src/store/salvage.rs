@@ -1,0 +1,153 @@
+//! Finding the store's damaged files, and saving what they still hold.
+
+use std::{
+    fs::{self, File},
+    io,
+    path::{Path, PathBuf},
+};
+
+use gix_pack::data;
+
+use super::{
+    Batch, GIT_CONFIG, GIT_HEAD, Objects, Store, Sync,
+    compact::{Copier, delta_cache},
+    objects::copy_checked,
+    pack::{Pack, Role},
+};
+use crate::{
+    error::{Doing, ErrorKind, Result, if_found},
+    id::{HASH, Id},
+    platform,
+    progress::Progress,
+};
+
+/// A larger size in an entry's header is taken for damage, rather than allocated.
+const LARGEST_SALVAGED: u64 = 1 << 30;
+
+impl Pack {
+    /// Whether both files are whole, and every object is what its id says.
+    pub(super) fn is_sound(&self) -> bool {
+        if !self.is_intact().unwrap_or(false) {
+            return false;
+        }
+        let mut entries: Vec<_> = self.index.iter().collect();
+        entries.sort_unstable_by_key(|entry| entry.pack_offset);
+        let mut bases = delta_cache();
+        entries.iter().all(|entry| {
+            let read =
+                self.read_at(entry.pack_offset, &mut bases).ok().zip(Id::from_oid(&entry.oid));
+            read.is_some_and(|((kind, size, bytes), id)| {
+                matches!(copy_checked(id, kind, size, bytes, &mut io::sink()), Ok(Ok(())))
+            })
+        })
+    }
+}
+
+impl Store {
+    /// The packs that fail their checksums, or have no usable index.
+    pub(crate) fn damaged_packs(&self, progress: &Progress) -> Vec<PathBuf> {
+        let packs = self.objects.packs();
+        let task = progress.begin("Checking packs", Some(packs.usable.len() as u64));
+        let own = packs.usable.iter().filter(|pack| pack.role != Role::Borrowed);
+        let damaged = own.filter(|pack| {
+            task.advance(1);
+            // One that was merged away meanwhile is not damaged.
+            !pack.is_intact().unwrap_or(false) && pack.is_current()
+        });
+        damaged.map(|pack| pack.path.clone()).chain(packs.broken.clone()).collect()
+    }
+
+    /// The fixed files that say something else than they should, each with its right content.
+    fn damaged_fixtures(&self) -> impl Iterator<Item = (PathBuf, String)> {
+        let files = [
+            (self.dir.join("HEAD"), GIT_HEAD.to_owned()),
+            (self.dir.join("config"), GIT_CONFIG.to_owned()),
+            (self.file("format"), format!("{}\n", super::FORMAT)),
+        ];
+        // The user may have added to git's settings.
+        let is_whole = |path: &Path, content: &str| {
+            fs::read_to_string(path)
+                .is_ok_and(|found| content.lines().all(|line| found.contains(line)))
+        };
+        files.into_iter().filter(move |(path, content)| !is_whole(path, content))
+    }
+
+    pub(crate) fn damaged_files(&self) -> Vec<PathBuf> {
+        self.damaged_fixtures().map(|(path, _)| path).collect()
+    }
+
+    /// The caller holds the lock.
+    pub(crate) fn rewrite_damaged_files(&self) -> Result<()> {
+        self.damaged_fixtures()
+            .try_for_each(|(path, content)| self.replace(&path, content.as_bytes(), Sync::Wait))
+    }
+
+    /// Copies every object that can be read out of `damaged` and of the packs that were set aside
+    /// before, and sets those aside too. The caller holds the lock.
+    pub(crate) fn salvage(&self, damaged: &[PathBuf]) -> Result<()> {
+        let aside = self.file("torn");
+        let earlier = super::collect::entries(&aside);
+        let earlier = earlier.filter(|path| path.extension().is_some_and(|kind| kind == "pack"));
+        let stamps: Vec<_> = damaged.iter().map(|path| platform::Stamp::at(path)).collect();
+        let batch = self.batch().without_reuse();
+        for path in damaged.iter().cloned().chain(earlier) {
+            let pack = Pack::open(&path).ok();
+            match pack
+                .filter(|pack| super::pack::ends_in_its_digest(pack.index.path()).unwrap_or(false))
+            {
+                Some(pack) => match Copier::new(&pack).copy_all(&batch) {
+                    Err(cause) if cause.kind() != ErrorKind::Damaged => return Err(cause),
+                    _ => {}
+                },
+                None => copy_without_index(&path, &batch)?,
+            }
+        }
+        batch.finish_as(Role::Settled)?;
+        platform::create_private_dir(&aside).doing("create", &aside)?;
+        // A copy that came out whole has the pack's name, and has taken its place.
+        let stale =
+            damaged.iter().zip(stamps).filter(|(path, stamp)| platform::Stamp::at(path) == *stamp);
+        for path in stale.flat_map(|(pack, _)| [pack.clone(), pack.with_extension("idx")]) {
+            let to = aside.join(path.file_name().unwrap_or_default());
+            if_found(fs::rename(&path, to)).doing("move", &path)?;
+        }
+        self.objects.refresh()
+    }
+
+    /// Copies those of `missing` that another repository has. The caller holds the lock.
+    pub(crate) fn fetch_from(&self, objects_dir: PathBuf, missing: &[Id]) -> Result<usize> {
+        let Ok(other) = Objects::open(objects_dir) else { return Ok(0) };
+        let (batch, mut fetched) = (self.batch().without_reuse(), 0);
+        for (kind, bytes) in missing.iter().filter_map(|&id| other.read_with_kind(id).ok()) {
+            batch.add(kind, &bytes)?;
+            fetched += 1;
+        }
+        batch.finish_as(Role::Settled)?;
+        Ok(fetched)
+    }
+}
+
+/// Reads entry after entry until one makes no sense. Each is stored under the id that it hashes to.
+fn copy_without_index(path: &Path, batch: &Batch<'_>) -> Result<()> {
+    let mapped = File::open(path).and_then(|file| platform::map(&file)).ok();
+    let pack = mapped.and_then(|bytes| data::File::from_data(bytes, path.to_owned(), HASH).ok());
+    let Some(pack) = pack else { return Ok(()) };
+    let (mut offset, mut bases, mut bytes) = (12, delta_cache(), Vec::new());
+    while offset < pack.pack_end() as u64
+        && let Ok(entry) = pack.entry(offset)
+        && entry.decompressed_size <= LARGEST_SALVAGED
+    {
+        let start = entry.data_offset;
+        let decoded = pack.decode_entry(
+            entry,
+            &mut bytes,
+            &mut Default::default(),
+            &|_, _| Ok(None),
+            &mut bases,
+        );
+        let Ok(decoded) = decoded else { break };
+        batch.add(decoded.kind, &bytes)?;
+        offset = start + decoded.compressed_size as u64;
+    }
+    Ok(())
+}

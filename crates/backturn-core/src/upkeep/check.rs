@@ -1,0 +1,211 @@
+//! Verifying a store, and mending it as far as its data still exists anywhere.
+
+use std::{
+    collections::{HashMap, HashSet},
+    path::PathBuf,
+};
+
+use super::{forget, forgotten_paths, garbage, take_on};
+use crate::{
+    error::Result,
+    git::Repository,
+    history::{Draft, History, Writer},
+    id::Id,
+    path::RelPath,
+    scan::CACHE_FILE,
+    snapshot::{Losses, Needed, Reason},
+    store::{HISTORY_REF, Store, turn_ref},
+    workspace::{Reach, Workspace},
+};
+
+/// What a check found.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Checked {
+    /// How many checkpoints were read.
+    pub checkpoints: usize,
+    /// What is wrong with the store's files, in words. After a repair, what was.
+    pub damage: Vec<String>,
+    /// The checkpoints that lack content. After a repair, those for which it exists nowhere.
+    pub losses: Vec<Loss>,
+}
+
+/// A checkpoint that lacks content.
+#[derive(Debug)]
+#[non_exhaustive]
+pub struct Loss {
+    /// Its name as a point.
+    pub point: String,
+    /// Which moment that is.
+    pub words: String,
+    /// The paths that it cannot give back. If there are none, it can give back nothing.
+    pub paths: Vec<RelPath>,
+}
+
+impl Checked {
+    /// Whether nothing was wrong.
+    pub fn is_sound(&self) -> bool {
+        self.damage.is_empty() && self.losses.is_empty()
+    }
+}
+
+impl Workspace {
+    /// Reads every file of the store, and every object of every checkpoint.
+    pub fn check(&self) -> Result<Checked> {
+        let store = self.store()?;
+        let _only_one = take_on(store, &self.env.progress)?;
+        let (history, damage) = {
+            let mut writer = self.writer()?;
+            let history = self.locked_history(&mut writer)?;
+            let damage = wrong_refs(store, &history);
+            (history, damage)
+        };
+        Ok(self.examine(store, &history, damage).0)
+    }
+
+    /// Also returns the damaged packs.
+    fn examine(
+        &self,
+        store: &Store,
+        history: &History,
+        mut damage: Vec<String>,
+    ) -> (Checked, Vec<PathBuf>) {
+        let packs = store.damaged_packs(&self.env.progress);
+        let files = packs.iter().cloned().chain(store.damaged_files());
+        damage.extend(files.map(|path| format!("{} is damaged", path.display())));
+        damage.extend(
+            forgotten_paths(store)
+                .err()
+                .map(|_| "the list of forgotten paths is damaged".to_owned()),
+        );
+
+        let _task = self.env.progress.begin("Checking checkpoints", None);
+        let mut chain = Needed::default();
+        let read = store
+            .read_ref(HISTORY_REF)
+            .map_or(Ok(()), |tip| History::add_chain(&store.objects, tip, &mut chain));
+        let own = history
+            .records
+            .iter()
+            .flat_map(|record| [record.checkpoint.as_ref().map(|point| point.id), record.blob()]);
+        if read.is_err()
+            || chain.damage.is_some()
+            || own.flatten().any(|id| !store.objects.is_sound(id))
+        {
+            damage.push("commits or prompts of the history cannot be read".to_owned());
+        }
+        let losses = losses(store, history);
+        (Checked { checkpoints: history.checkpoint_count(), damage, losses }, packs)
+    }
+
+    /// Like [`Self::check`], and mends what it finds. Content is looked for in the damaged packs,
+    /// the workspace and the project's git. A path that none of them has is marked as left out of
+    /// its checkpoints, and the rest of those stays usable.
+    pub fn repair(&self) -> Result<Checked> {
+        let store = self.store()?;
+        let _only_one = take_on(store, &self.env.progress)?;
+        let mut writer = self.writer()?;
+        let history = self.locked_history(&mut writer)?;
+        let (mut checked, packs) = self.examine(store, &history, wrong_refs(store, &history));
+        let has_torn = history.records.iter().any(|record| record.lost.is_some());
+        store.remove(CACHE_FILE)?;
+        if checked.is_sound() && !has_torn {
+            let _ = self.capture_unrecorded(&writer, &Reach::usual(&writer)); // The next checkpoint says why.
+            return Ok(checked);
+        }
+        store.rewrite_damaged_files()?;
+        store.salvage(&packs)?;
+        forget::mend_list(
+            store,
+            history.ledger.last_checkpoint.as_ref().map(|point| point.snapshot),
+        )?;
+        self.heal(&writer, &history)?;
+
+        checked.losses = losses(store, &history);
+        let (mut draft, batch) = (Draft::of(&writer)?, store.batch());
+        let mut lacking = Losses::new(&store.objects);
+        for record in draft.records() {
+            if let Some(lost) = record.lost.take_if(|lost| lacking.of(lost.snapshot).is_empty()) {
+                (record.checkpoint, record.failure) = (Some(*lost), None);
+            }
+            let is_gone = |paths: Vec<RelPath>| paths.iter().any(RelPath::is_root);
+            if let Some(lost) =
+                record.checkpoint.take_if(|point| is_gone(lacking.of(point.snapshot)))
+            {
+                (record.lost, record.failure) =
+                    (Some(lost.into()), Some("its data was damaged".to_owned()));
+            }
+            if record.blob().is_some_and(|blob| !store.objects.is_sound(blob)) {
+                record.forget_blob();
+            }
+        }
+        let mut known = HashMap::new();
+        draft.replace_snapshots(
+            &batch,
+            |id| store.objects.is_sound(id),
+            |snapshot| {
+                if let Some(&replacement) = known.get(&snapshot) {
+                    return Ok(replacement);
+                }
+                let replacement = snapshot.leaving_out(
+                    (&store.objects, &batch),
+                    &lacking.of(snapshot),
+                    Reason::Lost,
+                )?;
+                known.insert(snapshot, replacement);
+                Ok(replacement)
+            },
+        )?;
+        draft.install(&mut writer, batch)?;
+        Ok(checked)
+    }
+
+    /// Stores again whatever the workspace or the project's git has of the missing objects.
+    fn heal(&self, writer: &Writer<'_>, history: &History) -> Result<()> {
+        let store = writer.store;
+        let _ = self.capture_unrecorded(writer, &Reach::usual(writer)); // The next checkpoint says why.
+        let Some(repo) = Repository::at(self.root()) else { return Ok(()) };
+        // A tree that comes back may name more that is missing.
+        loop {
+            let mut needed = Needed::default();
+            garbage::add_checkpoints(store, history, &mut needed);
+            let ids = needed.listed.iter().map(|(id, _)| *id);
+            let missing: Vec<Id> = ids.filter(|&id| !store.objects.is_sound(id)).collect();
+            if store.fetch_from(repo.common_dir.join("objects"), &missing)? == 0 {
+                return Ok(());
+            }
+        }
+    }
+}
+
+fn wrong_refs(store: &Store, history: &History) -> Vec<String> {
+    let (mut found, mut wrong) = (store.turn_refs(), Vec::new());
+    let ends = history.records.iter().filter_map(|record| {
+        Some((
+            turn_ref(&record.session, record.ends_turn()?),
+            record.checkpoint.as_ref().map(|point| point.id),
+        ))
+    });
+    for (name, id) in ends.collect::<std::collections::BTreeMap<_, _>>() {
+        if found.remove(&name) != id.map(Some) {
+            wrong.push(name);
+        }
+    }
+    wrong
+        .into_iter()
+        .chain(found.into_keys())
+        .map(|name| format!("the ref {name} is wrong"))
+        .collect()
+}
+
+fn losses(store: &Store, history: &History) -> Vec<Loss> {
+    let (mut lacking, mut seen) = (Losses::new(&store.objects), HashSet::new());
+    let losses = history.records.iter().enumerate().filter_map(|(at, record)| {
+        let checkpoint = record.checkpoint.as_ref().filter(|point| seen.insert(point.id))?;
+        let mut paths = Some(lacking.of(checkpoint.snapshot)).filter(|paths| !paths.is_empty())?;
+        paths.retain(|path| !path.is_root());
+        let point = record.point().unwrap_or_else(|| format!("{:.10}", checkpoint.id));
+        Some(Loss { point, words: history.describe(at), paths })
+    });
+    losses.collect()
+}

@@ -1,0 +1,242 @@
+//! Which checkpoints the limits on age and size let go, and the history without them.
+
+use std::{
+    collections::{HashMap, HashSet},
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use crate::{
+    error::{Doing, Result},
+    history::{Author, Draft, Event, History, Record, Turn},
+    id::Id,
+    path::RelPath,
+    platform,
+    settings::Retention,
+    snapshot::Needed,
+    store::Store,
+};
+
+/// A line for each fork: the checkpoint that it began at, and its folder.
+const FORKS_FILE: &str = "forks.jsonl";
+
+/// Has pruning keep `checkpoint` for as long as the folder `fork` exists.
+pub(crate) fn note_fork(store: &Store, checkpoint: Id, fork: &Path) -> Result<()> {
+    let (path, fork) =
+        (store.file(FORKS_FILE), RelPath::from_bytes(fork.as_os_str().as_encoded_bytes()));
+    let line = serde_json::to_string(&(checkpoint, fork)).expect("plain data") + "\n";
+    let file = platform::private_file().append(true).open(&path);
+    file.and_then(|mut file| file.write_all(line.as_bytes())).doing("write", &path)
+}
+
+/// The forks that still exist, each with the checkpoint that it began at.
+pub(super) fn forks(store: &Store) -> Vec<(Id, PathBuf)> {
+    let text = fs::read_to_string(store.file(FORKS_FILE)).unwrap_or_default();
+    let forks = text.lines().filter_map(|line| serde_json::from_str::<(Id, RelPath)>(line).ok());
+    forks
+        .map(|(id, fork)| (id, fork.as_ref().to_owned()))
+        .filter(|(_, fork)| fork.is_dir())
+        .collect()
+}
+
+/// What a checkpoint is worth. Of several records that share one, the highest counts.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Worth {
+    TooOld,
+    /// With when its session was last used.
+    Step(i64),
+    Turn(i64),
+    Kept,
+}
+
+/// The checkpoints that are to go.
+#[derive(Debug, Default)]
+pub(super) struct Expiry {
+    pub checkpoints: HashSet<Id>,
+    /// The turns, by session and number, that lose steps and in which only their agent wrote.
+    sole: HashSet<(String, u32)>,
+}
+
+impl Expiry {
+    pub(super) fn plan(store: &Store, history: &History, limits: Retention) -> Self {
+        let worths = worths(store, history, limits);
+        let too_old = worths.iter().filter(|(_, (worth, _))| *worth == Worth::TooOld);
+        let mut checkpoints: HashSet<Id> = too_old.map(|(id, _)| *id).collect();
+        if store.size() > limits.size {
+            checkpoints.extend(over_budget(store, history, &worths, limits.size));
+        }
+        let goes = |at| history.checkpoint(at).is_some_and(|point| checkpoints.contains(&point.id));
+        let sole = history.turns.iter().filter(|turn| {
+            !goes(turn.begin)
+                && turn.steps.iter().any(|step| goes(step.begin) || step.end.is_some_and(goes))
+                && has_sole_author(store, history, turn)
+        });
+        Self { sole: sole.map(|turn| (turn.session.clone(), turn.number)).collect(), checkpoints }
+    }
+
+    /// Takes out what has gained in worth since the plan was made, as by a label or a resume.
+    pub(super) fn review(
+        &mut self,
+        store: &Store,
+        then: &History,
+        now: &History,
+        limits: Retention,
+    ) {
+        let (before, after) = (worths(store, then, limits), worths(store, now, limits));
+        let class = |worths: &Worths, id: &Id| {
+            worths.get(id).map(|(worth, _)| std::mem::discriminant(worth))
+        };
+        self.checkpoints.retain(|id| class(&before, id) == class(&after, id));
+    }
+
+    pub(super) fn takes(&self, record: &Record) -> bool {
+        record.checkpoint.as_ref().is_some_and(|point| self.checkpoints.contains(&point.id))
+    }
+
+    /// The sessions that will have no checkpoint left, and have one now.
+    pub(super) fn sessions(&self, history: &History) -> Vec<String> {
+        let mut stays: HashMap<&String, bool> = HashMap::new();
+        for record in history.records.iter().filter(|record| record.checkpoint.is_some()) {
+            *stays.entry(&record.session).or_default() |= !self.takes(record);
+        }
+        let gone = stays.into_iter().filter(|(session, stays)| !stays && !session.is_empty());
+        let mut sessions: Vec<String> = gone.map(|(session, _)| session.clone()).collect();
+        sessions.sort();
+        sessions
+    }
+
+    /// `draft` holds the records of `history`.
+    pub(super) fn apply(&self, history: &History, draft: &mut Draft) {
+        let ended = self.ended_sessions(history);
+        for (at, record) in draft.records().enumerate() {
+            if self.takes(record) {
+                record.expired = record.checkpoint.take().map(|checkpoint| checkpoint.id);
+            }
+            if let Event::TurnBegin { turn, .. } = record.event {
+                record.sole_author |= self.sole.contains(&(record.session.clone(), turn));
+            }
+            if ended.get(&record.session) == Some(&at) {
+                let state = &history.ledger.sessions[&record.session];
+                let event = Event::Expired { agent: state.agent.clone(), turns: state.turns };
+                *record = Record::new(state.last_used, &record.session, event, None);
+            }
+        }
+        draft.retain(|at| ended.get(&history.records[at].session).is_none_or(|&last| last == at));
+    }
+
+    /// The sessions that one record can stand for, each with its last position. Others keep their
+    /// events, since those say whose the changes between the remaining checkpoints were.
+    fn ended_sessions(&self, history: &History) -> HashMap<String, usize> {
+        let records = || history.records.iter().enumerate();
+        let staying =
+            records().filter(|(_, record)| record.checkpoint.is_some() && !self.takes(record));
+        let staying: Vec<usize> = staying.map(|(at, _)| at).collect();
+        let mut ended: HashMap<String, usize> =
+            records().map(|(at, record)| (record.session.clone(), at)).collect();
+        ended.retain(|session, last| {
+            let Some(&first) = history.baselines.get(session) else { return false };
+            let has_expired = |record: &Record| record.expired.is_some() || self.takes(record);
+            staying.get(staying.partition_point(|&at| at < first)).is_none_or(|at| at > last)
+                && history.records[first..=*last].iter().any(has_expired)
+        });
+        // An heir lists its parent's turns.
+        while let Some(parent) = (history.parents.iter()).find(|(heir, parent)| {
+            !ended.contains_key(*heir) && ended.contains_key(&parent.session)
+        }) {
+            ended.remove(&parent.1.session);
+        }
+        ended
+    }
+}
+
+/// With the position of each checkpoint.
+type Worths = HashMap<Id, (Worth, usize)>;
+
+fn worths(store: &Store, history: &History, limits: Retention) -> Worths {
+    // A session is in use for as long as one that inherits from it is.
+    let mut uses: HashMap<&str, (i64, bool)> = HashMap::new();
+    for (session, state) in &history.ledger.sessions {
+        let is_live = state.is_live(store);
+        let lineage =
+            std::iter::successors(Some(session), |heir| Some(&history.parents.get(*heir)?.session));
+        for session in lineage.take(history.parents.len() + 1) {
+            let known = uses.entry(session).or_default();
+            *known = (known.0.max(state.last_used), known.1 || is_live);
+        }
+    }
+    let mut kept: HashSet<Id> = history
+        .labels()
+        .map(|(_, id)| id)
+        .chain(forks(store).into_iter().map(|(id, _)| id))
+        .collect();
+    kept.extend(history.ledger.last_checkpoint.as_ref().map(|checkpoint| checkpoint.id));
+
+    let (now, mut worths) = (platform::now_ms(), Worths::new());
+    for (at, record) in history.records.iter().enumerate() {
+        let Some(checkpoint) = &record.checkpoint else { continue };
+        let (used, is_live) = uses.get(&*record.session).copied().unwrap_or((record.time, false));
+        let is_open = |turn: u32| {
+            let state = history.ledger.sessions.get(&record.session);
+            is_live && state.is_some_and(|state| state.turns == turn)
+        };
+        let worth = match &record.event {
+            _ if record.formerly.iter().chain([&checkpoint.id]).any(|id| kept.contains(id)) => {
+                Worth::Kept
+            }
+            _ if !is_live && limits.has_passed(used.max(record.time), now) => Worth::TooOld,
+            Event::Safety {} | Event::Operation(_) => Worth::Kept,
+            // It alone holds what an ignored file was before the turn.
+            Event::StepBegin { rescued, .. } if !rescued.is_empty() && is_live => Worth::Kept,
+            Event::StepBegin { rescued, .. } if !rescued.is_empty() => Worth::Turn(used),
+            Event::StepBegin { turn, .. }
+            | Event::StepApproved { turn, .. }
+            | Event::StepEnd { turn, .. }
+                if !is_open(*turn) =>
+            {
+                Worth::Step(used)
+            }
+            _ if is_live => Worth::Kept,
+            _ => Worth::Turn(used),
+        };
+        let known = worths.entry(checkpoint.id).or_insert((worth, at));
+        known.0 = known.0.max(worth);
+    }
+    worths
+}
+
+/// The checkpoints that do not fit in `budget` once those of more worth have had their share.
+fn over_budget(store: &Store, history: &History, worths: &Worths, budget: u64) -> Vec<Id> {
+    let sizes: HashMap<Id, u64> = store.object_sizes().into_iter().collect();
+    let mut needed = Needed::default();
+    let mut cost_of = |at: usize| -> u64 {
+        let known = needed.listed.len();
+        needed.add_snapshot(&store.objects, history.snapshot(at));
+        needed.listed[known..].iter().filter_map(|(id, _)| sizes.get(id)).sum()
+    };
+    let mut ranked: Vec<_> =
+        worths.iter().filter(|(_, (worth, _))| *worth != Worth::TooOld).collect();
+    ranked.sort_unstable_by_key(|(_, rank)| std::cmp::Reverse(**rank));
+    // The first is the newest. One whole checkpoint is not counted.
+    ranked.first().map(|(_, (_, at))| cost_of(*at));
+    let mut spent = 0;
+    let over = ranked.into_iter().filter(|(_, (worth, at))| {
+        if spent <= budget {
+            spent += cost_of(*at);
+        }
+        spent > budget && *worth != Worth::Kept
+    });
+    over.map(|(id, _)| *id).collect()
+}
+
+/// Whether every change during the turn was its own, so that its steps are not needed to tell.
+fn has_sole_author(store: &Store, history: &History, turn: &Turn) -> bool {
+    let Some(end) = turn.end else { return false };
+    let span = turn.span(None);
+    let is_own = |by: &Author| by.is_in(&span);
+    turn.steps.iter().all(|step| step.end.is_some_and(|step_end| step_end <= end))
+        && history.segments_between(turn.begin, end).iter().all(|segment| {
+            let changes = history.authored(&store.objects, segment, &[]);
+            changes.is_ok_and(|changes| changes.iter().all(|change| is_own(&change.by)))
+        })
+}

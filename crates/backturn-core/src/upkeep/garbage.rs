@@ -1,0 +1,72 @@
+//! Which objects must stay, and dropping the rest while recording goes on.
+
+use crate::{
+    environment::Environment,
+    error::Result,
+    history::{History, Writer},
+    id::Id,
+    scan::Cache,
+    snapshot::Needed,
+    store::{HISTORY_REF, Store},
+};
+
+/// Adds the checkpoints, the newest first so that older ones become deltas of them.
+pub(super) fn add_checkpoints(store: &Store, history: &History, needed: &mut Needed) {
+    for record in history.records.iter().rev() {
+        if let Some(checkpoint) = &record.checkpoint {
+            needed.add(checkpoint.id);
+            needed.add_snapshot(&store.objects, checkpoint.snapshot);
+        }
+        record.blob().into_iter().for_each(|blob| needed.add(blob));
+    }
+}
+
+/// Adds what the history file has now. This takes no lock, so it may miss the newest.
+fn add_history(store: &Store, needed: &mut Needed) -> Result<()> {
+    let history = History::from_file(store)?;
+    store.objects.refresh()?;
+    add_checkpoints(store, &history, needed);
+    store
+        .read_ref(HISTORY_REF)
+        .map_or(Ok(()), |tip| History::add_chain(&store.objects, tip, needed))
+}
+
+/// Completes `needed`, and makes sure that all of it is on disk.
+pub(super) fn complete(writer: &Writer<'_>, needed: &mut Needed) -> Result<()> {
+    writer.sync()?;
+    add_history(writer.store, needed)?;
+    // The next scan takes the cache's word that these are stored.
+    if let Some(snapshot) = Cache::settle(writer.store)? {
+        needed.add_snapshot(&writer.store.objects, snapshot);
+    }
+    needed.require_complete()
+}
+
+/// Drops every object that nothing needs, but for `spared`. The caller is the only one doing upkeep.
+pub(super) fn collect(env: &Environment, store: &Store, spared: Vec<Id>) -> Result<()> {
+    let mut needed = Needed::default();
+    add_history(store, &mut needed)?;
+    let lock = |needed: &mut Needed| -> Result<Writer<'_>> {
+        let writer = Writer::open(store, &env.progress)?;
+        complete(&writer, needed)?;
+        Ok(writer)
+    };
+    let old = lock(&mut needed).map(|_writer| store.old_packs())?;
+    spared.into_iter().for_each(|id| needed.spare(id));
+    let old = old.worth_rewriting(&needed);
+
+    let mut is_copied = false;
+    for (number, piece) in old.in_pieces(&needed).iter().enumerate() {
+        // The first piece holds nothing that is needed, and makes room for the copies.
+        if number == 1 {
+            is_copied = store.copy_densely(env, &old, &needed)?;
+        }
+        if number > 0 && !is_copied {
+            store.copy_plainly(piece, &needed)?;
+        }
+        let _writer = lock(&mut needed)?;
+        store.drop_packs(piece, &needed)?;
+    }
+    let _writer = lock(&mut needed)?;
+    store.drop_leftovers(&needed)
+}

@@ -1,0 +1,197 @@
+//! Pruning: checkpoints past the limits expire, and so do the stores of deleted projects.
+
+use std::{
+    collections::HashSet,
+    path::{Path, PathBuf},
+};
+
+use super::{expiry::Expiry, garbage, publish, take_on};
+use crate::{
+    apply, bisect,
+    error::{Error, Result},
+    history::{Draft, History, Writer},
+    id::Id,
+    platform::{self, Stamp},
+    snapshot::Needed,
+    store::{HISTORY_REF, Store},
+    workspace::{Registry, Workspace},
+};
+
+/// Its time is that of the last prune's start.
+const PRUNED_FILE: &str = "pruned";
+const HOUR_NS: i64 = 3_600_000_000_000;
+
+/// How to prune.
+#[derive(Debug, Clone, Copy, Default)]
+#[non_exhaustive]
+pub struct PruneOptions {
+    /// Every workspace's store, not just this one's.
+    pub all: bool,
+    /// Say what would go, and change nothing.
+    pub dry_run: bool,
+}
+
+/// What a prune did to one store, or would do.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Pruned {
+    /// The store.
+    pub store: PathBuf,
+    /// The folder that it serves, unless that note is damaged.
+    pub workspace: Option<PathBuf>,
+    /// That folder no longer exists.
+    pub orphaned: bool,
+    /// The whole store goes.
+    pub removed: bool,
+    /// How many checkpoints go.
+    pub checkpoints: usize,
+    /// The sessions of which none stays.
+    pub sessions: Vec<String>,
+    /// The bytes that it took before.
+    pub size: u64,
+    /// The bytes given back. A dry run's figure leaves out what compression gains.
+    pub freed: u64,
+    /// Why it could not be pruned, or not wholly.
+    pub failure: Option<Error>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Mode {
+    Preview,
+    Asked,
+    Daily,
+}
+
+pub(super) fn is_due(store: &Store) -> bool {
+    let last = Stamp::at(&store.file(PRUNED_FILE)).or_else(|| Stamp::at(&store.file("format")));
+    last.is_some_and(|last| (platform::now_us() * 1000).abs_diff(last.mtime) > 24 * HOUR_NS as u64)
+}
+
+impl Workspace {
+    /// Lets go of the checkpoints that are past the `retention.*` limits, and gives their space
+    /// back. Recording can go on meanwhile.
+    pub fn prune(&self, options: PruneOptions) -> Result<Vec<Pruned>> {
+        let mode = if options.dry_run { Mode::Preview } else { Mode::Asked };
+        let stores = if options.all {
+            Registry(&self.env).stores()
+        } else {
+            vec![self.store()?.dir().to_owned()]
+        };
+        Ok(stores.iter().map(|dir| self.prune_store(dir, mode)).collect())
+    }
+
+    pub(super) fn prune_what_is_due(&self) -> Result<()> {
+        let stores = Registry(&self.env).stores().into_iter();
+        let due = stores.filter(|dir| Store::open(dir).is_ok_and(|store| is_due(&store)));
+        let failures = due.filter_map(|dir| self.prune_store(&dir, Mode::Daily).failure);
+        failures.reduce(|first, _| first).map_or(Ok(()), Err)
+    }
+
+    fn prune_store(&self, dir: &Path, mode: Mode) -> Pruned {
+        let workspace = Registry::owner_of(dir);
+        let orphaned =
+            workspace.as_ref().is_some_and(|root| matches!(root.try_exists(), Ok(false)));
+        let mut pruned = Pruned { store: dir.to_owned(), workspace, orphaned, ..Pruned::default() };
+        pruned.failure =
+            Store::open(dir).and_then(|store| self.carry_out(&store, mode, &mut pruned)).err();
+        pruned
+    }
+
+    fn carry_out(&self, store: &Store, mode: Mode, pruned: &mut Pruned) -> Result<()> {
+        let (progress, limits) = (&self.env.progress, self.settings.retention());
+        let _only_one = take_on(store, progress)?;
+        if mode == Mode::Daily && !is_due(store) {
+            return Ok(());
+        }
+        if mode != Mode::Preview {
+            // A disk too full for this must not stop what would make room.
+            let _ = platform::touch(&store.file(PRUNED_FILE))
+                .or_else(|_| platform::touch(&store.file("format")));
+        }
+        pruned.size = store.size();
+        let is_own = self.store_if_open().is_some_and(|own| own.dir() == store.dir());
+        let history = {
+            let mut writer = if is_own { self.writer()? } else { Writer::open(store, progress)? };
+
+            History::read_locked(&mut writer)?
+        };
+
+        let last_use = history.records.iter().map(|record| record.time).max();
+        let is_old = last_use.is_none_or(|time| limits.has_passed(time, platform::now_ms()));
+        if pruned.orphaned && is_old && history.labels().next().is_none() {
+            pruned.checkpoints = history.checkpoint_count();
+            pruned.sessions = history.ledger.sessions.keys().cloned().collect();
+            (pruned.removed, pruned.freed) = (true, pruned.size);
+            return if mode == Mode::Preview { Ok(()) } else { Registry(&self.env).remove(store) };
+        }
+        // What is half done names checkpoints and objects that the history does not.
+        let is_busy = || apply::was_interrupted(store) || bisect::is_under_way(store);
+        if is_busy() {
+            return Ok(());
+        }
+
+        let mut expiry = Expiry::plan(store, &history, limits);
+        if mode == Mode::Preview {
+            (pruned.checkpoints, pruned.sessions) =
+                (expiry.checkpoints.len(), expiry.sessions(&history));
+            pruned.freed = bytes_to_free(store, history, &expiry);
+            return Ok(());
+        }
+        let spared =
+            if mode == Mode::Daily { unrecorded_lately(store, &history) } else { Vec::new() };
+        {
+            let mut writer = Writer::open(store, progress)?;
+            if is_busy() {
+                return Ok(());
+            }
+            let current = History::read_locked(&mut writer)?;
+            expiry.review(store, &history, &current, limits);
+            let mut draft = Draft::of(&writer)?;
+            if expiry.checkpoints.is_empty() {
+                draft.pack_refs(store)?;
+            } else {
+                expiry.apply(&current, &mut draft);
+                draft.install(&mut writer, store.batch())?;
+            }
+            (pruned.checkpoints, pruned.sessions) =
+                (expiry.checkpoints.len(), expiry.sessions(&current));
+            if let Some(root) = &pruned.workspace {
+                publish::withdraw_stale(root, store, &History::read_locked(&mut writer)?)?;
+            }
+        }
+        drop(history);
+        if is_own {
+            self.return_borrowed_packs(store)?;
+        }
+        let collected = garbage::collect(&self.env, store, spared);
+        pruned.freed = pruned.size.saturating_sub(store.size());
+        collected
+    }
+}
+
+/// The newest objects that no checkpoint has. A plan that is on the user's screen may need them.
+fn unrecorded_lately(store: &Store, history: &History) -> Vec<Id> {
+    let mut recorded = Needed::default();
+    garbage::add_checkpoints(store, history, &mut recorded);
+    let _ = store
+        .read_ref(HISTORY_REF)
+        .map(|tip| History::add_chain(&store.objects, tip, &mut recorded)); // More is spared.
+    let mut young = store.objects_since(platform::now_us() * 1000 - HOUR_NS);
+    young.retain(|&id| !recorded.contains(id));
+    young
+}
+
+fn bytes_to_free(store: &Store, mut history: History, expiry: &Expiry) -> u64 {
+    let (mut before, mut after) = (Needed::default(), Needed::default());
+    garbage::add_checkpoints(store, &history, &mut before);
+    history.records.retain(|record| !expiry.takes(record));
+    garbage::add_checkpoints(store, &history, &mut after);
+    let going: HashSet<Id> =
+        before.listed.iter().map(|(id, _)| *id).filter(|&id| !after.contains(id)).collect();
+    store
+        .object_sizes()
+        .into_iter()
+        .filter(|(id, _)| going.contains(id))
+        .map(|(_, size)| size)
+        .sum()
+}

@@ -1,0 +1,93 @@
+use std::path::PathBuf;
+
+use serde_json::json;
+
+use crate::{
+    change, child,
+    context::Context,
+    failure::Result,
+    render::{self, count},
+    ui::style,
+};
+
+/// Remove a path, such as a leaked secret, from every checkpoint and object
+///
+/// This cannot be taken back. The file itself stays, and later checkpoints leave it out.
+#[derive(clap::Args)]
+pub struct Forget {
+    /// A file or a folder
+    path: PathBuf,
+    /// Let later checkpoints hold the path again
+    #[arg(long, conflicts_with = "dry_run")]
+    capture_again: bool,
+    /// Do not ask
+    #[arg(short, long)]
+    yes: bool,
+    /// Show the plan, and stop
+    #[arg(short = 'n', long)]
+    dry_run: bool,
+}
+
+impl Forget {
+    pub fn run(self, context: &Context<'_>) -> Result {
+        let (ui, workspace) = (context.ui, context.workspace()?);
+        let path = workspace.locate(&self.path)?;
+        if self.capture_again {
+            let was_forgotten = workspace.capture_again(&path)?;
+            let verdict =
+                if was_forgotten { "is captured again from now on" } else { "was not forgotten" };
+            ui.out().text(format!("{path} {verdict}.")).end();
+            ui.json(&json!({"path": path, "was_forgotten": was_forgotten}));
+            return Ok(());
+        }
+
+        let plan = workspace.plan_forget(&path)?;
+        let mut elsewhere = vec![
+            "the workspace itself, its git history, and backups of the store".to_owned(),
+            "the agents' own transcripts, and messages that quote just a part of a value"
+                .to_owned(),
+        ];
+        elsewhere.extend(
+            plan.forks.iter().map(|fork| format!("the fork {}, and its store", fork.display())),
+        );
+        elsewhere.extend(plan.published.then(|| {
+            "objects that git.refs put in the project's git, until `git gc --prune=now`".to_owned()
+        }));
+        let mut out = ui.out();
+        let holders = count(plan.checkpoints, "checkpoint");
+        out.put(
+            style::STRONG,
+            format!("Remove {path} from {holders}, for good, and capture it no more."),
+        )
+        .end();
+        if plan.quoted > 0 {
+            out.text(format!("Blank it out of {}.", count(plan.quoted, "message"))).end();
+        }
+        if !plan.copies.is_empty() {
+            out.put(
+                style::NOTE,
+                "The store keeps the same content under these paths; forget them too:",
+            )
+            .end();
+            render::list(&mut out, &plan.copies, 20, |out, copy| {
+                out.text(format!("  {copy}")).end()
+            });
+        }
+        out.text("Copies may remain in:").end();
+        elsewhere.iter().for_each(|place| out.text(format!("  {place}")).end());
+        drop(out);
+
+        let fields = |done: bool| json!({"path": path, "checkpoints": plan.checkpoints, "quoted": plan.quoted, "copies": plan.copies, "elsewhere": elsewhere, "applied": done});
+        if !self.dry_run {
+            if !self.yes {
+                change::confirm(context, "Go ahead?")
+                    .map_err(|refusal| refusal.beside(fields(false)))?;
+            }
+            child::hold_signals();
+            workspace.forget(&path)?;
+            ui.out().text("Done. If it was a secret, change it all the same.").end();
+        }
+        ui.json(&fields(!self.dry_run));
+        Ok(())
+    }
+}

@@ -1,0 +1,82 @@
+use backturn_core::{PruneOptions, Pruned, format_size};
+use serde_json::{Value, json};
+
+use crate::{
+    context::Context,
+    failure::{Failure, Result},
+    render::{self, count, json},
+    ui::{Out, style},
+};
+
+/// Drop the checkpoints that are past the retention limits, and give their space back
+///
+/// This also runs by itself, once a day. `retention.max_age` and `retention.max_size` set the
+/// limits. Labelled checkpoints, the newest one and those of live sessions stay.
+#[derive(clap::Args)]
+pub struct Prune {
+    /// Prune and list every workspace's store, those of deleted projects too
+    #[arg(long)]
+    all: bool,
+    /// Say what would go, and stop
+    #[arg(short = 'n', long)]
+    dry_run: bool,
+    /// Accepted as by the other commands; this one never asks
+    #[arg(short, long, hide = true)]
+    yes: bool,
+}
+
+impl Prune {
+    pub fn run(self, context: &Context<'_>) -> Result {
+        let mut options = PruneOptions::default();
+        (options.all, options.dry_run) = (self.all, self.dry_run);
+        // Not the context's own, whose end would start the daily prune after a dry run.
+        let workspace = context.open(None)?;
+        workspace.settings().warnings().iter().for_each(|warning| context.ui.warn(warning));
+        let stores = workspace.prune(options)?;
+        context.pass_on_notices(&workspace);
+
+        let mut out = context.ui.out();
+        stores.iter().for_each(|store| describe(&mut out, store));
+        let freed: u64 = stores.iter().map(|store| store.freed).sum();
+        let verb = if self.dry_run { "Would free at least" } else { "Freed" };
+        out.text(format!("{verb} {}.", format_size(freed))).end();
+        drop(out);
+
+        let fields = json!({"dry_run": self.dry_run, "freed": freed, "stores": json::list(&stores, to_json)});
+        match stores.into_iter().find_map(|store| store.failure) {
+            Some(cause) => return Err(Failure::from(cause).beside(fields)),
+            None => context.ui.json(&fields),
+        }
+        Ok(())
+    }
+}
+
+fn describe(out: &mut Out<'_>, store: &Pruned) {
+    let name = store.workspace.as_ref().unwrap_or(&store.store).display();
+    out.put(style::STRONG, name).put(style::FAINT, format!("  {}", format_size(store.size)));
+    out.put(style::NOTE, if store.orphaned { "  (the folder is gone)" } else { "" }).end();
+    match &store.failure {
+        Some(cause) => out.put(style::BAD, format!("  {cause}")),
+        None if store.removed => out.text("  The whole store has expired."),
+        None if store.checkpoints == 0 => out.text("  Nothing has expired."),
+        None => out.text(format!("  Expired: {}", count(store.checkpoints, "checkpoint"))),
+    }
+    .end();
+    render::list(out, &store.sessions, 10, |out, id| {
+        out.text(format!("  All of session {id}")).end()
+    });
+}
+
+fn to_json(store: &Pruned) -> Value {
+    json!({
+        "store": store.store.to_string_lossy(),
+        "workspace": store.workspace.as_ref().map(|path| path.to_string_lossy()),
+        "orphaned": store.orphaned,
+        "removed": store.removed,
+        "checkpoints": store.checkpoints,
+        "sessions": store.sessions,
+        "size": store.size,
+        "freed": store.freed,
+        "failure": store.failure.as_ref().map(ToString::to_string),
+    })
+}
