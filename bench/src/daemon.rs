@@ -78,10 +78,13 @@ pub fn beside_peers(lab: &Lab) -> Result<()> {
     tree.seed_store()?;
     tree.seed_shadow()?;
     let socket = lab.dir.join("watchman.socket");
-    let mut server = other.command(
-        "watchman",
-        "--foreground --no-save-state --logfile /dev/null --pidfile ../watchman.pid --sockname",
-    );
+    let mut server = other.command("watchman", "--foreground --no-save-state --logfile /dev/null");
+    server
+        .arg("--pidfile")
+        .arg(lab.dir.join("watchman.pid"))
+        .arg("--statefile")
+        .arg(lab.dir.join("watchman.state"))
+        .arg("--sockname");
     let _watchman =
         Watchman(server.arg(&socket).stderr(Stdio::null()).spawn().context("watchman is needed")?);
     let jj = |line: &str| {

@@ -153,3 +153,28 @@ fn any_text_is_a_session_id_or_label_and_none_reaches_the_terminal_raw() {
     assert!(sandbox.state().is_empty());
     sandbox.fsck();
 }
+
+#[test]
+fn input_past_a_limit_is_refused_with_little_memory_and_time() {
+    // The files are sparse. To read one would take far more than the caps allow.
+    let capped = |setup: &str, command: &str| {
+        let sandbox = Sandbox::new(setup);
+        let script = format!("ulimit -d 400000; ulimit -t 10; {command}");
+        outcome(sandbox.command("sh").args(["-c", &script]).env("RAYON_NUM_THREADS", "2"), b"")
+    };
+    capped("truncate -s 100G huge", "backturn save").expect(0).says("huge").says("size limit");
+    capped("seq 600 | xargs truncate -s 99M", "backturn save").expect(3).says("workspace.max_size");
+    let many = "seq 3000 | xargs truncate -s 10M; backturn config set workspace.max_files 2999";
+    capped(many, "backturn save").expect(3).says("workspace.max_files");
+    capped("truncate -s 100G .backturn.toml", "backturn save").expect(1).says("1 MiB");
+    capped("truncate -s 100G .gitignore .backturnignore", "backturn save")
+        .expect(0)
+        .says("size limit");
+    capped("mkdir -p $(seq -s / 210)", "backturn save").expect(0).says("too deeply");
+    capped("", "backturn -C / save").expect(3).says("root folder");
+    let start = r#"{"session_id":"s","hook_event_name":"UserPromptSubmit","prompt":""#;
+    let payload = format!(
+        "(printf '{start}'; head -c 600000000 /dev/zero | tr '\\0' x) | backturn hook claude; backturn sessions"
+    );
+    capped("touch a", &payload).expect(0).says("1 turn");
+}

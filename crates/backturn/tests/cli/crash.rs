@@ -28,6 +28,7 @@ fn restore_failing(fault: &str, nth: u32) -> (bool, bool) {
     assert!(now == old || (now == new && ran.status != 0), "{fault} at {nth}: {ran:?} {now:#?}");
     sandbox.ok("redo -y");
     assert_eq!(sandbox.state(), new, "{fault} at {nth}");
+    sandbox.ok("check");
     sandbox.fsck();
     (ran.status == 0, now == old)
 }
@@ -38,8 +39,9 @@ fn a_restore_is_whole_or_undone_wherever_it_fails() {
         .map(|nth| restore_failing("kill", nth))
         .take_while(|(succeeded, _)| !succeeded)
         .collect();
-    let full: Vec<_> = (1..=killed.len() as u32).map(|nth| restore_failing("full", nth)).collect();
-    for outcomes in [killed, full] {
+    let [full, io] = ["full", "io"]
+        .map(|fault| (1..=killed.len() as u32).map(|nth| restore_failing(fault, nth)).collect());
+    for outcomes in [killed, full, io] {
         assert!(
             outcomes.contains(&(false, false)) && outcomes.contains(&(false, true)),
             "{outcomes:?}"
@@ -80,6 +82,27 @@ fn killed_captures_leave_no_lock_or_temporary_file() {
     states
         .into_iter()
         .for_each(|(id, content)| assert_eq!(sandbox.ok(&format!("show {id} a")), content));
+    sandbox.fsck();
+}
+
+#[test]
+fn a_capture_that_cannot_write_says_so_and_the_next_one_is_whole() {
+    let sandbox = Sandbox::new(FILES);
+    let mut failures = 0;
+    for (round, fault) in (0..26).zip(["full", "io"].into_iter().cycle()) {
+        sandbox.sh(&format!("echo {round} > a"));
+        let ran = outcome(
+            sandbox
+                .backturn("--json save")
+                .env("BACKTURN_FAULT", format!("*:{}:{fault}", round / 2 + 1)),
+            b"",
+        );
+        failures += ran.status;
+        let saved = if ran.status == 0 { ran.json() } else { sandbox.json("save") };
+        assert_eq!(sandbox.ok(&format!("show {} a", saved["id"])), format!("{round}\n"));
+        sandbox.ok("check");
+    }
+    assert!(failures > 6);
     sandbox.fsck();
 }
 

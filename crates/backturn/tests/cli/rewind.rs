@@ -199,8 +199,9 @@ fn if_the_code_cannot_go_back_neither_half_does() {
 }
 
 #[test]
-fn a_rewind_that_is_killed_anywhere_has_both_halves_or_neither() {
-    for point in 1.. {
+fn a_rewind_that_fails_anywhere_has_both_halves_or_neither() {
+    let faults = (1..).flat_map(|point| ["full", "io", "kill"].map(|fault| (point, fault)));
+    for (point, fault) in faults {
         let (sandbox, transcript) = replay("gemini");
         let count = || {
             sandbox.sh(&format!("ls {}", transcript.parent().unwrap().display())).lines().count()
@@ -209,7 +210,7 @@ fn a_rewind_that_is_killed_anywhere_has_both_halves_or_neither() {
         let killed = outcome(
             sandbox
                 .backturn("rewind 2 --both --yes")
-                .env("BACKTURN_FAULT", format!("*:{point}:kill")),
+                .env("BACKTURN_FAULT", format!("*:{point}:{fault}")),
             b"",
         );
         let messages = outline(&sandbox);
@@ -217,9 +218,10 @@ fn a_rewind_that_is_killed_anywhere_has_both_halves_or_neither() {
         let found = (sandbox.read("a.txt"), sandbox.has("b.txt"), &*messages, chats);
         assert!(
             [("one\n".into(), false, "1", 1), ("two\n".into(), true, "1 2 3", 0)].contains(&found),
-            "{point}: {found:?}"
+            "{fault} at {point}: {found:?}"
         );
-        if killed.status == 0 {
+        sandbox.ok("check");
+        if killed.status == 0 && fault == "kill" {
             return assert!(point > 10 && chats == 1);
         }
     }
