@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use clap::{Args, ColorChoice, Parser};
 
-use crate::commands::Command;
+use crate::commands::{Command, Deferred};
 
 const POINTS: &str = "\
 A POINT is 7 (after turn 7), before:7 (when its prompt was sent), 7.2 (after its step 2), \
@@ -20,6 +20,24 @@ pub struct Cli {
     pub globals: Globals,
     #[command(subcommand)]
     pub command: Command,
+}
+
+#[derive(Parser)]
+struct Quick {
+    #[command(flatten)]
+    globals: Globals,
+    #[command(subcommand)]
+    command: Deferred,
+}
+
+impl Cli {
+    /// Building every command takes a tenth of a checkpoint's time, so only help and errors do it.
+    pub fn read() -> Result<Self, clap::Error> {
+        match Quick::try_parse() {
+            Ok(Quick { globals, command }) => Ok(Self { globals, command: command.into() }),
+            Err(_) => Self::try_parse(),
+        }
+    }
 }
 
 #[derive(Args)]

@@ -19,8 +19,6 @@ mod wrap;
 
 use std::process::ExitCode;
 
-use clap::Parser;
-
 use crate::{cli::Cli, context::Context, failure::Failure, ui::Ui};
 
 fn main() -> ExitCode {
@@ -28,7 +26,7 @@ fn main() -> ExitCode {
         call.answer();
         return ExitCode::SUCCESS;
     }
-    let cli = match Cli::try_parse() {
+    let cli = match Cli::read() {
         Ok(cli) => cli,
         Err(complaint) => return usage(&complaint),
     };

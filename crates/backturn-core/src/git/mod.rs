@@ -75,7 +75,7 @@ fn as_path(line: &[u8]) -> &Path {
 /// Reads a regular file of any sane size, and never waits on a pipe.
 pub(crate) fn read_file(path: &Path) -> Option<Vec<u8>> {
     let mut bytes = Vec::new();
-    fs::metadata(path).ok().filter(fs::Metadata::is_file)?;
+    fs::metadata(path).ok().filter(|found| found.is_file() && found.len() <= 1 << 30)?;
     fs::File::open(path).ok()?.take(1 << 30).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }

@@ -161,7 +161,8 @@ impl Rules<'_> {
 
     fn read(&self, name: &[u8]) -> Vec<u8> {
         // Like git, carry on without rules that cannot be read. More is captured, never less.
-        self.dir.read(name, LARGEST_RULE_FILE).unwrap_or_default()
+        let fits = self.dir.stat(name).is_ok_and(|stamp| stamp.size <= LARGEST_RULE_FILE);
+        fits.then(|| self.dir.read(name, LARGEST_RULE_FILE).ok()).flatten().unwrap_or_default()
     }
 
     fn git_ignores(&self, path: &RelPath, is_dir: bool) -> bool {

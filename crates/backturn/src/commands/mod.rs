@@ -9,6 +9,21 @@ macro_rules! commands {
             $($name($module::$name),)*
         }
 
+        /// The same, but only the command that is named gets its arguments built, and none its help.
+        #[derive(clap::Subcommand)]
+        #[command(defer = true)]
+        pub enum Deferred {
+            $($name($module::$name),)*
+        }
+
+        impl From<Deferred> for Command {
+            fn from(command: Deferred) -> Self {
+                match command {
+                    $(Deferred::$name(command) => Self::$name(command),)*
+                }
+            }
+        }
+
         impl Command {
             pub fn run(self, context: &Context<'_>) -> Result {
                 match self {
