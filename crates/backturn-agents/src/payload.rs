@@ -1,14 +1,15 @@
 //! A hook's payload. The agents share most of its fields, since they follow Claude Code's.
 
 use std::{
+    fmt,
     io::{self, BufReader, Read},
     path::PathBuf,
     time::Duration,
 };
 
 use backturn_core::{StepFinish, StepStart, Transcript, TurnFinish, TurnStart};
-use serde::{Deserialize, Serialize};
-use serde_json::Value;
+use serde::de::{Deserializer, IgnoredAny, MapAccess, Visitor};
+use serde_json::{Map, Value};
 
 use crate::jsonl;
 
@@ -16,18 +17,39 @@ use crate::jsonl;
 const LARGEST: u64 = 64 << 20;
 
 /// What is needed to take the checkpoint at all.
-#[derive(Serialize, Deserialize)]
-struct Outline {
-    session_id: Option<String>,
-    transcript_path: Option<String>,
-    cwd: Option<String>,
-    hook_event_name: Option<String>,
-    prompt_id: Option<String>,
-    turn_id: Option<String>,
-    timestamp: Option<String>,
-    agent_id: Option<String>,
-    tool_name: Option<String>,
-    tool_use_id: Option<String>,
+const OUTLINE: [&str; 10] = [
+    "session_id",
+    "transcript_path",
+    "cwd",
+    "hook_event_name",
+    "prompt_id",
+    "turn_id",
+    "timestamp",
+    "agent_id",
+    "tool_name",
+    "tool_use_id",
+];
+
+/// Gathers those fields, and keeps them if the rest cannot be read.
+struct Outline<'a>(&'a mut Map<String, Value>);
+
+impl<'de> Visitor<'de> for Outline<'_> {
+    type Value = ();
+
+    fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("an object")
+    }
+
+    fn visit_map<A: MapAccess<'de>>(self, mut fields: A) -> Result<(), A::Error> {
+        while let Some(name) = fields.next_key::<String>()? {
+            if OUTLINE.contains(&&*name) {
+                self.0.insert(name, fields.next_value::<Option<String>>()?.into());
+            } else {
+                fields.next_value::<IgnoredAny>()?;
+            }
+        }
+        Ok(())
+    }
 }
 
 /// What a tool may write.
@@ -49,8 +71,15 @@ impl Payload {
         {
             return Ok(Self(whole));
         }
-        let outline: Outline = serde_json::from_reader(BufReader::new(start.chain(input)))?;
-        Ok(Self(serde_json::to_value(outline)?))
+        let (mut outline, rest) = (Map::new(), (&mut input).take(LARGEST));
+        let read = serde_json::Deserializer::from_reader(BufReader::new(start.chain(rest)))
+            .deserialize_map(Outline(&mut outline));
+        // The agent would take a closed pipe for a broken hook.
+        let _ = io::copy(&mut input, &mut io::sink());
+        match read {
+            Err(cause) if bytes.len() as u64 <= LARGEST => Err(cause.into()),
+            _ => Ok(Self(outline.into())),
+        }
     }
 
     /// The text at a JSON pointer, unless it is empty.

@@ -82,7 +82,8 @@ pub(crate) fn wait_in_line(file: &File, ticket: i64) -> io::Result<()> {
 
 /// A name for the time since the machine last started, where the system has one.
 pub(crate) fn boot_id() -> Option<Vec<u8>> {
-    fs::read("/proc/sys/kernel/random/boot_id").ok()
+    static ID: OnceLock<Option<Vec<u8>>> = OnceLock::new();
+    ID.get_or_init(|| fs::read("/proc/sys/kernel/random/boot_id").ok()).clone()
 }
 
 /// Maps a file that is only ever appended to or replaced by rename.

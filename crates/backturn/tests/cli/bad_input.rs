@@ -174,7 +174,7 @@ fn input_past_a_limit_is_refused_with_little_memory_and_time() {
     capped("", "backturn -C / save").expect(3).says("root folder");
     let start = r#"{"session_id":"s","hook_event_name":"UserPromptSubmit","prompt":""#;
     let payload = format!(
-        "(printf '{start}'; head -c 600000000 /dev/zero | tr '\\0' x) | backturn hook claude; backturn sessions"
+        "(printf '{start}'; head -c 600000000 /dev/zero) | backturn hook claude; backturn sessions"
     );
     capped("touch a", &payload).expect(0).says("1 turn");
 }
