@@ -16,6 +16,7 @@ mod salvage;
 use std::{
     fs::{self, File},
     io::{self, Write},
+    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
@@ -70,7 +71,7 @@ pub(crate) struct Lock {
 }
 
 impl Lock {
-    /// Lock files are never unlinked, so all who open the path contend for the same one.
+    /// A lock file only goes with its whole store, so all who open the path contend for one.
     pub(crate) fn acquire(path: &Path, progress: &Progress) -> Result<Self> {
         let file = platform::private_file().open(path).doing("open", path)?;
         let _task = progress.begin("Waiting for another backturn", None);
@@ -80,7 +81,9 @@ impl Lock {
                 locked => break locked.doing("lock", path)?,
             }
         }
-        Ok(Self { _file: file })
+        // The store may have moved to another file system during the wait.
+        let is_unlinked = file.metadata().is_ok_and(|found| found.nlink() == 0);
+        if is_unlinked { Self::acquire(path, progress) } else { Ok(Self { _file: file }) }
     }
 
     /// `None` if another process holds it.
@@ -187,7 +190,6 @@ impl Store {
     /// The bytes that the store takes on disk, without packs shared with the project's git.
     pub(crate) fn size(&self) -> u64 {
         fn size_below(dir: &Path) -> u64 {
-            use std::os::unix::fs::MetadataExt;
             // Another process may be replacing files; those that vanish take no space.
             let entries = fs::read_dir(dir).into_iter().flatten().flatten();
             let size = |entry: fs::DirEntry| {

@@ -184,6 +184,8 @@ fn worths(store: &Store, history: &History, limits: Retention) -> Worths {
             _ if record.formerly.iter().chain([&checkpoint.id]).any(|id| kept.contains(id)) => {
                 Worth::Kept
             }
+            // An adoption merges from it.
+            Event::Baseline { origin: Some(_), .. } => Worth::Kept,
             _ if !is_live && limits.has_passed(used.max(record.time), now) => Worth::TooOld,
             Event::Safety {} | Event::Operation(_) => Worth::Kept,
             // It alone holds what an ignored file was before the turn.

@@ -91,6 +91,8 @@ fn labels_forks_and_live_sessions_keep_their_checkpoints() {
         sandbox.run(command).expect(1).says("expired");
     }
     sandbox.run("--session old log").expect(0).says("[good]").says("expired");
+    sandbox.sh("backturn config set retention.max_age 0s; cd ../fork; echo new > b; backturn save; backturn prune; backturn config unset retention.max_age");
+    sandbox.run("adopt ../fork --dry-run").expect(0).says("A b");
     sandbox.sh("rm -r ../fork; backturn prune");
     sandbox.run("show old/2 a").expect(1).says("expired");
 
