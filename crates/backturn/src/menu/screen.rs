@@ -2,6 +2,10 @@
 
 use std::{
     io::{self, Stdout},
+    sync::{
+        Once,
+        atomic::{AtomicBool, Ordering::SeqCst},
+    },
     time::Duration,
 };
 
@@ -13,6 +17,12 @@ use ratatui::{
         execute, terminal,
     },
     style::Color,
+};
+
+use rustix::{
+    event::{PollFd, PollFlags, poll},
+    io::Errno,
+    termios,
 };
 
 use crate::{
@@ -34,6 +44,30 @@ fn lost(cause: io::Error) -> Failure {
         cause,
         "Without one, use `backturn log` and `backturn rewind TURN --both`.",
     )
+}
+
+/// Runs `read`, and ends the process if the terminal hangs up meanwhile, since crossterm would then
+/// read for ever. No change to the workspace is under way during a read.
+fn reading<T>(read: impl FnOnce() -> io::Result<T>) -> Result<T> {
+    static IS_READING: AtomicBool = AtomicBool::new(false);
+    static WATCHDOG: Once = Once::new();
+    WATCHDOG.call_once(|| {
+        std::thread::spawn(|| {
+            let stdin = io::stdin();
+            // With no event asked for, only a hang-up or an error ends the wait.
+            while poll(&mut [PollFd::new(&stdin, PollFlags::empty())], None) == Err(Errno::INTR) {}
+            loop {
+                std::thread::sleep(10 * TICK);
+                if IS_READING.load(SeqCst) && termios::tcgetattr(&stdin).is_err() {
+                    std::process::exit(128 + libc::SIGHUP);
+                }
+            }
+        });
+    });
+    IS_READING.store(true, SeqCst);
+    let outcome = read();
+    IS_READING.store(false, SeqCst);
+    outcome.map_err(lost)
 }
 
 impl Screen {
@@ -68,12 +102,12 @@ impl Screen {
     }
 
     pub(super) fn has_input(&self) -> Result<bool> {
-        event::poll(Duration::ZERO).map_err(lost)
+        reading(|| event::poll(Duration::ZERO))
     }
 
     /// Waits only briefly, since results come from another thread.
     pub(super) fn next_input(&self) -> Result<Option<Event>> {
-        event::poll(TICK).and_then(|is_ready| is_ready.then(event::read).transpose()).map_err(lost)
+        reading(|| event::poll(TICK).and_then(|is_ready| is_ready.then(event::read).transpose()))
     }
 }
 

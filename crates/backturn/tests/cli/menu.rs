@@ -1,9 +1,11 @@
 //! The rewind menu, on a terminal of 80 by 24.
 
+use std::io::{BufRead, BufReader};
+
 use crate::{
     hooks::Player,
-    pty::Terminal,
-    sandbox::{Sandbox, columns},
+    pty::{self, Terminal},
+    sandbox::{Sandbox, columns, wait_until},
 };
 
 pub const UP: &str = "\x1b[A";
@@ -191,4 +193,15 @@ fn it_reaches_back_past_a_clear_and_to_the_end_of_a_huge_diff() {
         .sees("+ 100000");
     terminal.send("\r").sees("never said where").send("\r").sees("D huge.py").send("\r").expect(0);
     assert!(!sandbox.has("huge.py"));
+}
+
+#[test]
+fn it_ends_when_its_terminal_is_closed() {
+    let sandbox = worked();
+    let (mut menu, terminal) = pty::spawn(sandbox.backturn("rewind"), 80, 24);
+    // The line of keys is drawn last, and has the only question mark that follows no bracket.
+    BufReader::new(&terminal).split(b'?').find(|text| !text.as_ref().unwrap().ends_with(b"["));
+    std::thread::sleep(std::time::Duration::from_millis(300));
+    drop(terminal);
+    wait_until(|| menu.try_wait().unwrap().is_some());
 }

@@ -25,41 +25,46 @@ pub struct Terminal {
     shown: Arc<Mutex<(Vec<u8>, vt100::Parser)>>,
 }
 
+/// Starts `command` on a new terminal, which hangs up when the file is closed.
+pub fn spawn(mut command: Command, columns: u16, rows: u16) -> (Child, File) {
+    let keyboard = File::from(
+        pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap(),
+    );
+    pty::grantpt(&keyboard).and_then(|()| pty::unlockpt(&keyboard)).unwrap();
+    termios::tcsetwinsize(
+        &keyboard,
+        Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 },
+    )
+    .unwrap();
+    let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
+    let end = || {
+        rustix::fs::open(pty::ptsname(&keyboard, Vec::new()).unwrap(), flags, Mode::empty())
+            .unwrap()
+    };
+    command
+        .env("TERM", "xterm-256color")
+        .env("LANG", "C.UTF-8")
+        .stdin(end())
+        .stdout(end())
+        .stderr(end());
+    #[allow(unsafe_code)]
+    // SAFETY: these are two system calls, which take no lock and allocate nothing.
+    unsafe {
+        command.pre_exec(|| {
+            Ok(rustix::process::setsid()
+                .and_then(|_| rustix::process::ioctl_tiocsctty(rustix::stdio::stdin()))?)
+        });
+    }
+    (command.spawn().unwrap(), keyboard)
+}
+
 impl Terminal {
     pub fn start(command: Command) -> Self {
         Self::sized(command, 100, 30)
     }
 
-    pub fn sized(mut command: Command, columns: u16, rows: u16) -> Self {
-        let keyboard = File::from(
-            pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap(),
-        );
-        pty::grantpt(&keyboard).and_then(|()| pty::unlockpt(&keyboard)).unwrap();
-        termios::tcsetwinsize(
-            &keyboard,
-            Winsize { ws_row: rows, ws_col: columns, ws_xpixel: 0, ws_ypixel: 0 },
-        )
-        .unwrap();
-        let flags = OFlags::RDWR | OFlags::NOCTTY | OFlags::CLOEXEC;
-        let end = || {
-            rustix::fs::open(pty::ptsname(&keyboard, Vec::new()).unwrap(), flags, Mode::empty())
-                .unwrap()
-        };
-        command
-            .env("TERM", "xterm-256color")
-            .env("LANG", "C.UTF-8")
-            .stdin(end())
-            .stdout(end())
-            .stderr(end());
-        #[allow(unsafe_code)]
-        // SAFETY: these are two system calls, which take no lock and allocate nothing.
-        unsafe {
-            command.pre_exec(|| {
-                Ok(rustix::process::setsid()
-                    .and_then(|_| rustix::process::ioctl_tiocsctty(rustix::stdio::stdin()))?)
-            });
-        }
-        let child = command.spawn().unwrap();
+    pub fn sized(command: Command, columns: u16, rows: u16) -> Self {
+        let (child, keyboard) = spawn(command, columns, rows);
         let shown = Arc::new(Mutex::new((
             Vec::new(),
             vt100::Parser::new(rows.try_into().unwrap(), columns.try_into().unwrap(), 0),
