@@ -157,6 +157,19 @@ impl Menu<'_> {
                 first
             }
         };
+        // These come before the counts, which a narrow list may cut off.
+        let remarks = [
+            (entry.open, " under way"),
+            (entry.interrupted, " interrupted"),
+            (entry.taken_back, " taken back"),
+            (entry.failure.is_some(), " capture failed"),
+        ];
+        second.extend(
+            remarks
+                .into_iter()
+                .filter(|(applies, _)| *applies && row.step.is_none())
+                .map(|(_, remark)| remark.yellow()),
+        );
         if let Some(Ok(Diff { files, .. })) =
             self.loader.changes.get(&row).filter(|_| entry.kind != EntryKind::Baseline)
         {
@@ -172,18 +185,6 @@ impl Menu<'_> {
                 .then(|| " + yours".magenta()),
             );
         }
-        let remarks = [
-            (entry.open, " under way"),
-            (entry.interrupted, " interrupted"),
-            (entry.taken_back, " taken back"),
-            (entry.failure.is_some(), " capture failed"),
-        ];
-        second.extend(
-            remarks
-                .into_iter()
-                .filter(|(applies, _)| *applies && row.step.is_none())
-                .map(|(_, remark)| remark.yellow()),
-        );
         [first, second]
     }
 
