@@ -1,6 +1,6 @@
 //! Replacing the whole history with an edited one, as pruning, forgetting and repairing do.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map::Entry};
 
 use super::{
     Effect, Event, Record, Writer, commits, file,
@@ -49,11 +49,14 @@ impl Draft {
         mut is_whole: impl FnMut(Id) -> bool,
         mut replace: impl FnMut(Snapshot) -> Result<Snapshot>,
     ) -> Result<()> {
-        let mut renamed = HashMap::new();
+        let (mut replaced, mut renamed) = (HashMap::new(), HashMap::new());
         for line in &mut self.lines {
             for record in &mut line.records {
                 let Some(checkpoint) = &mut record.checkpoint else { continue };
-                let snapshot = replace(checkpoint.snapshot)?;
+                let snapshot = match replaced.entry(checkpoint.snapshot) {
+                    Entry::Occupied(known) => *known.get(),
+                    Entry::Vacant(slot) => *slot.insert(replace(checkpoint.snapshot)?),
+                };
                 if snapshot != checkpoint.snapshot || !is_whole(checkpoint.id) {
                     let id = commits::write_checkpoint(batch, snapshot, record.time, line.n)?;
                     let id = *renamed.entry(checkpoint.id).or_insert(id);

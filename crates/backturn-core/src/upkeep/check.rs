@@ -1,9 +1,6 @@
 //! Verifying a store, and mending it as far as its data still exists anywhere.
 
-use std::{
-    collections::{HashMap, HashSet},
-    path::PathBuf,
-};
+use std::{collections::HashSet, path::PathBuf};
 
 use super::{forget, forgotten_paths, garbage, take_on};
 use crate::{
@@ -139,21 +136,11 @@ impl Workspace {
                 record.forget_blob();
             }
         }
-        let mut known = HashMap::new();
         draft.replace_snapshots(
             &batch,
             |id| store.objects.is_sound(id),
             |snapshot| {
-                if let Some(&replacement) = known.get(&snapshot) {
-                    return Ok(replacement);
-                }
-                let replacement = snapshot.leaving_out(
-                    (&store.objects, &batch),
-                    &lacking.of(snapshot),
-                    Reason::Lost,
-                )?;
-                known.insert(snapshot, replacement);
-                Ok(replacement)
+                snapshot.leaving_out((&store.objects, &batch), &lacking.of(snapshot), Reason::Lost)
             },
         )?;
         draft.install(&mut writer, batch)?;

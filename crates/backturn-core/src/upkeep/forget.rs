@@ -1,7 +1,7 @@
 //! Removing a path, such as a leaked secret, from every checkpoint and from those to come.
 
 use std::{
-    collections::{BTreeSet, HashMap, HashSet},
+    collections::{BTreeSet, HashSet},
     fs,
     path::PathBuf,
 };
@@ -177,21 +177,16 @@ impl Workspace {
         forgotten.insert(path.clone());
         save_list(store, &forgotten)?;
 
-        let (mut draft, batch, mut known) = (Draft::of(&writer)?, store.batch(), HashMap::new());
+        let (mut draft, batch) = (Draft::of(&writer)?, store.batch());
         draft.replace_snapshots(
             &batch,
             |_| true,
             |snapshot| {
-                if let Some(&replacement) = known.get(&snapshot) {
-                    return Ok(replacement);
-                }
-                let replacement = snapshot.leaving_out(
+                snapshot.leaving_out(
                     (&store.objects, &batch),
                     std::slice::from_ref(path),
                     Reason::Forgotten,
-                )?;
-                known.insert(snapshot, replacement);
-                Ok(replacement)
+                )
             },
         )?;
         let quotes = Quotes::of(&store.objects, &holders_of(path, &store.objects, &history)?.1)?;
