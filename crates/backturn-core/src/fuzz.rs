@@ -1,4 +1,4 @@
-//! The parsers, for the targets in `fuzz/`. This is no part of the API. None may panic or hang.
+//! The parsers and the compressor, for the targets in `fuzz/`. This is no part of the API. None may panic or hang.
 
 use crate::{
     apply::AnyJournal as Journal,
@@ -34,6 +34,12 @@ pub fn history(bytes: &[u8]) {
 /// Any bytes as a record of the stat cache, with a checksum that lets them in.
 pub fn stat_cache(bytes: &[u8]) {
     scan::read_any_record(bytes.to_vec());
+}
+
+/// Any bytes as a file to compress. The first says in how large pieces.
+pub fn deflate(bytes: &[u8]) {
+    let piece = bytes.first().map_or(1, |first| 1 << (first % 21));
+    crate::store::check_round_trip(bytes, piece);
 }
 
 /// Any bytes as a journal. What is read must be written back the same.

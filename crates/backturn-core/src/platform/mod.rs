@@ -8,7 +8,7 @@ mod watcher;
 use std::{
     fs::{self, File},
     io,
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    os::unix::fs::{DirBuilderExt, FileExt, OpenOptionsExt},
     path::Path,
     sync::OnceLock,
     time::{SystemTime, UNIX_EPOCH},
@@ -48,6 +48,26 @@ pub(crate) fn private_file() -> fs::OpenOptions {
 /// Waits until a file, or a folder's list of names, is on disk.
 pub(crate) fn sync_path(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
+}
+
+/// Reads without moving the file's own position, so that threads can share it.
+pub(crate) struct ReadAt<'a> {
+    file: &'a File,
+    offset: u64,
+}
+
+impl<'a> ReadAt<'a> {
+    pub(crate) fn new(file: &'a File, offset: u64) -> Self {
+        Self { file, offset }
+    }
+}
+
+impl io::Read for ReadAt<'_> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        let length = self.file.read_at(buffer, self.offset)?;
+        self.offset += length as u64;
+        Ok(length)
+    }
 }
 
 /// Makes the empty file `to` share the content of `from`, if the file system can.

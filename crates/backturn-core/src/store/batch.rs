@@ -4,20 +4,18 @@ use std::{
     cell::RefCell,
     collections::HashSet,
     fs::File,
-    io::{self, BufWriter, Read, Seek, Write},
+    io::{self, Read, Seek, Write},
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
+    thread::{self, JoinHandle},
 };
 
 use gix_object::Kind;
 use gix_pack::data::entry::Header;
-use gix_zlib::{Compression, stream::deflate};
 use libdeflater::{CompressionLvl, Compressor};
 
 use super::{
-    Lock, Objects, Temporary,
-    objects::Packs,
-    pack::{Role, Tee},
+    Lock, Objects, Temporary, deflate::Deflater, objects::Packs, pack::Role,
     pack_writer::PackWriter,
 };
 use crate::{
@@ -28,7 +26,7 @@ use crate::{
 
 /// Larger files are streamed.
 const LARGEST_IN_MEMORY: u64 = 1 << 20;
-/// A full pack is finished by one thread while the others go on with the next.
+/// A full pack is finished on a thread of its own, which mostly waits for the disk.
 const FULL_PACK: u64 = 64 << 20;
 /// Smaller packs skip the wait for the disk, and pay by being checked whenever the store opens.
 const LARGEST_FRESH_PACK: u64 = 256 << 10;
@@ -36,11 +34,27 @@ const LARGEST_FRESH_PACK: u64 = 256 << 10;
 pub(crate) struct Batch<'a> {
     objects: &'a Objects,
     stored: Arc<Packs>,
-    tmp: PathBuf,
-    /// The write lock, if the batch's owner does not hold it.
-    lock: Option<PathBuf>,
+    place: Place,
     full: u64,
     state: Mutex<State>,
+}
+
+/// Where packs are written, and where they go.
+#[derive(Clone)]
+struct Place {
+    tmp: PathBuf,
+    pack_dir: PathBuf,
+    /// The write lock, if the batch's owner does not hold it.
+    lock: Option<PathBuf>,
+}
+
+impl Place {
+    fn publish(&self, pack: PackWriter, role: Role) -> io::Result<Id> {
+        let sealed = pack.seal(&self.tmp, role)?;
+        let lock = self.lock.as_ref().map(|path| Lock::acquire(path, &Default::default()));
+        let _lock = lock.transpose().map_err(io::Error::other)?;
+        sealed.publish(&self.pack_dir)
+    }
 }
 
 #[derive(Default)]
@@ -49,8 +63,24 @@ struct State {
     added: HashSet<Id>,
     /// A write failed, so `added` names objects that are nowhere.
     failed: bool,
-    /// An object in a pack that is already published.
-    witness: Option<Id>,
+    /// The last full pack, which gives one of its objects once it is published.
+    publishing: Option<JoinHandle<io::Result<Id>>>,
+}
+
+impl State {
+    fn wait_for_full_pack(&mut self) -> io::Result<Option<Id>> {
+        let wait = |thread: JoinHandle<_>| {
+            thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        };
+        self.publishing.take().map(wait).transpose()
+    }
+}
+
+/// No pack may be published once the batch's owner has let go of the lock.
+impl Drop for State {
+    fn drop(&mut self) {
+        let _ = self.publishing.take().map(JoinHandle::join);
+    }
 }
 
 /// What a finished batch wrote.
@@ -67,8 +97,7 @@ impl<'a> Batch<'a> {
         Self {
             objects,
             stored: objects.packs(),
-            tmp,
-            lock: None,
+            place: Place { tmp, pack_dir: objects.pack_dir(), lock: None },
             full: FULL_PACK,
             state: Mutex::default(),
         }
@@ -77,14 +106,7 @@ impl<'a> Batch<'a> {
     /// A batch for upkeep, which takes the write lock just to publish a pack, lest a sweep meet
     /// half of it. It has the time to make large packs, and so few.
     pub(super) fn publishing_under(self, lock: PathBuf) -> Self {
-        Self { lock: Some(lock), full: 16 * FULL_PACK, ..self }
-    }
-
-    fn publish(&self, pack: PackWriter, role: Role) -> io::Result<Id> {
-        let sealed = pack.seal(&self.tmp, role)?;
-        let lock = self.lock.as_ref().map(|path| Lock::acquire(path, &Default::default()));
-        let _lock = lock.transpose().map_err(io::Error::other)?;
-        sealed.publish(&self.objects.pack_dir())
+        Self { place: Place { lock: Some(lock), ..self.place }, full: 16 * FULL_PACK, ..self }
     }
 
     /// A batch that stores objects even if the store has them, to replace damaged copies.
@@ -104,7 +126,12 @@ impl<'a> Batch<'a> {
         let id = Id::of(kind, data)?;
         if !self.has(id) {
             let mut entry = entry_header(kind, data.len() as u64);
-            compress(data, &mut entry);
+            // Only upkeep has no one waiting for it.
+            if self.place.lock.is_some() {
+                compress_well(data, &mut entry);
+            } else {
+                compress_quickly(data, &mut entry);
+            }
             self.append(id, &mut &entry[..])?;
         }
         Ok(id)
@@ -132,30 +159,30 @@ impl<'a> Batch<'a> {
             }
         }
         // The id is not known until the end, so the entry waits in a file of its own.
-        let cannot_spool = |cause| Error::io("write to", self.tmp.display(), cause);
-        let spool = Temporary::new(&self.tmp).map_err(cannot_spool)?;
-        let mut out = BufWriter::with_capacity(128 << 10, &spool.file);
-        out.write_all(&entry_header(Kind::Blob, size)).map_err(cannot_spool)?;
-        if let Err(cause) = file.rewind().and_then(|()| file.read_exact(&mut chunk)) {
+        let cannot_spool = |cause| Error::io("write to", self.place.tmp.display(), cause);
+        let spool = Temporary::new(&self.place.tmp).map_err(cannot_spool)?;
+        if let Err(cause) = file.rewind() {
             return Ok(Err(cause));
         }
-        let mut hasher = Hasher::for_object(Kind::Blob, size);
-        let compressor = deflate::Write::new(out, level_for(&chunk));
-        let mut sink = Tee(compressor, |bytes: &[u8]| hasher.update(bytes));
-        let mut left = size;
+        let (mut hasher, mut entry) =
+            (Hasher::for_object(Kind::Blob, size), entry_header(Kind::Blob, size));
+        let (mut deflater, mut left) = (Deflater::begin(&mut entry), size);
         while left > 0 {
-            sink.write_all(&chunk).map_err(cannot_spool)?;
-            left -= chunk.len() as u64;
             chunk.truncate(left.min(LARGEST_IN_MEMORY) as usize);
             if let Err(cause) = file.read_exact(&mut chunk) {
                 return Ok(Err(cause));
             }
+            left -= chunk.len() as u64;
+            (&spool.file).write_all(&entry).map_err(cannot_spool)?;
+            entry.clear();
+            hasher.update(&chunk);
+            deflater.add(&chunk, &mut entry);
         }
-        sink.flush().and_then(|()| sink.0.into_inner().flush()).map_err(cannot_spool)?;
+        deflater.finish(&mut entry);
         let id = hasher.finish()?;
         if !self.has(id) {
             (&spool.file).rewind().map_err(cannot_spool)?;
-            self.append(id, &mut &spool.file)?;
+            self.append(id, &mut (&spool.file).chain(&entry[..]))?;
         }
         Ok(Ok(id))
     }
@@ -175,16 +202,17 @@ impl<'a> Batch<'a> {
             return Ok(());
         }
         // The writer is only put back if the entry went in whole.
-        let mut pack = state.pack.take().map_or_else(|| PackWriter::new(&self.tmp), Ok)?;
+        let mut pack = state.pack.take().map_or_else(|| PackWriter::new(&self.place.tmp), Ok)?;
         fault::point("object-write")?;
         pack.append(id, entry)?;
         if pack.size() < self.full {
             state.pack = Some(pack);
             return Ok(());
         }
-        drop(state);
-        let witness = self.publish(pack, Role::Settled)?;
-        self.state().witness = Some(witness);
+        state.wait_for_full_pack()?;
+        let place = self.place.clone();
+        let publish = move || place.publish(pack, Role::Settled);
+        state.publishing = Some(thread::Builder::new().spawn(publish)?);
         Ok(())
     }
 
@@ -197,17 +225,17 @@ impl<'a> Batch<'a> {
 
     pub(super) fn finish_as(self, role: Role) -> Result<Written> {
         let pack_dir = self.objects.pack_dir();
-        let state = std::mem::take(&mut *self.state());
-        let witness = match state.pack {
+        let mut state = std::mem::take(&mut *self.state());
+        let last = match state.pack.take() {
             _ if state.failed => Err(io::Error::other("an earlier write failed")),
-            Some(pack) => self.publish(pack, role).map(Some),
-            None => Ok(state.witness),
+            pack => pack.map(|pack| self.place.publish(pack, role)).transpose(),
         };
-        let witness = witness.doing("write to", &pack_dir)?;
+        let full = state.wait_for_full_pack().doing("write to", &pack_dir)?;
+        let witness = last.doing("write to", &pack_dir)?.or(full);
         if witness.is_some() {
             self.objects.refresh()?;
         }
-        let large = state.witness.is_some() || (witness.is_some() && role == Role::Settled);
+        let large = full.is_some() || (witness.is_some() && role == Role::Settled);
         Ok(Written { witness, large })
     }
 }
@@ -235,8 +263,7 @@ fn entry_header(kind: Kind, size: u64) -> Vec<u8> {
     bytes
 }
 
-/// libdeflate's fastest level packs source code a quarter smaller than zlib-rs's does.
-fn compress(data: &[u8], out: &mut Vec<u8>) {
+fn compress_well(data: &[u8], out: &mut Vec<u8>) {
     thread_local! {
         static COMPRESSOR: RefCell<Compressor> = RefCell::new(Compressor::new(
             CompressionLvl::new(1).expect("1 is a level"),
@@ -250,10 +277,8 @@ fn compress(data: &[u8], out: &mut Vec<u8>) {
     });
 }
 
-/// Media and archives do not shrink, and trying is ten times slower than not.
-fn level_for(start: &[u8]) -> Compression {
-    let sample = &start[start.len() / 2..][..64 << 10];
-    let mut packed = Vec::new();
-    compress(sample, &mut packed);
-    if packed.len() > sample.len() / 10 * 9 { Compression::NONE } else { Compression::BEST_SPEED }
+fn compress_quickly(data: &[u8], out: &mut Vec<u8>) {
+    let mut deflater = Deflater::begin(out);
+    data.chunks(LARGEST_IN_MEMORY as usize).for_each(|piece| deflater.add(piece, out));
+    deflater.finish(out);
 }

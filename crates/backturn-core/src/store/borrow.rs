@@ -16,12 +16,12 @@ use std::{
 
 use super::{
     Store,
-    compact::{Copier, delta_cache, remove_pack},
+    compact::{Copier, remove_pack},
     objects::Packs,
     pack::Role,
 };
 use crate::{
-    error::{Doing, ErrorKind, Result},
+    error::{Doing, Result},
     git::{Conversions, Index, Repository},
     id::Id,
     path::RelPath,
@@ -133,19 +133,11 @@ impl Store {
         let task = progress.begin("Copying objects from git", Some(wanted.len() as u64));
         let mut corrupt = Vec::new();
         for pack in packs.with_role(Role::Borrowed) {
-            let mut held: Vec<(u64, Id)> =
-                wanted.iter().filter_map(|&id| Some((pack.offset_of(id)?, id))).collect();
-            held.sort_unstable();
-            let copier = Copier::new(pack);
-            let mut bases = delta_cache();
-            for (offset, id) in held {
-                match copier.copy_verified(id, offset, &mut bases, &batch) {
-                    Err(cause) if cause.kind() == ErrorKind::Damaged => corrupt.push(id),
-                    copied => copied?,
-                }
-                wanted.remove(&id);
+            Copier::new(pack).copy_wanted(&wanted, &batch, |id, outcome| {
+                corrupt.extend(outcome.err().map(|_| id));
                 task.advance(1);
-            }
+            })?;
+            wanted.retain(|&id| pack.offset_of(id).is_none());
         }
         batch.finish_as(Role::Settled)?;
         Ok(corrupt)

@@ -15,7 +15,7 @@ use super::{
 use crate::{
     copy::remove_all,
     environment::Environment,
-    error::{Doing, Error, ErrorKind, Result, if_found},
+    error::{Doing, Error, Result, if_found},
     id::Id,
     snapshot::Needed,
 };
@@ -141,17 +141,13 @@ impl Store {
         let (batch, mut wanted) = (batch.without_reuse(), self.only_in(old, needed));
         let mut damage = None;
         for pack in &old.0 {
-            let held = pack.sizes().filter(|(id, _)| wanted.contains(id));
-            let mut held: Vec<_> =
-                held.filter_map(|(id, _)| Some((pack.offset_of(id)?, id))).collect();
-            held.sort_unstable();
-            let (copier, mut bases) = (Copier::new(pack), super::compact::delta_cache());
-            for (offset, id) in held {
-                match copier.copy_verified(id, offset, &mut bases, &batch) {
-                    Ok(()) => drop(wanted.remove(&id)),
-                    Err(cause) if cause.kind() == ErrorKind::Damaged => damage = Some(cause),
-                    Err(cause) => return Err(cause),
-                }
+            let mut copied = Vec::new();
+            Copier::new(pack).copy_wanted(&wanted, &batch, |id, outcome| match outcome {
+                Ok(()) => copied.push(id),
+                Err(cause) => damage = Some(cause),
+            })?;
+            for id in copied {
+                wanted.remove(&id);
             }
         }
         match damage.filter(|_| !wanted.is_empty()) {

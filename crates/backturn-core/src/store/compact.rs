@@ -4,6 +4,7 @@
 //! only a few times, and no merge is large enough to be felt. Upkeep merges the larger ones.
 
 use std::{
+    collections::HashSet,
     fs,
     io::{self, Read},
     ops::Range,
@@ -37,10 +38,9 @@ impl Store {
     pub(crate) fn compact(&self, written: Written) -> Result<()> {
         let fresh = self.objects.packs().with_role(Role::Fresh).count();
         // Settling after a large pack too means that only the last few writes can be torn.
-        if fresh < MERGE_AT && !written.large {
-            return Ok(());
+        if fresh >= MERGE_AT || written.large {
+            self.settle()?;
         }
-        self.settle()?;
         for sizes in SIZE_CLASSES {
             let packs = self.objects.packs();
             let class =
@@ -149,9 +149,14 @@ impl Store {
             return Ok(());
         }
         self.replace(&self.file(marker), b"", Sync::Wait)?;
+        self.set_aside(&torn)
+    }
+
+    /// Moves packs to where only a repair looks for them.
+    pub(super) fn set_aside<'a>(&self, packs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
         let aside = self.file("torn");
         platform::create_private_dir(&aside).doing("create", &aside)?;
-        for path in torn.iter().flat_map(|pack| [pack.clone(), pack.with_extension("idx")]) {
+        for path in packs.into_iter().flat_map(|pack| [pack.clone(), pack.with_extension("idx")]) {
             let to = aside.join(path.file_name().unwrap_or_default());
             if_found(fs::rename(&path, to)).doing("move", &path)?;
         }
@@ -215,8 +220,30 @@ impl<'a> Copier<'a> {
         Ok(crc.finalize() == expected && self.pack.entry(offset)?.header.is_base())
     }
 
+    /// Copies those of `wanted` that the pack holds, in its own order, and tells `each` whether
+    /// that one was sound.
+    pub(super) fn copy_wanted(
+        &self,
+        wanted: &HashSet<Id>,
+        batch: &Batch<'_>,
+        mut each: impl FnMut(Id, Result<()>),
+    ) -> Result<()> {
+        let entries = self.pack.index.iter();
+        let held = entries.filter_map(|entry| Some((entry.pack_offset, Id::from_oid(&entry.oid)?)));
+        let mut held: Vec<_> = held.filter(|(_, id)| wanted.contains(id)).collect();
+        held.sort_unstable();
+        let mut bases = delta_cache();
+        for (offset, id) in held {
+            match self.copy_verified(id, offset, &mut bases, batch) {
+                Err(cause) if cause.kind() != ErrorKind::Damaged => return Err(cause),
+                outcome => each(id, outcome),
+            }
+        }
+        Ok(())
+    }
+
     /// Copies one object, if it hashes to its id.
-    pub(super) fn copy_verified(
+    fn copy_verified(
         &self,
         id: Id,
         offset: u64,

@@ -5,6 +5,7 @@ mod batch;
 mod borrow;
 mod collect;
 mod compact;
+mod deflate;
 mod dense;
 mod export;
 mod objects;
@@ -23,6 +24,8 @@ use std::{
 pub(crate) use batch::{Batch, Written, hash_file};
 pub(crate) use borrow::Lender;
 pub(crate) use collect::remove;
+#[cfg(feature = "fuzzing")]
+pub(crate) use deflate::check_round_trip;
 pub(crate) use export::Export;
 pub(crate) use objects::Objects;
 pub(crate) use refs::{HISTORY_REF, turn_ref};
@@ -180,6 +183,13 @@ impl Store {
             }
         };
         write().doing("write", path)
+    }
+
+    /// Adds `line` to one of backturn's own files, in one write.
+    pub(crate) fn append(&self, name: &str, line: &str) -> Result<()> {
+        let path = self.file(name);
+        let file = platform::private_file().append(true).open(&path);
+        file.and_then(|mut file| file.write_all(line.as_bytes())).doing("write", &path)
     }
 
     pub(crate) fn remove(&self, name: &str) -> Result<()> {

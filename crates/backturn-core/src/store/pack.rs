@@ -13,7 +13,7 @@ use gix_pack::{cache::DecodeEntry, data, index};
 
 use crate::{
     id::{HASH, Hasher, Id},
-    platform::{self, Stamp},
+    platform::{self, ReadAt, Stamp},
 };
 
 /// What a pack's name says about it.
@@ -81,7 +81,7 @@ impl Pack {
     }
 
     pub(super) fn bytes_from(&self, offset: u64) -> impl Read + '_ {
-        ReadAt { file: &self.file, offset }
+        ReadAt::new(&self.file, offset)
     }
 
     pub(super) fn entry(&self, offset: u64) -> io::Result<data::Entry> {
@@ -190,20 +190,6 @@ pub(super) fn ends_in_its_digest(path: &Path) -> io::Result<bool> {
     )?;
     file.read_exact_at(&mut digest, length)?;
     Ok(hasher.finish().ok() == Some(Id(digest)))
-}
-
-/// Reads without moving the file's own position, so that threads can share it.
-struct ReadAt<'a> {
-    file: &'a File,
-    offset: u64,
-}
-
-impl Read for ReadAt<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = self.file.read_at(buffer, self.offset)?;
-        self.offset += length as u64;
-        Ok(length)
-    }
 }
 
 pub(super) struct Inflater<R> {

@@ -18,7 +18,7 @@ use crate::{
     platform,
 };
 
-const BUFFER: usize = 128 << 10;
+const BUFFER: usize = 512 << 10;
 
 struct Entry {
     id: Id,
@@ -58,14 +58,21 @@ impl PackWriter {
     /// Completes the pack and writes its index, both still in `tmp`.
     pub(super) fn seal(mut self, tmp: &Path, role: Role) -> io::Result<SealedPack> {
         fault::point("pack-write")?;
-        self.out.flush()?;
-        let mut pack = &self.temporary.file;
-        pack.write_all_at(&data::header::encode(data::Version::V2, self.entries.len() as u32), 0)?;
-        pack.rewind()?;
-        let mut hasher = Hasher::new();
-        io::copy(&mut BufReader::with_capacity(BUFFER, pack), &mut hasher)?;
+        let header = data::header::encode(data::Version::V2, self.entries.len() as u32);
+        let (mut pack, tail) = self.out.into_parts();
+        let (mut tail, mut hasher) = (tail.map_err(io::Error::other)?, Hasher::new());
+        // A small pack is still all in memory, and takes one write.
+        if tail.len() as u64 == self.size {
+            tail[..header.len()].copy_from_slice(&header);
+        } else {
+            pack.write_all_at(&header, 0)?;
+            pack.rewind()?;
+            io::copy(&mut BufReader::with_capacity(BUFFER / 4, &pack), &mut hasher)?;
+        }
+        hasher.update(&tail);
         let digest = hasher.finish().map_err(io::Error::other)?;
-        pack.write_all_at(&digest.0, self.size)?;
+        tail.extend(digest.0);
+        pack.write_all(&tail)?;
 
         let mut index = Temporary::new(tmp)?;
         index.file.write_all(&encode_index(&mut self.entries, digest)?)?;

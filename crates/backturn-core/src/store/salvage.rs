@@ -15,7 +15,7 @@ use super::{
     pack::{Pack, Role},
 };
 use crate::{
-    error::{Doing, ErrorKind, Result, if_found},
+    error::{ErrorKind, Result},
     id::{HASH, Id},
     platform,
     progress::Progress,
@@ -85,8 +85,7 @@ impl Store {
     /// Copies every object that can be read out of `damaged` and of the packs that were set aside
     /// before, and sets those aside too. The caller holds the lock.
     pub(crate) fn salvage(&self, damaged: &[PathBuf]) -> Result<()> {
-        let aside = self.file("torn");
-        let earlier = super::collect::entries(&aside);
+        let earlier = super::collect::entries(&self.file("torn"));
         let earlier = earlier.filter(|path| path.extension().is_some_and(|kind| kind == "pack"));
         let stamps: Vec<_> = damaged.iter().map(|path| platform::Stamp::at(path)).collect();
         let batch = self.batch().without_reuse();
@@ -103,15 +102,10 @@ impl Store {
             }
         }
         batch.finish_as(Role::Settled)?;
-        platform::create_private_dir(&aside).doing("create", &aside)?;
         // A copy that came out whole has the pack's name, and has taken its place.
         let stale =
             damaged.iter().zip(stamps).filter(|(path, stamp)| platform::Stamp::at(path) == *stamp);
-        for path in stale.flat_map(|(pack, _)| [pack.clone(), pack.with_extension("idx")]) {
-            let to = aside.join(path.file_name().unwrap_or_default());
-            if_found(fs::rename(&path, to)).doing("move", &path)?;
-        }
-        self.objects.refresh()
+        self.set_aside(stale.map(|(pack, _)| pack))
     }
 
     /// Copies those of `missing` that another repository has. The caller holds the lock.

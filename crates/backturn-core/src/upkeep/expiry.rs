@@ -3,12 +3,11 @@
 use std::{
     collections::{HashMap, HashSet},
     fs,
-    io::Write,
     path::{Path, PathBuf},
 };
 
 use crate::{
-    error::{Doing, Result},
+    error::Result,
     history::{Author, Draft, Event, History, Record, Turn},
     id::Id,
     path::RelPath,
@@ -23,11 +22,9 @@ const FORKS_FILE: &str = "forks.jsonl";
 
 /// Has pruning keep `checkpoint` for as long as the folder `fork` exists.
 pub(crate) fn note_fork(store: &Store, checkpoint: Id, fork: &Path) -> Result<()> {
-    let (path, fork) =
-        (store.file(FORKS_FILE), RelPath::from_bytes(fork.as_os_str().as_encoded_bytes()));
+    let fork = RelPath::from_bytes(fork.as_os_str().as_encoded_bytes());
     let line = serde_json::to_string(&(checkpoint, fork)).expect("plain data") + "\n";
-    let file = platform::private_file().append(true).open(&path);
-    file.and_then(|mut file| file.write_all(line.as_bytes())).doing("write", &path)
+    store.append(FORKS_FILE, &line)
 }
 
 /// The forks that still exist, each with the checkpoint that it began at.

@@ -6,7 +6,6 @@
 use std::{
     collections::{HashMap, HashSet},
     fs,
-    io::Write,
     path::Path,
 };
 
@@ -17,7 +16,6 @@ use crate::{
     git::{self, Config, Repository},
     history::{History, Writer, write_commit},
     id::{HASH, Id},
-    platform,
     snapshot::{Entry, Node, Snapshot},
     store::{Export, Store, Sync, turn_ref},
     workspace::Workspace,
@@ -115,10 +113,8 @@ impl Workspace {
             export.finish(copier.batch)?;
             let Some(commit) = commit else { continue };
 
-            let (entry, path) = (Published { name, commit, sources }, store.file(PUBLISHED_FILE));
-            let file = platform::private_file().append(true).open(&path);
-            file.and_then(|mut file| file.write_all(entry.line().as_bytes()))
-                .doing("write", &path)?;
+            let entry = Published { name, commit, sources };
+            store.append(PUBLISHED_FILE, &entry.line())?;
             git::refs::create(&repo.common_dir, &entry.name, commit)
                 .doing("write", repo.common_dir.join(&entry.name))?;
         }

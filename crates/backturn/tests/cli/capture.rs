@@ -357,3 +357,15 @@ fn the_store_is_private_and_never_captures_itself() {
     assert_eq!(sandbox.sh("find data ! -type l -perm /077"), "");
     sandbox.fsck();
 }
+
+#[test]
+fn content_that_fills_several_packs_is_whole_and_read_by_git() {
+    let sandbox = Sandbox::new(
+        "head -c 70000000 /dev/urandom > noise; (seq 300000; head -c 1500000 noise; seq 9) > mixed; seq 9999 > text",
+    );
+    let before = sandbox.sh("cksum *");
+    sandbox.turn("rm noise mixed text");
+    sandbox.fsck();
+    sandbox.ok("undo -y");
+    assert_eq!(sandbox.sh("cksum *"), before);
+}
