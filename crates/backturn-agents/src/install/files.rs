@@ -13,7 +13,7 @@ use serde::{Deserialize, Serialize};
 const LARGEST: u64 = 64 << 20;
 
 /// What `install` did to one file, so that `uninstall` can leave no trace.
-#[derive(Debug, Serialize, Deserialize)]
+#[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Receipt {
     pub original: Option<String>,
     pub installed: Option<String>,
@@ -73,6 +73,15 @@ impl FileEdit {
         installs: bool,
     ) -> Self {
         Self { receipt_path: Receipt::path(env, &path), path, before, after, receipt, installs }
+    }
+
+    /// Keeps `text`, which the user has changed in a file of backturn's, where no agent reads it.
+    pub(super) fn saving(env: &Environment, path: &Path, text: &str) -> Self {
+        let mut free = path.with_added_extension("saved");
+        while free.symlink_metadata().is_ok() {
+            free.add_extension("saved");
+        }
+        Self::new(env, free, (None, Some(text.to_owned())), Receipt::default(), false)
     }
 
     /// Makes the change in one step, unless the file has changed since it was planned.

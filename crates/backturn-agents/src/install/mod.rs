@@ -200,7 +200,7 @@ impl Agent {
     }
 
     fn edits(self, env: &Environment, place: &Place, wanted: bool) -> Result<Vec<FileEdit>> {
-        let mut edits = Vec::new();
+        let (mut edits, mut copies) = (Vec::new(), Vec::new());
         for pieces in
             self.0.pieces(place, &Own::new(self.name())?).chunk_by(|a, b| a.path == b.path)
         {
@@ -217,6 +217,12 @@ impl Agent {
             }
             // If no one else has touched the file, it becomes what it was, byte for byte.
             let receipt = Receipt::load(env, &path);
+            if let (Content::Whole(_), Some(receipt), Some(text)) =
+                (&pieces[0].content, &receipt, &before)
+                && receipt.installed != before
+            {
+                copies.push(FileEdit::saving(env, &path, text));
+            }
             let original = match &receipt {
                 Some(receipt) if receipt.installed == before => receipt.original.clone(),
                 _ => edited(false)?,
@@ -237,6 +243,7 @@ impl Agent {
             // The first file's receipt has the folders that the others are in.
             edits.reverse();
         }
-        Ok(edits)
+        copies.append(&mut edits);
+        Ok(copies)
     }
 }

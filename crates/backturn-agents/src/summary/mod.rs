@@ -202,7 +202,9 @@ impl Summarizer {
             let mut finished = process::run(command, request.as_bytes(), self.limit, stop)?;
             let mut output = Vec::new();
             (&mut finished.output).take(16 << 20).read_to_end(&mut output)?;
-            Ok((String::from_utf8_lossy(&output).into_owned(), finished.failure))
+            // Bytes that are no text must not pass for a summary.
+            let text: String = output.utf8_chunks().map(|chunk| chunk.valid()).collect();
+            Ok((text, finished.failure))
         };
         std::fs::create_dir_all(&self.scratch).map_err(failed)?;
         match &self.writer {

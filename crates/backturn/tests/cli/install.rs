@@ -134,3 +134,14 @@ fn doctor_names_what_is_wrong_and_how_to_mend_it() {
     sandbox.ok("install gemini --project --yes");
     sandbox.run("doctor").expect(1).says("does not trust this folder");
 }
+
+#[test]
+fn what_the_user_wrote_into_a_file_of_backturns_is_kept() {
+    for command in ["install", "uninstall"] {
+        let (sandbox, file) = (Sandbox::in_git(""), ".claude/commands/backturn.md");
+        sandbox.sh(&format!("backturn install claude --project -y; echo mine >> {file}"));
+        sandbox.run(&format!("{command} claude --project -y")).expect(0).says(".md.saved");
+        assert!(sandbox.read(&format!("{file}.saved")).ends_with("mine\n"));
+        assert_eq!(sandbox.has(file), command == "install");
+    }
+}

@@ -8,11 +8,13 @@ use std::{
     os::unix::{fs::PermissionsExt, process::CommandExt},
     path::{Path, PathBuf},
     process::{Command, Stdio},
+    sync::{Arc, Once},
     time::{Duration, Instant},
 };
 
 use bstr::BString;
 use serde_json::Value;
+use signal_hook::{consts::SIGINT, flag::register_conditional_default};
 
 const NOBODY: u32 = 65534;
 
@@ -58,6 +60,11 @@ impl Sandbox {
     }
 
     fn for_user(user: Option<u32>, setup: &str) -> Self {
+        // A shell starts background jobs with Ctrl-C ignored, which children would inherit.
+        static HEEDS_CTRL_C: Once = Once::new();
+        HEEDS_CTRL_C.call_once(|| {
+            register_conditional_default(SIGINT, Arc::new(true.into())).unwrap();
+        });
         let top = tempfile::tempdir().unwrap();
         let project = top.path().canonicalize().unwrap().join("project");
         let mut sandbox = Self {

@@ -76,6 +76,7 @@ fn a_command_gets_the_part_and_the_instructions_and_the_sizes_are_reported() {
 fn a_command_that_fails_is_silent_or_hangs_changes_nothing() {
     fails(&talked(&["command 'echo half; echo no login >&2; exit 7'"])).says("no login");
     fails(&talked(&["command 'echo'"])).says("empty");
+    fails(&talked(&[r#"command 'printf "\377\376"'"#])).says("empty");
     fails(&talked(&["command 'sleep 600'", "timeout 1"])).says("summary.timeout");
     fails(&talked(&["command cat", "context 500"])).says("no shorter");
 }
