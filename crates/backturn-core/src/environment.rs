@@ -22,6 +22,7 @@ pub struct Environment {
     pub(crate) uses_daemon: bool,
     /// Where to look for git, which compresses a store further.
     pub(crate) search_path: Option<std::ffi::OsString>,
+    pub(crate) skips_broken_settings: bool,
     pub(crate) progress: Progress,
 }
 
@@ -58,6 +59,7 @@ impl Environment {
             git_user_dir,
             uses_daemon: variable("BACKTURN_DAEMON").is_none_or(|value| value.as_os_str() != "off"),
             search_path: std::env::var_os("PATH"),
+            skips_broken_settings: false,
             progress: Progress::default(),
         })
     }
@@ -74,8 +76,14 @@ impl Environment {
             git_user_dir: None,
             uses_daemon: true,
             search_path: std::env::var_os("PATH"),
+            skips_broken_settings: false,
             progress: Progress::default(),
         }
+    }
+
+    /// Makes a broken settings file a warning, for callers whose failure leaves the user unprotected.
+    pub fn skipping_broken_settings(self) -> Self {
+        Self { skips_broken_settings: true, ..self }
     }
 
     /// The folder that holds the stores. A front end may keep files of its own beside them.

@@ -18,6 +18,8 @@ impl Id {
     pub(crate) const NULL: Self = Self([0; 20]);
     pub(crate) const EMPTY_TREE: Self =
         Self(*b"\x4b\x82\x5d\xc6\x42\xcb\x6e\xb9\xa0\x60\xe5\x4b\xf8\xd6\x92\x88\xfb\xee\x49\x04");
+    pub(crate) const EMPTY_BLOB: Self =
+        Self(*b"\xe6\x9d\xe2\x9b\xb2\xd1\xd6\x43\x4b\x8b\x29\xae\x77\x5a\xd8\xc2\xe4\x8c\x53\x91");
 
     pub(crate) fn of(kind: Kind, data: &[u8]) -> Result<Self> {
         let mut hasher = Hasher::for_object(kind, data.len() as u64);

@@ -61,7 +61,7 @@ pub use apply::Applied;
 pub use bisect::{BisectOptions, Culprit, Probe, Verdict};
 pub use daemon::DaemonStatus;
 pub use diff::{
-    BlameLine, ChangeKind, Diff, Exported, FileChange, PatchLine, lines::changed_lines,
+    BlameLine, ChangeKind, Diff, Exported, FileChange, Patch, PatchLine, lines::changed_lines,
 };
 pub use environment::Environment;
 pub use error::{Error, ErrorKind, Result};

@@ -87,7 +87,12 @@ impl<'a> Context<'a> {
 
     /// The workspace that another folder belongs to.
     pub fn other_workspace(&self, dir: &Path) -> Result<Workspace> {
-        Ok(Workspace::open(&self.env, self.dir().join(dir))?)
+        Ok(Workspace::open(&self.env, self.path(dir))?)
+    }
+
+    /// Where a path that the user typed leads.
+    pub fn path(&self, typed: &Path) -> PathBuf {
+        self.globals.dir.clone().unwrap_or_default().join(typed)
     }
 
     pub fn locate(&self, paths: &[PathBuf]) -> Result<Vec<RelPath>> {
@@ -100,10 +105,12 @@ impl<'a> Context<'a> {
     }
 
     /// Call once, whether the command succeeded or not.
-    pub fn finish(&self) {
-        if let Some(workspace) = self.workspace.get() {
-            self.pass_on_notices(workspace);
-            child::start_upkeep(workspace);
+    pub fn finish(&mut self) {
+        if let Some(workspace) = self.workspace.take() {
+            self.pass_on_notices(&workspace);
+            child::start_upkeep(&workspace);
+            // The process is about to end, which unmaps the packs sooner than one by one.
+            std::mem::forget(workspace);
         }
     }
 

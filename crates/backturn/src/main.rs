@@ -31,7 +31,7 @@ fn main() -> ExitCode {
         Err(complaint) => return usage(&complaint),
     };
     let ui = Ui::new(cli.globals.json, cli.globals.color);
-    let outcome = Context::new(cli.globals, &ui).and_then(|context| {
+    let outcome = Context::new(cli.globals, &ui).and_then(|mut context| {
         let outcome = cli.command.run(&context);
         context.finish();
         outcome.and_then(|()| ui.check_output()).map(|()| context.exit_status())

@@ -1,6 +1,7 @@
 //! Where a bisect's test runs: a scratch copy, or the workspace itself.
 
 use std::{
+    collections::BTreeMap,
     fs,
     path::{Path, PathBuf},
     time::Duration,
@@ -10,9 +11,14 @@ use super::BisectOptions;
 use crate::{
     copy::{Checkout, remove_all},
     error::{Doing, Error, ErrorKind, Result},
-    history::{Effect, History, Runner},
+    git::Repository,
+    history::{Author, Authored, Effect, History, Runner},
     id::Id,
+    merge::OnConflict,
+    path::RelPath,
+    plan::UndoOptions,
     platform,
+    snapshot::Lookup,
     store::{Lock, Sync},
     workspace::Workspace,
 };
@@ -20,6 +26,8 @@ use crate::{
 /// Names the checkpoint to return to, for as long as a bisect in place is under way.
 const RETURN_FILE: &str = "bisect-return";
 const RETURN_LOCK: &str = "bisect.lock";
+const RETURN: &str = "bisect's return";
+const MOST_NAMED: usize = 10;
 
 pub(super) struct Bench<'a> {
     workspace: &'a Workspace,
@@ -47,6 +55,7 @@ impl<'a> Bench<'a> {
     pub(super) fn new(
         workspace: &'a Workspace,
         history: &'a History,
+        session: &str,
         options: &'a BisectOptions,
     ) -> Result<Self> {
         let store = workspace.store()?;
@@ -58,7 +67,7 @@ impl<'a> Bench<'a> {
             if !options.force {
                 workspace.require_idle(store, &history.ledger)?;
             }
-            let home = workspace.save(None)?.id;
+            let home = workspace.save_in(session)?;
             let writer = workspace.writer()?;
             writer.sync()?;
             store.replace(&store.file(RETURN_FILE), home.to_string().as_bytes(), Sync::Wait)?;
@@ -74,6 +83,7 @@ impl<'a> Bench<'a> {
             let top = all.join(&runner.name);
             let dir = top.join(workspace.root().file_name().unwrap_or_default());
             platform::create_private_dir(&dir).doing("create", &dir)?;
+            fence_git(workspace, &top, &dir).doing("write to", &top)?;
             Place::Scratch { checkout: Checkout::new(workspace, dir), top, _runner: runner }
         };
         Ok(Self { workspace, history, options, place, last_set_up: None })
@@ -121,10 +131,23 @@ impl<'a> Bench<'a> {
             Place::Scratch { top, .. } => remove_all(top).doing("remove", top),
             Place::InPlace { home, .. } => {
                 self.wait_for_next_second();
-                put_back(self.workspace, *home)
+                put_back(self.workspace, *home, || go_to(self.workspace, *home, RETURN))
             }
         }
     }
+}
+
+/// The copy lies in the store, which git would take for its repository. A test that uses git gets
+/// an empty one if the project has git, and otherwise none.
+fn fence_git(workspace: &Workspace, top: &Path, copy: &Path) -> std::io::Result<()> {
+    fs::write(top.join(".git"), "gitdir: none\n")?;
+    if Repository::at(workspace.root()).is_some() {
+        for folder in [".git/objects", ".git/refs"] {
+            platform::create_private_dir(&copy.join(folder))?;
+        }
+        fs::write(copy.join(".git/HEAD"), "ref: refs/heads/main\n")?;
+    }
+    Ok(())
 }
 
 fn go_to(workspace: &Workspace, checkpoint: Id, summary: &str) -> Result<()> {
@@ -133,12 +156,60 @@ fn go_to(workspace: &Workspace, checkpoint: Id, summary: &str) -> Result<()> {
     workspace.apply(&plan, true).map(drop)
 }
 
-fn put_back(workspace: &Workspace, home: Id) -> Result<()> {
+/// Takes back the bisect's own moves, and keeps what was written after the last.
+fn retrace(workspace: &Workspace, home: Id) -> Result<()> {
+    let mut plan = workspace.plan(|planner| {
+        let history = planner.history;
+        let (from, _) = history.resolve(planner.session, &home.to_string())?;
+        let last = history.probe_ranges().last().map_or(from, |moves| moves.end.max(from));
+        let to = (last..planner.now).find(|&at| history.checkpoint(at).is_some());
+        let options =
+            UndoOptions { on_conflict: Some(OnConflict::Overwrite), ..Default::default() };
+        planner.take_back_between(RETURN, (from, to.unwrap_or(planner.now)), options)
+    })?;
+    plan.effect = Effect::Probe {};
+    workspace.apply(&plan, true).map(drop)
+}
+
+/// Names what was written between the moves since `home`, and is gone: the test or the user did.
+fn tell_of_lost_writes(workspace: &Workspace, home: Id) -> Result<()> {
+    let (history, objects) = (workspace.history()?, &workspace.store()?.objects);
+    let (Some(from), Some(last)) = (history.position_of(home), &history.ledger.last_checkpoint)
+    else {
+        return Ok(());
+    };
+    let mut now = Lookup::new(objects, last.snapshot);
+    let mut lost: BTreeMap<RelPath, usize> = BTreeMap::new();
+    for segment in history.segments_between(from, usize::MAX) {
+        for Authored { difference, by } in history.authored(objects, segment, &[])? {
+            let is_file = difference.new.is_some_and(|node| node.blob().is_some());
+            if by != Author::Backturn && is_file && now.get(&difference.path)? != difference.new {
+                lost.insert(difference.path, segment.to);
+            }
+        }
+    }
+    for (path, at) in lost.iter().take(MOST_NAMED) {
+        let id = history.checkpoint(*at).map_or(Id::NULL, |checkpoint| checkpoint.id);
+        workspace.notice(format!(
+            "{path} was written during the bisect, and has been put back; checkpoint {id:.10} has what was written"
+        ));
+    }
+    if lost.len() > MOST_NAMED {
+        workspace.notice(format!(
+            "so were {} more, which `backturn log --stat` lists",
+            lost.len() - MOST_NAMED
+        ));
+    }
+    Ok(())
+}
+
+fn put_back(workspace: &Workspace, home: Id, go: impl FnOnce() -> Result<()>) -> Result<()> {
     let hint = format!(
         "`backturn restore {home:.10}` puts the workspace back as it was before the bisect."
     );
-    go_to(workspace, home, "bisect's return").map_err(|cause| cause.with_hint(hint))?;
-    workspace.store()?.remove(RETURN_FILE)
+    go().map_err(|cause| cause.with_hint(hint))?;
+    workspace.store()?.remove(RETURN_FILE)?;
+    tell_of_lost_writes(workspace, home)
 }
 
 /// Returns from a bisect in place whose process was killed.
@@ -150,8 +221,9 @@ pub(crate) fn put_back_after_crash(workspace: &Workspace) -> Result<()> {
         && let Some(home) = read()
     {
         // One attempt only, or a workspace that cannot be put back would block every command.
-        put_back(workspace, home).or_else(|cause| store.remove(RETURN_FILE).and(Err(cause)))?;
-        workspace.notice("a bisect in place was killed, and the workspace has been put back; `backturn log` has the state that it left".to_owned());
+        put_back(workspace, home, || retrace(workspace, home))
+            .or_else(|cause| store.remove(RETURN_FILE).and(Err(cause)))?;
+        workspace.notice("a bisect in place was killed, and its moves have been taken back; the edits made since are kept".to_owned());
     }
     Ok(())
 }

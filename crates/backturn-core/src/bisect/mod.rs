@@ -19,7 +19,8 @@ use crate::{
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct BisectOptions {
-    /// A point at which the test passes; by default the session's baseline.
+    /// A point at which the test passes; by default the session's baseline, or if that has
+    /// expired its oldest checkpoint.
     pub good: Option<String>,
     /// A later one at which it fails; by default now.
     pub bad: Option<String>,
@@ -91,10 +92,15 @@ impl Workspace {
         options: &BisectOptions,
         mut test: impl FnMut(Probe<'_>) -> Verdict,
     ) -> Result<Culprit> {
-        let history = self.history_until_now()?;
+        // The latest edits may be the culprit, which needs a name to be taken back.
+        let history = self.with_now_recorded(self.history_until_now()?)?;
         let session = self.session_in(&history.ledger)?;
-        let (good, _) = history
-            .resolve(&session, options.good.as_deref().unwrap_or(&format!("{session}/0")))?;
+        let start = history.start_of(&session).unwrap_or(0);
+        let oldest = (start..history.records.len()).find(|&at| history.checkpoint(at).is_some());
+        let good = match &options.good {
+            Some(name) => history.resolve(&session, name)?.0,
+            None => oldest.expect("the history ends with now"),
+        };
         let (bad, _) = history.resolve(&session, options.bad.as_deref().unwrap_or("now"))?;
         if good >= bad {
             return Err(Error::new(
@@ -103,7 +109,7 @@ impl Workspace {
             )
             .with_hint("`backturn log` lists the points in order."));
         }
-        let bench = Bench::new(self, &history, options)?;
+        let bench = Bench::new(self, &history, &session, options)?;
         let mut search =
             Search { history: &history, bench, test: &mut test, verdicts: HashMap::new() };
         let found = search.run(good, bad);

@@ -11,7 +11,7 @@ use std::{
 use bstr::ByteSlice;
 use rayon::prelude::*;
 
-use super::Checkout;
+use super::{Checkout, relocated};
 use crate::{
     error::{Doing, Result},
     path_tree::PathTree,
@@ -100,11 +100,7 @@ impl Copier<'_> {
         in_virtualenv: bool,
     ) -> io::Result<()> {
         if found.is_symlink() {
-            let target = fs::read_link(from)?;
-            return symlink(
-                target.strip_prefix(self.from).map_or(target.clone(), |rest| self.to.join(rest)),
-                to,
-            );
+            return symlink(relocated(&fs::read_link(from)?, self.from, self.to), to);
         }
         if !found.is_file() {
             return Ok(());

@@ -115,7 +115,11 @@ impl<'a> Checkout<'a> {
         let objects = &self.workspace.store()?.objects;
         remove_all(place).doing("replace", place)?;
         let written = match node {
-            Node::Link { id } => symlink(OsStr::from_bytes(&objects.read(id)?), place),
+            Node::Link { id } => {
+                let target = objects.read(id)?;
+                let target = Path::new(OsStr::from_bytes(&target));
+                symlink(relocated(target, self.workspace.root(), &self.dir), place)
+            }
             Node::File { id, mode } => {
                 let mut file =
                     platform::private_file().create_new(true).open(place).doing("create", place)?;
@@ -148,6 +152,11 @@ impl<'a> Checkout<'a> {
         }
         Ok(matches)
     }
+}
+
+/// A link's target, such that one into the workspace `from` leads into its copy `to`.
+fn relocated(target: &Path, from: &Path, to: &Path) -> PathBuf {
+    target.strip_prefix(from).map_or(target.to_owned(), |rest| to.join(rest))
 }
 
 /// Removes a file, or a folder with all in it, even what is read-only.

@@ -39,11 +39,13 @@ struct Held {
     content: Vec<u8>,
 }
 
-/// `turns` are in order, each with the positions of its two checkpoints.
+/// `turns` are in order, each with the positions of its two checkpoints. What is `reverted`
+/// stays out: a span's changes to some paths, or with none to all.
 pub(crate) fn export(
     history: &History,
     objects: &Objects,
     turns: &[(&Turn, (usize, usize))],
+    reverted: &[(&Span, &[RelPath])],
 ) -> Result<Vec<Exported>> {
     let Some((_, (start, _))) = turns.first() else { return Ok(Vec::new()) };
     let mut base = Lookup::new(objects, history.snapshot(*start));
@@ -59,7 +61,13 @@ pub(crate) fn export(
         let span = turn.span(None);
         let (mut groundwork, mut patch) = (Vec::new(), Vec::new());
         let changes = between(history, objects, bounds, &[], Some(&span))?.files;
-        for change in changes.into_iter().filter(|change| belongs(change, &span)) {
+        let stands = |change: &FileChange| {
+            !reverted.iter().any(|(span, only)| {
+                change.by.is_in(span) && (change.path.passes(only) || change.source().passes(only))
+            })
+        };
+        for change in changes.into_iter().filter(|change| belongs(change, &span) && stands(change))
+        {
             let (old, new) = (hold(change.old)?, hold(change.new)?);
             let mut held_at =
                 |path: &RelPath| files.remove(path).map_or_else(|| hold(base.get(path)?), Ok);

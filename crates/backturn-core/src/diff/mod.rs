@@ -11,8 +11,8 @@ pub use blame::BlameLine;
 pub(crate) use blame::blame;
 pub use export::Exported;
 pub(crate) use export::export;
-pub use patch::PatchLine;
-pub(crate) use patch::write_patch;
+pub(crate) use patch::patches;
+pub use patch::{Patch, PatchLine};
 pub(crate) use range::{authored, between, of_span};
 use rayon::prelude::*;
 

@@ -2,12 +2,15 @@
 
 use std::io::{self, Write};
 
+use rayon::prelude::*;
+
 use super::{
     ChangeKind, FileChange,
     lines::{self, Hunk},
 };
 use crate::{
-    error::Result, id::Id, path::RelPath, snapshot::Node, store::Objects, text::quote_if_needed,
+    error::Result, id::Id, path::RelPath, platform, snapshot::Node, store::Objects,
+    text::quote_if_needed,
 };
 
 const CONTEXT: usize = 3;
@@ -32,9 +35,53 @@ pub enum PatchLine {
 
 type Sink<'a> = dyn FnMut(PatchLine, &[u8]) + 'a;
 
+/// The patch for one change, which may have been worked out ahead.
+#[derive(Debug)]
+pub struct Patch<'a> {
+    /// The change.
+    pub change: &'a FileChange,
+    objects: &'a Objects,
+    binary_data: bool,
+    lines: Option<Vec<(PatchLine, Vec<u8>)>>,
+}
+
+impl Patch<'_> {
+    /// Gives `out` the patch in git's format, line by line and without the line feeds.
+    pub fn write(self, mut out: impl FnMut(PatchLine, &[u8])) -> Result<()> {
+        let Some(lines) = self.lines else {
+            return write_patch(self.objects, self.change, self.binary_data, &mut out);
+        };
+        lines.iter().for_each(|(kind, text)| out(*kind, text));
+        Ok(())
+    }
+}
+
+/// Those of small files are worked out a few at a time, on all cores.
+pub(crate) fn patches<'a>(
+    objects: &'a Objects,
+    changes: &'a [FileChange],
+    binary_data: bool,
+) -> impl Iterator<Item = Patch<'a>> {
+    const AHEAD: usize = 32;
+    let prepare = move |change: &'a FileChange| {
+        let is_small = |id| objects.size(id).is_ok_and(|size| size < 512 << 10);
+        let (mut lines, (old, new)) = (Vec::new(), change.blobs());
+        let mut keep = |kind, text: &[u8]| lines.push((kind, text.to_vec()));
+        // One that fails does so again when its turn comes.
+        let is_ready = old.into_iter().chain(new).all(is_small)
+            && write_patch(objects, change, binary_data, &mut keep).is_ok();
+        Patch { change, objects, binary_data, lines: is_ready.then_some(lines) }
+    };
+    changes.chunks(AHEAD).flat_map(move |changes| {
+        platform::on_all_cores(|| {
+            changes.par_iter().with_max_len(1).map(prepare).collect::<Vec<_>>()
+        })
+    })
+}
+
 /// Gives `out` the patch for one change, line by line and without the line feeds. Binary files
 /// are only named, unless `binary_data` is set.
-pub(crate) fn write_patch(
+fn write_patch(
     objects: &Objects,
     change: &FileChange,
     binary_data: bool,
@@ -80,13 +127,24 @@ pub(super) fn write_contents(
         quote_if_needed(&[prefix.as_bytes(), path.as_bytes()].concat()).into_owned()
     };
     let (old_name, new_name) = (name("a/", change.source()), name("b/", &change.path));
+    let (old_id, new_id) = change.blobs();
+    // Git knows no bit but the owner's execute bit, and refuses a patch that changes only others.
+    let (for_git, unseen) = match change.mode_change() {
+        Some((old, new)) if (old ^ new) & 0o100 == 0 => (None, Some((old, new))),
+        modes => (modes, None),
+    };
+    if let Some((old, new)) = unseen {
+        out(PatchLine::Comment, format!("# mode {old:o} -> {new:o} of {}", change.path).as_bytes());
+        if old_id == new_id && change.old_path.is_none() {
+            return;
+        }
+    }
     let mut header = |line: String| out(PatchLine::Header, line.as_bytes());
     header(format!("diff --git {old_name} {new_name}"));
     let mut same_mode = String::new();
-    match (change.old.map(git_mode), change.new.map(git_mode), change.mode_change()) {
+    match (change.old.map(git_mode), change.new.map(git_mode), for_git) {
         (None, Some(mode), _) => header(format!("new file mode {mode}")),
         (Some(mode), None, _) => header(format!("deleted file mode {mode}")),
-        // Git itself only knows 644 and 755, but reads any mode, and a chmod must show.
         (_, _, Some((old, new))) => {
             header(format!("old mode {:o}", 0o100000 | old));
             header(format!("new mode {:o}", 0o100000 | new));
@@ -97,7 +155,6 @@ pub(super) fn write_contents(
         header(format!("rename from {source}"));
         header(format!("rename to {}", change.path));
     }
-    let (old_id, new_id) = change.blobs();
     if old_id == new_id {
         return;
     }

@@ -2,19 +2,26 @@
 
 use std::{
     fs::File,
-    io::{BufReader, Seek, SeekFrom, Write},
+    io::{self, BufRead, BufReader, Read, Write},
+    ops::Range,
 };
 
 use bstr::io::BufReadExt;
+use rayon::prelude::*;
 
 use super::record::Line;
 use crate::{
     error::{Doing, Result, if_found},
-    fault, platform,
+    fault,
+    platform::{self, ReadAt},
     store::{Store, Sync},
 };
 
 const HISTORY_FILE: &str = "history.jsonl";
+/// What one thread parses at a time.
+const SHARE: u64 = 24 << 10;
+/// Less is parsed sooner than threads are started.
+const WORTH_SHARING: u64 = 128 << 10;
 
 /// How a reading of the file ended.
 #[derive(Default)]
@@ -25,27 +32,111 @@ pub(super) struct Ending {
     pub damaged: bool,
 }
 
-/// Gives `each` the lines from `offset` on, one at a time, so that their memory is used again.
-pub(super) fn read_from(store: &Store, offset: u64, mut each: impl FnMut(Line)) -> Result<Ending> {
+impl Ending {
+    fn extend(&mut self, later: Self) {
+        (self.end, self.damaged) = (self.end.max(later.end), self.damaged || later.damaged);
+    }
+}
+
+/// Gives `each` the lines from `offset` on, in order.
+pub(super) fn read_from(
+    store: &Store,
+    offset: u64,
+    mut each: impl FnMut(Line) + Send,
+) -> Result<Ending> {
     let path = store.file(HISTORY_FILE);
     let mut read = || {
-        let mut file = File::open(&path)?;
-        let mut ending = Ending { end: offset, damaged: file.metadata()?.len() < offset };
-        file.seek(SeekFrom::Start(offset))?;
-        BufReader::with_capacity(32 << 10, file).for_byte_line_with_terminator(|text| {
-            ending.end += text.len() as u64;
-            let text = str::from_utf8(text).ok().filter(|text| text.ends_with('\n'));
-            match text.and_then(|text| serde_json::from_str(text).ok()) {
-                Some(line) => each(line),
-                None => ending.damaged = true,
-            }
-            Ok(true)
-        })?;
+        let file = File::open(&path)?;
+        let size = file.metadata()?.len();
+        let mut ending = Ending { end: offset, damaged: size < offset };
+        if size.saturating_sub(offset) > WORTH_SHARING {
+            platform::on_all_cores(|| read_on_all_cores(&file, size, &mut ending, &mut each))?;
+        }
+        ending.extend(read_lines(&file, ending.end..u64::MAX, &mut each)?);
         Ok(ending)
     };
     Ok(if_found(read())
         .doing("read", &path)?
         .unwrap_or(Ending { end: offset, damaged: offset > 0 }))
+}
+
+/// Reads up to `size` in rounds. In each, one thread hands on the lines of the round before while
+/// the others parse, so that few lines are in memory at once.
+fn read_on_all_cores(
+    file: &File,
+    size: u64,
+    ending: &mut Ending,
+    each: &mut (impl FnMut(Line) + Send),
+) -> io::Result<()> {
+    let offset = ending.end;
+    let parse = |&start: &u64| {
+        // The line that is under way there belongs to the share before.
+        let mut first = start;
+        if start > offset {
+            let bytes = ReadAt::new(file, start - 1).take(SHARE + 1);
+            first += BufReader::with_capacity(1024, bytes).skip_until(b'\n')? as u64;
+            first -= 1;
+        }
+        let mut lines = Vec::with_capacity(64);
+        let ending = read_lines(file, first..start + SHARE, &mut |line| lines.push(line))?;
+        Ok((lines, ending))
+    };
+    let starts: Vec<u64> = (offset..size).step_by(SHARE as usize).collect();
+    let mut parsed: Vec<(Vec<Line>, Ending)> = Vec::new();
+    for round in starts.chunks(3 * rayon::current_num_threads()).chain([&[][..]]) {
+        let hand_on = || {
+            for (lines, more) in parsed {
+                lines.into_iter().for_each(&mut *each);
+                ending.extend(more);
+            }
+        };
+        let next = || round.par_iter().with_max_len(1).map(parse).collect::<io::Result<_>>();
+        parsed = rayon::join(hand_on, next).1?;
+    }
+    Ok(())
+}
+
+/// Parses the lines that start in `range`, whose own start is that of a line.
+fn read_lines(file: &File, range: Range<u64>, each: &mut impl FnMut(Line)) -> io::Result<Ending> {
+    let mut ending = Ending { end: range.start, damaged: false };
+    let mut bytes = BufReader::with_capacity(SHARE as usize + 1024, ReadAt::new(file, range.start));
+    bytes.for_byte_line_with_terminator(|text| {
+        if ending.end >= range.end {
+            return Ok(false);
+        }
+        ending.end += text.len() as u64;
+        let text = str::from_utf8(text).ok().filter(|text| text.ends_with('\n'));
+        match text.and_then(|text| serde_json::from_str(text).ok()) {
+            Some(line) => each(line),
+            None => ending.damaged = true,
+        }
+        Ok(ending.end < range.end)
+    })?;
+    Ok(ending)
+}
+
+/// Shows `each` the lines before `end` as text, each with its place.
+pub(super) fn skim(store: &Store, end: u64, mut each: impl FnMut(Range<u64>, &[u8])) -> Result<()> {
+    let (path, mut offset) = (store.file(HISTORY_FILE), 0);
+    let skim = |file: File| {
+        BufReader::with_capacity(64 << 10, file.take(end)).for_byte_line_with_terminator(|text| {
+            each(offset..offset + text.len() as u64, text);
+            offset += text.len() as u64;
+            Ok(true)
+        })
+    };
+    File::open(&path).and_then(skim).doing("read", &path)
+}
+
+/// Gives `each` the lines in `range`, and returns whether they fill it.
+pub(super) fn read_range(
+    store: &Store,
+    range: Range<u64>,
+    mut each: impl FnMut(Line),
+) -> Result<bool> {
+    let path = store.file(HISTORY_FILE);
+    let read = File::open(&path).and_then(|file| read_lines(&file, range.clone(), &mut each));
+    read.map(|ending| ending.end == range.end && !ending.damaged).doing("read", &path)
 }
 
 pub(super) fn size(store: &Store) -> u64 {
@@ -85,4 +176,45 @@ pub(super) fn replace(store: &Store, lines: &[Line]) -> Result<()> {
 pub(super) fn sync(store: &Store) -> Result<()> {
     let path = store.file(HISTORY_FILE);
     platform::sync_path(&path).doing("sync", &path)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::history::{Event, Record};
+
+    #[test]
+    fn a_long_file_is_read_whole_and_in_order_wherever_its_shares_begin() {
+        let (dir, mut rng) = (tempfile::tempdir().unwrap(), fastrand::Rng::with_seed(1));
+        let store = Store::create(dir.path()).unwrap();
+        let read = |offset| {
+            let mut numbers = Vec::new();
+            let ending = read_from(&store, offset, |line| numbers.push(line.n)).unwrap();
+            (numbers, ending.end, ending.damaged)
+        };
+        let line = |n, session: usize| {
+            let record = Record::new(0, &"s".repeat(session), Event::Save {}, None);
+            encode(&Line { n, commit: None, quiet: false, records: [record].into() })
+        };
+        // Lines that end just before, at and just after a share's end, and some longer than one.
+        let exact = SHARE as usize + 1 - line(1, 1).len();
+        for first in exact - 1..=exact + 1 {
+            let lengths =
+                (2..=600).map(|n| (n, if n % 200 == 0 { 60_000 } else { rng.usize(1..900) }));
+            let lines: Vec<_> = [(1, first)]
+                .into_iter()
+                .chain(lengths)
+                .map(|(n, length)| line(n, length))
+                .collect();
+            let mut bytes = lines.concat();
+            let (size, second) = (bytes.len() as u64, lines[0].len() as u64);
+            std::fs::write(store.file(HISTORY_FILE), &bytes).unwrap();
+            assert_eq!(read(0), ((1..=600).collect(), size, false));
+            assert_eq!(read(second), ((2..=600).collect(), size, false));
+            assert_eq!(read(second + 1), ((3..=600).collect(), size, true));
+            bytes.pop();
+            std::fs::write(store.file(HISTORY_FILE), &bytes).unwrap();
+            assert_eq!(read(0), ((1..600).collect(), size - 1, true));
+        }
+    }
 }

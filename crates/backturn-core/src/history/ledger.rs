@@ -55,6 +55,8 @@ pub(crate) struct SessionState {
     /// That process reported the session's start.
     pub announced: bool,
     pub open: Option<OpenTurn>,
+    /// It has left a command running, as far as is known.
+    pub background: bool,
     /// These may belong to turns that have ended.
     pub open_steps: Vec<OpenStep>,
     /// The last few turns, to which a subagent may still add steps.
@@ -128,6 +130,13 @@ impl Ledger {
         names.find(|id| !self.sessions.contains_key(id)).expect("the names never end")
     }
 
+    pub(super) fn is_quiet(&self) -> bool {
+        let is_quiet = |state: &SessionState| {
+            state.open.is_none() && state.open_steps.is_empty() && !state.background
+        };
+        self.sessions.values().all(is_quiet)
+    }
+
     pub(super) fn last_commit(&self) -> Option<Id> {
         self.recent_commits.last().copied()
     }
@@ -179,7 +188,7 @@ impl Ledger {
             Event::TurnEnd { interrupted: true, .. } | Event::StepEnd { .. } | Event::Closed { .. }
         ) {
             session.last_used = record.time;
-            self.newest = Some(record.session.clone());
+            self.newest.get_or_insert_default().clone_from(&record.session);
         }
         match &record.event {
             Event::Baseline { origin: Some(origin), .. } => self.pins.extend(origin.pins.clone()),
@@ -210,7 +219,7 @@ impl SessionState {
                     (*process, true, false, None);
             }
             Event::Closed { handover } => {
-                (self.closed, self.handover) = (true, *handover);
+                (self.closed, self.handover, self.background) = (true, *handover, false);
                 self.ended_calls.clear();
             }
             Event::Interjection { turn, prompt } => {
@@ -234,7 +243,7 @@ impl SessionState {
                 });
                 self.recent.drain(..self.recent.len().saturating_sub(RECENT_TURNS));
             }
-            Event::TurnEnd { .. } => self.open = None,
+            Event::TurnEnd { background, .. } => (self.open, self.background) = (None, *background),
             Event::StepBegin { turn, step, call, paths, subagent, waiting, .. } => {
                 self.open_steps.push(OpenStep {
                     turn: *turn,
@@ -266,6 +275,7 @@ impl SessionState {
                 self.ended_calls.extend(ended.filter_map(|open| Some(Text::mark(&open.call?))));
                 self.ended_calls.drain(..self.ended_calls.len().saturating_sub(RECENT_CALLS));
                 self.open.iter_mut().for_each(|open| open.background |= background);
+                self.background |= background;
             }
             _ => {}
         }

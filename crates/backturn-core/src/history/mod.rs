@@ -3,6 +3,7 @@
 //! Moments are named by their position in that list.
 
 mod commits;
+mod excerpt;
 mod file;
 mod ledger;
 mod point;
@@ -82,11 +83,15 @@ impl History {
     /// Reads the history without the lock. `None` means that it needs a writer's attention first.
     pub(crate) fn read(store: &Store) -> Result<Option<Self>> {
         let history = Self::from_file(store)?;
-        store.objects.refresh()?;
-        let sound = history.ledger.agrees_with(store)
-            && store.torn_packs()?.is_empty()
-            && !store.file(repair::NEEDED_MARKER).exists();
-        Ok(sound.then_some(history))
+        Ok(Self::is_sound(store, &history.ledger).then_some(history))
+    }
+
+    /// A failure to tell is left for the writer to report.
+    fn is_sound(store: &Store, ledger: &Ledger) -> bool {
+        store.objects.refresh().is_ok()
+            && ledger.agrees_with(store)
+            && store.torn_packs().is_ok_and(|torn| torn.is_empty())
+            && !store.file(repair::NEEDED_MARKER).exists()
     }
 
     /// Reads the history under the lock, repairing it if need be.
@@ -105,7 +110,11 @@ impl History {
 
     /// Whatever the file holds, with no check that it is sound.
     pub(crate) fn from_file(store: &Store) -> Result<Self> {
+        const USUAL_RECORD: u64 = 400;
+        let expected = (file::size(store) / USUAL_RECORD).min(1 << 20) as usize;
         let mut history = Self::default();
+        history.records.reserve(expected);
+        history.positions.reserve(expected);
         let ending = file::read_from(store, 0, |line| history.push_line(line))?;
         history.ledger.end_with(ending);
         Ok(history)
@@ -169,13 +178,7 @@ impl History {
                 });
                 Some(self.turns.len() - 1)
             }
-            Event::TurnEnd { turn, .. }
-            | Event::StepBegin { turn, .. }
-            | Event::Interjection { turn, .. }
-            | Event::StepWaiting { turn, .. }
-            | Event::StepApproved { turn, .. }
-            | Event::StepEnd { turn, .. } => own(*turn),
-            _ => None,
+            event => event.turn().and_then(own),
         };
         if let Some(turn) = turn {
             let earlier = self.segments.last().map_or(at, |segment| segment.from);

@@ -62,6 +62,16 @@ fn expired(what: &str) -> Error {
 }
 
 impl History {
+    pub(crate) fn is_point_without_label(name: &str) -> bool {
+        name == "now" || Numbered::parse(name).is_some_and(|name| name.session.is_none())
+    }
+
+    /// The session and the number, if `name` is written as a turn's.
+    pub(super) fn whole_turn<'a>(session: &'a str, name: &'a str) -> Option<(&'a str, u32)> {
+        let name = Numbered::parse(name).filter(|name| !name.before && name.step.is_none())?;
+        Some((name.session.unwrap_or(session), name.turn))
+    }
+
     /// The checkpoint that `name` means. For `now`, the history must have been given one.
     pub(crate) fn resolve(&self, session: &str, name: &str) -> Result<(usize, Point)> {
         let point = self.find(session, name)?;
@@ -97,6 +107,8 @@ impl History {
             None => (Vec::new(), None),
         };
 
+        // Among thousands of ids some start like a turn's number, and can be given longer.
+        let is_number = !candidates.is_empty();
         let bare = name.strip_prefix("label:");
         for (text, id) in self.labels().filter(|(text, _)| *text == name || Some(*text) == bare) {
             // The label of a checkpoint that was lost still leads to the record that says so.
@@ -112,6 +124,7 @@ impl History {
         }
         if let Ok(prefix) = gix_hash::Prefix::from_hex(name)
             && (SHORTEST_ID..=40).contains(&name.len())
+            && !is_number
         {
             let mut found: Vec<usize> = (self.positions.iter())
                 .filter(|(id, at)| prefix.cmp_oid(id.oid()).is_eq() && Some(**at) != self.now())
@@ -240,7 +253,8 @@ impl History {
         let step = step.and_then(|number| turn.step(number));
         let step =
             step.map(|step| format!("step {} ({}) of ", step.number, headline(&step.tool, 30)));
-        let session = (self.baselines.len() > 1).then(|| format!(" of session {}", turn.session));
+        let session =
+            (self.ledger.sessions.len() > 1).then(|| format!(" of session {}", turn.session));
         let prompt =
             Some(headline(&self.prompt(turn).text, 60)).filter(|prompt| !prompt.is_empty());
         let prompt = prompt.map(|prompt| format!(" \"{prompt}\""));

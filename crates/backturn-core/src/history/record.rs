@@ -1,7 +1,10 @@
 //! What the history is made of. These types are the store format: add to them, never change them.
 
+use std::sync::Arc;
+
 use gix_object::Kind;
 use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::{
     error::Result,
@@ -25,7 +28,10 @@ pub(crate) struct Line {
     /// The commit that holds a copy. A failure may be noted without one, when the disk is full.
     #[serde(default, skip_serializing_if = "is_default")]
     pub commit: Option<Id>,
-    pub records: Vec<Record>,
+    /// It begins a turn, and no turn, step or background command was under way.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub quiet: bool,
+    pub records: SmallVec<[Record; 1]>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -40,9 +46,12 @@ pub(crate) struct Record {
     /// Why there is no checkpoint.
     #[serde(default, skip_serializing_if = "is_default")]
     pub failure: Option<String>,
-    /// The checkpoint that there was, until a crash tore it.
+    /// The checkpoint that there was, until its objects were found torn or missing.
     #[serde(default, skip_serializing_if = "is_default")]
     pub lost: Option<Box<Checkpoint>>,
+    /// A repair has looked for what was lost, and has named it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub given_up: bool,
     /// The id of the checkpoint that there was, until it was pruned.
     #[serde(default, skip_serializing_if = "is_default")]
     pub expired: Option<Id>,
@@ -62,7 +71,7 @@ pub(crate) struct Checkpoint {
     /// Tells the workspace's folder from another one later made at the same path.
     pub folder: u32,
     #[serde(default, skip_serializing_if = "is_default")]
-    pub head: Option<Head>,
+    pub head: Option<Arc<Head>>,
     /// The agent was let go on before the scan ended, so it proves nothing absent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub overlaps: bool,
@@ -201,6 +210,20 @@ pub(crate) enum Event {
 }
 
 impl Event {
+    /// The turn of its session that it is a part of.
+    pub(crate) fn turn(&self) -> Option<u32> {
+        match *self {
+            Self::TurnBegin { turn, .. }
+            | Self::Interjection { turn, .. }
+            | Self::TurnEnd { turn, .. }
+            | Self::StepBegin { turn, .. }
+            | Self::StepWaiting { turn, .. }
+            | Self::StepApproved { turn, .. }
+            | Self::StepEnd { turn, .. } => Some(turn),
+            _ => None,
+        }
+    }
+
     /// Whether the workspace must be captured when this happens.
     pub(crate) fn needs_checkpoint(&self) -> bool {
         !matches!(
@@ -323,7 +346,11 @@ pub(crate) enum Effect {
     Redo {
         of: Id,
     },
-    Adopt {},
+    Adopt {
+        /// The fork's checkpoint that was merged, from which its next adoption goes on.
+        #[serde(default, skip_serializing_if = "is_default")]
+        tip: Option<Id>,
+    },
     /// A rewind of the conversation alone.
     Talk {},
     /// A move of `bisect --in-place`, the last of which puts everything back.
@@ -384,6 +411,7 @@ impl Record {
             checkpoint,
             failure: None,
             lost: None,
+            given_up: false,
             expired: None,
             formerly: Vec::new(),
             sole_author: false,

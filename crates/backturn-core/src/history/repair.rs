@@ -57,7 +57,7 @@ pub(super) fn repair(store: &Store) -> Result<Vec<String>> {
         let lost = recommit(store, &mut lines, recent)?;
         if lost > 0 {
             notices.push(format!(
-                "{lost} of the newest checkpoints did not reach the disk whole, and are marked as lost"
+                "{lost} of the newest checkpoints are torn or missing, as after a power cut, and are marked as lost; `backturn check --repair` heals what it can"
             ));
         }
     }
@@ -96,7 +96,8 @@ fn recommit(store: &Store, lines: &mut [Line], from: usize) -> Result<usize> {
             {
                 lost.insert(checkpoint.id);
                 record.lost = record.checkpoint.take().map(Box::new);
-                record.failure = Some("its data did not reach the disk before a crash".to_owned());
+                record.failure =
+                    Some("its data did not reach the disk, or was removed from it".to_owned());
             }
             if record.blob().is_some_and(|blob| !store.objects.contains(blob)) {
                 record.forget_blob();

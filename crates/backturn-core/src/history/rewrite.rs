@@ -103,7 +103,7 @@ fn mentions(event: &mut Event) -> Vec<&mut Id> {
             let others = match &mut operation.effect {
                 Effect::Restore { to: id, .. } | Effect::Redo { of: id } => vec![id],
                 Effect::TakeBack { adoptions, .. } => adoptions.iter_mut().collect(),
-                Effect::Adopt {} | Effect::Talk {} | Effect::Probe {} => Vec::new(),
+                Effect::Adopt { .. } | Effect::Talk {} | Effect::Probe {} => Vec::new(),
             };
             others.into_iter().chain([&mut operation.safety]).collect()
         }

@@ -219,7 +219,7 @@ impl History {
         Ok(authored.collect())
     }
 
-    fn author(&self, segment: &Segment, difference: &Difference) -> Author {
+    pub(crate) fn author(&self, segment: &Segment, difference: &Difference) -> Author {
         if segment.blurred {
             return Author::Unclear;
         }

@@ -5,8 +5,8 @@ use std::{
     ops::Range,
 };
 
-use super::{Effect, History, Operation};
-use crate::id::Id;
+use super::{Effect, History, Link, Operation, Span, Turn};
+use crate::{id::Id, path::RelPath};
 
 /// What an operation did to the set of things taken back.
 #[derive(Default, Clone)]
@@ -88,6 +88,47 @@ impl History {
         gone
     }
 
+    /// The turns whose last undo changed no file, by where they begin.
+    pub(crate) fn taken_back_in_vain(&self) -> HashSet<usize> {
+        let mut turns = HashSet::new();
+        for (_, operation) in self.operations() {
+            let Effect::TakeBack { spans, .. } = &operation.effect else { continue };
+            for turn in spans.iter().filter_map(|span| self.turn(&span.session, span.turn)) {
+                if operation.paths == Id::EMPTY_BLOB {
+                    turns.insert(turn.begin);
+                } else {
+                    turns.remove(&turn.begin);
+                }
+            }
+        }
+        turns
+    }
+
+    /// The reverts of a step or of some paths that have not been redone.
+    pub(crate) fn partly_taken_back(&self) -> Vec<(&Span, &[RelPath])> {
+        let mut parts = Vec::new();
+        for (_, operation) in self.redoable() {
+            if let Effect::TakeBack { spans, only, .. } = &operation.effect {
+                let partial = spans.iter().filter(|span| span.step.is_some() || !only.is_empty());
+                parts.extend(partial.map(|span| (span, &only[..])));
+            }
+        }
+        parts
+    }
+
+    /// The turns that the sessions which `session` was rewound from had by then.
+    pub(crate) fn turns_rewound_past<'a>(&'a self, session: &'a str) -> Vec<&'a Turn> {
+        let (mut turns, mut child) = (Vec::new(), session);
+        for _ in 0..self.parents.len() {
+            let rewound = self.parents.get(child).filter(|parent| parent.link == Link::Rewound);
+            let Some(parent) = rewound else { break };
+            let until = self.baselines[child];
+            turns.extend(self.turns_of(&parent.session).filter(|turn| turn.begin < until));
+            child = &parent.session;
+        }
+        turns
+    }
+
     /// The stretches in which a bisect had moved the workspace to other states.
     pub(crate) fn probe_ranges(&self) -> Vec<Range<usize>> {
         let mut ranges: Vec<Range<usize>> = Vec::new();
@@ -104,7 +145,7 @@ impl History {
     }
 
     pub(crate) fn adoptions(&self) -> impl DoubleEndedIterator<Item = (usize, &Operation)> {
-        self.operations().filter(|(_, operation)| operation.effect == Effect::Adopt {})
+        self.operations().filter(|(_, operation)| matches!(operation.effect, Effect::Adopt { .. }))
     }
 
     /// The operations that a redo can take back, latest first. An adoption is one only while it is
@@ -120,7 +161,7 @@ impl History {
                     false
                 }
                 _ if self.records[..*at].last().is_some_and(|safety| safety.has_expired()) => false,
-                Effect::Adopt {} => *age == 0,
+                Effect::Adopt { .. } => *age == 0,
                 _ => !redone.contains(&operation.safety),
             });
         open.map(|(_, found)| found)

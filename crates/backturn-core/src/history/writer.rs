@@ -4,7 +4,7 @@
 use super::{
     commits, file,
     ledger::Ledger,
-    record::{Line, Record},
+    record::{Event, Line, Record},
     repair,
 };
 use crate::{
@@ -55,7 +55,7 @@ impl<'a> Writer<'a> {
 
     /// Records `records`, with the objects of `batch`. Success means that they are in the history.
     pub(crate) fn append(&mut self, batch: Batch<'_>, records: Vec<Record>) -> Result<Written> {
-        let mut line = Line { n: self.ledger.lines + 1, commit: None, records };
+        let mut line = self.next_line(records);
         line.commit = Some(commits::write_line(&batch, &line, self.ledger.last_commit())?);
         let written = batch.finish()?;
         self.append_line(&line)?;
@@ -70,7 +70,14 @@ impl<'a> Writer<'a> {
         if self.append(self.store.batch(), records.clone()).is_ok() {
             return Ok(());
         }
-        self.append_line(&Line { n: self.ledger.lines + 1, commit: None, records })
+        self.append_line(&self.next_line(records))
+    }
+
+    fn next_line(&self, records: Vec<Record>) -> Line {
+        let begins_turn =
+            records.iter().any(|record| matches!(record.event, Event::TurnBegin { .. }));
+        let quiet = begins_turn && self.ledger.is_quiet();
+        Line { n: self.ledger.lines + 1, commit: None, quiet, records: records.into() }
     }
 
     fn append_line(&mut self, line: &Line) -> Result<()> {

@@ -14,12 +14,20 @@ use crate::{
 };
 
 impl Workspace {
-    /// Plans to make here the changes that were made in `fork` since it was forked.
+    /// Plans to make here the changes that were made in `fork` since it was forked, or last adopted.
     pub fn plan_adopt(&self, fork: &Workspace, options: UndoOptions) -> Result<Plan> {
         let (history, start, origin) = fork.since_fork()?;
         self.require_related(fork, &origin)?;
+        let history = fork.with_now_recorded(history)?;
         let theirs = &fork.store()?.objects;
-        let (base, tip) = (history.snapshot(start), history.snapshot(history.records.len() - 1));
+        let own = self.history()?;
+        let gone = own.taken_back();
+        let adopted = own.adoptions().rev().find_map(|(at, operation)| match operation.effect {
+            Effect::Adopt { tip: Some(tip) } if !gone.contains(&at) => history.position_of(tip),
+            _ => None,
+        });
+        let last = history.ledger.last_checkpoint.as_ref().expect("a fork has its first");
+        let (base, tip) = (history.snapshot(adopted.unwrap_or(start)), last.snapshot);
         // Taking back the way from the fork's tip to its base makes the fork's changes.
         let mut differences = compare(theirs, tip, base, &[])?;
         let unknown: Vec<_> =
@@ -39,14 +47,14 @@ impl Workspace {
             batch.finish()?;
         }
         self.plan(|planner| {
-            let mut plan =
-                Plan::new(format!("adoption of {}", fork.root().display()), Effect::Adopt {});
+            let mut plan = Plan::new(
+                format!("adoption of {}", fork.root().display()),
+                Effect::Adopt { tip: Some(last.id) },
+            );
             let mut rounds = Vec::new();
             let since = planner.history.position_of(origin.checkpoint).unwrap_or(planner.now);
             add_to_rounds(&mut rounds, Snapshot::EMPTY, since, differences.clone());
-            plan.conflicts =
-                TakeBack::new(planner, options.on_conflict, "fork").run(rounds, &[])?;
-            plan.blocked = options.on_conflict.is_none() && !plan.conflicts.is_empty();
+            TakeBack::new(planner, options.on_conflict, "fork").run(rounds, &[], &mut plan)?;
             for difference in &unknown {
                 if let Some(Node::LeftOut(reason)) = difference.old
                     && (reason.is_surprising()

@@ -105,6 +105,15 @@ impl<'a> Draft<'a> {
         self.left.retain(|left| left.path != *path);
     }
 
+    pub(super) fn has_changes(&mut self) -> Result<bool> {
+        for (path, after) in &self.edits {
+            if self.now.get(path)?.map(Node::shallow) != *after {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
     /// The actions, folders before what they hold, and what was left alone.
     pub(super) fn finish(mut self) -> Result<(Vec<Action>, Vec<LeftOut>)> {
         let mut actions = Vec::new();

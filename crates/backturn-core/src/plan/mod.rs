@@ -136,7 +136,8 @@ impl Plan {
     pub fn is_empty(&self) -> bool {
         let moves_on = match &self.effect {
             Effect::TakeBack { spans, adoptions, only, .. } => {
-                only.is_empty() && spans.len() + adoptions.len() > 0
+                only.is_empty()
+                    && (spans.iter().any(|span| span.step.is_none()) || !adoptions.is_empty())
             }
             Effect::Redo { .. } => true,
             _ => false,

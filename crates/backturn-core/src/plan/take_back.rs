@@ -8,7 +8,7 @@ use std::{
 
 use gix_object::Kind;
 
-use super::Planner;
+use super::{Plan, Planner};
 use crate::{
     diff::{FileChange, renames},
     error::Result,
@@ -117,17 +117,22 @@ pub(super) fn add_to_rounds(
 }
 
 impl Round {
-    /// Whether it comes to anything.
+    pub(super) fn net_changes(&self) -> impl Iterator<Item = &Difference> {
+        let edits = self.edits.values().map(|(edit, _)| edit);
+        edits.filter(|edit| edit.old.map(Node::shallow) != edit.new.map(Node::shallow))
+    }
+
     pub(super) fn has_effect(&self) -> bool {
-        self.edits
-            .values()
-            .any(|(edit, _)| edit.old.map(Node::shallow) != edit.new.map(Node::shallow))
+        self.net_changes().next().is_some()
     }
 }
 
 pub(super) struct TakeBack<'p, 'a> {
     planner: &'p mut Planner<'a>,
     choice: OnConflict,
+    has_choice: bool,
+    /// The files that stay away although the choice was to bring them back.
+    shut_out: Vec<RelPath>,
     /// What conflict markers call the side that is brought in.
     label: &'static str,
     conflicts: Vec<Conflict>,
@@ -150,10 +155,11 @@ impl<'p, 'a> TakeBack<'p, 'a> {
         choice: Option<OnConflict>,
         label: &'static str,
     ) -> Self {
-        let choice = choice.unwrap_or(OnConflict::Keep);
         Self {
             planner,
-            choice,
+            choice: choice.unwrap_or(OnConflict::Keep),
+            has_choice: choice.is_some(),
+            shut_out: Vec::new(),
             label,
             conflicts: Vec::new(),
             merged: HashMap::new(),
@@ -161,22 +167,29 @@ impl<'p, 'a> TakeBack<'p, 'a> {
         }
     }
 
-    /// Takes back the changes of `rounds` at or below `only`, latest first.
-    pub(super) fn run(mut self, rounds: Vec<Round>, only: &[RelPath]) -> Result<Vec<Conflict>> {
+    /// Takes back the changes of `rounds` at or below `only`, latest first, and gives `plan` the conflicts.
+    pub(super) fn run(
+        mut self,
+        rounds: Vec<Round>,
+        only: &[RelPath],
+        plan: &mut Plan,
+    ) -> Result<()> {
         rounds.into_iter().rev().try_for_each(|round| self.round(round, only))?;
         self.conflicts.sort_by(|a, b| a.path.cmp(&b.path));
-        Ok(self.conflicts)
+        plan.blocked = !self.has_choice && !self.conflicts.is_empty();
+        plan.conflicts = self.conflicts;
+        plan.warnings.extend(self.shut_out.iter().map(|path| {
+            format!("{path} does not come back, since other files are in its way; move them, or use `backturn restore`")
+        }));
+        Ok(())
     }
 
     fn round(&mut self, round: Round, only: &[RelPath]) -> Result<()> {
         let mut model = Lookup::new(self.planner.objects, round.start);
         let time = |change: &FileChange| round.edits.get(&change.path).map_or(0, |(_, at)| *at);
-        let effective = round
-            .edits
-            .values()
-            .filter(|(edit, _)| edit.old.map(Node::shallow) != edit.new.map(Node::shallow));
-        let changes = effective
-            .flat_map(|(edit, _)| FileChange::split(edit.clone(), Author::Unclear))
+        let changes = round
+            .net_changes()
+            .flat_map(|edit| FileChange::split(edit.clone(), Author::Unclear))
             .collect();
         let mut changes = renames::pair(self.planner.objects, changes)?;
         changes.retain(|change| change.path.passes(only) || change.source().passes(only));
@@ -307,6 +320,7 @@ impl<'p, 'a> TakeBack<'p, 'a> {
                 }
             },
         };
+        self.shut_out.extend((overwrite && placed.is_none()).then(|| path.clone()));
         match (placed, fallback) {
             (Some(placed), _) => self.planner.draft.set(&path, Some(placed)),
             (None, Some(fallback)) => {

@@ -2,6 +2,8 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use rayon::prelude::*;
+
 use super::{
     Kept, Plan, Planner,
     take_back::{Round, TakeBack, add_to_rounds},
@@ -9,10 +11,11 @@ use super::{
 use crate::{
     diff,
     error::{Error, ErrorKind, Result},
-    history::{Author, Effect, Event, Operation, Segment, Span, Switch},
+    history::{Author, Effect, Event, History, Operation, Segment, Span, Switch},
     merge::OnConflict,
     path::RelPath,
-    snapshot::{Difference, Lookup, Node, compare},
+    platform,
+    snapshot::{Difference, LeftOut, Lookup, Node, Reason, compare},
     workspace::Workspace,
 };
 
@@ -36,9 +39,65 @@ pub(crate) struct Selection {
     adoptions: Vec<usize>,
     changes: BTreeMap<usize, (usize, Vec<Difference>)>,
     unclear: BTreeSet<RelPath>,
+    /// What the agent changed or removed where a checkpoint does not hold it.
+    uncaptured: BTreeSet<LeftOut>,
+    /// One of those was held before.
+    went_out_of_sight: bool,
+    /// Those that were never held, and are gone.
+    vanished: BTreeSet<RelPath>,
+}
+
+/// A turn, or without a span an adoption, that an undo may take back.
+struct Candidate {
+    at: usize,
+    span: Option<Span>,
+    /// It was undone while its changes were not there, as during a `git stash`.
+    was_absent: bool,
+}
+
+/// In order. A rewound session also answers for the turns whose files it left in place.
+fn candidates(history: &History, session: &str) -> Vec<Candidate> {
+    let (taken_back, absent) = (history.taken_back(), history.taken_back_in_vain());
+    let turns = history.turns_of(session).chain(history.turns_rewound_past(session));
+    let turns = turns.map(|turn| (turn.begin, Some(turn.span(None))));
+    let adoptions = history.adoptions().filter(|(at, _)| history.records[*at].session == session);
+    let all: BTreeMap<_, _> = turns.chain(adoptions.map(|(at, _)| (at, None))).collect();
+    all.into_iter()
+        .filter(|(at, _)| !taken_back.contains(at) || absent.contains(at))
+        .map(|(at, span)| Candidate { at, span, was_absent: taken_back.contains(&at) })
+        .collect()
 }
 
 impl Selection {
+    fn paths(&self) -> impl Iterator<Item = &RelPath> {
+        let changes = self.changes.values().flat_map(|(_, changes)| changes);
+        let uncaptured = self.uncaptured.iter().map(|left| &left.path);
+        changes.map(|change| &change.path).chain(&self.unclear).chain(uncaptured)
+    }
+
+    /// Takes note of a change that one of its ends left out. Ignored files come and go unnoticed.
+    fn add_unknown(&mut self, Difference { path, old, new, .. }: Difference) {
+        let reason = match (old, new) {
+            (Some(Node::LeftOut(reason)), None) => {
+                self.vanished.insert(path.clone());
+                reason
+            }
+            (Some(old), Some(Node::LeftOut(reason))) if old.left_out().is_none() => {
+                self.went_out_of_sight = true;
+                reason
+            }
+            (_, Some(Node::LeftOut(reason))) | (Some(Node::LeftOut(reason)), _)
+                if reason.is_surprising() =>
+            {
+                reason
+            }
+            _ => return,
+        };
+        if reason != Reason::Forgotten {
+            self.uncaptured.insert(LeftOut { reason, path });
+        }
+    }
+
     fn add(
         &mut self,
         (from, to): (usize, usize),
@@ -55,6 +114,8 @@ impl Selection {
         self.spans.extend(other.spans);
         self.adoptions.extend(other.adoptions);
         self.unclear.extend(other.unclear);
+        self.uncaptured.extend(other.uncaptured);
+        self.vanished.extend(other.vanished);
         other
             .changes
             .into_iter()
@@ -68,32 +129,67 @@ impl Workspace {
     pub fn plan_undo(&self, count: usize, options: UndoOptions) -> Result<Plan> {
         self.plan(|planner| {
             let history = planner.history;
-            let taken_back = history.taken_back();
-            let turns =
-                history.turns_of(planner.session).map(|turn| (turn.begin, Some(turn.span(None))));
-            let adoptions = history
-                .adoptions()
-                .filter(|(at, _)| history.records[*at].session == planner.session);
-            let mut standing: Vec<_> = turns
-                .chain(adoptions.map(|(at, _)| (at, None)))
-                .filter(|(at, _)| !taken_back.contains(at) && !history.records[*at].has_expired())
-                .collect();
-            standing.sort_by_key(|(at, _)| *at);
-
-            let mut selection = Selection::default();
+            let (mut candidates, mut selection) =
+                (candidates(history, planner.session), Selection::default());
+            let mut warnings = Vec::new();
             while selection.spans.len() + selection.adoptions.len() < count
-                && let Some((at, span)) = standing.pop()
+                && let Some(Candidate { at, span, was_absent }) = candidates.pop()
             {
+                if history.records[at].has_expired() {
+                    warnings.push(
+                        "the turns further back have expired, and cannot be undone".to_owned(),
+                    );
+                    break;
+                }
                 let next = match span {
                     Some(span) => planner.select_spans(vec![span], options)?,
                     None => Selection { adoptions: vec![at], ..planner.select_operation(at)? },
                 };
-                if !next.unclear.is_empty() || planner.rounds(&next).iter().any(Round::has_effect) {
+                if was_absent && !planner.is_present(&next)? {
+                    continue;
+                }
+                if next.went_out_of_sight
+                    || !next.unclear.is_empty()
+                    || planner.rounds(&next).iter().any(Round::has_effect)
+                {
                     selection.merge(next);
+                } else {
+                    selection.uncaptured.extend(next.uncaptured);
                 }
             }
             selection.spans.reverse();
-            planner.take_back("undo", selection, &[], options)
+            let mut plan = planner.take_back("undo", selection, &[], options)?;
+            plan.warnings.extend(warnings);
+            Ok(plan)
+        })
+    }
+
+    /// Plans to take back the changes that led up to `point` from the checkpoint before and were
+    /// no agent's, or just those to `paths`. All later work stays.
+    pub fn plan_revert_edits(
+        &self,
+        point: &str,
+        paths: &[RelPath],
+        options: UndoOptions,
+    ) -> Result<Plan> {
+        self.plan(|planner| {
+            let history = planner.history;
+            let (at, found) = history.resolve(planner.session, point)?;
+            let mut selection = Selection::default();
+            if let Some(segment) = history.checkpoint(at).and_then(|at| history.segment_to(at.id)) {
+                let changes = history.authored(planner.objects, segment, &[])?.into_iter();
+                let edits = changes.filter(|change| !matches!(change.by, Author::Agent { .. }));
+                selection.add((segment.from, segment.to), edits.map(|edit| edit.difference));
+            }
+            if !selection.paths().any(|path| path.passes(paths)) {
+                return Err(Error::new(
+                    ErrorKind::NotFound,
+                    format!("no such edits led up to {}", found.words),
+                )
+                .with_hint("`backturn log` lists your edits, each with its id."));
+            }
+            let verb = format!("revert of the edits up to {}", found.words);
+            planner.take_back(&verb, selection, paths, options)
         })
     }
 
@@ -103,16 +199,8 @@ impl Workspace {
         self.plan(|planner| {
             let span = planner.history.find_span(planner.session, turn, true)?;
             let selection = planner.select_spans(vec![span], options)?;
-            let changed = || {
-                selection
-                    .changes
-                    .values()
-                    .flat_map(|(_, changes)| changes)
-                    .map(|change| &change.path)
-                    .chain(&selection.unclear)
-            };
             if let Some(path) =
-                paths.iter().find(|path| !changed().any(|changed| changed.is_within(path)))
+                paths.iter().find(|path| !selection.paths().any(|changed| changed.is_within(path)))
             {
                 return Err(Error::new(
                     ErrorKind::NotFound,
@@ -169,11 +257,19 @@ impl Planner<'_> {
                 .filter(|segment| history.may_have_acted(&whole_turn, segment))
                 .cloned()
                 .collect();
-            for (segment, changes) in
-                segments.iter().zip(diff::authored(history, self.objects, &segments, &[])?)
-            {
+            let objects = self.objects;
+            let differences = |segment: &Segment| {
+                compare(objects, history.snapshot(segment.from), history.snapshot(segment.to), &[])
+            };
+            let all: Result<Vec<_>> =
+                platform::on_all_cores(|| segments.par_iter().map(differences).collect());
+            for (segment, mut differences) in segments.iter().zip(all?) {
+                let unknown = differences.extract_if(.., |difference| difference.is_unknown());
+                unknown
+                    .filter(|difference| history.author(segment, difference).is_in(span))
+                    .for_each(|difference| selection.add_unknown(difference));
                 let mut own = Vec::new();
-                for change in changes {
+                for change in history.attribute(objects, segment, differences)? {
                     let is_unclear =
                         change.by == Author::Unclear && history.may_have_acted(span, segment);
                     if change.by.is_in(span) || (is_unclear && options.include_unclear) {
@@ -205,6 +301,32 @@ impl Planner<'_> {
         let mut selection = Selection::default();
         selection.add((from, to), differences);
         Ok(selection)
+    }
+
+    /// Whether some file is just as the selected changes left it.
+    fn is_present(&mut self, selection: &Selection) -> Result<bool> {
+        let rounds = self.rounds(selection);
+        for change in rounds.iter().flat_map(Round::net_changes) {
+            let is_file = change.new.or(change.old).is_some_and(|node| node.blob().is_some());
+            if is_file && self.draft.get(&change.path)? == change.new {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Plans to take back all that changed between two positions, whoever changed it.
+    pub(crate) fn take_back_between(
+        &mut self,
+        summary: &str,
+        (from, to): (usize, usize),
+        options: UndoOptions,
+    ) -> Result<Plan> {
+        let (start, end) = (self.history.snapshot(from), self.history.snapshot(to));
+        let differences = compare(self.objects, start, end, &[])?.into_iter();
+        let mut selection = Selection::default();
+        selection.add((from, to), differences.filter(|difference| !difference.is_unknown()));
+        self.take_back(summary, selection, &[], options)
     }
 
     fn rounds(&self, selection: &Selection) -> Vec<Round> {
@@ -244,8 +366,11 @@ impl Planner<'_> {
             format!("{verb} of {}", what.join(" and "))
         };
         let adoptions = adoptions.iter().map(|operation| operation.safety).collect();
+        let taken_back = history.taken_back();
+        let stands =
+            |span: &&Span| turn(span).is_some_and(|turn| !taken_back.contains(&turn.begin));
         let effect = Effect::TakeBack {
-            spans: selection.spans.clone(),
+            spans: selection.spans.iter().filter(stands).cloned().collect(),
             only: only.to_vec(),
             unclear: options.include_unclear,
             adoptions,
@@ -269,20 +394,44 @@ impl Planner<'_> {
         label: &'static str,
     ) -> Result<Plan> {
         let rounds = self.rounds(&selection);
-        plan.conflicts = TakeBack::new(self, options.on_conflict, label).run(rounds, only)?;
-        plan.blocked = options.on_conflict.is_none() && !plan.conflicts.is_empty();
+        let has_effect = rounds.iter().any(Round::has_effect);
+        let creates_files = (rounds.iter().flat_map(Round::net_changes)).any(|change| {
+            change.old.is_none() && change.new.is_some_and(|node| node.blob().is_some())
+        });
+        TakeBack::new(self, options.on_conflict, label).run(rounds, only, &mut plan)?;
+        if has_effect
+            && only.is_empty()
+            && plan.conflicts.is_empty()
+            && !self.draft.has_changes()?
+        {
+            plan.warnings.push("those changes are not in the workspace any more".to_owned());
+        }
+        for left in selection.uncaptured.iter().filter(|left| left.path.passes(only)) {
+            self.draft.leave(&left.path, left.reason);
+        }
+        if let Some(path) = selection.vanished.first().filter(|_| creates_files) {
+            plan.warnings.push(format!(
+                "the agent removed {path}, which no checkpoint holds. If it only gave it a new name, \
+                 this deletes it, and `backturn redo` brings it back"
+            ));
+        }
         if let Some(&(from, _)) =
             selection.changes.values().find(|(_, changes)| !changes.is_empty())
         {
             self.warn_of_moves(&mut plan, from);
-            plan.kept = self.kept(from, &selection, &plan)?;
+            plan.kept = self.kept(from, (&selection, only), &plan)?;
         }
         plan.unclear = selection.unclear.into_iter().filter(|path| path.passes(only)).collect();
         Ok(plan)
     }
 
     /// The files that will still differ from the checkpoint at `from`.
-    fn kept(&mut self, from: usize, selection: &Selection, plan: &Plan) -> Result<Vec<Kept>> {
+    fn kept(
+        &mut self,
+        from: usize,
+        (selection, only): (&Selection, &[RelPath]),
+        plan: &Plan,
+    ) -> Result<Vec<Kept>> {
         let (history, objects) = (self.history, self.objects);
         let mut then = Lookup::new(objects, history.snapshot(from));
         let mut kept = BTreeMap::new();
@@ -320,6 +469,8 @@ impl Planner<'_> {
                 authors.push(change.by);
             }
         }
+        // What is left of the same turn is no later change.
+        kept.retain(|path, by| !by.is_empty() || path.passes(only));
         Ok(kept.into_iter().map(|(path, by)| Kept { path, by }).collect())
     }
 }

@@ -68,6 +68,8 @@ pub struct Settings {
     entries: Vec<Setting>,
     warnings: Vec<String>,
     narrowed: Vec<&'static str>,
+    /// Why a file, or the rest of one, is not in force.
+    pub(crate) skipped: Vec<Error>,
 }
 
 impl Settings {
@@ -78,10 +80,17 @@ impl Settings {
             value: (key.default)(),
             source: None,
         });
-        let mut settings =
-            Self { entries: defaults.collect(), warnings: Vec::new(), narrowed: Vec::new() };
+        let mut settings = Self {
+            entries: defaults.collect(),
+            warnings: Vec::new(),
+            narrowed: Vec::new(),
+            skipped: Vec::new(),
+        };
         for source in [SettingsFile::User, SettingsFile::Project] {
-            settings.merge(&source.path(env, root), source)?;
+            match settings.merge(&source.path(env, root), source) {
+                Err(cause) if env.skips_broken_settings => settings.skipped.push(cause),
+                merged => merged?,
+            }
         }
         Ok(settings)
     }

@@ -2,11 +2,14 @@
 
 use std::cmp::Ordering;
 
+use rayon::prelude::*;
+
 use super::{Entry, Node, Snapshot};
 use crate::{
     error::Result,
     path::RelPath,
     path_tree::{PathTree, Pin},
+    platform,
     store::Objects,
 };
 
@@ -36,15 +39,8 @@ pub(crate) fn compare(
     new: Snapshot,
     filter: &[RelPath],
 ) -> Result<Vec<Difference>> {
-    let mut found = Vec::new();
-    compare_folders(
-        objects,
-        &RelPath::default(),
-        (old, new),
-        &PathTree::filter(filter),
-        &mut found,
-    )?;
-    Ok(found)
+    let filter = PathTree::filter(filter);
+    platform::on_all_cores(|| compare_folders(objects, &RelPath::default(), (old, new), &filter))
 }
 
 fn compare_folders(
@@ -52,30 +48,35 @@ fn compare_folders(
     folder: &RelPath,
     (old, new): (Snapshot, Snapshot),
     filter: &PathTree,
-    found: &mut Vec<Difference>,
-) -> Result<()> {
+) -> Result<Vec<Difference>> {
     if old == new {
-        return Ok(());
+        return Ok(Vec::new());
     }
-    for (old, new) in pair_up(&old.entries(objects)?, &new.entries(objects)?) {
-        let Some(Entry { name, .. }) = old.or(new) else { continue };
+    let differing = |(old, new): (Option<&Entry>, Option<&Entry>)| {
+        let Entry { name, .. } = old.or(new)?;
         let ignored = old.into_iter().chain(new).any(|entry| entry.ignored);
         let (old, new) = (old.map(|entry| entry.node), new.map(|entry| entry.node));
-        let Some(filter) = filter.child(name).filter(|_| old != new) else { continue };
-        let path = folder.join(name);
+        let filter = (old != new).then(|| filter.child(name))??;
         let on_the_way = filter.here() != Pin::Whole;
-        let difference = Difference { path: path.clone(), old, new, ignored, on_the_way };
-        let descend = !difference.is_unknown();
-        if old.map(Node::shallow) != new.map(Node::shallow) {
-            found.push(difference);
-        }
-        if descend {
-            let below =
-                |side: Option<Node>| side.and_then(|node| node.folder()).unwrap_or(Snapshot::EMPTY);
-            compare_folders(objects, &path, (below(old), below(new)), filter, found)?;
-        }
+        Some((Difference { path: folder.join(name), old, new, ignored, on_the_way }, filter))
+    };
+    let here: Vec<_> =
+        pair_up(&old.entries(objects)?, &new.entries(objects)?).filter_map(differing).collect();
+    let descend = |(difference, filter): &(Difference, &PathTree)| {
+        let below = |side: Option<Node>| {
+            let known = side.filter(|_| !difference.is_unknown());
+            known.and_then(|node| node.folder()).unwrap_or(Snapshot::EMPTY)
+        };
+        let ends = (below(difference.old), below(difference.new));
+        compare_folders(objects, &difference.path, ends, filter)
+    };
+    let below: Vec<_> = here.par_iter().map(descend).collect::<Result<_>>()?;
+    let mut found = Vec::new();
+    for ((difference, _), below) in here.into_iter().zip(below) {
+        let differs = difference.old.map(Node::shallow) != difference.new.map(Node::shallow);
+        found.extend(differs.then_some(difference).into_iter().chain(below));
     }
-    Ok(())
+    Ok(found)
 }
 
 fn pair_up<'a>(

@@ -91,6 +91,9 @@ impl Workspace {
         {
             damage.push("commits or prompts of the history cannot be read".to_owned());
         }
+        if history.records.iter().any(|record| record.lost.is_some() && !record.given_up) {
+            damage.push("checkpoints were found torn or missing".to_owned());
+        }
         let losses = losses(store, history);
         (Checked { checkpoints: history.checkpoint_count(), damage, losses }, packs)
     }
@@ -122,16 +125,17 @@ impl Workspace {
         let (mut draft, batch) = (Draft::of(&writer)?, store.batch());
         let mut lacking = Losses::new(&store.objects);
         for record in draft.records() {
-            if let Some(lost) = record.lost.take_if(|lost| lacking.of(lost.snapshot).is_empty()) {
+            let is_gone = |paths: Vec<RelPath>| paths.iter().any(RelPath::is_root);
+            if let Some(lost) = record.lost.take_if(|lost| !is_gone(lacking.of(lost.snapshot))) {
                 (record.checkpoint, record.failure) = (Some(*lost), None);
             }
-            let is_gone = |paths: Vec<RelPath>| paths.iter().any(RelPath::is_root);
             if let Some(lost) =
                 record.checkpoint.take_if(|point| is_gone(lacking.of(point.snapshot)))
             {
                 (record.lost, record.failure) =
                     (Some(lost.into()), Some("its data was damaged".to_owned()));
             }
+            record.given_up = record.lost.is_some();
             if record.blob().is_some_and(|blob| !store.objects.is_sound(blob)) {
                 record.forget_blob();
             }
@@ -156,6 +160,9 @@ impl Workspace {
         loop {
             let mut needed = Needed::default();
             garbage::add_checkpoints(store, history, &mut needed);
+            for lost in history.records.iter().filter_map(|record| record.lost.as_ref()) {
+                needed.add_snapshot(&store.objects, lost.snapshot);
+            }
             let ids = needed.listed.iter().map(|(id, _)| *id);
             let missing: Vec<Id> = ids.filter(|&id| !store.objects.is_sound(id)).collect();
             if store.fetch_from(repo.common_dir.join("objects"), &missing)? == 0 {
@@ -188,7 +195,9 @@ fn wrong_refs(store: &Store, history: &History) -> Vec<String> {
 fn losses(store: &Store, history: &History) -> Vec<Loss> {
     let (mut lacking, mut seen) = (Losses::new(&store.objects), HashSet::new());
     let losses = history.records.iter().enumerate().filter_map(|(at, record)| {
-        let checkpoint = record.checkpoint.as_ref().filter(|point| seen.insert(point.id))?;
+        let lost = record.lost.as_deref().filter(|_| !record.given_up);
+        let checkpoint =
+            record.checkpoint.as_ref().or(lost).filter(|point| seen.insert(point.id))?;
         let mut paths = Some(lacking.of(checkpoint.snapshot)).filter(|paths| !paths.is_empty())?;
         paths.retain(|path| !path.is_root());
         let point = record.point().unwrap_or_else(|| format!("{:.10}", checkpoint.id));

@@ -8,7 +8,7 @@ use std::{
 
 use super::{garbage, publish, quotes::Quotes, take_on};
 use crate::{
-    bisect,
+    bisect, diff,
     error::{Doing, Error, ErrorKind, Result, if_found},
     history::{Draft, History},
     id::Id,
@@ -28,9 +28,12 @@ const FORGOTTEN_FILE: &str = "forgotten.json";
 pub struct Forgetting {
     /// How many checkpoints hold it.
     pub checkpoints: usize,
-    /// How many prompts and replies quote a line or a value of it, which is blanked out.
+    /// The workspace has nothing at the path, so the store may have the last copy.
+    pub absent: bool,
+    /// How many prompts, replies and labels quote a line or a value of it, which is blanked out.
     pub quoted: usize,
-    /// The other paths at which a checkpoint holds the same content. They stay.
+    /// The other paths at which a checkpoint holds the same content, or which it was renamed from or
+    /// to. They stay.
     pub copies: Vec<RelPath>,
     /// The forks that were made of this workspace. Each has a store of its own.
     pub forks: Vec<PathBuf>,
@@ -113,8 +116,29 @@ fn holders_of(
                 .map_or(Ok(()), |folder| walk(objects, folder, path, &mut seen, &mut note))?;
         }
     }
-    content.remove(&Id::of(gix_object::Kind::Blob, b"")?);
+    content.remove(&Id::EMPTY_BLOB);
     Ok((holders, content))
+}
+
+/// The paths that something at or below `path` was renamed from or to, perhaps with edits.
+fn other_names(path: &RelPath, objects: &Objects, history: &History) -> Result<Vec<RelPath>> {
+    let mut names = Vec::new();
+    for segment in &history.segments {
+        let own = history.authored(objects, segment, std::slice::from_ref(path))?;
+        if own.iter().any(|change| change.difference.old.xor(change.difference.new).is_some()) {
+            for change in
+                diff::between(history, objects, (segment.from, segment.to), &[], None)?.files
+            {
+                match change.old_path {
+                    Some(old) if old.is_within(path) => names.push(change.path),
+                    Some(old) if change.path.is_within(path) => names.push(old),
+                    _ => {}
+                }
+            }
+        }
+    }
+    names.retain(|name| !name.is_within(path));
+    Ok(names)
 }
 
 impl Workspace {
@@ -141,10 +165,9 @@ impl Workspace {
         for checkpoint in history.records.iter().filter_map(|record| record.checkpoint.as_ref()) {
             walk(&store.objects, checkpoint.snapshot, &RelPath::default(), &mut seen, &mut note)?;
         }
-        if holders.is_empty()
-            && !forgotten_paths(store)?.contains(path)
-            && self.root().join(path).symlink_metadata().is_err()
-        {
+        copies.extend(other_names(path, &store.objects, &history)?);
+        let absent = self.root().join(path).symlink_metadata().is_err();
+        if holders.is_empty() && absent && !forgotten_paths(store)?.contains(path) {
             return Err(Error::new(ErrorKind::NotFound, format!("no checkpoint holds {path}"))
                 .with_hint(
                     "Check its spelling; `backturn log PATH` lists the turns that changed a path.",
@@ -152,6 +175,7 @@ impl Workspace {
         }
         Ok(Forgetting {
             checkpoints: holders.len(),
+            absent,
             quoted,
             copies: copies.into_iter().collect(),
             forks: super::expiry::forks(store).into_iter().map(|(_, fork)| fork).collect(),

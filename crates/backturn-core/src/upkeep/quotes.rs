@@ -1,4 +1,4 @@
-//! Prompts and replies that quote a forgotten file, as when a key was pasted for the agent to save.
+//! Prompts, replies and labels that quote a forgotten file, as when a key was pasted for the agent to save.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -75,13 +75,19 @@ impl Quotes {
                         batch.add(Kind::Blob, if is_sound { blanked.as_bytes() } else { b"[]" })?;
                 }
             }
+            Event::Label { text, .. } | Event::StepBegin { tool: text, .. } => {
+                let Some(blanked) = self.blank(text) else { return Ok(false) };
+                *text = blanked;
+                return Ok(true);
+            }
             // It has the start of a prompt, which may end in the middle of a quote.
             Event::Operation(operation) => {
                 let is_quoted = |quote: &String| {
                     operation.summary.contains(&quote[..quote.floor_char_boundary(8)])
                 };
+                let starts = [" \"", " ("].map(|opening| operation.summary.find(opening));
                 if let Some(start) =
-                    operation.summary.find(" \"").filter(|_| self.0.iter().any(is_quoted))
+                    starts.into_iter().flatten().min().filter(|_| self.0.iter().any(is_quoted))
                 {
                     operation.summary.truncate(start);
                 }

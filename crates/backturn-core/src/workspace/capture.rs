@@ -80,7 +80,7 @@ impl Workspace {
     ) -> Result<Captured> {
         let (snapshot, survey, cache) = scan::capture(request, writer.store, batch)?;
         let overlaps = self.was_let_go(writer.store);
-        let (folder, head) = (self.folder.mark(), survey.head.clone());
+        let (folder, head) = (self.folder.mark(), survey.head.clone().map(Into::into));
         Ok(Captured {
             checkpoint: Checkpoint { id: Id::NULL, snapshot, folder, head, overlaps },
             survey,

@@ -52,7 +52,8 @@ fn objection(env: &Environment, dir: &Path) -> Option<&'static str> {
 }
 
 impl Workspace {
-    pub(super) fn require_allowed(&self) -> Result<()> {
+    /// Fails for a folder that cannot be a workspace, such as the home folder.
+    pub fn require_allowed(&self) -> Result<()> {
         let Some(what) = objection(&self.env, self.root()) else { return Ok(()) };
         let message = format!("{} is {what}, which cannot be a workspace", self.root().display());
         Err(Error::new(ErrorKind::Refused, message)

@@ -7,9 +7,10 @@ use super::{
     log::{Lister, Stub},
 };
 use crate::{
-    diff::{self, BlameLine, Diff, Exported, FileChange, PatchLine},
+    apply,
+    diff::{self, BlameLine, Diff, Exported, FileChange, Patch},
     error::{Error, ErrorKind, Result},
-    history::{History, Meaning, Span, Turn},
+    history::{History, Ledger, Meaning, Span, Turn},
     id::Id,
     path::RelPath,
     patterns::Patterns,
@@ -90,6 +91,19 @@ impl Workspace {
         }
     }
 
+    /// Like [`Self::diff`], but [`Shown::turn`] may be missing. Its time hardly grows with the history.
+    pub fn bare_diff(&self, point: Option<&str>, paths: &[RelPath]) -> Result<Shown> {
+        let store = self.store()?;
+        let ledger = Ledger::load(store)?;
+        if !apply::was_interrupted(store)
+            && let Ok(session) = self.session_in(&ledger)
+            && let Some((history, span)) = History::excerpt(store, ledger, &session, point)?
+        {
+            return Ok(Shown { turn: None, ..self.show_span(&history, &span, paths)? });
+        }
+        self.diff(point, paths)
+    }
+
     /// What differs between two points, which may be in either order.
     pub fn diff_between(&self, from: &str, to: &str, paths: &[RelPath]) -> Result<Shown> {
         let (history, session) = self.history_for(&[from, to])?;
@@ -141,15 +155,13 @@ impl Workspace {
         diff::count_lines(&self.store()?.objects, changes)
     }
 
-    /// Gives `out` the patch for one change in git's format, line by line and without the line
-    /// feeds. A binary file is only named, unless `binary_data` is set.
-    pub fn write_patch(
-        &self,
-        change: &FileChange,
+    /// The patches for `changes`, in order. A binary file is only named, unless `binary_data` is set.
+    pub fn patches<'a>(
+        &'a self,
+        changes: &'a [FileChange],
         binary_data: bool,
-        mut out: impl FnMut(PatchLine, &[u8]),
-    ) -> Result<()> {
-        diff::write_patch(&self.store()?.objects, change, binary_data, &mut out)
+    ) -> Result<impl Iterator<Item = Patch<'a>>> {
+        Ok(diff::patches(&self.store()?.objects, changes, binary_data))
     }
 
     /// What was at `path` at a point. The entries of folders within a folder are not listed.
@@ -234,10 +246,22 @@ impl Workspace {
         let (history, session) = self.history_for(turns)?;
         let named = turns.iter().map(|name| history.find_span(&session, name, false));
         let mut spans: Vec<Span> = named.collect::<Result<_>>()?;
+        let mut reverted = Vec::new();
         if spans.is_empty() {
             let taken_back = history.taken_back();
             let stands = |turn: &&Turn| turn.end.is_some() && !taken_back.contains(&turn.begin);
-            spans = history.turns_of(&session).filter(stands).map(|turn| turn.span(None)).collect();
+            let (expired, kept): (Vec<_>, Vec<_>) = (history.turns_of(&session).filter(stands))
+                .partition(|turn| {
+                    turn.end
+                        .into_iter()
+                        .chain([turn.begin])
+                        .any(|at| history.records[at].has_expired())
+                });
+            if let Some(last) = expired.last() {
+                self.notice(format!("turns up to {} have expired, and are left out", last.number));
+            }
+            spans = kept.into_iter().map(|turn| turn.span(None)).collect();
+            reverted = history.partly_taken_back();
         }
         let mut turns = Vec::new();
         for span in &spans {
@@ -247,7 +271,7 @@ impl Workspace {
         }
         turns.sort_by_key(|(_, bounds)| *bounds);
         turns.dedup_by_key(|(_, bounds)| *bounds);
-        diff::export(&history, &self.store()?.objects, &turns)
+        diff::export(&history, &self.store()?.objects, &turns, &reverted)
     }
 }
 

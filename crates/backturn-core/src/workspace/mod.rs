@@ -40,7 +40,7 @@ pub use turns::{RunningTurn, TurnFinish, TurnStart};
 use crate::{
     apply, bisect,
     environment::Environment,
-    error::{Doing, Error, ErrorKind, Result},
+    error::{Doing, Error, ErrorKind, Result, if_found},
     history::{History, Writer},
     settings::Settings,
     store::Store,
@@ -70,7 +70,10 @@ impl Workspace {
     /// Opens the workspace that `dir` belongs to. Its store is made by the first checkpoint.
     pub fn open(env: &Environment, dir: impl AsRef<Path>) -> Result<Self> {
         let dir = dir.as_ref();
-        let start = dir.canonicalize().doing("open", dir)?;
+        let start = if_found(dir.canonicalize()).doing("open", dir)?.ok_or_else(|| {
+            Error::new(ErrorKind::Io, format!("cannot open {}: there is no such folder", dir.display()))
+                .with_hint("Check the path. If the project was deleted, make its folder again, enter it, and use `backturn restore`.")
+        })?;
         let folder = Folder::at(&Self::root_of(env, dir)?)?;
         let workspace = Self { start, ..Self::at(env, folder)? };
         workspace.reattach_store()?;
@@ -134,7 +137,10 @@ impl Workspace {
     }
 
     pub(crate) fn notice(&self, text: String) {
-        self.notices.lock().unwrap_or_else(PoisonError::into_inner).push(text);
+        let mut notices = self.notices.lock().unwrap_or_else(PoisonError::into_inner);
+        if !notices.contains(&text) {
+            notices.push(text);
+        }
     }
 
     pub(crate) fn store(&self) -> Result<&Store> {

@@ -6,12 +6,12 @@
 use std::{
     fs, io,
     os::unix::fs::symlink,
-    path::{Path, PathBuf},
+    path::{Component, Path, PathBuf},
 };
 
 use super::{Registry, Workspace};
 use crate::{
-    error::{Doing, Result, if_found},
+    error::{Doing, Error, ErrorKind, Result, if_found},
     platform,
     store::{Store, Sync},
 };
@@ -24,18 +24,41 @@ impl Workspace {
         Some(in_home.map_or_else(|| self.root().join(path), |(rest, home)| home.join(rest)))
     }
 
-    /// Finds the store again after it has moved to the chosen place, as it does with its project.
+    /// Finds the store again if it has moved to the chosen place, as it does with its project.
+    /// Fails if its disk seems not to be mounted.
     pub(super) fn reattach_store(&self) -> Result<()> {
-        let Some(place) = self.chosen_place() else { return Ok(()) };
         let registry = Registry(&self.env);
-        for entry in registry.entries_for(&self.folder) {
-            let dir = place.join(entry.file_name().unwrap_or_default());
-            if !entry.exists() && dir.is_dir() {
+        for entry in registry.entries_for(&self.folder).into_iter().filter(|entry| !entry.exists())
+        {
+            let name = entry.file_name().unwrap_or_default();
+            if let Some(dir) =
+                self.chosen_place().map(|place| place.join(name)).filter(|dir| dir.is_dir())
+            {
                 let _lock = registry.lock()?;
                 link(&entry, &dir).doing("write", &entry)?;
+            } else if let Ok(target) = fs::read_link(&entry)
+                && self.may_be_unmounted(&target)
+            {
+                // A new store would take over the links, and hide the old one for good.
+                let message = format!("the store {} cannot be reached", target.display());
+                return Err(Error::new(ErrorKind::Io, message).with_hint(format!(
+                    "Mount its disk, or set store.path to where it is now. To begin a new history \
+                     instead, remove the link {}.",
+                    entry.display()
+                )));
             }
         }
         Ok(())
+    }
+
+    /// One that was in the project has gone with a `git clean`, and one among others was deleted.
+    fn may_be_unmounted(&self, store: &Path) -> bool {
+        let setting = self.settings.text("store.path");
+        let is_in_project = store.starts_with(self.root())
+            && !store.components().any(|part| part == Component::ParentDir)
+            || setting.is_some_and(|path| !path.starts_with(['/', '~']) && !path.starts_with(".."));
+        let beside = store.parent().and_then(|place| fs::read_dir(place).ok()?.next());
+        !is_in_project && beside.is_none()
     }
 
     /// Moves the store to the chosen place, if it is not there.
@@ -73,7 +96,9 @@ impl Workspace {
 
     pub(super) fn warn_of_store_inside(&self) {
         let real = self.store_path().and_then(|path| path.canonicalize().ok());
-        if real.is_some_and(|path| path.starts_with(self.root())) && self.chosen_place().is_some() {
+        if real.is_some_and(|path| path.starts_with(self.root()))
+            && !self.env.data_dir.starts_with(self.root())
+        {
             self.notice("the store is inside the project: `git clean -xfd`, or deleting the project, deletes every checkpoint".to_owned());
         }
     }

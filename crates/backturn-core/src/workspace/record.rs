@@ -3,7 +3,7 @@
 use super::{Reach, Workspace};
 use crate::{
     error::{Error, ErrorKind, Result},
-    history::{Event, Ledger, Origin, Parent, Record, SessionState, Wait, Writer},
+    history::{Event, History, Ledger, Origin, Parent, Record, SessionState, Wait, Writer},
     id::Id,
     path::RelPath,
     path_tree::Pin,
@@ -52,7 +52,7 @@ pub(super) struct Recording<'a> {
 impl Workspace {
     /// Takes a checkpoint now, and gives it `label` if there is one.
     pub fn save(&self, label: Option<&str>) -> Result<Recorded> {
-        label.map(check_label).transpose()?;
+        label.map(|text| self.check_label(text)).transpose()?;
         let recorded = self.record(
             |_, _| true,
             |recording| {
@@ -66,9 +66,28 @@ impl Workspace {
         Ok(recorded.expect("there was an event"))
     }
 
+    /// Takes a checkpoint in a session that exists.
+    pub(crate) fn save_in(&self, session: &str) -> Result<Id> {
+        let save = |recording: &mut Recording<'_>| {
+            recording.events.push(Event::Save {});
+            Ok(())
+        };
+        Ok(self.record_in(|_| session.to_owned(), save)?.expect("there was an event").id)
+    }
+
+    /// Gives the changes since the last checkpoint a name, if `history`, which ends now, has any.
+    pub(crate) fn with_now_recorded(&self, history: History) -> Result<History> {
+        let last = history.ledger.last_checkpoint.as_ref().map(|last| last.snapshot);
+        if last == history.now().map(|now| history.snapshot(now)) {
+            return Ok(history);
+        }
+        self.save_in(&self.session_in(&history.ledger)?)?;
+        self.history_until_now()
+    }
+
     /// Gives the checkpoint at `point` a label, and returns its id.
     pub fn label(&self, point: &str, text: &str) -> Result<Id> {
-        check_label(text)?;
+        self.check_label(text)?;
         if point == "now" {
             return Ok(self.save(Some(text))?.id);
         }
@@ -198,7 +217,12 @@ impl Workspace {
         if ends_turn {
             self.publish_turns(&mut writer);
         }
-        last_told.into_iter().for_each(|when| self.tell_of_narrowing(when));
+        if let Some(when) = last_told {
+            self.tell_of_narrowing(when);
+            for cause in &self.settings.skipped {
+                self.notice(format!("{cause}; checkpoints go on without those settings"));
+            }
+        }
         Ok(Some(Recorded {
             id,
             session,
@@ -241,14 +265,19 @@ impl Workspace {
         (!keys.is_empty())
             .then(|| format!("the project's {PROJECT_FILE} narrows what is captured, by {keys}"))
     }
-}
 
-fn check_label(text: &str) -> Result<()> {
-    if text.is_empty() {
-        return Err(Error::new(ErrorKind::BadInput, "a label cannot be empty")
-            .with_hint("Give it some text."));
+    fn check_label(&self, text: &str) -> Result<()> {
+        if text.is_empty() {
+            return Err(Error::new(ErrorKind::BadInput, "a label cannot be empty")
+                .with_hint("Give it some text."));
+        }
+        if History::is_point_without_label(text) {
+            self.notice(format!(
+                "`{text}` also names another point, so call this one `label:{text}`"
+            ));
+        }
+        Ok(())
     }
-    Ok(())
 }
 
 fn numbers(event: &Event) -> Option<(u32, Option<u32>)> {

@@ -97,6 +97,9 @@ impl Bisect {
         };
         workspace.count_lines(&mut culprit.change.diff.files)?;
         let remedy = remedy(&culprit, workspace.sessions()?.len() > 1);
+        let has_edits = culprit.change.diff.files.iter().any(|change| change.by == Author::User);
+        let other_remedy =
+            (has_edits && culprit.by != Author::User).then(|| remedy_for_edits(&culprit));
         if ui.is_json {
             let by = match culprit.by {
                 Author::Agent { .. } => "agent",
@@ -113,6 +116,7 @@ impl Bisect {
                 "skipped": culprit.skipped,
                 "runs": culprit.runs,
                 "revert": remedy,
+                "revert_edits": other_remedy,
             });
             let shown = json::join(
                 json::author(&culprit.by),
@@ -125,21 +129,21 @@ impl Bisect {
         let mut out = ui.out();
         out.end();
         super::show::heading(out.put(style::BAD, "First failure: "), &culprit.change);
-        changes::patch(&mut out, workspace, &culprit.change.diff, true)?;
-        out.end();
-        if !last_output.is_empty() {
-            out.text("The command's output there ended with:").end();
-            out.block("    ", &last_output.join("\n"));
-        }
         if !culprit.skipped.is_empty() {
             out.put(
                 style::NOTE,
-                "These came just before and could not be tested, so any may be the first:",
+                "These came just before and could not be tested, so any may be the first. The diff includes them:",
             )
             .end();
             render::list(&mut out, &culprit.skipped, render::SHORT_LIST, |out, moment| {
                 out.text("  ").text(moment).end()
             });
+        }
+        changes::patch(&mut out, workspace, &culprit.change.diff, true)?;
+        out.end();
+        if !last_output.is_empty() {
+            out.text("The command's output there ended with:").end();
+            out.block("    ", &last_output.join("\n"));
         }
         match culprit.by {
             Author::User => out
@@ -154,6 +158,13 @@ impl Bisect {
         out.text(format!("Found in {}. To take it back:", render::count(culprit.runs, "run")))
             .end();
         out.text("  ").put(style::STRONG, child::command_line(&remedy)).end();
+        if let Some(remedy) = other_remedy {
+            out.text(
+                "Your own edits of the same moment may be the cause instead. To take those back:",
+            )
+            .end();
+            out.text("  ").put(style::STRONG, child::command_line(&remedy)).end();
+        }
         Ok(())
     }
 }
@@ -171,20 +182,12 @@ fn remedy(culprit: &Culprit, name_session: bool) -> Vec<String> {
         Author::Unclear if !culprit.between_turns => {
             words.extend(["revert".to_owned(), turn, "--unclear".to_owned()])
         }
-        _ => {
-            words.extend([
-                "restore".to_owned(),
-                format!("{:.10}", culprit.last_good),
-                "--".to_owned(),
-            ]);
-            let paths = culprit
-                .change
-                .diff
-                .files
-                .iter()
-                .flat_map(|change| change.old_path.iter().chain([&change.path]));
-            words.extend(paths.map(|path| String::from_utf8_lossy(path.as_bytes()).into_owned()));
-        }
+        _ => return remedy_for_edits(culprit),
     }
     words
+}
+
+fn remedy_for_edits(culprit: &Culprit) -> Vec<String> {
+    let point = culprit.change.id.map_or("now".to_owned(), |id| format!("{id:.10}"));
+    ["backturn", "revert", "--edits", &point].map(String::from).to_vec()
 }

@@ -31,7 +31,10 @@ impl Diff {
         let (workspace, paths) = (context.workspace()?, context.locate(&self.paths)?);
         let shown = match &self.points[..] {
             [from, to] => workspace.diff_between(from, to, &paths)?,
-            points => workspace.diff(points.first().map(String::as_str), &paths)?,
+            points if context.ui.is_json => {
+                workspace.diff(points.first().map(String::as_str), &paths)?
+            }
+            points => workspace.bare_diff(points.first().map(String::as_str), &paths)?,
         };
         if shown.diff.files.is_empty() && context.ui.is_for_people() && !self.stat {
             context.ui.err().text(format!("No changes: {}", shown.title)).end();
@@ -74,11 +77,11 @@ pub(super) fn with_patch(
 ) -> Result<serde_json::Value> {
     let mut fields = json::shown(shown);
     if !stat {
-        let mut patch = Vec::new();
-        for change in &shown.diff.files {
-            workspace.write_patch(change, false, |_, line| patch.extend([line, b"\n"].concat()))?;
+        let mut text = Vec::new();
+        for patch in workspace.patches(&shown.diff.files, false)? {
+            patch.write(|_, line| text.extend([line, b"\n"].concat()))?;
         }
-        fields["patch"] = String::from_utf8_lossy(&patch).into();
+        fields["patch"] = String::from_utf8_lossy(&text).into();
     }
     Ok(fields)
 }

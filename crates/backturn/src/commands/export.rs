@@ -38,12 +38,12 @@ impl Export {
             let (mail, mut fields) =
                 (mail(patch), json!({"turn": patch.turn, "message": patch.message}));
             if let Some(dir) = &self.output {
-                let path = context.dir().join(dir).join(format!(
+                let path = context.path(dir).join(format!(
                     "{number:04}-{}.patch",
                     patch.turn.map_or("others".to_owned(), |turn| format!("turn-{turn}"))
                 ));
                 let write = || {
-                    fs::create_dir_all(context.dir().join(dir))
+                    fs::create_dir_all(context.path(dir))
                         .and_then(|()| fs::File::create_new(&path)?.write_all(&mail))
                 };
                 write().map_err(|cause| {

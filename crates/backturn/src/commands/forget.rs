@@ -60,13 +60,17 @@ impl Forget {
             format!("Remove {path} from {holders}, for good, and capture it no more."),
         )
         .end();
+        if plan.absent && plan.checkpoints > 0 {
+            out.put(style::BAD, "It is not in the workspace, so this may destroy its last copy.")
+                .end();
+        }
         if plan.quoted > 0 {
             out.text(format!("Blank it out of {}.", count(plan.quoted, "message"))).end();
         }
         if !plan.copies.is_empty() {
             out.put(
                 style::NOTE,
-                "The store keeps the same content under these paths; forget them too:",
+                "The store keeps copies or earlier and later names of it; forget these too:",
             )
             .end();
             render::list(&mut out, &plan.copies, 20, |out, copy| {
@@ -77,7 +81,7 @@ impl Forget {
         elsewhere.iter().for_each(|place| out.text(format!("  {place}")).end());
         drop(out);
 
-        let fields = |done: bool| json!({"path": path, "checkpoints": plan.checkpoints, "quoted": plan.quoted, "copies": plan.copies, "elsewhere": elsewhere, "applied": done});
+        let fields = |done: bool| json!({"path": path, "checkpoints": plan.checkpoints, "absent": plan.absent, "quoted": plan.quoted, "copies": plan.copies, "elsewhere": elsewhere, "applied": done});
         if !self.dry_run {
             if !self.yes {
                 change::confirm(context, "Go ahead?")

@@ -86,7 +86,8 @@ impl Log {
 }
 
 fn size(entry: &Entry) -> String {
-    if entry.kind == EntryKind::Turn || !entry.diff.files.is_empty() {
+    let is_known = !entry.expired && entry.failure.is_none();
+    if (entry.kind == EntryKind::Turn && is_known) || !entry.diff.files.is_empty() {
         changes::summary(&entry.diff.files)
     } else {
         String::new()
@@ -104,10 +105,10 @@ fn describe(out: &mut Out<'_>, entry: &Entry) {
         EntryKind::Edits if !entry.diff.git.is_empty() => {
             out.put(style::FAINT, git.next().unwrap_or_default())
         }
-        EntryKind::Edits => out.put(
-            style::FAINT,
-            if has(Author::Unclear) { "edits between turns, unclear whose" } else { "your edits" },
-        ),
+        EntryKind::Edits if has(Author::Unclear) => {
+            out.put(style::FAINT, format!("edits between turns, unclear whose{id}"))
+        }
+        EntryKind::Edits => out.put(style::FAINT, format!("your edits{id}")),
         EntryKind::Save => out.put(style::FAINT, format!("save{id}")),
         EntryKind::Baseline => {
             out.put(style::FAINT, if entry.text.is_empty() { "baseline" } else { &entry.text })

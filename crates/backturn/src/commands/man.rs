@@ -19,7 +19,7 @@ pub struct Man {
 
 impl Man {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let folder = context.dir().join(&self.folder);
+        let folder = context.path(&self.folder);
         std::fs::create_dir_all(&folder)
             .and_then(|()| clap_mangen::generate_to(Cli::command(), &folder))
             .map_err(|cause| {

@@ -38,8 +38,11 @@ impl Prune {
         let mut out = context.ui.out();
         stores.iter().for_each(|store| describe(&mut out, store));
         let freed: u64 = stores.iter().map(|store| store.freed).sum();
-        let verb = if self.dry_run { "Would free at least" } else { "Freed" };
-        out.text(format!("{verb} {}.", format_size(freed))).end();
+        out.text(match self.dry_run {
+            true => format!("Would free {}, and whatever compression gains.", format_size(freed)),
+            false => format!("Freed {}.", format_size(freed)),
+        })
+        .end();
         drop(out);
 
         let fields = json!({"dry_run": self.dry_run, "freed": freed, "stores": json::list(&stores, to_json)});

@@ -6,7 +6,13 @@ use std::{
 
 use backturn_agents::Agent;
 
-use crate::{child, context::Context, failure::Result, ui::style, wrap};
+use crate::{
+    child,
+    context::Context,
+    failure::{Failure, Result},
+    ui::style,
+    wrap,
+};
 
 /// Run an agent so that Esc Esc opens the rewind menu inside it
 ///
@@ -36,12 +42,23 @@ impl Start {
                     .ui
                     .warn("without a terminal no turns are recorded; use `backturn run -- CMD`");
             }
-            let mut command = child::command(&self.command, context.dir());
-            let cause = command.exec();
-            return Err(child::not_started(&command, cause));
+            return Err(self.hand_over(context));
         }
-        let root = context.workspace()?.root();
+        let workspace = context.workspace();
+        let root = workspace.as_ref().map_or(context.dir(), |workspace| workspace.root());
         let agent = named.filter(|agent| agent.is_installed(&context.env, root));
+        // As an alias, it must start the agent wherever that alone would start.
+        let can_record = workspace.and_then(|workspace| match agent {
+            Some(_) => Ok(()),
+            None => Ok(workspace.require_allowed()?),
+        });
+        match can_record {
+            Err(cause) if named.is_some() => {
+                context.ui.warn(format!("{cause}; the agent starts without the rewind menu"));
+                return Err(self.hand_over(context));
+            }
+            other => other?,
+        }
         if agent.is_none() {
             let remedy = named.map(|agent| {
                 format!(" `backturn install {}` adds the conversation.", agent.name())
@@ -60,5 +77,12 @@ impl Start {
             arguments,
         )?);
         Ok(())
+    }
+
+    /// Becomes the program, or says why not.
+    fn hand_over(&self, context: &Context<'_>) -> Failure {
+        let mut command = child::command(&self.command, context.dir());
+        let cause = command.exec();
+        child::not_started(&command, cause)
     }
 }

@@ -1,5 +1,3 @@
-use std::num::NonZeroUsize;
-
 use crate::{
     change::{ChangeArgs, ConflictArgs, Words},
     context::Context,
@@ -12,8 +10,8 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Undo {
     /// How many turns
-    #[arg(default_value = "1")]
-    count: NonZeroUsize,
+    #[arg(default_value = "1", value_parser = clap::value_parser!(u32).range(1..))]
+    count: u32,
     /// Also take back changes that may have been the agent's
     #[arg(long)]
     unclear: bool,
@@ -30,7 +28,8 @@ impl Undo {
             nothing: "Nothing to undo in this session.",
             way_back: "`backturn redo` takes this back.",
         };
-        self.change
-            .carry_out(context, words, |workspace| workspace.plan_undo(self.count.get(), options))
+        self.change.carry_out(context, words, |workspace| {
+            workspace.plan_undo(self.count as usize, options)
+        })
     }
 }

@@ -91,7 +91,7 @@ impl Call {
         if std::env::var_os(HOOKS_VARIABLE).is_some_and(|value| value == "off") {
             return None;
         }
-        let env = Environment::from_process();
+        let env = Environment::from_process().map(Environment::skipping_broken_settings);
         let hook = heard
             .inspect_err(|cause| {
                 env.iter().for_each(|env| Notes::new(env, agent).fired(Some(cause.to_string())))

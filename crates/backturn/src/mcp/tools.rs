@@ -280,7 +280,8 @@ fn diff(workspace: &Workspace, arguments: &Arguments, paths: &[RelPath]) -> Resu
         .collect();
     let private = workspace.private_among("now", &names)?;
     let mut text = format!("# {}\n", shown.title);
-    for change in &shown.diff.files {
+    for patch in workspace.patches(&shown.diff.files, false)? {
+        let change = patch.change;
         if text.len() > arguments.offset.saturating_add(100 * PAGE_BYTES) {
             break;
         } else if change.ignored
@@ -288,9 +289,7 @@ fn diff(workspace: &Workspace, arguments: &Arguments, paths: &[RelPath]) -> Resu
         {
             let _ = writeln!(text, "# {} changed, and may hold secrets", changes::name(change)); // A string cannot fail.
         } else {
-            workspace.write_patch(change, false, |_, line| {
-                text.extend([&*String::from_utf8_lossy(line), "\n"])
-            })?;
+            patch.write(|_, line| text.extend([&*String::from_utf8_lossy(line), "\n"]))?;
         }
     }
     Ok(text)

@@ -88,13 +88,13 @@ impl Loader {
 
 fn patch(workspace: &Workspace, row: Row, diff: &Diff) -> Patch {
     let mut lines = Vec::new();
-    for (file, change) in diff.files.iter().enumerate() {
+    for (file, patch) in workspace.patches(&diff.files, false).into_iter().flatten().enumerate() {
         if lines.len() >= MOST_LINES {
             lines.push((PatchLine::Comment, file, "… `backturn diff` has the rest".to_owned()));
             break;
         }
         lines.push((PatchLine::Header, file, String::new()));
-        let written = workspace.write_patch(change, false, |kind, text| match kind {
+        let written = patch.write(|kind, text| match kind {
             PatchLine::Header if text.starts_with(b"Binary") => {
                 lines.push((PatchLine::Comment, file, "binary".to_owned()))
             }

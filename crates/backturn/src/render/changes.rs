@@ -93,14 +93,15 @@ pub fn remarks(out: &mut Out<'_>, diff: &Diff) {
 /// In git's format: coloured and harmless for people, and otherwise exact, with binary data.
 pub fn patch(out: &mut Out<'_>, workspace: &Workspace, diff: &Diff, for_people: bool) -> Result {
     remarks(out, diff);
-    for change in &diff.files {
+    for patch in workspace.patches(&diff.files, !for_people)? {
         if out.is_closed() {
             break;
         }
+        let change = patch.change;
         if !matches!(change.by, Author::Agent { .. }) || !change.also_by.is_empty() {
             out.put(style::NOTE, format!("# {}: {}", change.path, all_authors(change))).end();
         }
-        workspace.write_patch(change, !for_people, |kind, text| {
+        patch.write(|kind, text| {
             let color = match kind {
                 PatchLine::Header => style::STRONG,
                 PatchLine::Hunk => style::PLACE,

@@ -135,10 +135,12 @@ fn timeline(workspace: &Workspace, limit: usize) -> Result<Value> {
 /// The files, each with its hunks' lines while there is room for them.
 fn patches(workspace: &Workspace, diff: &Diff) -> Result<Value> {
     let (mut files, mut room) = (Vec::new(), LINES);
-    for change in diff.files.iter().take(LINES / 10) {
+    let changes = &diff.files[..diff.files.len().min(LINES / 10)];
+    let mut patches = workspace.patches(changes, false)?;
+    for change in changes {
         let (mut lines, mut is_cut) = (Vec::new(), room == 0);
-        if !is_cut {
-            workspace.write_patch(change, false, |kind, text| match kind {
+        if !is_cut && let Some(patch) = patches.next() {
+            patch.write(|kind, text| match kind {
                 PatchLine::Header => {}
                 _ if lines.len() == room => is_cut = true,
                 _ => lines.push(clipped(text)),

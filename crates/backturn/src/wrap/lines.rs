@@ -16,6 +16,8 @@ pub(super) struct Lines {
     before: String,
     /// Some of the line was typed while echo was off.
     is_secret: bool,
+    /// A key such as the up arrow may have filled the line.
+    is_recalled: bool,
     is_open: bool,
 }
 
@@ -40,6 +42,7 @@ impl Lines {
             typed: Vec::new(),
             before: String::new(),
             is_secret: false,
+            is_recalled: false,
             is_open: false,
         })
     }
@@ -57,8 +60,9 @@ impl Lines {
                 .typed
                 .truncate(self.typed.iter().rposition(|byte| byte & 0xc0 != 0x80).unwrap_or(0)),
             Key::Enter | Key::Control(b'c' | b'u') => {
-                (self.typed, self.is_secret) = (Vec::new(), false)
+                (self.typed, self.is_secret, self.is_recalled) = (Vec::new(), false, false)
             }
+            Key::Other | Key::Control(b'p' | b'r') => self.is_recalled = true,
             _ => {}
         }
     }
@@ -73,7 +77,8 @@ impl Lines {
     }
 
     pub(super) fn submit(&mut self, echo: Echo, screen: &Screen) -> Result {
-        if self.is_secret || echo == Echo::Hidden || (self.typed.is_empty() && self.is_open) {
+        let is_empty = self.typed.is_empty() && !self.is_recalled;
+        if self.is_secret || echo == Echo::Hidden || (is_empty && self.is_open) {
             return Ok(());
         }
         let prompt = if self.awaits_echo(echo, screen) {

@@ -66,3 +66,25 @@ fn exported_turns_apply_with_git_am() {
     assert_eq!(twin.state(), sandbox.state());
     assert_eq!(sandbox.ok("export 3 -o ../out").lines().count(), 1);
 }
+
+#[test]
+fn a_fork_is_adopted_again_from_where_it_last_was() {
+    let sandbox = Sandbox::new("echo 0 > a; backturn fork now ../f");
+    for content in ["1", "2", "0", "3"] {
+        sandbox.sh(&format!("echo {content} > ../f/a; backturn adopt ../f -y"));
+        assert_eq!(sandbox.read("a").trim(), content);
+    }
+    sandbox.run("adopt ../f -y").expect(0).says("Nothing to adopt");
+    assert_eq!(sandbox.sh("(backturn undo -y; backturn adopt ../f -y) >&2; cat a"), "3\n");
+}
+
+#[test]
+fn an_export_leaves_out_what_was_reverted() {
+    let sandbox = Sandbox::new("");
+    sandbox.turn("echo 1 > a; echo 1 > b");
+    let files = |line| sandbox.ok(line).matches("diff --git").count();
+    sandbox.ok("revert 1 b -y");
+    assert_eq!((files("export"), files("export 1")), (1, 2));
+    sandbox.ok("redo -y");
+    assert_eq!(files("export"), 2);
+}

@@ -119,3 +119,63 @@ fn blame_follows_renames_and_covers_unsaved_edits() {
         "1 baseline, 2 baseline, 3 baseline, 4 baseline, 5 agent 1, 6 user, 7 agent 2, 8 user"
     );
 }
+
+#[test]
+fn the_remedy_for_a_hand_edit_takes_back_just_that_edit() {
+    let sandbox = Sandbox::new("mkdir sub; seq 9 > sub/f");
+    let edit = |script: &str| format!("sed {script} sub/f > new; mv new sub/f");
+    let follow_remedy = |field: &str| {
+        let found = sandbox.json("-C sub bisect -- sh -c '! grep -q BAD f'");
+        let words: Vec<String> = serde_json::from_value(found[field].clone()).unwrap();
+        sandbox.sh(&format!("cd sub; {} --yes", words.join(" ")));
+        assert_eq!(sandbox.read("sub/f").replace('\n', " "), "1 2 3 4 good 6 7 mine 9 ");
+    };
+    sandbox.turn("touch one");
+    sandbox.sh(&edit("s/2/BAD/"));
+    sandbox.turn(&edit("s/5/good/"));
+    sandbox.sh(&edit("s/8/mine/"));
+    follow_remedy("revert");
+
+    sandbox.sh(&format!("backturn --session b save; {}", edit("s/2/BAD/")));
+    follow_remedy("revert");
+
+    sandbox.sh(&format!(
+        "backturn --session c turn begin; backturn turn step edit b; echo b > b; {}; backturn turn end",
+        edit("s/2/BAD/")
+    ));
+    follow_remedy("revert_edits");
+    assert!(sandbox.has("b"));
+    sandbox.run("revert --edits before:1").expect(1).says("no such edits");
+}
+
+#[test]
+fn a_bisect_in_place_loses_no_edit_unsaid() {
+    let sandbox = counting();
+    let said = sandbox
+        .run("bisect --in-place --good 15 -- sh -c 'echo during > w; test $(cat n) = 15'")
+        .expect(0)
+        .says("w was written during the bisect");
+    let id = &said.err.split_once("checkpoint ").unwrap().1[..10];
+    assert!(!sandbox.has("w") && sandbox.ok(&format!("show {id} w")) == "during\n");
+
+    sandbox.sh("echo old > kept");
+    sandbox.run("bisect --in-place -- sh -c 'test -e kept && exit 1; kill -9 $PPID'").expect(-1);
+    assert_eq!(sandbox.read("n"), "0\n");
+    sandbox.sh("echo after > mine");
+    sandbox.run("log").expect(0).says("was killed");
+    assert_eq!(sandbox.sh("cat n kept mine"), "16\nold\nafter\n");
+}
+
+#[test]
+fn a_test_reaches_neither_the_store_through_git_nor_the_workspace_through_a_link() {
+    let setup = "echo mine > f; ln -s $PWD/f link";
+    for (sandbox, has_git) in [(Sandbox::in_git(setup), true), (Sandbox::new(setup), false)] {
+        sandbox.turn("touch bad");
+        let before = sandbox.state();
+        sandbox.ok("bisect -- sh -c 'git config a.b c && git status && touch $HOME/git; echo x >> link; test ! -e bad'");
+        sandbox.ok("fork now ../fork -- sh -c 'echo forked >> link'");
+        assert_eq!(sandbox.has("../home/git"), has_git);
+        assert!(!std::fs::read_to_string(sandbox.store().join("config")).unwrap().contains("[a]"));
+        assert_eq!((sandbox.state(), &*sandbox.read("../fork/f")), (before, "mine\nforked\n"));
+    }
+}

@@ -151,3 +151,29 @@ fn the_demo_shows_an_edit_surviving_and_leaves_nothing_behind() {
     assert!(demo.out.contains("TOKEN=only-copy") && demo.out.contains("\nthe test passes"));
     assert_eq!(sandbox.sh("ls -A ../tmp; ls; test ! -e ../data"), "");
 }
+
+#[test]
+fn modes_that_git_does_not_know_are_shown_and_do_not_spoil_the_patch() {
+    let setup = "for name in a b c d; do echo $name > $name; done";
+    let (sandbox, twin) = (Sandbox::in_git(setup), Sandbox::in_git(setup));
+    sandbox.turn("chmod 600 a b d; echo more >> b; chmod 700 c; mv d e");
+    let patch = sandbox.run("diff 1").expect(0).says("# mode 644 -> 600 of a");
+    outcome(twin.command("git").arg("apply"), &patch.stdout).expect(0);
+    assert_eq!(twin.sh("test -x c; cat b e"), "b\nmore\nd\n");
+}
+
+#[test]
+fn a_label_that_is_another_points_name_says_how_to_use_it() {
+    let sandbox = Sandbox::new("echo 0 > a");
+    sandbox.run("save -m now").expect(0).says("label:now");
+    sandbox.run("label 0 3").expect(0).says("label:3");
+    assert_eq!(sandbox.sh("echo 1 > a; backturn show label:now a"), "0\n");
+}
+
+#[test]
+fn restores_leave_few_packs() {
+    let sandbox = Sandbox::new("echo 0 > a; backturn save");
+    sandbox.sh("for n in $(seq 12); do echo $n > a; backturn restore 0 -y; done");
+    let files = std::fs::read_dir(sandbox.store().join("objects/pack")).unwrap().count();
+    assert!(files <= 2 * 10, "{files}");
+}

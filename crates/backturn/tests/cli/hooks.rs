@@ -426,3 +426,16 @@ fn a_command_in_the_agents_shell_means_that_session() {
     sandbox.ok("undo --yes");
     assert!(!sandbox.has("first") && sandbox.has("second"));
 }
+
+#[test]
+fn a_broken_settings_file_is_told_and_stops_no_recording() {
+    for file in [".backturn.toml", "../data/config.toml"] {
+        let sandbox = Sandbox::new(&format!("echo only > a; mkdir ../data; echo '[x' > {file}"));
+        let agent = Player::claude(&sandbox);
+        assert!(agent.prompt("1", "tidy").contains("cannot read settings"));
+        agent.tool(None, "rm a");
+        agent.stop();
+        sandbox.run("undo -y").expect(1).says("cannot read settings");
+        assert_eq!(sandbox.sh(&format!("rm {file}; backturn undo -y >&2; cat a")), "only\n");
+    }
+}

@@ -171,3 +171,34 @@ fn a_pack_whose_index_is_lost_loses_nothing() {
     assert!(sandbox.ok("show 2 a").ends_with("1000\n1\n2\n"));
     sandbox.ok("check");
 }
+
+#[test]
+fn a_secret_goes_from_labels_and_tool_names_and_its_other_names_are_told() {
+    let sandbox = Sandbox::new(&format!(
+        "(seq 9; echo KEY={SECRET}) > old; backturn save -m 'key {SECRET}'
+         backturn turn begin; backturn turn step 'curl {SECRET}'; mv old new; echo more >> new; backturn turn end
+         backturn revert 1.1 -y"
+    ));
+    assert_eq!(sandbox.json("forget old -n")["copies"], serde_json::json!(["new"]));
+    assert!(!sandbox.ok("forget old -n").contains("last copy"));
+    sandbox.run("forget new -y").expect(0).says("last copy");
+    sandbox.ok("forget old -y");
+    assert!(!holds_secret(&sandbox));
+}
+
+#[test]
+fn deleted_packs_fail_the_check_until_a_repair_has_healed_or_named_their_checkpoints() {
+    for packing in ["true", "backturn prune"] {
+        let sandbox = Sandbox::in_git("echo 0 > a");
+        sandbox.turn("echo 1 > a");
+        sandbox.turn("echo 2 > a");
+        sandbox.sh("git gc -q");
+        sandbox.sh(&format!("{packing}; rm ../data/stores/*/objects/pack/*.pack; backturn log"));
+        sandbox.run("check").expect(1).says("s1/1");
+        let lost = columns(&sandbox.json("check --repair")["lost"], "point");
+        assert_eq!(lost, "s1/1, s1/before:2", "{packing}");
+        assert_eq!(sandbox.sh("backturn show 0 a; backturn show 2 a"), "0\n2\n");
+        sandbox.ok("check");
+        sandbox.fsck();
+    }
+}

@@ -118,3 +118,21 @@ fn completions_and_man_pages_cover_the_commands() {
             && sandbox.has("pages/backturn.1")
     );
 }
+
+#[test]
+fn a_store_that_cannot_be_reached_is_not_replaced() {
+    let sandbox = Sandbox::new("backturn config set store.path $HOME/disk; echo only > a");
+    sandbox.turn("rm a");
+    sandbox.sh("mv ../home/disk ../away");
+    for mount_point in ["true", "mkdir ../home/disk"] {
+        sandbox.sh(mount_point);
+        for line in ["status", "save"] {
+            sandbox.run(line).expect(1).says("cannot be reached");
+        }
+    }
+    sandbox.sh("mv ../away/* ../home/disk; backturn undo -y");
+    assert_eq!(sandbox.read("a"), "only\n");
+
+    sandbox.sh("backturn config set store.path .backturn; backturn save; rm -r .backturn");
+    sandbox.ok("save");
+}

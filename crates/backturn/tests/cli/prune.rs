@@ -222,3 +222,16 @@ fn pruning_is_safe_beside_running_captures() {
     sandbox.ok("check");
     sandbox.fsck();
 }
+
+#[test]
+fn commands_say_that_turns_have_expired_and_work_with_the_rest() {
+    let sandbox = Sandbox::new("backturn config set retention.max_size '2500 KiB'");
+    (1..=6).for_each(|turn| drop(sandbox.turn(&format!("echo {turn} > {turn}; {NOISE}"))));
+    sandbox.ok("prune");
+    assert!(!sandbox.ok("log").contains("no changes"));
+    sandbox.run("export").expect(0).says("have expired").says("echo 6 > 6");
+    assert_eq!(sandbox.json("bisect -- test ! -e 6")["turn"], 6);
+    sandbox.run("undo 6 -y").expect(0).says("have expired");
+    assert!(sandbox.has("1") && !sandbox.has("6"));
+    sandbox.run("undo -y").expect(0).says("have expired");
+}

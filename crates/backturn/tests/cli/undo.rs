@@ -172,3 +172,53 @@ fn unclear_changes_stay_and_are_listed_unless_asked_for() {
     sandbox.ok("revert 1 --unclear -y");
     assert_eq!(sandbox.sh("cat a b"), "0\n0\n");
 }
+
+#[test]
+fn what_no_checkpoint_holds_is_named() {
+    let sandbox = Sandbox::in_git(
+        "echo '*.log' > .gitignore; echo 0 > a; echo only > x.log; backturn config set capture.max_file_size 1KiB",
+    );
+    sandbox.turn("touch older");
+    sandbox.turn("seq 2000 >> a");
+    sandbox.turn("mv x.log x.txt");
+    sandbox.run("undo -y").expect(0).says("the agent removed x.log");
+    let undone = sandbox.json("undo -y");
+    assert_eq!(columns(&undone["left"], "path reason"), "a too-large");
+    assert!(sandbox.has("older"));
+}
+
+#[test]
+fn a_turn_undone_while_it_was_stashed_can_be_undone_again() {
+    let sandbox = Sandbox::in_git("echo 0 > a; echo 0 > b");
+    sandbox.turn("echo 1 > a");
+    sandbox.turn("echo 2 > b");
+    sandbox.sh("git stash -q");
+    sandbox.run("undo -y").expect(0).says("not in the workspace any more");
+    sandbox.sh("git stash pop -q; backturn undo -y");
+    assert_eq!(sandbox.sh("cat a b"), "1\n0\n");
+    sandbox.run("revert 2 -y").expect(0).says("Nothing to revert");
+    sandbox.ok("redo -y");
+    assert_eq!(sandbox.sh("cat a b"), "1\n2\n");
+    sandbox.sh("backturn undo -y; backturn undo -y");
+    assert_eq!(sandbox.sh("cat a b"), "0\n0\n");
+}
+
+#[test]
+fn after_a_rewind_that_left_the_files_the_newest_turn_still_goes_first() {
+    let sandbox = Sandbox::new("for n in 1 2 3; do backturn run -m $n -- touch $n; done");
+    sandbox.ok("rewind 2 --conversation -y");
+    sandbox.turn("touch 4");
+    for left in ["1 2 3 ", "1 2 ", "1 ", ""] {
+        sandbox.ok("undo -y");
+        assert_eq!(sandbox.sh("ls").replace('\n', " "), left);
+    }
+}
+
+#[test]
+fn a_file_that_cannot_come_back_is_named_even_when_the_choice_was_to_revert() {
+    let sandbox = Sandbox::new("echo file > d");
+    sandbox.turn("rm d; mkdir d; touch d/x");
+    sandbox.sh("echo mine > d/mine");
+    sandbox.run("undo -y --on-conflict revert").expect(0).says("d does not come back");
+    assert_eq!(sandbox.sh("ls d"), "mine\n");
+}

@@ -203,3 +203,23 @@ fn the_slash_command_is_answered_by_the_hook_and_is_no_turn() {
     );
     assert_eq!(columns(&sandbox.json("log")["turns"], "labels"), r#"["$(touch b); c"]"#);
 }
+
+#[test]
+fn an_agent_starts_even_where_backturn_cannot_work() {
+    let sandbox = Sandbox::new(
+        r"printf '#!/bin/sh\nexit 42' > ../bin/claude; chmod +x ../bin/claude; echo '[x' > .backturn.toml",
+    );
+    for (place, why) in [("", "cannot read settings"), ("-C ../home", "your home folder")] {
+        let said = Terminal::start(sandbox.backturn(&format!("{place} start claude"))).expect(42);
+        assert!(said.contains(why), "{said}");
+    }
+}
+
+#[test]
+fn a_line_from_the_programs_history_is_a_turn_and_an_empty_one_is_not() {
+    let sandbox = Sandbox::new("");
+    let script = r#"for n in 1 2 3; do read -e -p "$n> " line; history -s "$line"; done"#;
+    let mut terminal = start(&sandbox, script);
+    terminal.sees("1>").send("go\r").sees("2>").send("\x1b[A\r").sees("3>").send("\r").expect(0);
+    assert_eq!(columns(&sandbox.json("log")["turns"], "turn"), "1, 2");
+}
