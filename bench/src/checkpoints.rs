@@ -15,11 +15,14 @@ pub fn first(lab: &Lab) -> Result<()> {
     let plain = lab.tree("plain");
     plain.forget()?;
     let memory = peak_memory(&plain.backturn("save"))?;
-    plain.forget()?;
-    settle();
-    let ours = Times::once([plain.backturn("save")])?;
-    plain.start_shadow()?;
-    let shadow = Times::once(plain.shadow_checkpoint())?;
+    let [mut ours, mut shadow] = Default::default();
+    for _ in 0..lab.rounds.div_ceil(34) {
+        plain.forget()?;
+        settle();
+        Times::add(&mut ours, [plain.backturn("save")])?;
+        plain.start_shadow()?;
+        Times::add(&mut shadow, plain.shadow_checkpoint())?;
+    }
     compare("First checkpoint, no git", &ours, ("shadow git", &shadow), Target::Faster(10.0));
     amount(
         "Its store",
@@ -97,7 +100,8 @@ pub fn later(lab: &Lab) -> Result<()> {
         other.edit(&edited, &mut rng)?;
         Times::add(&mut shadow, tree.shadow_checkpoint())?;
         Times::add(&mut jj, [other.jj("util snapshot")])?;
-        let mut stat = tree.command(std::env::current_exe()?, "--floor");
+        // Not `current_exe`, whose file the build at the start may have replaced.
+        let mut stat = tree.command(lab.backturn.with_file_name("backturn-bench"), "--floor");
         stat.arg(&listing);
         Times::add(&mut floor, [stat])?;
         Times::add(&mut ours, [tree.backturn("save")])?;

@@ -15,6 +15,9 @@ use crate::{
     store::Objects,
 };
 
+/// About how many bytes of versions are read at once, on all cores.
+const READ_AHEAD: u64 = 4 << 20;
+
 /// One line of a file, and its author.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
@@ -39,13 +42,18 @@ pub(crate) fn blame(
     objects: &Objects,
     path: &RelPath,
 ) -> Result<Vec<BlameLine>> {
-    let versions = versions(history, objects, path.clone())?;
+    let versions = platform::on_all_cores(|| versions(history, objects, path.clone()))?;
+    let read = |version: &Version| version.blob.map_or(Ok(Vec::new()), |id| objects.read(id));
+    let size = versions.last().and_then(|last| last.blob).map_or(Ok(0), |id| objects.size(id))?;
+    let contents = versions
+        .chunks((READ_AHEAD / size.max(1)).clamp(1, 16) as usize)
+        .flat_map(|few| platform::on_all_cores(|| few.par_iter().map(read).collect::<Vec<_>>()));
     let (mut content, mut authors): (Vec<u8>, Vec<usize>) = Default::default();
     // For what backturn puts back: the authors of whole versions, and of lines that were removed.
     let mut known: HashMap<Id, Vec<usize>> = HashMap::new();
     let mut removed: HashMap<Vec<u8>, usize> = HashMap::new();
-    for (number, version) in versions.iter().enumerate() {
-        let next = version.blob.map_or(Ok(Vec::new()), |id| objects.read(id))?;
+    for (number, (version, next)) in versions.iter().zip(contents).enumerate() {
+        let next = next?;
         let (old, new) = (lines::split(&content), lines::split(&next));
         let restored = version.by == Author::Backturn;
         let (mut next_authors, mut position) = (Vec::with_capacity(new.len()), 0);
