@@ -16,7 +16,7 @@ use crate::{
     id::Id,
     merge::OnConflict,
     path::RelPath,
-    plan::UndoOptions,
+    plan::{Conflict, UndoOptions},
     platform,
     snapshot::Lookup,
     store::{Lock, Sync},
@@ -131,7 +131,10 @@ impl<'a> Bench<'a> {
             Place::Scratch { top, .. } => remove_all(top).doing("remove", top),
             Place::InPlace { home, .. } => {
                 self.wait_for_next_second();
-                put_back(self.workspace, *home, || go_to(self.workspace, *home, RETURN))
+                put_back(self.workspace, *home, || {
+                    retrace(self.workspace, *home, OnConflict::Overwrite)?;
+                    go_to(self.workspace, *home, RETURN)
+                })
             }
         }
     }
@@ -156,19 +159,31 @@ fn go_to(workspace: &Workspace, checkpoint: Id, summary: &str) -> Result<()> {
     workspace.apply(&plan, true).map(drop)
 }
 
-/// Takes back the bisect's own moves, and keeps what was written after the last.
-fn retrace(workspace: &Workspace, home: Id) -> Result<()> {
+/// Takes back the bisect's own moves since `home`, those of files that it left out too. Returns
+/// the files in which they overlap with later writes.
+fn retrace(workspace: &Workspace, home: Id, choice: OnConflict) -> Result<Vec<Conflict>> {
     let mut plan = workspace.plan(|planner| {
-        let history = planner.history;
-        let (from, _) = history.resolve(planner.session, &home.to_string())?;
-        let last = history.probe_ranges().last().map_or(from, |moves| moves.end.max(from));
-        let to = (last..planner.now).find(|&at| history.checkpoint(at).is_some());
-        let options =
-            UndoOptions { on_conflict: Some(OnConflict::Overwrite), ..Default::default() };
-        planner.take_back_between(RETURN, (from, to.unwrap_or(planner.now)), options)
+        let (from, _) = planner.history.resolve(planner.session, &home.to_string())?;
+        let moves = planner
+            .history
+            .operations()
+            .filter(|(at, operation)| *at > from && operation.effect == Effect::Probe {});
+        let moves: Vec<usize> = moves.map(|(at, _)| at).collect();
+        let options = UndoOptions { on_conflict: Some(choice), ..Default::default() };
+        planner.take_back_operations(RETURN, &moves, options)
     })?;
     plan.effect = Effect::Probe {};
-    workspace.apply(&plan, true).map(drop)
+    workspace.apply(&plan, true).map(|_| plan.conflicts)
+}
+
+/// Edits may have been made at any time since the crash, so they come before the way home.
+fn retrace_after_crash(workspace: &Workspace, home: Id) -> Result<()> {
+    for Conflict { path, .. } in retrace(workspace, home, OnConflict::Keep)? {
+        workspace.notice(format!(
+            "{path} was edited while the bisect had moved it, and keeps that edit; checkpoint {home:.10} has it as it was before"
+        ));
+    }
+    Ok(())
 }
 
 /// Names what was written between the moves since `home`, and is gone: the test or the user did.
@@ -221,7 +236,7 @@ pub(crate) fn put_back_after_crash(workspace: &Workspace) -> Result<()> {
         && let Some(home) = read()
     {
         // One attempt only, or a workspace that cannot be put back would block every command.
-        put_back(workspace, home, || retrace(workspace, home))
+        put_back(workspace, home, || retrace_after_crash(workspace, home))
             .or_else(|cause| store.remove(RETURN_FILE).and(Err(cause)))?;
         workspace.notice("a bisect in place was killed, and its moves have been taken back; the edits made since are kept".to_owned());
     }

@@ -88,18 +88,27 @@ impl History {
         gone
     }
 
-    /// The turns whose last undo changed no file, by where they begin.
+    /// The turns whose undo changed no file, by where they begin. Once backturn has changed files
+    /// for another reason, it cannot be told whether a turn's changes have come back.
     pub(crate) fn taken_back_in_vain(&self) -> HashSet<usize> {
-        let mut turns = HashSet::new();
+        let (mut turns, mut before) = (HashSet::new(), HashMap::<Id, HashSet<usize>>::new());
         for (_, operation) in self.operations() {
-            let Effect::TakeBack { spans, .. } = &operation.effect else { continue };
-            for turn in spans.iter().filter_map(|span| self.turn(&span.session, span.turn)) {
-                if operation.paths == Id::EMPTY_BLOB {
-                    turns.insert(turn.begin);
-                } else {
-                    turns.remove(&turn.begin);
+            before.insert(operation.safety, turns.clone());
+            turns = match &operation.effect {
+                Effect::TakeBack { spans, .. } => {
+                    let own = spans.iter().filter_map(|span| self.turn(&span.session, span.turn));
+                    let own: HashSet<usize> = own.map(|turn| turn.begin).collect();
+                    if operation.paths == Id::EMPTY_BLOB {
+                        &turns | &own
+                    } else if !own.is_empty() && own.is_subset(&turns) {
+                        &turns - &own
+                    } else {
+                        HashSet::new()
+                    }
                 }
-            }
+                Effect::Redo { of } => before.remove(of).unwrap_or_default(),
+                _ => HashSet::new(),
+            };
         }
         turns
     }

@@ -8,8 +8,9 @@ use super::{
 };
 use crate::{
     error::{Error, ErrorKind, Result},
-    history::{Effect, Origin},
+    history::{Effect, History, Origin},
     snapshot::{Node, Snapshot, compare},
+    upkeep::note_fork,
     workspace::Workspace,
 };
 
@@ -20,14 +21,11 @@ impl Workspace {
         self.require_related(fork, &origin)?;
         let history = fork.with_now_recorded(history)?;
         let theirs = &fork.store()?.objects;
-        let own = self.history()?;
-        let gone = own.taken_back();
-        let adopted = own.adoptions().rev().find_map(|(at, operation)| match operation.effect {
-            Effect::Adopt { tip: Some(tip) } if !gone.contains(&at) => history.position_of(tip),
-            _ => None,
-        });
         let last = history.ledger.last_checkpoint.as_ref().expect("a fork has its first");
-        let (base, tip) = (history.snapshot(adopted.unwrap_or(start)), last.snapshot);
+        note_fork(fork.store()?, last.id, self.root())?;
+        // With nothing new since, all is offered again: it may have been discarded here.
+        let adopted = self.last_adopted(&history)?.filter(|&adopted| adopted != last.snapshot);
+        let (base, tip) = (adopted.unwrap_or(history.snapshot(start)), last.snapshot);
         // Taking back the way from the fork's tip to its base makes the fork's changes.
         let mut differences = compare(theirs, tip, base, &[])?;
         let unknown: Vec<_> =
@@ -65,6 +63,18 @@ impl Workspace {
             }
             Ok(plan)
         })
+    }
+
+    /// The fork with this history, as of its last adoption here that still stands.
+    fn last_adopted(&self, fork: &History) -> Result<Option<Snapshot>> {
+        let own = self.history()?;
+        let gone = own.taken_back();
+        let mut standing = own.adoptions().rev().filter(|(at, _)| !gone.contains(at));
+        Ok(standing.find_map(|(_, operation)| {
+            let Effect::Adopt { tip: Some(tip) } = operation.effect else { return None };
+            let renamed = || fork.records.iter().position(|record| record.formerly.contains(&tip));
+            Some(fork.checkpoint(fork.position_of(tip).or_else(renamed)?)?.snapshot)
+        }))
     }
 
     /// A workspace adopts its own forks, and a fork those of the same origin.

@@ -315,17 +315,17 @@ impl Planner<'_> {
         Ok(false)
     }
 
-    /// Plans to take back all that changed between two positions, whoever changed it.
-    pub(crate) fn take_back_between(
+    /// Plans to take back the operations at `positions`.
+    pub(crate) fn take_back_operations(
         &mut self,
         summary: &str,
-        (from, to): (usize, usize),
+        positions: &[usize],
         options: UndoOptions,
     ) -> Result<Plan> {
-        let (start, end) = (self.history.snapshot(from), self.history.snapshot(to));
-        let differences = compare(self.objects, start, end, &[])?.into_iter();
         let mut selection = Selection::default();
-        selection.add((from, to), differences.filter(|difference| !difference.is_unknown()));
+        for &at in positions {
+            selection.merge(self.select_operation(at)?);
+        }
         self.take_back(summary, selection, &[], options)
     }
 
@@ -366,9 +366,8 @@ impl Planner<'_> {
             format!("{verb} of {}", what.join(" and "))
         };
         let adoptions = adoptions.iter().map(|operation| operation.safety).collect();
-        let taken_back = history.taken_back();
-        let stands =
-            |span: &&Span| turn(span).is_some_and(|turn| !taken_back.contains(&turn.begin));
+        let gone = &history.taken_back() - &history.taken_back_in_vain();
+        let stands = |span: &&Span| turn(span).is_some_and(|turn| !gone.contains(&turn.begin));
         let effect = Effect::TakeBack {
             spans: selection.spans.iter().filter(stands).cloned().collect(),
             only: only.to_vec(),

@@ -17,7 +17,7 @@ use crate::{
     store::Store,
 };
 
-/// A line for each fork: the checkpoint that it began at, and its folder.
+/// A line for each folder that was forked or has adopted from here: the checkpoint, and the folder.
 const FORKS_FILE: &str = "forks.jsonl";
 
 /// Has pruning keep `checkpoint` for as long as the folder `fork` exists.

@@ -35,7 +35,7 @@ pub struct Forgetting {
     /// The other paths at which a checkpoint holds the same content, or which it was renamed from or
     /// to. They stay.
     pub copies: Vec<RelPath>,
-    /// The forks that were made of this workspace. Each has a store of its own.
+    /// The forks of this workspace, and those that have adopted from it. Each has a store of its own.
     pub forks: Vec<PathBuf>,
     /// Turns were published in the project's git, whose objects are not backturn's to delete.
     pub published: bool,
@@ -173,12 +173,14 @@ impl Workspace {
                     "Check its spelling; `backturn log PATH` lists the turns that changed a path.",
                 ));
         }
+        let forks: BTreeSet<_> =
+            super::expiry::forks(store).into_iter().map(|(_, fork)| fork).collect();
         Ok(Forgetting {
             checkpoints: holders.len(),
             absent,
             quoted,
             copies: copies.into_iter().collect(),
-            forks: super::expiry::forks(store).into_iter().map(|(_, fork)| fork).collect(),
+            forks: forks.into_iter().collect(),
             published: publish::has_published(store),
         })
     }

@@ -51,14 +51,13 @@ impl Workspace {
         Ok(())
     }
 
-    /// One that was in the project has gone with a `git clean`, and one among others was deleted.
+    /// One that was in the project has gone with a `git clean`, and will not come back.
     fn may_be_unmounted(&self, store: &Path) -> bool {
-        let setting = self.settings.text("store.path");
-        let is_in_project = store.starts_with(self.root())
-            && !store.components().any(|part| part == Component::ParentDir)
-            || setting.is_some_and(|path| !path.starts_with(['/', '~']) && !path.starts_with(".."));
-        let beside = store.parent().and_then(|place| fs::read_dir(place).ok()?.next());
-        !is_in_project && beside.is_none()
+        let leads_out = store.components().any(|part| part == Component::ParentDir);
+        // The project may have been renamed since.
+        let is_set_inside =
+            self.settings.text("store.path").is_some_and(|path| !path.starts_with(['/', '~']));
+        leads_out || !(store.starts_with(self.root()) || is_set_inside)
     }
 
     /// Moves the store to the chosen place, if it is not there.

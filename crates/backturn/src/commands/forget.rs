@@ -48,7 +48,9 @@ impl Forget {
                 .to_owned(),
         ];
         elsewhere.extend(
-            plan.forks.iter().map(|fork| format!("the fork {}, and its store", fork.display())),
+            plan.forks
+                .iter()
+                .map(|fork| format!("the workspace {}, and its store", fork.display())),
         );
         elsewhere.extend(plan.published.then(|| {
             "objects that git.refs put in the project's git, until `git gc --prune=now`".to_owned()

@@ -75,6 +75,13 @@ fn a_fork_is_adopted_again_from_where_it_last_was() {
         assert_eq!(sandbox.read("a").trim(), content);
     }
     sandbox.run("adopt ../f -y").expect(0).says("Nothing to adopt");
+    for (upkeep, content) in [("prune", "4"), ("forget other -y", "3")] {
+        sandbox.sh(&format!(
+            "cd ../f; echo {content} | tee a other; backturn save; backturn config set retention.max_size 1B; backturn {upkeep}"
+        ));
+        assert_eq!(sandbox.sh("backturn adopt ../f -y >&2; cat a").trim(), content);
+    }
+    assert_eq!(sandbox.sh("echo 0 > a; backturn adopt ../f -y >&2; cat a"), "3\n");
     assert_eq!(sandbox.sh("(backturn undo -y; backturn adopt ../f -y) >&2; cat a"), "3\n");
 }
 

@@ -164,6 +164,26 @@ fn a_bisect_in_place_loses_no_edit_unsaid() {
     sandbox.sh("echo after > mine");
     sandbox.run("log").expect(0).says("was killed");
     assert_eq!(sandbox.sh("cat n kept mine"), "16\nold\nafter\n");
+
+    sandbox.run("bisect --in-place -- sh -c 'test -e kept && exit 1; kill -9 $PPID'").expect(-1);
+    sandbox.sh("echo mine > n");
+    sandbox.run("log").expect(0).says("n was edited while");
+    assert_eq!(sandbox.sh("cat n kept"), "mine\nold\n");
+}
+
+#[test]
+fn a_bisect_in_place_puts_back_what_is_ignored_by_now() {
+    for ending in ["exit 0", "kill -9 $PPID"] {
+        let sandbox = Sandbox::in_git("");
+        sandbox.sh("mkdir out; echo old | tee conf out/gone out/kept");
+        sandbox.turn("echo 'conf\nout' > .gitignore");
+        sandbox.sh("echo precious | tee conf out/kept; rm out/gone");
+        sandbox.turn("touch bad");
+        let before = sandbox.state();
+        sandbox.run(&format!("bisect --in-place -- sh -c 'test -e bad && exit 1; {ending}'"));
+        sandbox.ok("log");
+        assert_eq!(sandbox.state(), before, "{ending}");
+    }
 }
 
 #[test]

@@ -124,7 +124,7 @@ fn a_store_that_cannot_be_reached_is_not_replaced() {
     let sandbox = Sandbox::new("backturn config set store.path $HOME/disk; echo only > a");
     sandbox.turn("rm a");
     sandbox.sh("mv ../home/disk ../away");
-    for mount_point in ["true", "mkdir ../home/disk"] {
+    for mount_point in ["true", "mkdir ../other; backturn -C ../other save"] {
         sandbox.sh(mount_point);
         for line in ["status", "save"] {
             sandbox.run(line).expect(1).says("cannot be reached");

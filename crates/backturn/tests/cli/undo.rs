@@ -222,3 +222,13 @@ fn a_file_that_cannot_come_back_is_named_even_when_the_choice_was_to_revert() {
     sandbox.run("undo -y --on-conflict revert").expect(0).says("d does not come back");
     assert_eq!(sandbox.sh("ls d"), "mine\n");
 }
+
+#[test]
+fn a_turn_is_not_undone_twice_because_an_older_undo_has_remade_its_change() {
+    let sandbox = Sandbox::new("");
+    sandbox.turn("echo 1 > x");
+    sandbox.turn("rm x");
+    sandbox.sh("echo 1 > x; backturn undo -y; backturn undo -y");
+    sandbox.run("undo -y").expect(0).says("Nothing to undo");
+    assert!(!sandbox.has("x"));
+}
