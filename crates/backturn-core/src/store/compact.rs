@@ -252,7 +252,10 @@ impl<'a> Copier<'a> {
     ) -> Result<()> {
         let bad = |cause| unreadable(id, cause);
         let (kind, size, bytes) = self.pack.read_at(offset, bases).map_err(bad)?;
-        if self.pack.entry(offset).map_err(bad)?.header.is_base() {
+        // Content can be whole while the end of its stream is not, as in a pack that is cut short.
+        let index = &self.pack.index;
+        let crc = index.lookup(id.oid()).and_then(|position| index.crc32_at_index(position));
+        if crc.is_some_and(|crc| self.is_whole_with_crc(offset, crc).unwrap_or(false)) {
             copy_checked(id, kind, size, bytes, &mut io::sink())?.map_err(bad)?;
             return batch.append(id, &mut self.raw(offset));
         }

@@ -202,3 +202,13 @@ fn deleted_packs_fail_the_check_until_a_repair_has_healed_or_named_their_checkpo
         sandbox.fsck();
     }
 }
+
+#[test]
+fn a_repair_copies_no_half_entry_from_a_pack_that_is_cut_short() {
+    let sandbox = Sandbox::new("echo 0 > a");
+    sandbox.turn("echo 1 > a");
+    sandbox.sh("backturn undo -y; truncate -s -10 ../data/stores/*/objects/pack/pack-*.pack");
+    sandbox.run("check --repair").expect(0).says("nothing lost");
+    sandbox.fsck();
+    assert_eq!(sandbox.ok("show 1 a"), "1\n");
+}
