@@ -114,8 +114,8 @@ pub(crate) fn export(
 
 /// Git has no empty folders, and no modes but the executable bit.
 fn belongs(change: &FileChange, span: &Span) -> bool {
-    let invisible = change.kind() == ChangeKind::Mode
-        && change.mode_change().is_some_and(|(old, new)| (old ^ new) & 0o100 == 0);
+    let invisible =
+        change.kind() == ChangeKind::Mode && change.mode_change_unseen_by_git().is_some();
     (change.by.is_in(span) || change.by == Author::Unclear)
         && !change.ignored
         && !change.is_folder()

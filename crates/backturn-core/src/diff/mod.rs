@@ -120,6 +120,11 @@ impl FileChange {
         Some((self.old?.mode()?, self.new?.mode()?)).filter(|(old, new)| old != new)
     }
 
+    /// Like [`Self::mode_change`], if it leaves alone the owner's execute bit, which is all that git knows.
+    fn mode_change_unseen_by_git(&self) -> Option<(u32, u32)> {
+        self.mode_change().filter(|(old, new)| (old ^ new) & 0o100 == 0)
+    }
+
     pub(crate) fn source(&self) -> &RelPath {
         self.old_path.as_ref().unwrap_or(&self.path)
     }

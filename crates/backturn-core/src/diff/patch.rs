@@ -128,11 +128,9 @@ pub(super) fn write_contents(
     };
     let (old_name, new_name) = (name("a/", change.source()), name("b/", &change.path));
     let (old_id, new_id) = change.blobs();
-    // Git knows no bit but the owner's execute bit, and refuses a patch that changes only others.
-    let (for_git, unseen) = match change.mode_change() {
-        Some((old, new)) if (old ^ new) & 0o100 == 0 => (None, Some((old, new))),
-        modes => (modes, None),
-    };
+    // Git refuses a patch whose modes it cannot tell apart.
+    let unseen = change.mode_change_unseen_by_git();
+    let for_git = change.mode_change().filter(|_| unseen.is_none());
     if let Some((old, new)) = unseen {
         out(PatchLine::Comment, format!("# mode {old:o} -> {new:o} of {}", change.path).as_bytes());
         if old_id == new_id && change.old_path.is_none() {
