@@ -74,6 +74,11 @@ pub(crate) trait Adapter: Sync {
         payload.cwd()
     }
 
+    /// The folder that the agent was started in, if it says. That may be gone by now.
+    fn project_dir(&self, _payload: &Payload) -> Option<PathBuf> {
+        None
+    }
+
     /// Gives `reading` the conversation's messages, and the place of its prompt.
     fn read(&self, source: Source<'_>, reading: &mut Reading<'_>) -> Result<()>;
 

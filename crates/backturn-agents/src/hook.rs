@@ -6,8 +6,8 @@ use std::{
 };
 
 use backturn_core::{
-    Error, ErrorKind, Link, Recorded, RelPath, Result, SessionStart, StepFinish, StepStart,
-    TurnFinish, TurnStart, Workspace,
+    Environment, Error, ErrorKind, HookContext, HookEvent, Link, Recorded, RelPath, Result,
+    SessionStart, StepFinish, StepStart, TurnFinish, TurnStart, Workspace,
 };
 use serde_json::json;
 
@@ -74,8 +74,10 @@ pub enum Moment {
 
 /// One call of a hook.
 pub struct Hook {
+    agent: Agent,
     session: String,
     dir: PathBuf,
+    project_dir: Option<PathBuf>,
     name: String,
     event: Event,
 }
@@ -103,8 +105,10 @@ impl Agent {
         let payload = Payload::read(input).map_err(|cause| bad(&cause))?;
         let session = payload.owned("/session_id").ok_or_else(|| bad(&"it names no session"))?;
         let hook = |event| Hook {
+            agent: self,
             session,
             dir: self.0.dir(&payload),
+            project_dir: self.0.project_dir(&payload),
             name: payload.event().to_owned(),
             event,
         };
@@ -118,9 +122,35 @@ impl Hook {
         &self.session
     }
 
-    /// A folder of the session's workspace.
+    /// The folder that the agent works in, which may have left the session's workspace.
     pub fn dir(&self) -> &Path {
         &self.dir
+    }
+
+    /// Opens the workspace that the session is recorded in, for the agent whose process has the
+    /// id `process`. Relative folders start at `base`.
+    #[doc(hidden)]
+    pub fn open_workspace(
+        &self,
+        env: &Environment,
+        base: &Path,
+        process: Option<u32>,
+    ) -> Result<Workspace> {
+        let event = match &self.event {
+            Event::SessionBegan(start) => HookEvent::SessionStart(start),
+            Event::Prompt(_) => HookEvent::Prompt,
+            Event::ToolBegan(_) => HookEvent::ToolStart,
+            _ => HookEvent::End,
+        };
+        let context = HookContext {
+            agent: self.agent.name(),
+            process,
+            session: &self.session,
+            project_dir: &base.join(self.project_dir.as_ref().unwrap_or(&self.dir)),
+            dir: &base.join(&self.dir),
+            event,
+        };
+        Workspace::open_for_hook(env, &context)
     }
 
     /// Where in the session it is called.

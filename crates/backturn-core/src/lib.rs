@@ -80,3 +80,5 @@ pub use workspace::{
     Session, SessionStart, Shown, Status, StepEntry, StepFinish, StepStart, Timeline, TurnFinish,
     TurnStart, Workspace,
 };
+#[doc(hidden)]
+pub use workspace::{HookContext, HookEvent};

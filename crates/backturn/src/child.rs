@@ -169,6 +169,10 @@ pub fn start_detached(root: &Path, arguments: &[&str]) -> io::Result<()> {
 
 /// Has background processes watch the workspace and do the store's slow upkeep, if either is due.
 pub fn start_upkeep(workspace: &Workspace) {
+    // They find the workspace by its path, which may lead to another folder by now.
+    if workspace.is_missing() {
+        return;
+    }
     if workspace.wants_daemon() {
         let _ = start_detached(workspace.root(), &["daemon", "run"]); // Scans work without it.
     }

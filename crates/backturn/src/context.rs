@@ -34,16 +34,20 @@ impl Opener {
     }
 
     pub fn open(&self, session: Option<&str>) -> Result<Workspace> {
-        // An agent that `run` started has a session of its own, which is the nearer one.
-        let variables = Agent::all().map(Agent::session_variable).chain([SESSION_VARIABLE]);
-        let callers = variables.filter_map(|name| std::env::var(name).ok());
-        let workspace =
-            callers.fold(Workspace::open(&self.env, &self.dir)?, Workspace::called_from);
-        Ok(match session.or(self.session.as_deref()) {
-            Some(id) => workspace.with_session(id)?,
-            None => workspace,
-        })
+        in_session(Workspace::open(&self.env, &self.dir)?, session.or(self.session.as_deref()))
     }
+}
+
+/// Tells `workspace` which session was named, and which ones this process runs in.
+fn in_session(workspace: Workspace, named: Option<&str>) -> Result<Workspace> {
+    // An agent that `run` started has a session of its own, which is the nearer one.
+    let variables = Agent::all().map(Agent::session_variable).chain([SESSION_VARIABLE]);
+    let callers = variables.filter_map(|name| std::env::var(name).ok());
+    let workspace = callers.fold(workspace, Workspace::called_from);
+    Ok(match named {
+        Some(id) => workspace.with_session(id)?,
+        None => workspace,
+    })
 }
 
 impl<'a> Context<'a> {
@@ -62,9 +66,22 @@ impl<'a> Context<'a> {
         if let Some(workspace) = self.workspace.get() {
             return Ok(workspace);
         }
-        let workspace = self.open(self.globals.session.as_deref())?;
+        Ok(self.keep(self.open(self.globals.session.as_deref())?))
+    }
+
+    /// The workspace for `turn`, whose agent may have left or removed the project's folder.
+    pub fn workspace_for_turn(&self, begins_turn: bool) -> Result<&Workspace> {
+        // Only the shell still knows the path of a current folder that was removed.
+        let current = std::env::current_dir().ok().or(std::env::var_os("PWD").map(PathBuf::from));
+        let dir = current.unwrap_or_default().join(self.dir());
+        let session = self.named_session();
+        let workspace = Workspace::open_for_turn(&self.env, &dir, session, begins_turn)?;
+        Ok(self.keep(in_session(workspace, session)?))
+    }
+
+    fn keep(&self, workspace: Workspace) -> &Workspace {
         workspace.settings().warnings().iter().for_each(|warning| self.ui.warn(warning));
-        Ok(self.workspace.get_or_init(|| workspace))
+        self.workspace.get_or_init(|| workspace)
     }
 
     /// The workspace, with another session than the options name.
@@ -108,7 +125,10 @@ impl<'a> Context<'a> {
     pub fn finish(&mut self) {
         if let Some(workspace) = self.workspace.take() {
             self.pass_on_notices(&workspace);
-            child::start_upkeep(&workspace);
+            // The command that `run` ran may have put a link to another folder in its place.
+            if !workspace.root().is_symlink() {
+                child::start_upkeep(&workspace);
+            }
             // The process is about to end, which unmaps the packs sooner than one by one.
             std::mem::forget(workspace);
         }

@@ -214,11 +214,15 @@ impl Adapter for Claude {
         let in_worktree = link
             .and_then(|git| std::fs::read_to_string(git).ok())
             .is_some_and(|text| text.contains("/worktrees/"));
+        self.project_dir(payload).filter(|project| !in_worktree && project.is_dir()).unwrap_or(cwd)
+    }
+
+    fn project_dir(&self, payload: &Payload) -> Option<PathBuf> {
         let is_own = std::env::var(self.session_variable())
             .ok()
             .is_none_or(|id| payload.text("/session_id") == Some(&id));
         let project = std::env::var_os("CLAUDE_PROJECT_DIR").map(PathBuf::from);
-        project.filter(|project| is_own && !in_worktree && project.is_dir()).unwrap_or(cwd)
+        project.filter(|project| is_own && project.is_absolute())
     }
 
     fn read(&self, source: Source<'_>, reading: &mut Reading<'_>) -> Result<()> {

@@ -151,6 +151,11 @@ pub(crate) fn is_unique(identity: &str) -> bool {
     identity.contains("-born-")
 }
 
+/// The inode number in an [`identity`] that is not unique.
+pub(crate) fn inode_of_reusable(identity: &str) -> Option<&str> {
+    Some(identity.split_once("-on-")?.0)
+}
+
 /// Sets a file's time to now, and makes it if need be.
 pub(crate) fn touch(path: &Path) -> io::Result<()> {
     private_file().open(path)?.set_modified(std::time::SystemTime::now())

@@ -65,6 +65,7 @@ pub(crate) struct Request<'a> {
 }
 
 /// What a scan saw.
+#[derive(Default)]
 pub(crate) struct Survey {
     pub files: u64,
     pub bytes: u64,

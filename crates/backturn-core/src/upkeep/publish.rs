@@ -64,8 +64,8 @@ pub(super) fn withdraw_stale(root: &Path, store: &Store, history: &History) -> R
 impl Workspace {
     /// Publishes the turns that the newest checkpoint ends. They are recorded whatever happens here.
     pub(crate) fn publish_turns(&self, writer: &mut Writer<'_>) {
-        let Some(repo) = Repository::at(self.root()).filter(|_| self.settings.publishes_refs())
-        else {
+        let publishes = self.settings.publishes_refs() && !self.is_missing();
+        let Some(repo) = Repository::at(self.root()).filter(|_| publishes) else {
             return;
         };
         if let Err(cause) = self.publish_to(&repo, writer) {

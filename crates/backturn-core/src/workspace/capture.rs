@@ -2,7 +2,7 @@
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use super::Workspace;
+use super::{Presence, Workspace};
 use crate::{
     error::Result,
     history::{Checkpoint, Event, History, Record, Writer},
@@ -11,6 +11,7 @@ use crate::{
     path_tree::{PathTree, Pin},
     platform,
     scan::{self, CacheUpdate, Focus, Request, Survey},
+    snapshot::Snapshot,
     store::{Batch, Store, Written},
 };
 
@@ -56,7 +57,7 @@ impl Reach {
 pub(crate) struct Captured {
     pub checkpoint: Checkpoint,
     pub survey: Survey,
-    cache: CacheUpdate,
+    cache: Option<CacheUpdate>,
 }
 
 impl Workspace {
@@ -78,7 +79,12 @@ impl Workspace {
         batch: &Batch<'_>,
         request: &Request<'_>,
     ) -> Result<Captured> {
-        let (snapshot, survey, cache) = scan::capture(request, writer.store, batch)?;
+        let (snapshot, survey, cache) = if self.presence == Presence::Removed {
+            (Snapshot::EMPTY, Survey::default(), None)
+        } else {
+            let (snapshot, survey, cache) = scan::capture(request, writer.store, batch)?;
+            (snapshot, survey, Some(cache))
+        };
         let overlaps = self.was_let_go(writer.store);
         let (folder, head) = (self.folder.mark(), survey.head.clone().map(Into::into));
         Ok(Captured {
@@ -121,7 +127,8 @@ impl Workspace {
     }
 
     /// This only makes later calls quicker, and is tried again then.
-    fn after_write(&self, store: &Store, cache: CacheUpdate, written: Written) {
+    fn after_write(&self, store: &Store, cache: Option<CacheUpdate>, written: Written) {
+        let Some(cache) = cache else { return };
         let has_daemon = cache.has_daemon();
         self.has_daemon.store(has_daemon, Relaxed);
         let _ = cache.save(store, written.witness);

@@ -39,7 +39,8 @@ pub(super) fn find_root(env: &Environment, start: &Path) -> Result<PathBuf> {
     Ok(root.unwrap_or(&start).to_owned())
 }
 
-fn objection(env: &Environment, dir: &Path) -> Option<&'static str> {
+/// What `dir` is, if it cannot be a workspace.
+pub(super) fn objection(env: &Environment, dir: &Path) -> Option<&'static str> {
     let real = |path: &Path| path.canonicalize().ok();
     if dir.parent().is_none() {
         Some("the root folder")

@@ -1,13 +1,16 @@
 //! A folder under protection. Every call of the engine starts here.
 
 mod agent;
+mod binding;
 mod capture;
 mod conversation;
+mod follow;
 mod locate;
 mod log;
 mod look;
 mod place;
 mod record;
+mod rediscover;
 mod registry;
 mod session;
 mod status;
@@ -23,8 +26,11 @@ use std::{
 };
 
 pub use agent::SessionStart;
+pub(crate) use binding::expire_bindings;
+pub use binding::{HookContext, HookEvent};
 pub(crate) use capture::Reach;
 pub use conversation::{Conversation, Message, Role};
+use follow::{Presence, Sighting};
 pub use log::{Entry, EntryKind, LogQuery, StepEntry};
 pub(crate) use look::shown;
 pub use look::{Content, Shown};
@@ -41,6 +47,7 @@ use crate::{
     apply, bisect,
     environment::Environment,
     error::{Doing, Error, ErrorKind, Result, if_found},
+    git::Repository,
     history::{History, Writer},
     settings::Settings,
     store::Store,
@@ -51,6 +58,9 @@ use crate::{
 pub struct Workspace {
     pub(crate) env: Environment,
     pub(crate) folder: Folder,
+    /// The file system that the folder was on when the workspace was opened.
+    device: Option<u64>,
+    presence: Presence,
     /// Where relative paths start.
     pub(crate) start: PathBuf,
     pub(crate) settings: Settings,
@@ -70,18 +80,45 @@ impl Workspace {
     /// Opens the workspace that `dir` belongs to. Its store is made by the first checkpoint.
     pub fn open(env: &Environment, dir: impl AsRef<Path>) -> Result<Self> {
         let dir = dir.as_ref();
+        Self::open_exactly(env, Self::folder_of(env, dir)?, dir)
+    }
+
+    /// The folder of the workspace that `dir` belongs to, which may be known only to its own store.
+    fn folder_of(env: &Environment, dir: &Path) -> Result<Folder> {
         let start = if_found(dir.canonicalize()).doing("open", dir)?.ok_or_else(|| {
             Error::new(ErrorKind::Io, format!("cannot open {}: there is no such folder", dir.display()))
                 .with_hint("Check the path. If the project was deleted, make its folder again, enter it, and use `backturn restore`.")
         })?;
         let folder = Folder::at(&Self::root_of(env, dir)?)?;
-        let workspace = Self { start, ..Self::at(env, folder)? };
-        workspace.reattach_store()?;
-        if let Some(store) = Registry(env).find(&workspace.folder)? {
-            workspace.place_store(workspace.store.get_or_init(|| store))?;
-            bisect::put_back_after_crash(&workspace)?;
+        if Registry(env).knows(&folder) {
+            return Ok(folder);
         }
-        Ok(workspace)
+        let unknown = Self::at(&env.clone().skipping_broken_settings(), folder)?;
+        for above in start.ancestors().take_while(|above| locate::objection(env, above).is_none()) {
+            let candidate = Folder::at(above)?;
+            if unknown.rediscover_store(&candidate)? {
+                return Ok(candidate);
+            }
+            if above == unknown.root() && Repository::at(above).is_some() {
+                break;
+            }
+        }
+        Ok(unknown.folder)
+    }
+
+    /// Opens the folder's store, if it has one.
+    fn attach_store(&self) -> Result<()> {
+        self.reattach_store()?;
+        let registry = Registry(&self.env);
+        let mut store = registry.find(&self.folder)?;
+        if store.is_none() && self.rediscover_store(&self.folder)? {
+            store = registry.find(&self.folder)?;
+        }
+        if let Some(store) = store {
+            self.place_store(self.store.get_or_init(|| store))?;
+            bisect::put_back_after_crash(self)?;
+        }
+        Ok(())
     }
 
     /// The root of the workspace that `dir` belongs to. This reads no settings and no store.
@@ -97,8 +134,11 @@ impl Workspace {
     }
 
     fn at(env: &Environment, folder: Folder) -> Result<Self> {
+        let Sighting { folder, device } = Sighting::of(folder);
         Ok(Self {
             env: env.clone(),
+            device,
+            presence: Presence::Present,
             start: folder.path().to_owned(),
             settings: Settings::load(env, folder.path())?,
             folder,
@@ -179,7 +219,10 @@ impl Workspace {
     pub(crate) fn writer(&self) -> Result<Writer<'_>> {
         let mut writer = Writer::open(self.store()?, &self.env.progress)?;
         writer.notices.drain(..).for_each(|notice| self.notice(notice));
-        apply::recover(self, &mut writer)?;
+        // Whatever has taken the place of a missing folder is not this workspace's to change.
+        if !self.is_missing() {
+            apply::recover(self, &mut writer)?;
+        }
         Ok(writer)
     }
 

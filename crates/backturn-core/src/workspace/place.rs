@@ -1,7 +1,7 @@
 //! `store.path`: a store somewhere else than in the data folder, which keeps a symlink to it.
 //!
-//! A store is only ever found by way of the data folder, so one that comes with a cloned or copied
-//! project is never opened.
+//! A store is only ever opened by way of the data folder, so one that comes with a cloned or copied
+//! project is not. `rediscover` makes the link again if the data folder has lost it.
 
 use std::{
     fs, io,
@@ -17,11 +17,11 @@ use crate::{
 };
 
 impl Workspace {
-    /// The folder that the settings want the store in.
-    fn chosen_place(&self) -> Option<PathBuf> {
+    /// The folder that the settings want the store of the workspace at `root` in.
+    pub(super) fn chosen_place(&self, root: &Path) -> Option<PathBuf> {
         let path = Path::new(self.settings.text("store.path")?);
         let in_home = path.strip_prefix("~").ok().zip(self.env.home.as_ref());
-        Some(in_home.map_or_else(|| self.root().join(path), |(rest, home)| home.join(rest)))
+        Some(in_home.map_or_else(|| root.join(path), |(rest, home)| home.join(rest)))
     }
 
     /// Finds the store again if it has moved to the chosen place, as it does with its project.
@@ -31,8 +31,10 @@ impl Workspace {
         for entry in registry.entries_for(&self.folder).into_iter().filter(|entry| !entry.exists())
         {
             let name = entry.file_name().unwrap_or_default();
-            if let Some(dir) =
-                self.chosen_place().map(|place| place.join(name)).filter(|dir| dir.is_dir())
+            if let Some(dir) = self
+                .chosen_place(self.root())
+                .map(|place| place.join(name))
+                .filter(|dir| dir.is_dir())
             {
                 let _lock = registry.lock()?;
                 link(&entry, &dir).doing("write", &entry)?;
@@ -62,7 +64,7 @@ impl Workspace {
 
     /// Moves the store to the chosen place, if it is not there.
     pub(super) fn place_store(&self, store: &Store) -> Result<()> {
-        let Some(place) = self.chosen_place() else { return Ok(()) };
+        let Some(place) = self.chosen_place(self.root()) else { return Ok(()) };
         let entry = store.dir();
         let wanted = place.join(entry.file_name().unwrap_or_default());
         if wanted.exists() {
@@ -103,7 +105,7 @@ impl Workspace {
     }
 }
 
-fn link(entry: &Path, dir: &Path) -> io::Result<()> {
+pub(super) fn link(entry: &Path, dir: &Path) -> io::Result<()> {
     if entry.exists() {
         return Ok(());
     }

@@ -40,6 +40,12 @@ impl Folder {
         Ok(Self { path: RelPath::from_bytes(path.as_os_str().as_bytes()), identity })
     }
 
+    /// The folder at `path`, unless there is none or the way to it leads through a symlink.
+    pub(super) fn exactly_at(path: &Path) -> Option<Self> {
+        let is_folder = path.is_dir() && path.canonicalize().is_ok_and(|real| real == path);
+        if is_folder { Self::at(path).ok() } else { None }
+    }
+
     pub(crate) fn path(&self) -> &Path {
         Path::new(OsStr::from_bytes(self.path.as_bytes()))
     }
@@ -51,7 +57,18 @@ impl Folder {
         crc32fast::hash(&[self.identity.as_bytes(), path].concat())
     }
 
-    fn is_still_there(&self) -> bool {
+    /// Whether the two are certainly one folder, under whatever paths.
+    pub(super) fn is_same_folder_as(&self, other: &Self) -> bool {
+        self.identity == other.identity && platform::is_unique(&self.identity)
+    }
+
+    /// Whether the two differ at most by their device, on a file system without times of birth.
+    pub(super) fn may_be_remount_of(&self, other: &Self) -> bool {
+        let inode = platform::inode_of_reusable(&self.identity);
+        inode.is_some() && inode == platform::inode_of_reusable(&other.identity)
+    }
+
+    pub(super) fn is_still_there(&self) -> bool {
         Self::at(self.path()).is_ok_and(|now| now == *self)
     }
 
@@ -60,11 +77,11 @@ impl Folder {
         let siblings = fs::read_dir(self.path().parent()?).ok()?.flatten().take(10_000);
         let folders = siblings.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
         let mut folders = folders.filter_map(|entry| Self::at(&entry.path()).ok());
-        folders.find(|other| other.identity == self.identity && platform::is_unique(&self.identity))
+        folders.find(|other| other.is_same_folder_as(self))
     }
 }
 
-fn read_owner(store_dir: &Path) -> Option<Folder> {
+pub(super) fn read_owner(store_dir: &Path) -> Option<Folder> {
     serde_json::from_slice(&fs::read(store_dir.join(OWNER_FILE)).ok()?).ok()
 }
 
@@ -75,7 +92,11 @@ type Listing = (PathBuf, Option<Folder>);
 
 impl Registry<'_> {
     fn path_link(&self, folder: &Folder) -> PathBuf {
-        let digest = Id::digest(folder.path.as_bytes()).unwrap_or(Id::NULL);
+        self.link_for_path(folder.path())
+    }
+
+    fn link_for_path(&self, path: &Path) -> PathBuf {
+        let digest = Id::digest(path.as_os_str().as_bytes()).unwrap_or(Id::NULL);
         self.0.data_dir.join("by-path").join(digest.to_string())
     }
 
@@ -112,8 +133,61 @@ impl Registry<'_> {
         })
     }
 
+    /// Whether the folder is a workspace. It stays one when its store is deleted or out of reach,
+    /// or a repository around it would take its place.
     pub(super) fn knows(&self, folder: &Folder) -> bool {
-        self.by_path(folder).is_some() || self.by_identity(folder).is_some()
+        let has_lost_store = || {
+            platform::is_unique(&folder.identity)
+                && self.target(&self.identity_link(folder)).is_some_and(|entry| !entry.exists())
+        };
+        self.by_path(folder).is_some() || self.by_identity(folder).is_some() || has_lost_store()
+    }
+
+    /// The workspace that was last recorded at `path`, which may be gone.
+    pub(super) fn last_at(&self, path: &Path) -> Option<Folder> {
+        let (_, owner) = self.follow(&self.link_for_path(path))?;
+        owner.filter(|owner| owner.path() == path)
+    }
+
+    /// The store of a folder that is gone, with the folder that it last served.
+    pub(super) fn find_for_missing(&self, folder: &Folder) -> Result<Option<(Store, Folder)>> {
+        let Some((dir, owner)) = self.by_path(folder) else { return Ok(None) };
+        Ok(Some((Store::open(&dir)?, owner.unwrap_or_else(|| folder.clone()))))
+    }
+
+    /// Where `folder` has been moved to, if it was used there since, holds `near`, is beside its
+    /// old place, or has left a symlink there.
+    pub(super) fn find_moved(&self, folder: &Folder, near: &Path) -> Option<Folder> {
+        let owner = self.follow(&self.identity_link(folder)).and_then(|(_, owner)| owner);
+        let mut places = vec![folder.path()];
+        places.extend(owner.as_ref().map(Folder::path));
+        places.extend(near.ancestors());
+        let mut found =
+            places.iter().filter_map(|place| Folder::at(&place.canonicalize().ok()?).ok());
+        found.find(|other| other.is_same_folder_as(folder)).or_else(|| folder.find_among_siblings())
+    }
+
+    fn entry_for(&self, store_dir: &Path) -> PathBuf {
+        self.0.data_dir.join("stores").join(store_dir.file_name().unwrap_or_default())
+    }
+
+    /// Whether `stores` has a link to the store in `dir`.
+    pub(super) fn has_entry_for(&self, dir: &Path) -> bool {
+        let linked = self.entry_for(dir).canonicalize();
+        linked.is_ok_and(|linked| dir.canonicalize().is_ok_and(|dir| dir == linked))
+    }
+
+    /// Makes the store in `dir`, outside the data folder, that of `folder`. Returns false if its
+    /// name is another store's.
+    pub(super) fn register(&self, dir: &Path, folder: &Folder) -> Result<bool> {
+        let _lock = self.lock()?;
+        let entry = self.entry_for(dir);
+        super::place::link(&entry, dir).doing("write", &entry)?;
+        if !self.has_entry_for(dir) {
+            return Ok(false);
+        }
+        self.claim(&Store::open(&entry)?, folder)?;
+        Ok(true)
     }
 
     /// The folder's store, if it has one.

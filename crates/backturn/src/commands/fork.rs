@@ -57,7 +57,9 @@ impl Fork {
         let mut statuses = self.run_everywhere(context, workspace.root(), &forks);
         statuses.sort_by_key(|(index, _)| *index);
         for (index, status) in statuses {
-            let (status, diff) = (status?, forks[index].changes_since_fork()?);
+            let status = status?;
+            let followed = forks[index].follow_folder()?;
+            let diff = followed.as_ref().unwrap_or(&forks[index]).changes_since_fork()?;
             ui.out()
                 .put(style::PLACE, self.dirs[index].display())
                 .text(format!(": exit {status}, {}", changes::summary(&diff.files)))
@@ -145,7 +147,8 @@ impl Fork {
             Ok(if let Ending::Exited(status) = ending { status } else { 130 })
         };
         let outcome = run();
-        fork.end_command(
+        let followed = fork.follow_folder()?;
+        followed.as_ref().unwrap_or(fork).end_command(
             turn,
             outcome.as_ref().map_or_else(Failure::status, |status| *status).into(),
         )?;

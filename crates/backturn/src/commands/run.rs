@@ -47,12 +47,16 @@ impl Run {
         drop(ui.err()); // This clears the progress bar.
         let outcome = child::run_in_front(&mut command);
         let status = outcome.as_ref().map_or_else(Failure::status, |status| *status);
-        let ended = workspace.end_command(turn, status.into()).map_err(|cause| {
+        let no_checkpoint = |cause| {
             let failure = Failure::from(cause).with_details([format!(
                 "The command exited with {status}, but the end of its turn has no checkpoint."
             )]);
             failure.with_status(status.max(1))
-        })?;
+        };
+        let followed = workspace.follow_folder().map_err(no_checkpoint)?;
+        let workspace = followed.as_ref().unwrap_or(workspace);
+        let ended = workspace.end_command(turn, status.into()).map_err(no_checkpoint)?;
+        context.pass_on_notices(workspace);
         context.exit_with(outcome?);
 
         let mut ended = ended.unwrap_or_else(|| began.clone());

@@ -73,7 +73,7 @@ enum Moment {
 
 impl Turn {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let workspace = context.workspace()?;
+        let workspace = context.workspace_for_turn(matches!(self.moment, Moment::Begin { .. }))?;
         let (verb, recorded) = match self.moment {
             Moment::Begin { prompt } => {
                 ("Began", workspace.begin_turn(&TurnStart::new(text(prompt)?))?)

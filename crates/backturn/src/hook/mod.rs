@@ -99,7 +99,11 @@ impl Call {
             .ok()?;
         crate::wrap::news::tell(agent, self.pid, &hook);
         if let Some(arguments) = hook.command() {
-            let text = command::answer(&self.dir(&hook), hook.session(), arguments);
+            let text = command::answer(
+                &self.dir_for_command(env.as_ref().ok(), &hook),
+                hook.session(),
+                arguments,
+            );
             return writeln!(io::stdout(), "{}", hook.reply_in_place(&text)).ok();
         }
         let answer = match &env {
@@ -109,18 +113,24 @@ impl Call {
         writeln!(io::stdout(), "{}", hook.reply(&answer)?).ok()
     }
 
-    fn dir(&self, hook: &Hook) -> PathBuf {
-        self.dir.clone().unwrap_or_default().join(hook.dir())
+    fn open(&self, env: &Environment, hook: &Hook) -> backturn_core::Result<Workspace> {
+        hook.open_workspace(env, &self.dir.clone().unwrap_or_default(), self.pid)
+    }
+
+    /// Where `/backturn` runs: in the agent's folder, unless that has left the session's workspace.
+    fn dir_for_command(&self, env: Option<&Environment>, hook: &Hook) -> PathBuf {
+        let dir = self.dir.clone().unwrap_or_default().join(hook.dir());
+        // The command itself reports a workspace that cannot be opened.
+        let Some(workspace) = env.and_then(|env| self.open(env, hook).ok()) else { return dir };
+        match Workspace::root_of(workspace.environment(), &dir) {
+            Ok(root) if root == workspace.root() => dir,
+            _ => workspace.root().to_owned(),
+        }
     }
 
     fn record(&self, env: &Environment, agent: Agent, hook: &Hook, began: Instant) -> Answer {
         let (notes, moment) = (Notes::new(env, agent), hook.moment());
-        let dir = self.dir(hook);
-        let open = || {
-            Workspace::open(env, &dir)?
-                .for_agent(agent.name(), self.pid)
-                .with_session(hook.session())
-        };
+        let open = || self.open(env, hook);
         let is_brief = matches!(moment, Moment::Start | Moment::Interrupt | Moment::End);
         let limit = |has_baseline: bool| match () {
             () if is_brief => BRIEF,
