@@ -91,7 +91,7 @@ impl Workspace {
     ) -> Result<Workspace> {
         fs::create_dir_all(place).doing("create", place)?;
         crate::upkeep::note_fork(self.store()?, origin.checkpoint, place)?;
-        let mut checkout = Checkout::new(self, place.to_owned());
+        let mut checkout = Checkout::new(self, place.to_owned())?;
         checkout.update(snapshot)?;
         let fork = Workspace::at_new_folder(&self.env, place)?;
         // Without the origin's git, tracked files that match an ignore rule would drop out.

@@ -80,8 +80,15 @@ impl TrialArgs {
 pub fn relocate(command: &mut Command, original: &Path, copy: &Path) {
     for name in ["PATH", "VIRTUAL_ENV", "PYTHONPATH", "NODE_PATH", "CARGO_TARGET_DIR"] {
         let Some(value) = std::env::var_os(name) else { continue };
-        let paths = std::env::split_paths(&value)
-            .map(|path| path.strip_prefix(original).map_or(path.clone(), |rest| copy.join(rest)));
+        let paths = std::env::split_paths(&value).map(|path| {
+            // The workspace may be named by way of a symlink.
+            let is_original = |above: &&Path| {
+                above.is_absolute() && above.canonicalize().is_ok_and(|real| real == original)
+            };
+            let root = path.ancestors().find(is_original);
+            let inside = root.and_then(|root| path.strip_prefix(root).ok());
+            inside.map_or(path.clone(), |inside| copy.join(inside))
+        });
         if let Ok(value) = std::env::join_paths(paths) {
             command.env(name, value);
         }

@@ -9,7 +9,7 @@ use std::{
 
 use super::BisectOptions;
 use crate::{
-    copy::{Checkout, remove_all},
+    copy::{Checkout, remove_all, sweep_mirrors},
     error::{Doing, Error, ErrorKind, Result},
     git::Repository,
     history::{Author, Authored, Effect, History, Runner},
@@ -84,7 +84,7 @@ impl<'a> Bench<'a> {
             let dir = top.join(workspace.root().file_name().unwrap_or_default());
             platform::create_private_dir(&dir).doing("create", &dir)?;
             fence_git(workspace, &top, &dir).doing("write to", &top)?;
-            Place::Scratch { checkout: Checkout::new(workspace, dir), top, _runner: runner }
+            Place::Scratch { checkout: Checkout::new(workspace, dir)?, top, _runner: runner }
         };
         Ok(Self { workspace, history, options, place, last_set_up: None })
     }
@@ -128,7 +128,11 @@ impl<'a> Bench<'a> {
 
     pub(super) fn finish(&self) -> Result<()> {
         match &self.place {
-            Place::Scratch { top, .. } => remove_all(top).doing("remove", top),
+            Place::Scratch { top, .. } => {
+                remove_all(top).doing("remove", top)?;
+                sweep_mirrors(&self.workspace.env);
+                Ok(())
+            }
             Place::InPlace { home, .. } => {
                 self.wait_for_next_second();
                 put_back(self.workspace, *home, || {

@@ -11,7 +11,7 @@ use std::{
 use bstr::ByteSlice;
 use rayon::prelude::*;
 
-use super::{Checkout, relocated};
+use super::{Checkout, Relinker};
 use crate::{
     error::{Doing, Result},
     path_tree::PathTree,
@@ -23,10 +23,11 @@ use crate::{
 /// Scripts and path files are small. Anything larger is not searched for the workspace's path.
 const LARGEST_REWRITTEN: u64 = 1 << 20;
 
-struct Copier<'a> {
+struct Copier<'a, 'workspace> {
     from: &'a Path,
     to: &'a Path,
     data: &'a Path,
+    relinker: &'a Relinker<'workspace>,
     task: Running<'a>,
 }
 
@@ -37,8 +38,13 @@ impl Checkout<'_> {
         let workspace = self.workspace;
         let left_out = workspace.survey(PathTree::default())?.left_out;
         let task = workspace.env.progress.begin("Copying ignored files", None);
-        let copier =
-            Copier { from: workspace.root(), to: &self.dir, data: &workspace.env.data_dir, task };
+        let copier = Copier {
+            from: workspace.root(),
+            to: &self.dir,
+            data: &workspace.env.data_dir,
+            relinker: &self.relinker,
+            task,
+        };
         let root = Dir::open(&self.dir).doing("open", &self.dir)?;
         let wanted = left_out.iter().filter(|entry| {
             matches!(
@@ -51,7 +57,7 @@ impl Checkout<'_> {
     }
 }
 
-impl Copier<'_> {
+impl Copier<'_, '_> {
     fn copy(&self, path: &Path, in_virtualenv: bool) -> Result<()> {
         let (from, to) = (self.from.join(path), self.to.join(path));
         // What has vanished is not needed, and what the checkpoint has comes first.
@@ -100,7 +106,8 @@ impl Copier<'_> {
         in_virtualenv: bool,
     ) -> io::Result<()> {
         if found.is_symlink() {
-            return symlink(relocated(&fs::read_link(from)?, self.from, self.to), to);
+            let path = from.strip_prefix(self.from).unwrap_or(from);
+            return symlink(self.relinker.target_in_copy(path, &fs::read_link(from)?)?, to);
         }
         if !found.is_file() {
             return Ok(());

@@ -2,7 +2,10 @@
 //!
 //! Such a folder is backturn's own while it is written, so no journal guards it.
 
+mod adoption;
 mod dependencies;
+mod links;
+mod mirrors;
 
 use std::{
     collections::HashMap,
@@ -19,6 +22,8 @@ use std::{
 
 use rayon::prelude::*;
 
+use self::links::{Layout, Relinker};
+pub(crate) use self::mirrors::sweep_mirrors;
 use crate::{
     error::{Doing, Result, if_found},
     id::Id,
@@ -44,11 +49,14 @@ pub(crate) struct Checkout<'a> {
     pub dir: PathBuf,
     written: HashMap<RelPath, (Node, Option<Mark>)>,
     can_clone: AtomicBool,
+    relinker: Relinker<'a>,
 }
 
 impl<'a> Checkout<'a> {
-    pub(crate) fn new(workspace: &'a Workspace, dir: PathBuf) -> Self {
-        Self { workspace, dir, written: HashMap::new(), can_clone: true.into() }
+    /// `dir` must exist.
+    pub(crate) fn new(workspace: &'a Workspace, dir: PathBuf) -> Result<Self> {
+        let relinker = Relinker::new(workspace, &dir).doing("open", &dir)?;
+        Ok(Self { workspace, dir, written: HashMap::new(), can_clone: true.into(), relinker })
     }
 
     /// Writes the files that differ from `snapshot`, whether by the last update or by a command
@@ -59,6 +67,7 @@ impl<'a> Checkout<'a> {
             Some((held.path, held.new.filter(|node| node.left_out().is_none())?.shallow()))
         });
         let wanted: Vec<(RelPath, Node)> = captured.collect();
+        self.relinker.layout = self.layout_of(&wanted)?;
         let paths: HashMap<&RelPath, &Node> =
             wanted.iter().map(|(path, node)| (path, node)).collect();
 
@@ -94,7 +103,9 @@ impl<'a> Checkout<'a> {
         let write = |(path, node): &&(RelPath, Node)| {
             task.advance(1);
             let place = self.dir.join(path);
-            if self.written.get(path) != Some(&(*node, mark(&place))) {
+            // Where a link leads depends on the other links, so each is looked at every time.
+            let is_link = matches!(node, Node::Link { .. });
+            if is_link || self.written.get(path) != Some(&(*node, mark(&place))) {
                 self.write(path, *node, &place)?;
             }
             Ok((path.clone(), (*node, mark(&place))))
@@ -111,16 +122,37 @@ impl<'a> Checkout<'a> {
         Ok(())
     }
 
+    fn layout_of(&self, entries: &[(RelPath, Node)]) -> Result<Layout> {
+        let mut layout = Layout::new();
+        for (path, node) in entries {
+            let target = match node {
+                Node::Link { id } => Some(self.read_target(*id)?),
+                Node::Dir { .. } => None,
+                Node::File { .. } | Node::LeftOut(_) => continue,
+            };
+            layout.insert(PathBuf::from(path.as_ref()), target);
+        }
+        Ok(layout)
+    }
+
+    fn read_target(&self, id: Id) -> Result<PathBuf> {
+        Ok(OsStr::from_bytes(&self.workspace.store()?.objects.read(id)?).into())
+    }
+
     fn write(&self, path: &RelPath, node: Node, place: &Path) -> Result<()> {
         let objects = &self.workspace.store()?.objects;
-        remove_all(place).doing("replace", place)?;
         let written = match node {
             Node::Link { id } => {
-                let target = objects.read(id)?;
-                let target = Path::new(OsStr::from_bytes(&target));
-                symlink(relocated(target, self.workspace.root(), &self.dir), place)
+                let target = self.relinker.target_in_copy(path.as_ref(), &self.read_target(id)?);
+                let target = target.doing("write", place)?;
+                if fs::read_link(place).is_ok_and(|found| found.as_os_str() == target.as_os_str()) {
+                    return Ok(());
+                }
+                remove_all(place).doing("replace", place)?;
+                symlink(target, place)
             }
             Node::File { id, mode } => {
+                remove_all(place).doing("replace", place)?;
                 let mut file =
                     platform::private_file().create_new(true).open(place).doing("create", place)?;
                 if !self.clone_from_workspace(path, id, &file)? {
@@ -152,11 +184,6 @@ impl<'a> Checkout<'a> {
         }
         Ok(matches)
     }
-}
-
-/// A link's target, such that one into the workspace `from` leads into its copy `to`.
-fn relocated(target: &Path, from: &Path, to: &Path) -> PathBuf {
-    target.strip_prefix(from).map_or(target.to_owned(), |rest| to.join(rest))
 }
 
 /// Removes a file, or a folder with all in it, even what is read-only.

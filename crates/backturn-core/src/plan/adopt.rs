@@ -30,6 +30,7 @@ impl Workspace {
         let mut differences = compare(theirs, tip, base, &[])?;
         let unknown: Vec<_> =
             differences.extract_if(.., |difference| difference.is_unknown()).collect();
+        self.translate_links(fork, &origin, history.snapshot(start), &mut differences)?;
         {
             let writer = self.writer()?;
             let batch = writer.store.batch();

@@ -82,6 +82,7 @@ impl Workspace {
 
     pub(super) fn prune_what_is_due(&self) -> Result<()> {
         crate::workspace::expire_bindings(&self.env);
+        crate::copy::sweep_mirrors(&self.env);
         let stores = Registry(&self.env).stores().into_iter();
         let due = stores.filter(|dir| Store::open(dir).is_ok_and(|store| is_due(&store)));
         let failures = due.filter_map(|dir| self.prune_store(&dir, Mode::Daily).failure);

@@ -10,6 +10,7 @@ mod find;
 mod history;
 mod hooks;
 mod install;
+mod links_in_copies;
 mod mend;
 mod menu;
 mod model;
