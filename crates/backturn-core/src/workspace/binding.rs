@@ -232,7 +232,11 @@ impl Workspace {
             (None, None) if home_exists => Self::open_exactly(env, binding.home.folder, hook.dir)?,
             (None, None) => Self::open_missing(env, &binding.home)?,
         };
+        if let Some(stored) = stored {
+            workspace.warn_if_moved_from(&stored.home.folder);
+        }
         if matches!(hook.event, HookEvent::Prompt) {
+            workspace.warn_if_removed();
             workspace.warn_if_started_outside();
         }
         workspace.for_agent(hook.agent, hook.process).with_session(hook.session)

@@ -14,7 +14,9 @@ use super::{
 };
 use crate::{
     environment::Environment,
-    error::{Doing, Result},
+    error::{Error, ErrorKind, Result},
+    history::Ledger,
+    snapshot::Snapshot,
 };
 
 /// A workspace's folder as it was last seen.
@@ -92,6 +94,7 @@ impl Workspace {
             Some(now) => Self::open_exactly(&env, now.folder, &near)?,
             None => Self::open_missing(&env, &last_seen)?,
         };
+        workspace.warn_if_moved_from(&self.folder);
         let has_same_store = workspace.store_path() == self.store_path();
         Ok(has_same_store.then_some(workspace))
     }
@@ -114,19 +117,38 @@ impl Workspace {
 
     /// Opens the history of a folder that is gone.
     pub(super) fn open_missing(env: &Environment, last_seen: &Sighting) -> Result<Self> {
-        let found = Registry(env).find_for_missing(&last_seen.folder)?;
-        let (store, folder) =
-            found.ok_or(io::ErrorKind::NotFound.into()).doing("open", last_seen.path())?;
+        let Some((store, folder)) = Registry(env).find_for_missing(&last_seen.folder)? else {
+            let message = format!("{} is gone, and so is its store", last_seen.path().display());
+            return Err(Error::new(ErrorKind::Io, message)
+                .with_hint("Put the folder back, or begin a new session in another one."));
+        };
+        let last_checkpoint = Ledger::load(&store)?.last_checkpoint;
         let mut workspace = Self::at(&env.clone().skipping_broken_settings(), folder)?;
         workspace.store = store.into();
         workspace.presence = last_seen.absence();
-        if workspace.presence == Presence::Removed {
-            workspace.notice(format!(
-                "{} was removed or moved away; to get its files back, make the folder again and run `backturn undo` in it",
-                last_seen.path().display()
-            ));
+        if last_checkpoint.is_none_or(|last| last.snapshot != Snapshot::EMPTY) {
+            workspace.warn_if_removed();
         }
         Ok(workspace)
+    }
+
+    pub(super) fn warn_if_removed(&self) {
+        if self.presence == Presence::Removed {
+            self.notice(format!(
+                "{} was removed or moved away; to get its files back, make the folder again and run `backturn undo` in it",
+                self.root().display()
+            ));
+        }
+    }
+
+    pub(super) fn warn_if_moved_from(&self, old: &Folder) {
+        if old.is_same_folder_as(&self.folder) && old.path() != self.root() {
+            self.notice(format!(
+                "{} was moved to {}, and its history has gone with it",
+                old.path().display(),
+                self.root().display()
+            ));
+        }
     }
 }
 

@@ -73,7 +73,7 @@ impl Workspace {
             // A snapshot of a file system has the identities of its original.
             return owner == folder || !owner.is_still_there();
         }
-        if owner.path() != folder.path() {
+        if owner.path() != folder.path() || owner.find_among_siblings().is_some() {
             return false;
         }
         if Registry(&self.env).has_entry_for(dir) {

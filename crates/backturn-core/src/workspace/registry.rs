@@ -73,7 +73,7 @@ impl Folder {
     }
 
     /// The same folder under another name, if it is beside its old one.
-    fn find_among_siblings(&self) -> Option<Self> {
+    pub(super) fn find_among_siblings(&self) -> Option<Self> {
         let siblings = fs::read_dir(self.path().parent()?).ok()?.flatten().take(10_000);
         let folders = siblings.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
         let mut folders = folders.filter_map(|entry| Self::at(&entry.path()).ok());

@@ -53,3 +53,13 @@ fn a_new_folder_at_the_same_path_gets_an_outside_store_only_with_the_same_files(
     sandbox.sh("echo agent > a; backturn undo -y");
     assert_eq!(sandbox.read("a"), "mine\n");
 }
+
+#[test]
+fn a_copy_at_the_old_path_does_not_take_the_store_of_a_renamed_project() {
+    let sandbox = recorded_in("$TMPDIR/stores");
+    wipe_data_folder(&sandbox, "$TMPDIR/stores");
+    sandbox.sh("cd ..; mv project renamed; cp -a renamed project");
+    sandbox.run("undo -y").expect(1).says("nothing is recorded");
+    sandbox.ok("-C ../renamed undo -y");
+    assert_eq!(sandbox.sh("cat a ../renamed/a"), "agent\nmine\n");
+}

@@ -82,7 +82,7 @@ fn a_removed_project_is_that_step_s_deletion_and_its_parent_is_left_alone() {
             let before = sandbox.state();
             let mut agent = Wanderer::new(&sandbox, agent);
             let told = agent.turn("rm -rf project", cwd);
-            assert!(told.contains("make the folder again"), "{told}");
+            assert_eq!(told.matches("make the folder again").count(), 1, "{told}");
             assert!(!sandbox.project.exists());
             assert_eq!(store_count(&sandbox), 1);
 
@@ -177,7 +177,8 @@ fn a_project_that_is_replaced_within_one_tool_call_comes_back() {
 fn a_session_follows_a_rename_until_a_new_folder_takes_the_old_path() {
     let sandbox = Sandbox::in_git(SETUP);
     let mut agent = Wanderer::new(&sandbox, "claude");
-    agent.turn("mv project old; echo agent > old/a", "");
+    let told = agent.turn("mv project old; echo agent > old/a", "");
+    assert!(told.contains("was moved to"), "{told}");
     agent.turn("mkdir project", "project");
     agent.turn("echo new > project/b", "project");
     assert_eq!(changes_of_turn(&sandbox, 0), "b agent");
@@ -197,6 +198,15 @@ fn a_worktree_of_the_project_has_its_own_history_even_when_it_is_removed() {
     agent.turn("echo agent > project/a", "project");
     sandbox.ok("undo -y");
     assert_eq!(sandbox.read("a"), "mine\n");
+}
+
+#[test]
+fn a_project_that_held_its_store_is_not_made_again() {
+    let sandbox = Sandbox::in_git(SETUP);
+    sandbox.ok("config set store.path .backturn");
+    let told = Wanderer::new(&sandbox, "claude").turn("rm -rf project", "");
+    assert!(told.contains("so is its store"), "{told}");
+    assert!(!sandbox.project.exists() && !sandbox.beside(".backturn").exists());
 }
 
 #[test]
