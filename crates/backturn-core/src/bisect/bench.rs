@@ -41,7 +41,7 @@ pub(super) struct Bench<'a> {
 enum Place<'a> {
     /// The folder is named after the runner, so that a later bisect knows when to sweep it.
     Scratch {
-        checkout: Checkout<'a>,
+        checkout: Box<Checkout<'a>>,
         top: PathBuf,
         _runner: Runner,
     },
@@ -84,7 +84,11 @@ impl<'a> Bench<'a> {
             let dir = top.join(workspace.root().file_name().unwrap_or_default());
             platform::create_private_dir(&dir).doing("create", &dir)?;
             fence_git(workspace, &top, &dir).doing("write to", &top)?;
-            Place::Scratch { checkout: Checkout::new(workspace, dir)?, top, _runner: runner }
+            Place::Scratch {
+                checkout: Box::new(Checkout::new(workspace, dir)?),
+                top,
+                _runner: runner,
+            }
         };
         Ok(Self { workspace, history, options, place, last_set_up: None })
     }
