@@ -36,12 +36,6 @@ pub fn stat_cache(bytes: &[u8]) {
     scan::read_any_record(bytes.to_vec());
 }
 
-/// Any bytes as a file to compress. The first says in how large pieces.
-pub fn deflate(bytes: &[u8]) {
-    let piece = bytes.first().map_or(1, |first| 1 << (first % 21));
-    crate::store::check_round_trip(bytes, piece);
-}
-
 /// Any bytes as a journal. What is read must be written back the same.
 pub fn journal(bytes: &[u8]) {
     let encode =

@@ -4,7 +4,7 @@ use std::{
     cell::RefCell,
     collections::HashSet,
     fs::File,
-    io::{self, Read, Seek, Write},
+    io::{self, BufWriter, Read, Seek, Write},
     path::PathBuf,
     sync::{Arc, Mutex, MutexGuard, PoisonError},
     thread::{self, JoinHandle},
@@ -12,12 +12,10 @@ use std::{
 
 use gix_object::Kind;
 use gix_pack::data::entry::Header;
+use gix_zlib::{Compression, stream::deflate};
 use libdeflater::{CompressionLvl, Compressor};
 
-use super::{
-    Lock, Objects, Temporary, deflate::Deflater, objects::Packs, pack::Role,
-    pack_writer::PackWriter,
-};
+use super::{Lock, Objects, Temporary, objects::Packs, pack::Role, pack_writer::PackWriter};
 use crate::{
     error::{Doing, Error, Result},
     fault,
@@ -26,6 +24,7 @@ use crate::{
 
 /// Larger files are streamed.
 const LARGEST_IN_MEMORY: u64 = 1 << 20;
+const SPOOL_BUFFER: usize = 256 << 10;
 /// A full pack is finished on a thread of its own, which mostly waits for the disk.
 const FULL_PACK: u64 = 64 << 20;
 /// Smaller packs skip the wait for the disk, and pay by being checked whenever the store opens.
@@ -126,12 +125,7 @@ impl<'a> Batch<'a> {
         let id = Id::of(kind, data)?;
         if !self.has(id) {
             let mut entry = entry_header(kind, data.len() as u64);
-            // Only upkeep has no one waiting for it.
-            if self.place.lock.is_some() {
-                compress_well(data, &mut entry);
-            } else {
-                compress_quickly(data, &mut entry);
-            }
+            compress(data, &mut entry);
             self.append(id, &mut &entry[..])?;
         }
         Ok(id)
@@ -164,25 +158,30 @@ impl<'a> Batch<'a> {
         if let Err(cause) = file.rewind() {
             return Ok(Err(cause));
         }
-        let (mut hasher, mut entry) =
-            (Hasher::for_object(Kind::Blob, size), entry_header(Kind::Blob, size));
-        let (mut deflater, mut left) = (Deflater::begin(&mut entry), size);
-        while left > 0 {
+        if let Err(cause) = file.read_exact(&mut chunk) {
+            return Ok(Err(cause));
+        }
+        let mut hasher = Hasher::for_object(Kind::Blob, size);
+        let mut entry = BufWriter::with_capacity(SPOOL_BUFFER, &spool.file);
+        entry.write_all(&entry_header(Kind::Blob, size)).map_err(cannot_spool)?;
+        let mut encoder = deflate::Write::new(entry, streaming_level(&chunk));
+        let mut left = size;
+        while !chunk.is_empty() {
+            hasher.update(&chunk);
+            encoder.write_all(&chunk).map_err(cannot_spool)?;
+            left -= chunk.len() as u64;
             chunk.truncate(left.min(LARGEST_IN_MEMORY) as usize);
             if let Err(cause) = file.read_exact(&mut chunk) {
                 return Ok(Err(cause));
             }
-            left -= chunk.len() as u64;
-            (&spool.file).write_all(&entry).map_err(cannot_spool)?;
-            entry.clear();
-            hasher.update(&chunk);
-            deflater.add(&chunk, &mut entry);
         }
-        deflater.finish(&mut entry);
+        // Flushing the encoder ends its stream.
+        encoder.flush().map_err(cannot_spool)?;
+        encoder.into_inner().flush().map_err(cannot_spool)?;
         let id = hasher.finish()?;
         if !self.has(id) {
             (&spool.file).rewind().map_err(cannot_spool)?;
-            self.append(id, &mut (&spool.file).chain(&entry[..]))?;
+            self.append(id, &mut &spool.file)?;
         }
         Ok(Ok(id))
     }
@@ -263,7 +262,9 @@ fn entry_header(kind: Kind, size: u64) -> Vec<u8> {
     bytes
 }
 
-fn compress_well(data: &[u8], out: &mut Vec<u8>) {
+/// Appends `data` to `out` as a zlib stream. On source code, libdeflate's quickest level is about
+/// as quick as that of zlib-rs, and its output is a quarter smaller.
+fn compress(data: &[u8], out: &mut Vec<u8>) {
     thread_local! {
         static COMPRESSOR: RefCell<Compressor> = RefCell::new(Compressor::new(
             CompressionLvl::new(1).expect("1 is a level"),
@@ -277,8 +278,50 @@ fn compress_well(data: &[u8], out: &mut Vec<u8>) {
     });
 }
 
-fn compress_quickly(data: &[u8], out: &mut Vec<u8>) {
-    let mut deflater = Deflater::begin(out);
-    data.chunks(LARGEST_IN_MEMORY as usize).for_each(|piece| deflater.add(piece, out));
-    deflater.finish(out);
+/// The level for a large file that starts with `first_chunk`. libdeflate cannot stream, so such a
+/// file goes through zlib-rs, whose level 2 compresses about as well.
+fn streaming_level(first_chunk: &[u8]) -> Compression {
+    const SAMPLE: usize = 32 << 10;
+    let sample = &first_chunk[first_chunk.len().saturating_sub(SAMPLE)..];
+    let mut compressed = Vec::new();
+    compress(sample, &mut compressed);
+    // Media and archives do not shrink, and trying would keep the agent waiting for seconds.
+    if compressed.len() >= sample.len() / 100 * 98 {
+        return Compression::NONE;
+    }
+    Compression::new(2).expect("2 is a level")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::store::Store;
+
+    /// Stores `data` from a file, checks that it comes back, and returns its size in the pack.
+    fn stored_size(data: &[u8]) -> usize {
+        let dir = tempfile::tempdir().unwrap();
+        let store = Store::create(&dir.path().join("store")).unwrap();
+        let path = dir.path().join("file");
+        std::fs::write(&path, data).unwrap();
+        let batch = store.batch();
+        let file = File::open(path).unwrap();
+        let id = batch.add_file(&file, data.len() as u64, false).unwrap().unwrap();
+        batch.finish().unwrap();
+        assert!(store.objects.read(id).unwrap() == data);
+        store.object_sizes()[0].1 as usize
+    }
+
+    #[test]
+    fn text_shrinks_and_noise_hardly_grows_on_both_sides_of_the_streaming_limit() {
+        let limit = LARGEST_IN_MEMORY as usize;
+        let mut rng = fastrand::Rng::with_seed(1);
+        for size in [limit, limit + 1, 2 * limit] {
+            let text: Vec<u8> =
+                include_bytes!("batch.rs").iter().copied().cycle().take(size).collect();
+            assert!(stored_size(&text) < size / 3, "{size}");
+            let mut noise = vec![0; size];
+            rng.fill(&mut noise);
+            assert!(stored_size(&noise) < size + size / 100, "{size}");
+        }
+    }
 }

@@ -5,7 +5,6 @@ mod batch;
 mod borrow;
 mod collect;
 mod compact;
-mod deflate;
 mod dense;
 mod export;
 mod objects;
@@ -24,8 +23,6 @@ use std::{
 pub(crate) use batch::{Batch, Written, hash_file};
 pub(crate) use borrow::Lender;
 pub(crate) use collect::remove;
-#[cfg(feature = "fuzzing")]
-pub(crate) use deflate::check_round_trip;
 pub(crate) use export::Export;
 pub(crate) use objects::Objects;
 pub(crate) use refs::{HISTORY_REF, turn_ref};
