@@ -4,6 +4,7 @@ use std::fmt;
 
 use toml_edit::Value;
 
+use super::units::{UNLIMITED_SIZE, parse_age, parse_size};
 use crate::{
     error::{Error, ErrorKind, Result},
     text::format_size,
@@ -117,6 +118,50 @@ impl Key {
         KEYS.iter().find(|key| key.name == name).ok_or_else(|| Self::unknown(name))
     }
 
+    /// Reads TOML as this setting's value. The error completes "the setting must be".
+    pub(super) fn read(&self, raw: Option<&Value>) -> Result<SettingValue, String> {
+        let value = (self.default)().read_like(raw)?;
+        let has_unit =
+            raw.and_then(Value::as_str).is_some_and(|text| text.contains(char::is_alphabetic));
+        let is_zero = raw.and_then(Value::as_integer) == Some(0);
+        // Capturing no ignored file is a real choice. For other limits, 0 may mean none or all.
+        let is_meant = has_unit || (is_zero && self.name == INCLUDE_MAX_SIZE.name);
+        match value {
+            SettingValue::Size(size) if !is_meant && self.needs_unit(size) => {
+                Err(format!("{}; without a unit it would be {size} bytes", value.expected()))
+            }
+            value => Ok(value),
+        }
+    }
+
+    /// Whether a bare number this small was surely meant as megabytes or gigabytes.
+    fn needs_unit(&self, size: u64) -> bool {
+        size < if self.name == MAX_STORE_SIZE.name { 100_000 } else { 1000 }
+    }
+
+    /// Like [`Self::read`], from words on a command line: TOML, or the bare text.
+    pub(super) fn parse(&self, words: &[String]) -> Result<SettingValue, String> {
+        let text = words.join(" ");
+        if let Ok(value) = self.read(text.parse().ok().as_ref()) {
+            return Ok(value);
+        }
+        match (self.default)() {
+            SettingValue::Patterns(_) => Ok(SettingValue::Patterns(words.to_vec())),
+            _ => self.read(Some(&text.into())),
+        }
+    }
+
+    /// The TOML that [`Self::read`] reads as `value`.
+    pub(super) fn write(&self, value: &SettingValue) -> Value {
+        let toml = value.to_toml();
+        match *value {
+            SettingValue::Size(size) if toml.is_integer() && self.needs_unit(size) => {
+                format!("{size} B").into()
+            }
+            _ => toml,
+        }
+    }
+
     pub(super) fn unknown(name: &str) -> Error {
         let names = KEYS.iter().map(|key| key.name).collect::<Vec<_>>().join(", ");
         Error::new(ErrorKind::NotFound, format!("there is no setting `{name}`"))
@@ -148,15 +193,19 @@ impl SettingValue {
         match self {
             Self::Flag(_) => "true or false",
             Self::Text(_) => "text in quotes",
-            Self::Age(_) => "an age, such as \"30 days\", \"12 hours\" or \"forever\"",
+            Self::Age(_) => {
+                "an age in seconds, minutes, hours, days, weeks, months or years, such as \"30 days\", or \"forever\""
+            }
             Self::Count(_) => "a whole number, such as 50000",
-            Self::Size(_) => "a size, such as \"100 MiB\"",
+            Self::Size(_) => {
+                "a size in B, KiB, MiB, GiB or TiB (or kB, MB, GB, TB), such as \"100 MiB\", or \"unlimited\""
+            }
             Self::Patterns(_) => "a list of patterns, such as [\".env*\", \"*.key\"]",
         }
     }
 
     /// Reads TOML as a value of this one's kind, or says what was expected.
-    pub(super) fn read_like(&self, raw: Option<&Value>) -> Result<Self, &'static str> {
+    fn read_like(&self, raw: Option<&Value>) -> Result<Self, &'static str> {
         let read = || {
             let raw = raw?;
             let whole = || u64::try_from(raw.as_integer()?).ok();
@@ -177,20 +226,12 @@ impl SettingValue {
         read().ok_or(self.expected())
     }
 
-    /// Like [`Self::read_like`], from words on a command line: TOML, or the bare text.
-    pub(super) fn parse_like(&self, words: &[String]) -> Result<Self, &'static str> {
-        let text = words.join(" ");
-        self.read_like(text.parse().ok().as_ref()).or_else(|_| match self {
-            Self::Patterns(_) => Ok(Self::Patterns(words.to_vec())),
-            _ => self.read_like(Some(&text.into())),
-        })
-    }
-
-    pub(super) fn to_toml(&self) -> Value {
+    fn to_toml(&self) -> Value {
         let integer = |amount: u64| i64::try_from(amount).unwrap_or(i64::MAX).into();
         match self {
             Self::Flag(flag) => (*flag).into(),
             Self::Text(text) | Self::Age(text) => text.into(),
+            Self::Size(UNLIMITED_SIZE) => "unlimited".into(),
             Self::Size(size) if parse_size(&format_size(*size)) == Some(*size) => {
                 format_size(*size).into()
             }
@@ -217,66 +258,34 @@ impl fmt::Display for SettingValue {
     }
 }
 
-/// In milliseconds. A bare number is no age, since 0 could be taken for none or for all.
-pub(super) fn parse_age(text: &str) -> Option<u64> {
-    let text = text.trim().to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(|c: char| !c.is_ascii_digit())?);
-    let seconds = match unit.trim_start() {
-        "forever" if number.is_empty() => return Some(u64::MAX),
-        "s" | "second" | "seconds" => 1,
-        "min" | "minute" | "minutes" => 60,
-        "h" | "hour" | "hours" => 3600,
-        "d" | "day" | "days" => 86_400,
-        "w" | "week" | "weeks" => 7 * 86_400,
-        _ => return None,
-    };
-    Some(number.parse::<u64>().ok()?.saturating_mul(seconds * 1000))
-}
-
-/// `10 MB` is decimal; `10 MiB` and `10M` are binary.
-fn parse_size(text: &str) -> Option<u64> {
-    let text = text.trim().to_ascii_lowercase();
-    let (number, unit) = text.split_at(text.find(char::is_alphabetic).unwrap_or(text.len()));
-    let number = number.trim();
-    if !number.bytes().all(|byte| byte.is_ascii_digit() || byte == b'.') {
-        return None;
-    }
-    let scale = match unit.as_bytes() {
-        b"" | b"b" => 1.0,
-        [prefix, rest @ ..] => {
-            let power = b"kmgt".iter().position(|known| known == prefix)? as i32 + 1;
-            match rest {
-                b"" | b"ib" => 1024f64.powi(power),
-                b"b" => 1000f64.powi(power),
-                _ => return None,
-            }
-        }
-    };
-    Some((number.parse::<f64>().ok()? * scale) as u64)
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;
 
-    #[test]
-    fn ages_need_a_unit() {
-        assert_eq!(parse_age("30 Days"), Some(30 * 86_400_000));
-        assert_eq!(parse_age("2h"), Some(7_200_000));
-        assert_eq!(parse_age("forever"), Some(u64::MAX));
-        for bad in ["", "0", "30", "days", "-1 day", "1.5 h", "3 m", "2 forever"] {
-            assert_eq!(parse_age(bad), None, "{bad}");
-        }
+    fn read(key: &Key, toml: &str) -> Result<SettingValue, String> {
+        key.read(Some(&toml.parse().unwrap()))
     }
 
     #[test]
-    fn sizes_read_as_people_write_them() {
-        assert_eq!(parse_size("100 MiB"), Some(100 << 20));
-        assert_eq!(parse_size(" 1.5g "), Some(3 << 29));
-        assert_eq!(parse_size("2kB"), Some(2000));
-        assert_eq!(parse_size("512"), Some(512));
-        for bad in ["", "MiB", "-1 MiB", "1,5 GiB", "1 XB", "1e3", "inf"] {
-            assert_eq!(parse_size(bad), None, "{bad}");
+    fn a_bare_number_that_cannot_mean_bytes_is_refused() {
+        for key in [&INCLUDE_MAX_SIZE, &MAX_FILE_SIZE, &MAX_SIZE, &MAX_STORE_SIZE] {
+            for toml in ["5", "100", "'5'", "'0.5'", "1.5"] {
+                assert!(read(key, toml).unwrap_err().contains("GiB"), "{} = {toml}", key.name);
+            }
+            assert_eq!(read(key, "'5 B'"), Ok(SettingValue::Size(5)));
+            assert_eq!(read(key, "5_000_000"), Ok(SettingValue::Size(5_000_000)));
+        }
+        assert!(read(&MAX_STORE_SIZE, "0").is_err());
+        assert!(read(&MAX_STORE_SIZE, "20000").is_err());
+        assert_eq!(read(&MAX_FILE_SIZE, "1024"), Ok(SettingValue::Size(1024)));
+        assert_eq!(read(&INCLUDE_MAX_SIZE, "0"), Ok(SettingValue::Size(0)));
+    }
+
+    #[test]
+    fn a_size_that_was_set_reads_back_the_same() {
+        for size in [0, 5, 1500, 99_999, 100_001, 5 << 30, UNLIMITED_SIZE] {
+            let written = MAX_STORE_SIZE.write(&SettingValue::Size(size));
+            assert_eq!(MAX_STORE_SIZE.read(Some(&written)), Ok(SettingValue::Size(size)));
         }
     }
 }

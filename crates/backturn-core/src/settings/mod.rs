@@ -2,6 +2,7 @@
 
 mod file;
 mod keys;
+mod units;
 
 use std::path::{Path, PathBuf};
 
@@ -68,7 +69,7 @@ pub struct Settings {
     entries: Vec<Setting>,
     warnings: Vec<String>,
     narrowed: Vec<&'static str>,
-    /// Why a file, or the rest of one, is not in force.
+    /// Why a file, or a value in one, is not in force.
     pub(crate) skipped: Vec<Error>,
 }
 
@@ -95,8 +96,10 @@ impl Settings {
         Ok(settings)
     }
 
+    /// Fails on the first bad value, but takes all the good ones: a hook goes on after the failure.
     fn merge(&mut self, path: &Path, source: SettingsFile) -> Result<()> {
         let shown = path.display();
+        let mut first_failure = None;
         for (name, raw) in file::values(&file::read(path)?) {
             let Some(entry) = self.entries.iter_mut().find(|entry| entry.key == name) else {
                 self.warnings.push(format!("{shown}: `{name}` is not a setting, and is ignored"));
@@ -108,16 +111,22 @@ impl Settings {
                 ));
                 continue;
             }
-            let value = entry.value.read_like(raw.as_ref()).map_err(|expected| {
-                Error::new(ErrorKind::Settings, format!("{shown}: `{name}` must be {expected}"))
-                    .with_hint("Correct that line, or remove it to get the default.")
-            })?;
+            let value = match Key::named(&name)?.read(raw.as_ref()) {
+                Ok(value) => value,
+                Err(expected) => {
+                    let message = format!("{shown}: `{name}` must be {expected}");
+                    let failure = Error::new(ErrorKind::Settings, message)
+                        .with_hint("Correct that line, or remove it to get the default.");
+                    first_failure.get_or_insert(failure);
+                    continue;
+                }
+            };
             if source == SettingsFile::Project && value.allows_less_than(&entry.value) {
                 self.narrowed.push(entry.key);
             }
             (entry.value, entry.source) = (value, Some(source));
         }
-        Ok(())
+        first_failure.map_or(Ok(()), Err)
     }
 
     /// Every setting.
@@ -177,7 +186,7 @@ impl Settings {
 
     pub(crate) fn retention(&self) -> Retention {
         let age = match self.value(&keys::MAX_AGE) {
-            SettingValue::Age(text) => keys::parse_age(text),
+            SettingValue::Age(text) => units::parse_age(text),
             _ => None,
         };
         Retention { age: age.unwrap_or(u64::MAX), size: self.amount(&keys::MAX_STORE_SIZE) }
@@ -221,15 +230,15 @@ impl SettingsFile {
             let removed = file::edit(&path, key, None)?;
             return if removed { Ok(()) } else { Key::named(key).map(drop) };
         };
-        let default = (Key::named(key)?.default)();
+        let setting = Key::named(key)?;
         if !self.may_set(key) {
             return Err(Error::new(ErrorKind::BadInput, format!("a project may not set `{key}`"))
                 .with_hint("Set it in your own settings, without --project."));
         }
-        let value = default.parse_like(words).map_err(|expected| {
+        let value = setting.parse(words).map_err(|expected| {
             Error::new(ErrorKind::BadInput, format!("`{key}` must be {expected}"))
                 .with_hint("`backturn config` lists the settings with their values.")
         })?;
-        file::edit(&path, key, Some(value.to_toml())).map(drop)
+        file::edit(&path, key, Some(setting.write(&value))).map(drop)
     }
 }

@@ -25,6 +25,7 @@ mod restore;
 mod rewind;
 mod same_workspace;
 mod sandbox;
+mod settings;
 mod stress;
 mod summaries;
 mod terminal;
