@@ -27,7 +27,9 @@ pub struct Environment {
 }
 
 impl Environment {
-    /// Follows `BACKTURN_HOME`, `BACKTURN_DAEMON`, `HOME` and the `XDG_*` variables, as the command line does.
+    /// Follows `BACKTURN_HOME`, `BACKTURN_DAEMON`, `HOME` and the `XDG_*` variables, as the command
+    /// line does. Git's ignore rules are found where `GIT_CONFIG_GLOBAL`, `GIT_CONFIG_SYSTEM` and
+    /// `GIT_CONFIG_NOSYSTEM` say.
     pub fn from_process() -> Result<Self> {
         let variable = |name| std::env::var_os(name).map(PathBuf::from);
         let absolute = |name| variable(name).filter(|path| path.is_absolute());
@@ -46,16 +48,21 @@ impl Environment {
         };
 
         let git_user_dir = xdg_config.map(|dir| dir.join("git"));
-        let git_configs = [
-            Some("/etc/gitconfig".into()),
-            git_user_dir.as_ref().map(|dir| dir.join("config")),
-            under_home(".gitconfig"),
-        ];
+        let mut git_configs = Vec::new();
+        if !std::env::var_os("GIT_CONFIG_NOSYSTEM").is_some_and(is_true_for_git) {
+            git_configs.push(variable("GIT_CONFIG_SYSTEM").unwrap_or("/etc/gitconfig".into()));
+        }
+        if let Some(global) = variable("GIT_CONFIG_GLOBAL") {
+            git_configs.push(global);
+        } else {
+            git_configs.extend(git_user_dir.as_ref().map(|dir| dir.join("config")));
+            git_configs.extend(under_home(".gitconfig"));
+        }
         Ok(Self {
             data_dir,
             settings_file: config_dir.join("config.toml"),
             home,
-            git_configs: git_configs.into_iter().flatten().collect(),
+            git_configs,
             git_user_dir,
             uses_daemon: variable("BACKTURN_DAEMON").is_none_or(|value| value.as_os_str() != "off"),
             search_path: std::env::var_os("PATH"),
@@ -95,4 +102,8 @@ impl Environment {
     pub fn progress(&self) -> &Progress {
         &self.progress
     }
+}
+
+fn is_true_for_git(value: std::ffi::OsString) -> bool {
+    gix_config::Boolean::try_from(value).is_ok_and(|flag| flag.0)
 }

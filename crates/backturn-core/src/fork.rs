@@ -29,6 +29,7 @@ impl Workspace {
             let place = self.place_for_fork(dir, &places)?;
             places.push(place);
         }
+        self.verify_borrowed_blobs()?;
         // The origin must be a recorded checkpoint, so that an adoption can follow renames from it.
         let saved = (point == "now")
             .then(|| self.save(None))

@@ -92,6 +92,7 @@ impl Workspace {
         options: &BisectOptions,
         mut test: impl FnMut(Probe<'_>) -> Verdict,
     ) -> Result<Culprit> {
+        self.verify_borrowed_blobs()?;
         // The latest edits may be the culprit, which needs a name to be taken back.
         let history = self.with_now_recorded(self.history_until_now()?)?;
         let session = self.session_in(&history.ledger)?;

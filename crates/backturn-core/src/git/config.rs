@@ -2,13 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
+use bstr::{BString, ByteSlice};
 use gix_config::{
     File, Source,
     file::{Metadata, includes, init},
     path::interpolate,
 };
 
-use super::{Repository, read_file};
+use super::{Repository, read_file, read_ref};
 use crate::environment::Environment;
 
 #[derive(Debug)]
@@ -16,6 +17,8 @@ pub(crate) struct Config {
     /// Ignore files that apply to the whole work tree, weakest first.
     pub exclude_files: Vec<PathBuf>,
     pub attribute_files: Vec<PathBuf>,
+    /// A filter is defined that may keep a file's size. Git LFS never does.
+    pub has_custom_filter: bool,
     pub ignore_case: bool,
     pub sparse: bool,
     pub hash: gix_hash::Kind,
@@ -30,21 +33,14 @@ impl Config {
             git_install_dir: None,
         };
         let git_dir = repo.map(|repo| repo.git_dir.as_path());
-        let conditional = includes::conditional::Context { git_dir, branch_name: None };
+        let head = git_dir.and_then(|dir| read_ref(dir, "HEAD"));
+        let branch = head.as_deref().and_then(|head| head.strip_prefix("ref: "));
+        let branch_name = branch.and_then(|name| name.try_into().ok());
+        let conditional = includes::conditional::Context { git_dir, branch_name };
         let mut includes = includes::Options::follow(paths(), conditional);
         includes.err_on_missing_config_path = false;
         let options = init::Options { includes, lossy: true, ignore_io_errors: true };
-
-        let own = repo.into_iter().flat_map(|repo| {
-            [repo.common_dir.join("config"), repo.git_dir.join("config.worktree")]
-        });
-        let files: Vec<File> = (env.git_configs.iter().cloned().chain(own))
-            .filter_map(|path| {
-                let mut bytes = read_file(&path)?;
-                let origin = Metadata::from(Source::User).at(path);
-                File::from_bytes_owned(&mut bytes, origin, options).ok()
-            })
-            .collect();
+        let files = read_files(env, repo, options);
 
         let newest_first = || files.iter().rev();
         let flag = |key: &str| newest_first().find_map(|file| file.boolean(key).ok()?);
@@ -65,6 +61,7 @@ impl Config {
         Self {
             exclude_files: files_for("core.excludesFile", "ignore", "info/exclude"),
             attribute_files: files_for("core.attributesFile", "attributes", "info/attributes"),
+            has_custom_filter: files.iter().any(defines_custom_filter),
             ignore_case: flag("core.ignoreCase") == Some(true),
             sparse: repo.is_some() && flag("core.sparseCheckout") == Some(true),
             hash: match format {
@@ -73,6 +70,69 @@ impl Config {
             },
         }
     }
+}
+
+/// The settings files with all that they include, weakest first.
+fn read_files(
+    env: &Environment,
+    repo: Option<&Repository>,
+    options: init::Options<'_>,
+) -> Vec<File> {
+    let mut paths = Vec::new();
+    for path in &env.git_configs {
+        // Git moves to the top of the work tree before it reads its settings.
+        paths.push(repo.map_or_else(|| path.clone(), |repo| repo.work_tree.join(path)));
+    }
+    let mut files: Vec<File> = paths.iter().filter_map(|path| parse(path, &[], options)).collect();
+    let Some(repo) = repo else { return files };
+
+    let shared_path = repo.common_dir.join("config");
+    let shared = parse(&shared_path, &[], options);
+    let has_worktree_config = shared
+        .as_ref()
+        .is_some_and(|file| matches!(file.boolean("extensions.worktreeConfig"), Ok(Some(true))));
+    files.extend(shared);
+    paths.push(shared_path);
+    if has_worktree_config {
+        let path = repo.git_dir.join("config.worktree");
+        files.extend(parse(&path, &[], options));
+        paths.push(path);
+    }
+
+    // A `hasconfig:` condition asks about the remotes of all files, but the parser sees one file
+    // at a time. So each is parsed again, with all the remotes added to it.
+    if files.iter().any(has_remote_condition) {
+        let urls = files.iter().flat_map(remote_urls).collect::<Vec<_>>();
+        files = paths.iter().filter_map(|path| parse(path, &urls, options)).collect();
+    }
+    files
+}
+
+fn parse(path: &Path, remote_urls: &[BString], options: init::Options<'_>) -> Option<File> {
+    let origin = Metadata::from(Source::User).at(path);
+    let mut file = File::from_bytes_no_includes(&read_file(path)?, origin, options).ok()?;
+    for url in remote_urls {
+        file.new_section("remote", "any").ok()?.push("url", Some(url.as_bstr())).ok()?;
+    }
+    file.resolve_includes(options).ok()?;
+    Some(file)
+}
+
+fn has_remote_condition(file: &File) -> bool {
+    let mut includes = file.sections_by_name("includeIf").into_iter().flatten();
+    includes.any(|section| {
+        section.header().subsection_name().is_some_and(|name| name.starts_with(b"hasconfig:"))
+    })
+}
+
+fn remote_urls(file: &File) -> Vec<BString> {
+    let remotes = file.sections_by_name("remote").into_iter().flatten();
+    remotes.flat_map(|remote| remote.values("url")).collect()
+}
+
+fn defines_custom_filter(file: &File) -> bool {
+    let mut filters = file.sections_by_name("filter").into_iter().flatten();
+    filters.any(|filter| filter.header().subsection_name().is_some_and(|name| name != "lfs"))
 }
 
 /// The paths that `.gitmodules` lists in the work tree at `dir`.

@@ -7,7 +7,7 @@ use gix_index::{
 };
 
 use super::Repository;
-use crate::{id::Id, platform::Stamp};
+use crate::{id::Id, path::RelPath, platform::Stamp};
 
 /// Paths here are relative to the repository's work tree.
 pub(crate) struct Index {
@@ -72,6 +72,25 @@ impl Index {
 
     pub(crate) fn paths(&self) -> impl Iterator<Item = &[u8]> {
         self.file.entries().iter().map(|entry| self.path(entry))
+    }
+
+    pub(crate) fn file_count(&self) -> usize {
+        self.file.entries().len()
+    }
+
+    /// The folders for which git has noted the tree that their entries make.
+    pub(crate) fn cached_trees(&self) -> Vec<(RelPath, Id)> {
+        let mut trees = Vec::new();
+        let mut pending = Vec::from_iter(self.file.tree().map(|root| (RelPath::default(), root)));
+        while let Some((folder, tree)) = pending.pop() {
+            pending.extend(tree.children.iter().map(|child| (folder.join(&child.name), child)));
+            if tree.num_entries.is_some()
+                && let Some(id) = Id::from_oid(&tree.id)
+            {
+                trees.push((folder, id));
+            }
+        }
+        trees
     }
 
     /// The blob that git made from `path`, if the file is provably untouched since.

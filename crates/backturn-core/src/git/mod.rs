@@ -3,6 +3,7 @@
 
 mod attributes;
 mod config;
+mod former_attributes;
 mod head;
 mod index;
 pub(crate) mod refs;

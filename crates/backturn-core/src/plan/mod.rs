@@ -22,7 +22,8 @@ use crate::{
     history::{Author, Effect, Event, History, Switch},
     path::RelPath,
     snapshot::{Difference, LeftOut, Node},
-    store::{Batch, Objects},
+    store::{Batch, Lease, Objects},
+    upkeep,
     workspace::{Reach, Workspace},
 };
 
@@ -165,6 +166,7 @@ impl Workspace {
         &self,
         mut planner: impl FnMut(&mut Planner<'_>) -> Result<Plan>,
     ) -> Result<Plan> {
+        self.verify_borrowed_blobs()?;
         let mut writer = self.writer()?;
         let mut history = self.locked_history(&mut writer)?;
         let session = self.session_in(&history.ledger)?;
@@ -191,6 +193,7 @@ impl Workspace {
                 (plan.actions, plan.left) = draft.finish()?;
                 batch.finish()?;
                 plan.changes = present(objects, &plan.actions)?;
+                plan.warnings.extend(upkeep::unverifiable_warning(writer.store, &plan.actions));
                 return Ok(Plan {
                     session: if plan.session.is_empty() { session } else { plan.session.clone() },
                     reach: Reach { pins: reach.pins, ..Reach::default() },

@@ -3,37 +3,51 @@
 //! Its packs are hard-linked, so `git gc` and `rm -rf .git` cannot take them away. They are the
 //! user's files and hold their whole history, so they are never written to, and are let go once
 //! the needed objects have been copied out.
+//!
+//! Git may have converted a file on its way into a blob. So a file is hashed first if there is any
+//! sign of that, or if the project is small. The others are listed, and compared with their blobs
+//! off the agent's path.
 
 use std::{
     collections::HashSet,
     fs,
     path::Path,
     sync::{
-        Arc,
-        atomic::{AtomicBool, Ordering::Relaxed},
+        Arc, Mutex, PoisonError,
+        atomic::{AtomicBool, AtomicU64, Ordering::Relaxed},
     },
 };
 
 use super::{
-    Store,
+    Objects, Store,
     compact::{Copier, remove_pack},
+    hash_file,
     objects::Packs,
     pack::Role,
+    unverified::BorrowedFile,
 };
 use crate::{
     error::{Doing, Result},
     git::{Conversions, Index, Repository},
     id::Id,
     path::RelPath,
-    platform::{self, Stamp},
+    platform::{self, Dir, Stamp},
     progress::Progress,
 };
+
+/// In a project of at most this many files, hashing up to `HASHED_BYTES` is too quick to notice.
+const SMALL_PROJECT: usize = 4000;
+const HASHED_BYTES: u64 = 32 << 20;
 
 pub(crate) struct Lender<'a> {
     index: &'a Index,
     conversions: Conversions,
     packs: Arc<Packs>,
     used: Vec<AtomicBool>,
+    work_tree: Dir,
+    /// How many more bytes may be hashed although nothing suggests a conversion.
+    hash_budget: AtomicU64,
+    unverified: Mutex<Vec<BorrowedFile>>,
 }
 
 impl<'a> Lender<'a> {
@@ -43,9 +57,13 @@ impl<'a> Lender<'a> {
         store: &Store,
         repo: &Repository,
         index: &'a Index,
-        conversions: Conversions,
+        mut conversions: Conversions,
         wanted_bytes: u64,
     ) -> Result<Self> {
+        let work_tree = Dir::open(&repo.work_tree).doing("open", &repo.work_tree)?;
+        if let Ok(objects) = Objects::open(repo.common_dir.join("objects")) {
+            conversions.add_former_rules(repo, index, &|id| objects.read(id).ok());
+        }
         let mut budget = wanted_bytes;
         let entries = fs::read_dir(repo.common_dir.join("objects/pack")).into_iter().flatten();
         for pack in entries.flatten().map(|entry| entry.path()) {
@@ -61,7 +79,16 @@ impl<'a> Lender<'a> {
         store.objects.refresh()?;
         let packs = store.objects.packs();
         let used = packs.usable.iter().map(|_| AtomicBool::new(false)).collect();
-        Ok(Self { index, conversions, packs, used })
+        let hash_budget = if index.file_count() <= SMALL_PROJECT { HASHED_BYTES } else { 0 };
+        Ok(Self {
+            index,
+            conversions,
+            packs,
+            used,
+            work_tree,
+            hash_budget: hash_budget.into(),
+            unverified: Mutex::default(),
+        })
     }
 
     /// The id of the file's exact bytes, if a linked pack holds them.
@@ -69,12 +96,29 @@ impl<'a> Lender<'a> {
         let id = self.index.blob_of(path.as_bytes(), stamp)?;
         let (pack, used, offset) = (self.packs.usable.iter().zip(&self.used))
             .find_map(|(pack, used)| Some((pack, used, pack.offset_of(id)?)))?;
-        let verbatim =
-            !self.conversions.may_convert(path) && pack.size_at(offset).ok()? == stamp.size;
-        verbatim.then(|| {
-            used.store(true, Relaxed);
-            id
-        })
+        if pack.size_at(offset).ok()? != stamp.size {
+            return None;
+        }
+        if self.conversions.may_convert(path, stamp) || self.spend_hash_budget(stamp.size) {
+            if self.hash(path, stamp)? != id {
+                return None;
+            }
+        } else {
+            let file = BorrowedFile::new(path, stamp);
+            self.unverified.lock().unwrap_or_else(PoisonError::into_inner).push(file);
+        }
+        used.store(true, Relaxed);
+        Some(id)
+    }
+
+    fn spend_hash_budget(&self, bytes: u64) -> bool {
+        self.hash_budget.fetch_update(Relaxed, Relaxed, |left| left.checked_sub(bytes)).is_ok()
+    }
+
+    fn hash(&self, path: &RelPath, stamp: &Stamp) -> Option<Id> {
+        let folder = self.work_tree.descend(&path.parent()).ok()?;
+        let (file, _) = folder.open_file(path.name()).ok().filter(|(_, now)| now == stamp)?;
+        hash_file(&file, stamp.size).ok()?.ok()
     }
 
     /// Drops the links that nothing was borrowed from, and makes the others last.
@@ -85,6 +129,9 @@ impl<'a> Lender<'a> {
         for path in unused.filter(|path| Role::of(path) == Role::Borrowed) {
             remove_pack(path)?;
         }
+        store.save_unverified(
+            &self.unverified.into_inner().unwrap_or_else(PoisonError::into_inner),
+        )?;
         let pack_dir = store.objects.pack_dir();
         platform::sync_path(&pack_dir).doing("sync", &pack_dir)?;
         store.objects.refresh()

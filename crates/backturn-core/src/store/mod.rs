@@ -12,6 +12,7 @@ mod pack;
 mod pack_writer;
 mod refs;
 mod salvage;
+mod unverified;
 
 use std::{
     fs::{self, File},
@@ -26,6 +27,7 @@ pub(crate) use collect::remove;
 pub(crate) use export::Export;
 pub(crate) use objects::Objects;
 pub(crate) use refs::{HISTORY_REF, turn_ref};
+pub(crate) use unverified::Unverified;
 
 use crate::{
     error::{Doing, Error, ErrorKind, Result, if_found},

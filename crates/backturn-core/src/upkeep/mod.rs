@@ -8,12 +8,14 @@ mod prune;
 mod publish;
 mod quotes;
 mod tidy;
+mod verify;
 
 pub use check::{Checked, Loss};
 pub(crate) use expiry::note_fork;
 pub use forget::Forgetting;
 pub(crate) use forget::forgotten_paths;
 pub use prune::{PruneOptions, Pruned};
+pub(crate) use verify::unverifiable_warning;
 
 use crate::{
     error::Result,

@@ -26,12 +26,15 @@ impl Workspace {
         })
     }
 
-    /// Copies what the first checkpoint borrowed from the project's git, lets go of its packs,
-    /// merges large packs, and prunes the stores that have not been for a day. It starts after
-    /// `delay`, and recording can go on meanwhile.
+    /// Verifies and copies what the first checkpoint borrowed from the project's git, lets go of
+    /// its packs, merges large packs, and prunes the stores that have not been for a day. All but
+    /// the verifying starts after `delay`, and recording can go on meanwhile.
     pub fn tidy(&self, delay: Duration) -> Result<()> {
         let store = self.store()?;
         let only_one = take_on(store, &self.env.progress)?;
+        // This cannot wait: once the agent has changed a file, there is nothing to compare with.
+        // After a failure it is tried again below.
+        let _ = self.verify_borrowed_blobs();
         std::thread::sleep(delay);
         let prunes = super::prune::is_due(store);
         let tidied = self.return_borrowed_packs(store).and_then(|()| store.merge_large_packs());
@@ -41,6 +44,7 @@ impl Workspace {
 
     /// The caller is the only one doing upkeep.
     pub(super) fn return_borrowed_packs(&self, store: &Store) -> Result<()> {
+        self.verify_borrowed_blobs()?;
         store.objects.refresh()?;
         let (mut needed, mut corrupt) = (Needed::default(), HashSet::new());
         let mut collect = |history: &History| -> Result<HashSet<Id>> {

@@ -66,6 +66,11 @@ impl Workspace {
     /// Begins a step, just before its tool runs. If the turn has ended, the step is a subagent's
     /// and still belongs to it. Returns `None` if that call has begun already.
     pub fn begin_step(&self, start: &StepStart) -> Result<Option<Recorded>> {
+        if let Some(paths) = &start.paths {
+            // The step must be recorded in any case, and upkeep verifies what is left.
+            let _ = self
+                .verify_borrowed_blobs_at(paths.iter().flat_map(|path| self.written_through(path)));
+        }
         self.record_in_turn(|recording| {
             if start.call.is_none()
                 || recording.state.open_steps.iter().all(|open| open.call != start.call)

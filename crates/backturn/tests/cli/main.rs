@@ -2,11 +2,13 @@
 
 mod attribution;
 mod bad_input;
+mod borrowing;
 mod branch_out;
 mod capture;
 mod crash;
 mod daemon;
 mod find;
+mod git_config;
 mod history;
 mod hooks;
 mod install;
