@@ -7,7 +7,7 @@ mod rewind;
 mod take_back;
 mod undo;
 
-use std::time::Instant;
+use std::{sync::Arc, time::Instant};
 
 use serde::{Deserialize, Serialize};
 
@@ -64,6 +64,8 @@ pub struct Plan {
     pub(crate) staged: Option<(RelPath, RelPath)>,
     pub(crate) reach: Reach,
     pub(crate) made: Instant,
+    /// Keeps what the plan needs from being pruned while it waits for an answer.
+    _lease: Option<Arc<Lease>>,
 }
 
 /// A later change that stays.
@@ -105,6 +107,7 @@ impl Plan {
             staged: None,
             reach: Reach::default(),
             made: Instant::now(),
+            _lease: None,
         }
     }
 
@@ -198,6 +201,8 @@ impl Workspace {
                     session: if plan.session.is_empty() { session } else { plan.session.clone() },
                     reach: Reach { pins: reach.pins, ..Reach::default() },
                     made: Instant::now(),
+                    _lease: upkeep::lease(writer.store, history.snapshot(now), &plan.actions)
+                        .map(Arc::new),
                     ..plan
                 });
             }

@@ -5,9 +5,10 @@ use crate::{
     error::Result,
     history::{History, Writer},
     id::Id,
+    plan::Action,
     scan::Cache,
-    snapshot::Needed,
-    store::{HISTORY_REF, Store},
+    snapshot::{Needed, Snapshot},
+    store::{HISTORY_REF, Lease, Leased, Store},
 };
 
 /// Adds the checkpoints, the newest first so that older ones become deltas of them.
@@ -42,6 +43,34 @@ pub(super) fn complete(writer: &Writer<'_>, needed: &mut Needed) -> Result<()> {
     needed.require_complete()
 }
 
+/// Adds what waiting plans and open timelines need. The caller holds the lock.
+fn add_leased(store: &Store, needed: &mut Needed) {
+    // `forget` heeds no lease, so some of these objects may be gone. That must not stop a prune.
+    let mut leased = Needed::default();
+    for lease in store.leased_objects() {
+        for tree in lease.trees {
+            if !needed.has_walked(tree) {
+                leased.add_tree(&store.objects, tree);
+            }
+        }
+        for blob in lease.blobs {
+            leased.add(blob);
+        }
+    }
+    for (id, _) in leased.listed {
+        if !needed.contains(id) && store.objects.contains(id) {
+            needed.spare(id);
+        }
+    }
+}
+
+/// Keeps a scan that was never recorded, and the blobs of `actions`, from being pruned.
+pub(crate) fn lease(store: &Store, scan: Snapshot, actions: &[Action]) -> Option<Lease> {
+    let nodes = actions.iter().flat_map(|action| [action.before, action.after]);
+    let blobs = nodes.filter_map(|node| node?.blob()).collect();
+    store.lease(&Leased { trees: vec![scan.tree, scan.notes], blobs })
+}
+
 /// Drops every object that nothing needs, but for `spared`. The caller is the only one doing upkeep.
 pub(super) fn collect(env: &Environment, store: &Store, spared: Vec<Id>) -> Result<()> {
     let mut needed = Needed::default();
@@ -49,6 +78,7 @@ pub(super) fn collect(env: &Environment, store: &Store, spared: Vec<Id>) -> Resu
     let lock = |needed: &mut Needed| -> Result<Writer<'_>> {
         let writer = Writer::open(store, &env.progress)?;
         complete(&writer, needed)?;
+        add_leased(store, needed);
         Ok(writer)
     };
     let old = lock(&mut needed).map(|_writer| store.old_packs())?;

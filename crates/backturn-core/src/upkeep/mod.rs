@@ -14,6 +14,7 @@ pub use check::{Checked, Loss};
 pub(crate) use expiry::note_fork;
 pub use forget::Forgetting;
 pub(crate) use forget::forgotten_paths;
+pub(crate) use garbage::lease;
 pub use prune::{PruneOptions, Pruned};
 pub(crate) use verify::unverifiable_warning;
 

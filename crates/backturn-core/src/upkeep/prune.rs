@@ -171,7 +171,8 @@ impl Workspace {
     }
 }
 
-/// The newest objects that no checkpoint has. A plan that is on the user's screen may need them.
+/// The newest objects that no checkpoint has. A command that is reading the workspace as it is
+/// now, such as `diff`, may need them.
 fn unrecorded_lately(store: &Store, history: &History) -> Vec<Id> {
     let mut recorded = Needed::default();
     garbage::add_checkpoints(store, history, &mut recorded);

@@ -121,6 +121,12 @@ impl Workspace {
         Ok(())
     }
 
+    /// Like [`Self::open`], but leaves the store unopened, since it may be of a newer format.
+    #[doc(hidden)]
+    pub fn open_without_store(env: &Environment, dir: impl AsRef<Path>) -> Result<Self> {
+        Self::at(env, Folder::at(&Self::root_of(env, dir)?)?)
+    }
+
     /// The root of the workspace that `dir` belongs to. This reads no settings and no store.
     pub fn root_of(env: &Environment, dir: impl AsRef<Path>) -> Result<PathBuf> {
         locate::find_root(env, dir.as_ref())

@@ -8,7 +8,8 @@ use crate::{
     diff::{self, Diff},
     error::{Error, ErrorKind, Result},
     history::{History, Link},
-    store::Objects,
+    store::{Lease, Objects},
+    upkeep,
 };
 
 /// A session's entries and those of the sessions that it was cleared from, as of one moment.
@@ -20,14 +21,18 @@ pub struct Timeline<'a> {
     session: String,
     stubs: Vec<Stub>,
     entries: Vec<Entry>,
+    /// Keeps the scan of the workspace as it is now from being pruned.
+    _lease: Option<Lease>,
 }
 
 impl Workspace {
     /// The timeline of `session`, or else of the usual one, up to the workspace as it is now.
     pub fn timeline(&self, session: Option<&str>) -> Result<Timeline<'_>> {
-        let objects = &self.store()?.objects;
+        let store = self.store()?;
+        let objects = &store.objects;
         // With a full disk, what is recorded can still be shown.
         let history = self.history_until_now().or_else(|_| self.history())?;
+        let lease = history.now().and_then(|now| upkeep::lease(store, history.snapshot(now), &[]));
         let session = match session {
             Some(name) => history.ledger.find_session(name)?.to_owned(),
             None => self.session_in(&history.ledger)?,
@@ -48,7 +53,7 @@ impl Workspace {
         all.retain(|stub| !stub.is_idle(&history));
         let lister = Lister::new(&history, objects);
         let entries = all.iter().map(|stub| lister.outline(stub)).collect::<Result<_>>()?;
-        Ok(Timeline { history, objects, session, stubs: all, entries })
+        Ok(Timeline { history, objects, session, stubs: all, entries, _lease: lease })
     }
 
     /// A number that changes whenever something is recorded.

@@ -1,4 +1,4 @@
-use backturn_core::{PruneOptions, Pruned, format_size};
+use backturn_core::{ErrorKind, PruneOptions, Pruned, Workspace, format_size};
 use serde_json::{Value, json};
 
 use crate::{
@@ -30,7 +30,12 @@ impl Prune {
         let mut options = PruneOptions::default();
         (options.all, options.dry_run) = (self.all, self.dry_run);
         // Not the context's own, whose end would start the daily prune after a dry run.
-        let workspace = context.open(None)?;
+        let workspace = match Workspace::open(&context.env, context.dir()) {
+            Err(cause) if self.all && cause.kind() == ErrorKind::NewerFormat => {
+                Workspace::open_without_store(&context.env, context.dir())?
+            }
+            opened => opened?,
+        };
         workspace.settings().warnings().iter().for_each(|warning| context.ui.warn(warning));
         let stores = workspace.prune(options)?;
         context.pass_on_notices(&workspace);
@@ -46,7 +51,8 @@ impl Prune {
         drop(out);
 
         let fields = json!({"dry_run": self.dry_run, "freed": freed, "stores": json::list(&stores, to_json)});
-        match stores.into_iter().find_map(|store| store.failure) {
+        let mut attempted = stores.into_iter().filter(|store| !is_newer(store));
+        match attempted.find_map(|store| store.failure) {
             Some(cause) => return Err(Failure::from(cause).beside(fields)),
             None => context.ui.json(&fields),
         }
@@ -54,11 +60,20 @@ impl Prune {
     }
 }
 
+/// A store of a newer format is for a newer backturn to prune, so passing it over is no failure.
+fn is_newer(store: &Pruned) -> bool {
+    store.failure.as_ref().is_some_and(|cause| cause.kind() == ErrorKind::NewerFormat)
+}
+
 fn describe(out: &mut Out<'_>, store: &Pruned) {
     let name = store.workspace.as_ref().unwrap_or(&store.store).display();
-    out.put(style::STRONG, name).put(style::FAINT, format!("  {}", format_size(store.size)));
+    out.put(style::STRONG, name);
+    if !is_newer(store) {
+        out.put(style::FAINT, format!("  {}", format_size(store.size)));
+    }
     out.put(style::NOTE, if store.orphaned { "  (the folder is gone)" } else { "" }).end();
     match &store.failure {
+        Some(cause) if is_newer(store) => out.put(style::NOTE, format!("  Left alone: {cause}.")),
         Some(cause) => out.put(style::BAD, format!("  {cause}")),
         None if store.removed => out.text("  The whole store has expired."),
         None if store.checkpoints == 0 => out.text("  Nothing has expired."),
@@ -76,6 +91,7 @@ fn to_json(store: &Pruned) -> Value {
         "workspace": store.workspace.as_ref().map(|path| path.to_string_lossy()),
         "orphaned": store.orphaned,
         "removed": store.removed,
+        "skipped": is_newer(store),
         "checkpoints": store.checkpoints,
         "sessions": store.sessions,
         "size": store.size,

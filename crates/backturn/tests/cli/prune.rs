@@ -2,7 +2,9 @@
 
 use std::{fs, time::Duration};
 
-use crate::sandbox::{Sandbox, columns, outcome, wait_until};
+use backturn_core::{Environment, Workspace};
+
+use crate::sandbox::{Sandbox, columns, outcome, state_of, wait_until};
 
 const NOISE: &str = "head -c 1000000 /dev/urandom > data.bin";
 
@@ -234,4 +236,61 @@ fn commands_say_that_turns_have_expired_and_work_with_the_rest() {
     sandbox.run("undo 6 -y").expect(0).says("have expired");
     assert!(sandbox.has("1") && !sandbox.has("6"));
     sandbox.run("undo -y").expect(0).says("have expired");
+}
+
+#[test]
+fn pruning_all_passes_over_a_store_of_a_newer_format() {
+    for newer_is_own in [false, true] {
+        let sandbox = with_an_old_session();
+        sandbox.sh("mkdir ../newer; cd ../newer; echo a > a; backturn save");
+        let newer = sandbox.json("-C ../newer status")["store"].as_str().unwrap().to_owned();
+        fs::write(format!("{newer}/backturn/format"), "99\n").unwrap();
+        let before = state_of(newer.as_ref(), true);
+
+        let line = if newer_is_own { "-C ../newer prune --all" } else { "prune --all" };
+        sandbox.run(line).expect(0).says(&format!("Left alone: the store {newer} has format 99"));
+        sandbox.run("show old/1").expect(1).says("expired");
+        sandbox.run("-C ../newer prune").expect(1).says("has format 99");
+        assert_eq!(state_of(newer.as_ref(), true), before);
+    }
+}
+
+#[test]
+fn a_waiting_plan_keeps_its_objects_until_it_is_dropped() {
+    let sandbox = Sandbox::new("seq 9 > a; echo 0 > b");
+    sandbox.turn("{ echo agent; seq 2 9; } > a");
+    sandbox.sh("echo mine >> a");
+    let env = Environment::isolated(sandbox.beside("data"));
+    let open = || Workspace::open(&env, &sandbox.project).unwrap();
+    let plan = open().plan_undo(1, Default::default()).unwrap();
+
+    // The second prune meets the plan's objects in the pack that the first one wrote.
+    sandbox.sh("backturn prune; backturn prune");
+    assert_ne!(in_store(&sandbox, "fsck --unreachable"), "");
+    open().apply(&plan, false).unwrap();
+    assert_eq!(sandbox.read("a"), sandbox.sh("seq 9; echo mine"));
+
+    sandbox.sh("echo unrecorded > b");
+    let unused = open().plan_restore("0", &[]).unwrap();
+    sandbox.sh("echo 0 > b; backturn save; backturn prune");
+    assert_ne!(in_store(&sandbox, "fsck --unreachable"), "");
+    drop((plan, unused));
+    sandbox.ok("prune");
+    assert_eq!(in_store(&sandbox, "fsck --unreachable"), "");
+}
+
+#[test]
+fn an_open_timeline_keeps_its_scan_of_the_workspace() {
+    let sandbox = Sandbox::new("echo 0 > a");
+    sandbox.turn("echo 1 > a");
+    sandbox.sh("echo unrecorded > a");
+    let env = Environment::isolated(sandbox.beside("data"));
+    let workspace = Workspace::open(&env, &sandbox.project).unwrap();
+    let timeline = workspace.timeline(None).unwrap();
+
+    sandbox.sh("echo 2 > a; backturn save; backturn prune");
+    // A new scan makes this process let go of the packs that the prune has deleted.
+    workspace.timeline(None).unwrap();
+    let changes = timeline.changes(timeline.entries().len() - 1, None).unwrap();
+    assert_eq!(changes.files[0].path.to_string(), "a");
 }
