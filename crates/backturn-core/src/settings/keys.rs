@@ -211,7 +211,7 @@ impl SettingValue {
             let whole = || u64::try_from(raw.as_integer()?).ok();
             Some(match self {
                 Self::Flag(_) => Self::Flag(raw.as_bool()?),
-                Self::Count(_) => Self::Count(whole()?),
+                Self::Count(_) => Self::Count(whole().or_else(|| raw.as_str()?.parse().ok())?),
                 Self::Text(_) => Self::Text(raw.as_str()?.to_owned()),
                 Self::Age(_) => {
                     Self::Age(raw.as_str().filter(|text| parse_age(text).is_some())?.to_owned())
@@ -279,6 +279,12 @@ mod tests {
         assert!(read(&MAX_STORE_SIZE, "20000").is_err());
         assert_eq!(read(&MAX_FILE_SIZE, "1024"), Ok(SettingValue::Size(1024)));
         assert_eq!(read(&INCLUDE_MAX_SIZE, "0"), Ok(SettingValue::Size(0)));
+    }
+
+    #[test]
+    fn a_count_may_be_in_quotes() {
+        assert_eq!(read(&MAX_FILES, "'50000'"), Ok(SettingValue::Count(50_000)));
+        assert!(read(&MAX_FILES, "'many'").is_err());
     }
 
     #[test]
