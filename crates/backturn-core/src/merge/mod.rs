@@ -1,11 +1,20 @@
 //! A three-way merge by line, which leaves every byte outside the changed lines as it is.
 //!
-//! Git's merge also calls it a conflict when two changes merely touch. Here they must overlap: a
-//! hand edit on the line below the agent's is the commonest case of all.
+//! Git's merge calls it a conflict whenever two changes touch, and otherwise trusts the diff. Here
+//! changes may touch, since a hand edit on the line below the agent's is the commonest case of all.
+//! But every change must have a certain place in the other side, or it is a conflict.
+
+#[cfg(test)]
+mod against_git;
+mod comparison;
+mod outline;
+mod placement;
+mod regions;
 
 use std::ops::Range;
 
-use crate::diff::lines::{self, Hunk};
+use self::regions::regions;
+use crate::diff::lines;
 
 /// What to do where a change cannot be made without undoing another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -95,25 +104,25 @@ pub(crate) fn merge(
         [0, 1, 2].map(|side| [bare[side], if unended[side] { newline } else { &[] }].concat());
     let [base, ours, theirs] = [0, 1, 2].map(|side| encoding.split(&ended[side]));
 
-    let our_hunks = lines::hunks(&base, &ours);
     let mut merged = Merged { content: Vec::new(), conflicts: Vec::new() };
-    if if marked[1] == marked[0] { marked[2] } else { marked[1] } {
+    let keeps_mark = if marked[1] == marked[0] { marked[2] } else { marked[1] };
+    if keeps_mark {
         merged.content.extend(mark);
     }
     let marker = |line: String| [encoding.encode(&line), newline.clone()].concat();
     let (mut position, mut ends_with_ours) = (0, false);
-    for region in regions(&our_hunks, &lines::hunks(&base, &theirs)) {
+    for region in regions(&base, &ours, &theirs) {
         merged.content.extend(base[position..region.base.start].concat());
         position = region.base.end;
         let (our_lines, their_lines) = (&ours[region.ours.clone()], &theirs[region.theirs]);
         let unchanged = &base[region.base];
-        let conflict =
-            our_lines != unchanged && their_lines != unchanged && our_lines != their_lines;
+        let both_changed = our_lines != unchanged && their_lines != unchanged;
+        let conflict = (both_changed || region.is_in_doubt) && our_lines != their_lines;
         if conflict {
             merged.conflicts.push(region.ours);
         }
         let take_theirs =
-            our_lines == unchanged || (conflict && on_conflict == OnConflict::Overwrite);
+            if conflict { on_conflict == OnConflict::Overwrite } else { our_lines == unchanged };
         ends_with_ours = position == base.len() && !take_theirs;
         merged.content.extend(match on_conflict {
             OnConflict::Markers if conflict => [
@@ -130,45 +139,14 @@ pub(crate) fn merge(
     }
     merged.content.extend(base[position..].concat());
 
-    if if ends_with_ours || unended[1] != unended[0] { unended[1] } else { unended[2] } {
+    let is_unended =
+        if ends_with_ours || unended[1] != unended[0] { unended[1] } else { unended[2] };
+    if is_unended {
         let ending =
             [newline, &line_feed].into_iter().find(|ending| merged.content.ends_with(ending));
         merged.content.truncate(merged.content.len() - ending.map_or(0, Vec::len));
     }
     Some(merged)
-}
-
-/// Lines of the base that one side or both changed, and what each side has there.
-struct Region {
-    base: Range<usize>,
-    ours: Range<usize>,
-    theirs: Range<usize>,
-}
-
-fn regions(ours: &[Hunk], theirs: &[Hunk]) -> Vec<Region> {
-    let mut hunks: Vec<(usize, &Hunk)> =
-        ours.iter().map(|hunk| (0, hunk)).chain(theirs.iter().map(|hunk| (1, hunk))).collect();
-    hunks.sort_by_key(|(_, hunk)| (hunk.old.start, hunk.old.end));
-    let mut hunks = hunks.into_iter().peekable();
-    // How far each side's line numbers are ahead of the base's.
-    let mut shifts = [0isize; 2];
-    let mut regions = Vec::new();
-    while let Some(&(_, first)) = hunks.peek() {
-        let (mut base, before) = (first.old.clone(), shifts);
-        // Two insertions at one place overlap too, since nothing says which goes first.
-        while let Some((side, hunk)) =
-            hunks.next_if(|(_, hunk)| hunk.old.start < base.end || hunk.old == base)
-        {
-            base.end = base.end.max(hunk.old.end);
-            shifts[side] += hunk.new.len() as isize - hunk.old.len() as isize;
-        }
-        let of = |side: usize| {
-            base.start.saturating_add_signed(before[side])
-                ..base.end.saturating_add_signed(shifts[side])
-        };
-        regions.push(Region { ours: of(0), theirs: of(1), base });
-    }
-    regions
 }
 
 #[cfg(test)]
@@ -248,6 +226,69 @@ mod tests {
     fn insertions_at_one_place_conflict_unless_equal() {
         assert_eq!(merged("a\nz\n", "a\nmine\nz\n", "a\nold\nz\n", OnConflict::Keep).1.len(), 1);
         assert_eq!(clean("a\nz\n", "a\nold\nz\n", "a\nold\nz\n"), "a\nold\nz\n");
+    }
+
+    fn function(name: &str, statements: &[&str]) -> String {
+        let body: String = statements.iter().map(|line| format!("    {line};\n")).collect();
+        format!("fn {name}() {{\n{body}    Ok(())\n}}\n\n")
+    }
+
+    #[track_caller]
+    fn assert_conflict(base: &str, ours: &str, theirs: &str) {
+        for (ours, theirs) in [(ours, theirs), (theirs, ours)] {
+            let (content, conflicts) = merged(base, ours, theirs, OnConflict::Keep);
+            assert!(!conflicts.is_empty(), "{content}");
+            assert_eq!(content, ours);
+        }
+    }
+
+    #[test]
+    fn a_line_never_returns_to_another_function() {
+        let login = function("login", &["read()"]);
+        let checked = function("login", &["read()", "check()"]);
+        let logout = function("logout", &["clear()"]);
+        let base = format!("{login}{logout}");
+        let theirs = format!("{checked}{logout}");
+        let swapped = format!("{logout}{login}");
+        assert_conflict(&base, &swapped, &theirs);
+        assert_conflict(&base, &logout, &theirs);
+        assert_conflict(&base, &(function("other", &["work()"]) + &logout), &theirs);
+        // Both ends of the move are settled together, so no function is lost or doubled.
+        assert_eq!(merged(&base, &swapped, &theirs, OnConflict::Overwrite).0, theirs);
+
+        let renamed = |text: &str| text.replace("login", "sign_in");
+        assert_eq!(clean(&base, &renamed(&base), &theirs), renamed(&theirs));
+    }
+
+    #[test]
+    fn a_line_does_not_outlive_the_block_that_it_belongs_to() {
+        let first = "def a():\n    one()\n";
+        let base = format!("{first}def b():\n    two()\n");
+        assert_conflict(&base, first, &format!("{base}    three()\n"));
+        assert_conflict(&base, "def b():\n    two()\n", &format!("@cached\n{base}"));
+        assert_conflict("[a]\nx=1\n\n[b]\ny=2\n", "[a]\nx=1\n", "[a]\nx=1\n\n[b]\ny=2\nz=3\n");
+    }
+
+    #[test]
+    fn lines_that_were_moved_do_not_count_as_taken_back() {
+        assert_conflict("added\na\nb\nc\n", "a\nb\nc\nadded\n", "a\nb\nc\n");
+    }
+
+    #[test]
+    fn a_line_is_not_inserted_beside_a_rewrite_that_may_have_it_or_is_laid_out_anew() {
+        assert_conflict("a\nz\n", "A\nold\nz\n", "a\nold\nz\n");
+        assert_conflict("if a:\n  b\n", "if a:\n    b\n", "if a:\n  b\n  old\n");
+        assert_conflict("a\nb\n", "a\r\nb\r\n", "a\nb\nold\n");
+    }
+
+    #[test]
+    fn a_function_that_was_added_goes_from_between_the_users_own() {
+        let [first, added, before, after] =
+            ["first", "added", "before", "after"].map(|name| function(name, &["log()"]));
+        let base = format!("{first}{added}");
+        assert_eq!(clean(&base, &format!("{base}{after}"), &first), format!("{first}{after}"));
+        let ours = format!("{first}{before}{added}");
+        assert_eq!(clean(&base, &ours, &first), format!("{first}{before}"));
     }
 
     #[test]
