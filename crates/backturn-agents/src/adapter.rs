@@ -7,6 +7,7 @@ use std::{
 };
 
 use backturn_core::{Conversation, Cut, Forked, Result, RewindPoint};
+use tempfile::NamedTempFile;
 
 use crate::{
     claude::Claude,
@@ -19,7 +20,10 @@ use crate::{
     payload::Payload,
     process,
     reading::Reading,
-    summary::Setback,
+    summary::{
+        Setback,
+        provider::{Provider, Route, RouteRequest, RunningSession},
+    },
 };
 
 /// With this set to `off`, hooks record nothing. An agent that only writes a summary runs so.
@@ -91,8 +95,26 @@ pub(crate) trait Adapter: Sync {
     /// The arguments that resume a session.
     fn resume(&self, session: &str) -> [String; 2];
 
-    /// Makes `command` answer what it reads on stdin, without tools. It runs in an empty folder.
-    fn ask(&self, command: &mut Command, scratch: &Path) -> std::io::Result<()>;
+    /// What chooses the provider of a session. This is called in a hook, which has the agent's
+    /// environment.
+    fn provider(&self, session: &RunningSession<'_>) -> Provider;
+
+    /// The provider that is part of this name of a model, if the agent's names have one.
+    fn provider_in_model_name<'a>(&self, _model: &'a str) -> Option<&'a str> {
+        None
+    }
+
+    /// How to reach that provider from this process, or why that is not certain.
+    fn route(&self, request: &RouteRequest<'_>) -> Result<Route, String>;
+
+    /// Makes `command` answer what it reads on stdin, without tools and with the settings of
+    /// `route`. It runs in an empty folder. A file that is returned must outlive the command.
+    fn ask(
+        &self,
+        command: &mut Command,
+        scratch: &Path,
+        route: &Route,
+    ) -> std::io::Result<Option<NamedTempFile>>;
 
     /// The answer in that command's output.
     fn answer(&self, output: &str) -> Result<String, Setback> {

@@ -11,7 +11,7 @@ use backturn_core::{
 };
 use serde_json::json;
 
-use crate::{Agent, payload::Payload};
+use crate::{Agent, payload::Payload, summary::provider};
 
 /// A note names no more paths than this.
 const MOST_NAMED: usize = 50;
@@ -193,6 +193,9 @@ impl Hook {
 
     /// Records the event in `workspace`, which is opened for this agent and this session.
     pub fn record(&self, workspace: &Workspace) -> Result<Answer> {
+        if matches!(self.event, Event::Prompt(_)) {
+            provider::remember(workspace, self.agent, &self.session, &self.dir);
+        }
         let began = match &self.event {
             Event::Prompt(start) => Ok(workspace.begin_turn(start)?),
             Event::SessionBegan(start) => workspace.begin_session(start).map(|_| None),

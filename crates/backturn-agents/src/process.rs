@@ -37,6 +37,29 @@ pub(crate) fn agent_command(name: &str, dir: &Path) -> io::Result<Command> {
     Ok(command)
 }
 
+/// The command line of a running process.
+pub(crate) fn arguments(process: u32) -> Option<Vec<String>> {
+    if cfg!(target_os = "linux") {
+        return listed_in_proc(process, "cmdline");
+    }
+    // `ps` does not show where an argument with a space in it ends.
+    let mut ps = Command::new("/bin/ps");
+    let output = ps.args(["-ww", "-o", "args=", "-p", &process.to_string()]).output().ok()?;
+    Some(String::from_utf8_lossy(&output.stdout).split_whitespace().map(String::from).collect())
+}
+
+/// The variables that a running process was started with. Only Linux tells them.
+pub(crate) fn initial_variables(process: u32) -> Vec<(String, String)> {
+    let entries = listed_in_proc(process, "environ").unwrap_or_default();
+    let pairs = entries.iter().filter_map(|entry| entry.split_once('='));
+    pairs.map(|(name, value)| (name.to_owned(), value.to_owned())).collect()
+}
+
+fn listed_in_proc(process: u32, list: &str) -> Option<Vec<String>> {
+    let bytes = std::fs::read(format!("/proc/{process}/{list}")).ok()?;
+    Some(String::from_utf8_lossy(&bytes).split_terminator('\0').map(String::from).collect())
+}
+
 pub(crate) struct Finished {
     /// What it printed, from the start.
     pub output: File,

@@ -3,7 +3,7 @@
 use backturn_core::{Message, Result, RewindPoint, Role, Workspace};
 use serde_json::Value;
 
-use crate::{Agent, adapter::Source};
+use crate::{Agent, adapter::Source, summary::provider::SessionModel};
 
 /// Of a longer tool call or result, only the start and the end are kept.
 const LONGEST_TOOL_TEXT: usize = 4000;
@@ -31,6 +31,7 @@ pub(crate) struct Reading<'a> {
     pub messages: Vec<Message>,
     /// The characters of each message, before it was shortened.
     pub sizes: Vec<usize>,
+    pub model: SessionModel,
 }
 
 impl Reading<'_> {

@@ -6,7 +6,13 @@ use backturn_core::{
     Applied, Conversation, Cut, Error, ErrorKind, Files, Plan, Result, RewindPoint, Workspace,
 };
 
-use crate::{Agent, adapter::Source, jsonl::refusal, reading::Reading, summary::Summarizer};
+use crate::{
+    Agent,
+    adapter::Source,
+    jsonl::refusal,
+    reading::Reading,
+    summary::{Summarizer, provider},
+};
 
 /// What a rewind takes back.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -57,6 +63,7 @@ pub struct Rewind {
     agent: Option<Agent>,
     /// The conversation that holds the prompt.
     source: Conversation,
+    summary_destination: Option<String>,
 }
 
 /// A summary, and what it saved.
@@ -90,14 +97,20 @@ impl Rewind {
     /// how. It fails here if the conversation cannot be forked there, or no model can be asked.
     pub fn plan(workspace: &Workspace, turn: &str, mode: Mode, files: Files) -> Result<Self> {
         let point = workspace.rewind_point(turn)?;
-        let source = Self::check(workspace, &point, &[mode]).pop().expect("one for each mode")?;
+        let Checked { source, summary_destination } =
+            check_modes(workspace, &point, &[mode]).pop().expect("one for each mode")?;
         let agent = source.agent.as_deref().and_then(Agent::named);
         let mut plan = workspace
             .plan_rewind(&point, if mode.changes_files() { files } else { Files::Stay })?;
         if let Some(cut) = mode.cut(String::new()) {
             plan.summary = point.describe(&cut, mode.changes_files());
         }
-        Ok(Self { point, plan, mode, agent, source })
+        Ok(Self { point, plan, mode, agent, source, summary_destination })
+    }
+
+    /// Where [`Self::summarize`] sends the conversation, in words. `None` if the mode has no summary.
+    pub fn summary_destination(&self) -> Option<&str> {
+        self.summary_destination.as_deref()
     }
 
     /// For each of `modes`, the conversation that it would fork, or why it cannot.
@@ -106,19 +119,8 @@ impl Rewind {
         point: &RewindPoint,
         modes: &[Mode],
     ) -> Vec<Result<Conversation>> {
-        let found = std::cell::LazyCell::new(|| find(workspace, point));
-        let check = |&mode: &Mode| {
-            if mode == Mode::Code {
-                return Ok(point.current.clone());
-            }
-            let (source, reading) = found.as_ref().map_err(Error::clone)?;
-            if mode.summarizes() {
-                summarized_part(reading, point, mode)?;
-                Summarizer::new(workspace, source.agent.as_deref().and_then(Agent::named))?;
-            }
-            Ok(Conversation::clone(source))
-        };
-        modes.iter().map(check).collect()
+        let checked = check_modes(workspace, point, modes);
+        checked.into_iter().map(|checked| Ok(checked?.source)).collect()
     }
 
     /// Asks a model for the summary, if the mode has one. Nothing changes yet. `keep` says what it
@@ -134,11 +136,15 @@ impl Rewind {
         }
         let reading = read(workspace, &self.point, &self.source, false)?;
         let (part, kept) = summarized_part(&reading, &self.point, self.mode)?;
-        let text = Summarizer::new(workspace, self.agent)?.summarize(
-            &reading.messages[part],
-            keep,
-            stop,
-        )?;
+        let summarizer = Summarizer::new(workspace, &self.source, &reading.model)?;
+        if Some(summarizer.destination()) != self.summary_destination {
+            return Err(Error::new(
+                ErrorKind::Refused,
+                "the summary would no longer go where the plan said",
+            )
+            .with_hint("Nothing was sent or changed. Make the plan again."));
+        }
+        let text = summarizer.summarize(&reading.messages[part], keep, stop)?;
         let size = |range: std::ops::Range<usize>| reading.sizes[range].iter().sum::<usize>();
         let before = size(reading.visible_before(reading.messages.len()));
         Ok(Some(Summarized { before, after: size(kept) + text.chars().count(), text }))
@@ -170,6 +176,9 @@ impl Rewind {
             .zip(cut.as_ref())
             .map(|(agent, cut)| agent.0.fork(source, &self.point, cut))
             .transpose()?;
+        if let (Some(agent), Some(forked)) = (self.agent, &forked) {
+            provider::inherit(workspace, agent, &self.source.session, &forked.session);
+        }
         let applied = cut
             .map_or(Ok(()), |cut| {
                 workspace.continue_in(&mut plan, &self.point, &cut, forked.clone())
@@ -185,6 +194,31 @@ impl Rewind {
         let session = plan.continues_in().unwrap_or(&self.point.current.session).to_owned();
         Ok(Rewound { session, agent: self.agent, applied: applied?, summarized })
     }
+}
+
+/// A rewind that is possible.
+struct Checked {
+    /// The conversation that holds the prompt.
+    source: Conversation,
+    summary_destination: Option<String>,
+}
+
+fn check_modes(workspace: &Workspace, point: &RewindPoint, modes: &[Mode]) -> Vec<Result<Checked>> {
+    let found = std::cell::LazyCell::new(|| find(workspace, point));
+    let check = |&mode: &Mode| {
+        if mode == Mode::Code {
+            return Ok(Checked { source: point.current.clone(), summary_destination: None });
+        }
+        let (source, reading) = found.as_ref().map_err(Error::clone)?;
+        let mut summary_destination = None;
+        if mode.summarizes() {
+            summarized_part(reading, point, mode)?;
+            summary_destination =
+                Some(Summarizer::new(workspace, source, &reading.model)?.destination());
+        }
+        Ok(Checked { source: Conversation::clone(source), summary_destination })
+    };
+    modes.iter().map(check).collect()
 }
 
 fn read<'a>(

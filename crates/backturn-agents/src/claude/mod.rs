@@ -1,5 +1,6 @@
 //! Claude Code: hooks in its settings, and a transcript per session.
 
+mod provider;
 mod transcript;
 
 use std::{
@@ -9,6 +10,7 @@ use std::{
 
 use backturn_core::{Cut, Forked, Link, Result, RewindPoint, StepFinish};
 use serde_json::Value;
+use tempfile::NamedTempFile;
 
 use crate::{
     adapter::{Adapter, Source, folder},
@@ -17,7 +19,10 @@ use crate::{
     launch::Terminal,
     payload::{Payload, Writes},
     reading::Reading,
-    summary::Setback,
+    summary::{
+        Setback,
+        provider::{Provider, Route, RouteRequest, RunningSession},
+    },
 };
 
 pub(crate) struct Claude;
@@ -243,7 +248,20 @@ impl Adapter for Claude {
         ["--resume".to_owned(), session.to_owned()]
     }
 
-    fn ask(&self, command: &mut Command, _: &Path) -> std::io::Result<()> {
+    fn provider(&self, session: &RunningSession<'_>) -> Provider {
+        provider::observe(&self.home(), session)
+    }
+
+    fn route(&self, request: &RouteRequest<'_>) -> Result<Route, String> {
+        provider::route(&self.home(), request)
+    }
+
+    fn ask(
+        &self,
+        command: &mut Command,
+        scratch: &Path,
+        route: &Route,
+    ) -> std::io::Result<Option<NamedTempFile>> {
         command.env_remove("CLAUDECODE").args([
             "-p",
             "--safe-mode",
@@ -258,7 +276,11 @@ impl Adapter for Claude {
             "--system-prompt",
             "You summarize conversations.",
         ]);
-        Ok(())
+        // The settings may hold a key, which other users could read in an argument.
+        let mut settings = tempfile::Builder::new().suffix(".json").tempfile_in(scratch)?;
+        serde_json::to_writer(&mut settings, &route.settings)?;
+        command.arg("--settings").arg(settings.path());
+        Ok(Some(settings))
     }
 
     fn answer(&self, output: &str) -> Result<String, Setback> {

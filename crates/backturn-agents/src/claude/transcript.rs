@@ -108,6 +108,19 @@ impl Outline {
     }
 }
 
+/// The model that wrote a reply. Claude Code names its own filler replies `<synthetic>`.
+fn model_of(line: &[u8]) -> Option<String> {
+    #[derive(Deserialize)]
+    struct Record {
+        message: Reply,
+    }
+    #[derive(Deserialize)]
+    struct Reply {
+        model: String,
+    }
+    Some(jsonl::parse::<Record>(line)?.message.model).filter(|model| !model.starts_with('<'))
+}
+
 pub(super) fn read(path: &Path, reading: &mut Reading<'_>) -> Result<()> {
     let outline = Outline::of(path, reading.key())?;
     let way = outline.way_to_leaf();
@@ -125,6 +138,9 @@ pub(super) fn read(path: &Path, reading: &mut Reading<'_>) -> Result<()> {
         }
         if head.subtype.as_deref() == Some("compact_boundary") {
             reading.at_compaction();
+        }
+        if head.r#type == "assistant" {
+            reading.model.name = model_of(line).or(reading.model.name.take());
         }
         match head.r#type.as_str() {
             "user" | "assistant" if reading.skims => reading.add(Role::User, "…"),

@@ -1,6 +1,7 @@
 //! Codex: hooks in `hooks.json`, each of which the user must trust, and a rollout per session.
 
 mod app_server;
+mod provider;
 mod rollout;
 
 use std::{
@@ -9,6 +10,7 @@ use std::{
 };
 
 use backturn_core::{Cut, Forked, Link, Result, RewindPoint};
+use tempfile::NamedTempFile;
 
 use crate::{
     adapter::{Adapter, Source, folder},
@@ -18,6 +20,7 @@ use crate::{
     launch::Terminal,
     payload::{Payload, Writes, patched_files},
     reading::Reading,
+    summary::provider::{Provider, Route, RouteRequest, RunningSession},
 };
 
 pub(crate) struct Codex;
@@ -182,13 +185,26 @@ impl Adapter for Codex {
         ["resume".to_owned(), session.to_owned()]
     }
 
+    fn provider(&self, session: &RunningSession<'_>) -> Provider {
+        provider::observe(&self.home(), session)
+    }
+
+    fn route(&self, request: &RouteRequest<'_>) -> Result<Route, String> {
+        provider::route(&self.home(), request)
+    }
+
     /// No setting removes `apply_patch`, so the sandbox forbids writing.
-    fn ask(&self, command: &mut Command, _: &Path) -> std::io::Result<()> {
+    fn ask(
+        &self,
+        command: &mut Command,
+        _: &Path,
+        _: &Route,
+    ) -> std::io::Result<Option<NamedTempFile>> {
         command.args(["exec", "--ephemeral", "--skip-git-repo-check", "-s", "read-only"]);
         for feature in ["hooks", "shell_tool", "view_image", "multi_agent", "goals"] {
             command.arg("-c").arg(format!("features.{feature}=false"));
         }
         command.args(["-c", "web_search=\"disabled\""]);
-        Ok(())
+        Ok(None)
     }
 }

@@ -126,7 +126,11 @@ fn is_briefing(item: &Value) -> bool {
 }
 
 pub(super) fn read(path: &Path, reading: &mut Reading<'_>) -> Result<()> {
-    Chain::of(path)?.each_line(|head, line| {
+    let chain = Chain::of(path)?;
+    if let Some((_, meta, _)) = chain.0.last() {
+        reading.model.provider = meta["payload"]["model_provider"].as_str().map(String::from);
+    }
+    chain.each_line(|head, line| {
         if head.starts_turn(reading.key()) {
             reading.at_prompt();
         }
@@ -139,6 +143,7 @@ pub(super) fn read(path: &Path, reading: &mut Reading<'_>) -> Result<()> {
                         point: reading.point,
                         skims: reading.skims,
                         found: reading.found,
+                        model: reading.model.clone(),
                         ..Reading::default()
                     };
                 }
@@ -146,6 +151,7 @@ pub(super) fn read(path: &Path, reading: &mut Reading<'_>) -> Result<()> {
                 reading
                     .add(Role::Summary, if summary.is_empty() { "(compacted)" } else { &summary });
             }
+            "turn_context" => reading.model.name = item()["model"].as_str().map(String::from),
             "response_item" if reading.skims && head.payload.role.is_none() => {
                 reading.add(Role::Tool, "…")
             }

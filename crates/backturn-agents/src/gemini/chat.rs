@@ -162,7 +162,11 @@ pub(super) fn read(path: &Path, reading: &mut Reading<'_>) -> Result<()> {
     reading.found = prompt.is_some();
     let mut replay = Replay { skims: reading.skims, ..Replay::default() };
     each_line(path, u64::MAX, |_, line| {
-        replay.apply(&jsonl::parse(line).unwrap_or_default());
+        let record: Value = jsonl::parse(line).unwrap_or_default();
+        if let Some(model) = record["model"].as_str() {
+            reading.model.name = Some(model.to_owned());
+        }
+        replay.apply(&record);
         Ok(())
     })?;
     for message in replay.messages {

@@ -1,6 +1,7 @@
 //! Gemini CLI: an extension, since that needs no edit to the user's files, and a chat log per session.
 
 mod chat;
+mod provider;
 
 use std::{
     path::{Path, PathBuf},
@@ -9,6 +10,7 @@ use std::{
 
 use backturn_core::{Cut, Forked, Link, Result, RewindPoint, StepStart};
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
 use crate::{
     adapter::{Adapter, Source, folder},
@@ -17,7 +19,10 @@ use crate::{
     launch::Terminal,
     payload::{Payload, Writes},
     reading::Reading,
-    summary::Setback,
+    summary::{
+        Setback,
+        provider::{Provider, Route, RouteRequest, RunningSession},
+    },
 };
 
 pub(crate) struct Gemini;
@@ -229,7 +234,20 @@ impl Adapter for Gemini {
         ["--resume".to_owned(), session.to_owned()]
     }
 
-    fn ask(&self, command: &mut Command, scratch: &Path) -> std::io::Result<()> {
+    fn provider(&self, session: &RunningSession<'_>) -> Provider {
+        provider::observe(&self.home(), session)
+    }
+
+    fn route(&self, request: &RouteRequest<'_>) -> Result<Route, String> {
+        provider::route(&self.home(), request)
+    }
+
+    fn ask(
+        &self,
+        command: &mut Command,
+        scratch: &Path,
+        _: &Route,
+    ) -> std::io::Result<Option<NamedTempFile>> {
         let policy = scratch.join("no-tools.toml");
         std::fs::write(
             &policy,
@@ -239,7 +257,7 @@ impl Adapter for Gemini {
             .args(["-e", "none", "--skip-trust", "-o", "json", "--policy"])
             .arg(policy)
             .args(["-p", "Write the summary."]);
-        Ok(())
+        Ok(None)
     }
 
     fn answer(&self, output: &str) -> Result<String, Setback> {

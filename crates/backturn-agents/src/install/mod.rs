@@ -11,7 +11,7 @@ pub use files::FileEdit;
 pub(crate) use health::switched_off;
 pub use health::{Concern, Health};
 use serde_json::{Value, json};
-pub(crate) use settings::read_settings;
+pub(crate) use settings::{parse_settings, read_settings};
 
 use self::files::Receipt;
 use crate::{Agent, process};

@@ -33,7 +33,12 @@ fn parse(text: &str) -> Result<CstRootNode, String> {
 /// A settings file's value; null if it is missing or broken.
 pub(crate) fn read_settings(path: &Path) -> Value {
     let text = super::files::read(path).ok().flatten();
-    text.and_then(|text| parse(&text).ok()?.to_serde_value()).unwrap_or_default()
+    parse_settings(&text.unwrap_or_default())
+}
+
+/// Like [`read_settings`], from the text of such a file.
+pub(crate) fn parse_settings(text: &str) -> Value {
+    parse(text).ok().and_then(|root| root.to_serde_value()).unwrap_or_default()
 }
 
 fn input(value: &Value) -> CstInputValue {

@@ -149,6 +149,13 @@ pub(super) fn read(source: Source<'_>, reading: &mut Reading<'_>) -> Result<()> 
         if is_prompt(&message, reading.key()) {
             reading.at_prompt();
         }
+        let model = &message["info"]["model"];
+        if let (Some(provider), Some(name)) =
+            (model["providerID"].as_str(), model["modelID"].as_str())
+        {
+            reading.model.provider = Some(provider.to_owned());
+            reading.model.name = Some(name.to_owned());
+        }
         let role = match &message["info"] {
             info if info["role"] == "user" => Role::User,
             info if info["summary"] == true => Role::Summary,

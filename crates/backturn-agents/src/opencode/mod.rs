@@ -2,6 +2,7 @@
 //! database, which are reached through its own export and import.
 
 pub(crate) mod export;
+mod provider;
 
 use std::{
     path::{Path, PathBuf},
@@ -10,6 +11,7 @@ use std::{
 
 use backturn_core::{Cut, Forked, Link, Result, RewindPoint};
 use serde_json::json;
+use tempfile::NamedTempFile;
 
 use crate::{
     adapter::{Adapter, Source, folder},
@@ -18,6 +20,7 @@ use crate::{
     launch::Terminal,
     payload::{Payload, Writes, patched_files},
     reading::Reading,
+    summary::provider::{Provider, Route, RouteRequest, RunningSession},
 };
 
 pub(crate) struct Opencode;
@@ -150,21 +153,34 @@ impl Adapter for Opencode {
         ["--session".to_owned(), session.to_owned()]
     }
 
-    fn ask(&self, command: &mut Command, _: &Path) -> std::io::Result<()> {
+    fn provider(&self, session: &RunningSession<'_>) -> Provider {
+        provider::observe(&self.home(), session)
+    }
+
+    fn provider_in_model_name<'a>(&self, model: &'a str) -> Option<&'a str> {
+        Some(model.split_once('/')?.0)
+    }
+
+    fn route(&self, request: &RouteRequest<'_>) -> Result<Route, String> {
+        provider::route(&self.home(), request)
+    }
+
+    fn ask(
+        &self,
+        command: &mut Command,
+        _: &Path,
+        route: &Route,
+    ) -> std::io::Result<Option<NamedTempFile>> {
         let agent = json!({"mode": "primary", "prompt": "You summarize conversations.", "permission": {"*": "deny"}});
-        let mut config = std::env::var("OPENCODE_CONFIG_CONTENT")
-            .ok()
-            .and_then(|own| serde_json::from_str::<serde_json::Map<_, _>>(&own).ok())
-            .unwrap_or_default();
-        config.extend([
-            ("snapshot".to_owned(), json!(false)),
-            ("agent".to_owned(), json!({"backturn-summary": agent})),
-        ]);
+        let mut config = provider::inline_settings();
+        provider::overlay(&mut config, &route.settings);
+        // A session that is shared would put the conversation on opencode's servers.
+        let own =
+            json!({"snapshot": false, "share": "disabled", "agent": {"backturn-summary": agent}});
+        provider::overlay(&mut config, &own);
         // Not `--pure`: a plugin may be what logs the user in.
-        command
-            .env("OPENCODE_DB", ":memory:")
-            .env("OPENCODE_CONFIG_CONTENT", json!(config).to_string());
+        command.env("OPENCODE_DB", ":memory:").env("OPENCODE_CONFIG_CONTENT", config.to_string());
         command.args(["run", "--agent", "backturn-summary", "--title", "summary"]);
-        Ok(())
+        Ok(None)
     }
 }

@@ -13,7 +13,7 @@ use backturn_core::{Error, ErrorKind, Result};
 use serde_json::{Value, json};
 use ureq::tls::{RootCerts, TlsConfig};
 
-use super::Setback;
+use super::{Setback, provider::origin};
 use crate::reading::text_of;
 
 /// Anthropic's API demands a limit, and every model of theirs allows this one.
@@ -71,6 +71,11 @@ impl Endpoint {
             if is_anthropic { base.ends_with("/v1") } else { base.matches('/').count() > 2 };
         let url = format!("{base}{}{path}", if has_version { "" } else { "/v1" });
         Ok(Self { url, is_anthropic, model, key: key.transpose()? })
+    }
+
+    /// The server and the model, in words for the plan.
+    pub(super) fn describe(&self) -> String {
+        format!("{} (model {})", origin(&self.url), self.model)
     }
 
     /// The request runs on a thread of its own, which is left behind once `stop` is set.

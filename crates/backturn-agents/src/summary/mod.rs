@@ -1,18 +1,23 @@
 //! Summaries, written by a real model. Without one there is none.
 
 mod endpoint;
+pub(crate) mod provider;
+pub(crate) mod variables;
 
 use std::{
     io::{self, Read},
-    path::PathBuf,
+    path::{Path, PathBuf},
     process::Command,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
-use backturn_core::{Error, ErrorKind, Message, Result, SettingValue, Workspace};
+use backturn_core::{Conversation, Error, ErrorKind, Message, Result, SettingValue, Workspace};
 
-use self::endpoint::Endpoint;
+use self::{
+    endpoint::Endpoint,
+    provider::{Provider, Route, RouteRequest, SessionModel},
+};
 use crate::{Agent, HOOKS_VARIABLE, process};
 
 const ATTEMPTS: u32 = 4;
@@ -77,12 +82,11 @@ impl Setback {
 enum Writer {
     Command(String),
     Endpoint(Endpoint),
-    Agent(Agent),
+    Agent(Agent, Box<Route>),
 }
 
 pub(crate) struct Summarizer {
     writer: Writer,
-    model: Option<String>,
     limit: Duration,
     /// The bytes of conversation in one request.
     part: usize,
@@ -96,8 +100,35 @@ fn no_summary(message: String) -> Error {
     )
 }
 
+/// The way to the provider that the session used, and to no other.
+fn session_route(
+    workspace: &Workspace,
+    agent: Agent,
+    session: &str,
+    model: &SessionModel,
+    scratch: &Path,
+) -> Result<Route> {
+    let route = Provider::recall(workspace, agent, session).and_then(|provider| {
+        agent.0.route(&RouteRequest { provider: &provider, model, root: workspace.root(), scratch })
+    });
+    route.map_err(|cause| {
+        Error::new(ErrorKind::Refused, format!("a summary may go only to the session's own provider, and {cause}"))
+            .with_hint(
+                "Nothing was sent or changed. Name a provider with `backturn config set summary.url URL` and \
+                 `backturn config set summary.model MODEL`, or a program with `backturn config set summary.command COMMAND`.",
+            )
+    })
+}
+
 impl Summarizer {
-    pub(crate) fn new(workspace: &Workspace, agent: Option<Agent>) -> Result<Self> {
+    /// Chooses what summarizes `conversation`, which `session_model` has written.
+    pub(crate) fn new(
+        workspace: &Workspace,
+        conversation: &Conversation,
+        session_model: &SessionModel,
+    ) -> Result<Self> {
+        let agent = conversation.agent.as_deref().and_then(Agent::named);
+        let scratch = workspace.environment().data_dir().join("summaries");
         let setting = |key: &str| workspace.settings().get(key).ok().map(|setting| &setting.value);
         let text = |key: &str| workspace.settings().text(key).map(String::from);
         let count =
@@ -106,19 +137,46 @@ impl Summarizer {
         let writer = match (text("summary.command"), text("summary.url"), agent) {
             (Some(command), ..) => Writer::Command(command),
             (_, Some(url), _) => Writer::Endpoint(Endpoint::new(&url, text("summary.api"), model.clone(), text("summary.key_variable"))?),
-            (.., Some(agent)) if agent.program().is_some() => Writer::Agent(agent),
+            (.., Some(agent)) if agent.program().is_some() => {
+                let named = model.as_deref().and_then(|model| agent.0.provider_in_model_name(model));
+                let mut route = match named {
+                    Some(name) if session_model.provider.as_deref() != Some(name) => Route {
+                        destination: format!("`{name}`, as `summary.model` says"),
+                        ..Route::default()
+                    },
+                    _ => session_route(workspace, agent, &conversation.session, session_model, &scratch)?,
+                };
+                route.model = model.or(route.model);
+                Writer::Agent(agent, Box::new(route))
+            }
             (.., Some(agent)) => return Err(no_summary(format!("there is no model to write a summary: `{}` is not on the PATH", agent.name()))),
             _ => return Err(no_summary("there is no model to write a summary: neither `summary.command` nor `summary.url` is set".to_owned())),
         };
         Ok(Self {
             writer,
-            model,
             limit: Duration::from_secs(count("summary.timeout").clamp(1, 24 * 60 * 60)),
             part: (count("summary.context") as usize)
                 .saturating_mul(BYTES_PER_TOKEN)
                 .max(SMALLEST_PART),
-            scratch: workspace.environment().data_dir().join("summaries"),
+            scratch,
         })
+    }
+
+    /// Where the conversation goes, in words for the plan.
+    pub(crate) fn destination(&self) -> String {
+        match &self.writer {
+            Writer::Command(_) => "the program that `summary.command` names".to_owned(),
+            Writer::Endpoint(endpoint) => format!("{}, as `summary.url` says", endpoint.describe()),
+            Writer::Agent(agent, route) => {
+                let model = route.model.as_ref().map(|model| format!(" (model {model})"));
+                format!(
+                    "{}{}, through {}",
+                    route.destination,
+                    model.unwrap_or_default(),
+                    agent.title()
+                )
+            }
+        }
     }
 
     /// Summarizes what is too long for one request in parts, and then those summaries.
@@ -162,7 +220,7 @@ impl Summarizer {
             let who = match &self.writer {
                 Writer::Command(_) => "`summary.command`",
                 Writer::Endpoint(_) => "the model at `summary.url`",
-                Writer::Agent(agent) => agent.title(),
+                Writer::Agent(agent, _) => agent.title(),
             };
             return Err(no_summary(format!("{who} wrote no summary: {why}")));
         }
@@ -217,11 +275,13 @@ impl Summarizer {
                 let (output, failure) = run(&mut command, request).map_err(failed)?;
                 failure.map_or(Ok(output), |failure| Err(Setback::of_message(failure)))
             }
-            Writer::Agent(agent) => {
+            Writer::Agent(agent, route) => {
                 let mut command =
                     process::agent_command(agent.name(), &self.scratch).map_err(failed)?;
-                agent.0.ask(&mut command, &self.scratch).map_err(failed)?;
-                command.args(self.model.iter().map(|model| format!("--model={model}")));
+                let _settings_file =
+                    agent.0.ask(&mut command, &self.scratch, route).map_err(failed)?;
+                command.envs(&route.variables).args(&route.arguments);
+                command.args(route.model.iter().map(|model| format!("--model={model}")));
                 // Agents read the file that follows an `@`, even with no tools.
                 let (output, failure) =
                     run(&mut command, &request.replace('@', "\u{ff20}")).map_err(failed)?;

@@ -5,7 +5,7 @@ use serde::{Deserialize, Serialize};
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Process {
-    pid: u32,
+    pub pid: u32,
     /// Containers and sandboxes number their processes apart.
     namespace: u64,
 }

@@ -47,6 +47,12 @@ impl Workspace {
         Some(&self.reporter.as_ref()?.name)
     }
 
+    /// The id of the process that [`Self::for_agent`] named.
+    #[doc(hidden)]
+    pub fn agent_process_id(&self) -> Option<u32> {
+        Some(self.agent_process()?.pid)
+    }
+
     pub(super) fn agent_process(&self) -> Option<Process> {
         self.reporter.as_ref()?.process
     }

@@ -60,7 +60,7 @@ mod prune;
 mod redo;
 mod restore;
 mod revert;
-mod rewind;
+pub mod rewind;
 mod run;
 mod save;
 mod sessions;

@@ -96,8 +96,12 @@ impl Rewind {
         context.pass_on_notices(workspace);
         render::plan::preview(&mut ui.out(), &rewind.plan, self.change.dry_run);
         ui.out().text(render::plan::conversation_half(mode)).end();
+        let mut about = json!({"turn": rewind.point.turn, "prompt": rewind.point.prompt});
+        if let Some(destination) = rewind.summary_destination() {
+            ui.out().text(summary_notice(destination)).end();
+            about["summary_destination"] = destination.into();
+        }
 
-        let about = json!({"turn": rewind.point.turn, "prompt": rewind.point.prompt});
         let outcome = |applied| json::join(json::outcome(&rewind.plan, applied), about.clone());
         let refusal = |failure: Failure| failure.beside(outcome(None));
         let Some(force) = self.change.agree(context, workspace, &rewind.plan).map_err(refusal)?
@@ -145,6 +149,11 @@ impl Rewind {
         ui.json(&json::join(fields, way_on));
         Ok(())
     }
+}
+
+/// The line of a plan that says who gets to read the conversation.
+pub fn summary_notice(destination: &str) -> String {
+    format!("For the summary, the conversation is sent to {destination}.")
 }
 
 fn hand_back(out: &mut Out<'_>, prompt: &str) {

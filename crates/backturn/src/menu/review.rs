@@ -21,6 +21,7 @@ use super::{
 };
 use crate::{
     child,
+    commands::rewind::summary_notice,
     failure::Result,
     render,
     request::{Choice, Request, Verb, undo_options},
@@ -262,6 +263,9 @@ impl Review {
         self.objection.iter().for_each(|objection| say(objection.clone(), Stylize::red));
         if let Job::Rewind(_, mode, _) = self.job {
             say(render::plan::conversation_half(mode).to_owned(), Stylize::dim);
+        }
+        if let Some(destination) = self.rewind.as_ref().and_then(Rewind::summary_destination) {
+            say(summary_notice(destination), Stylize::yellow);
         }
         if self.decisions.exact {
             say("Exactly that state: your own edits go back too.".to_owned(), Stylize::yellow);

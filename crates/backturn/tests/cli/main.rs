@@ -30,6 +30,7 @@ mod sandbox;
 mod settings;
 mod stress;
 mod summaries;
+mod summary_provider;
 mod terminal;
 mod undo;
 mod users_git;

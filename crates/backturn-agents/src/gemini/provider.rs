@@ -1,0 +1,101 @@
+//! Gemini CLI's provider is chosen by its way of signing in, and by variables. It loads one `.env`
+//! file into its environment, which its hooks inherit.
+
+use std::path::Path;
+
+use crate::{
+    install::read_settings,
+    process,
+    summary::{
+        provider::{Provider, Route, RouteRequest, RunningSession},
+        variables::{self, Purpose, Scheme, Variables},
+    },
+};
+
+const SIGN_IN: &str = "security.auth.selectedType";
+
+const DESTINATIONS: &[&str] = &[
+    "GOOGLE_GEMINI_BASE_URL",
+    "GOOGLE_VERTEX_BASE_URL",
+    "GOOGLE_GENAI_USE_VERTEXAI",
+    "GOOGLE_GENAI_USE_GCA",
+    "CODE_ASSIST_ENDPOINT",
+];
+
+const SCHEME: Scheme =
+    Scheme { purpose, main_destinations: DESTINATIONS, default_provider: "Google" };
+
+fn purpose(name: &str) -> Option<Purpose> {
+    match name {
+        _ if DESTINATIONS.contains(&name) => Some(Purpose::Destination),
+        "GEMINI_API_KEY"
+        | "GOOGLE_API_KEY"
+        | "GEMINI_CLI_CUSTOM_HEADERS"
+        | "GOOGLE_CLOUD_PROJECT"
+        | "GOOGLE_CLOUD_LOCATION" => Some(Purpose::Access),
+        _ => None,
+    }
+}
+
+/// The variables of the nearest `.env` file from `dir` up, or else of the one in the home folder.
+fn dotenv(home: &Path, dir: &Path) -> Variables {
+    let files = dir
+        .ancestors()
+        .chain(home.parent())
+        .flat_map(|folder| [folder.join(".gemini/.env"), folder.join(".env")]);
+    let nearest = { files }.find(|file| file.is_file());
+    let bytes = nearest.and_then(|file| std::fs::read(file).ok()).unwrap_or_default();
+    // Line by line, so that an open quote in one value does not hide the rest.
+    String::from_utf8_lossy(&bytes)
+        .lines()
+        .filter_map(|line| dotenvy::from_read_iter(line.as_bytes()).next()?.ok())
+        .collect()
+}
+
+fn sign_in(home: &Path, dir: &Path) -> Option<String> {
+    [dir.join(".gemini/settings.json"), home.join("settings.json")].iter().find_map(|file| {
+        read_settings(file)["security"]["auth"]["selectedType"].as_str().map(String::from)
+    })
+}
+
+pub(super) fn observe(home: &Path, session: &RunningSession<'_>) -> Provider {
+    let environment = variables::from_process();
+    let mut provider = Provider::default();
+    SCHEME.note(&environment, &mut provider);
+    if let Some(sign_in) = sign_in(home, session.dir) {
+        provider.note(SIGN_IN, &sign_in);
+    }
+
+    // Gemini CLI can be set to keep variables from its hooks.
+    let mut expected = dotenv(home, session.dir);
+    expected.extend(session.process.map(process::initial_variables).unwrap_or_default());
+    for (name, value) in expected {
+        if SCHEME.is_destination(&name) && !value.is_empty() && !environment.contains_key(&name) {
+            provider.doubt = Some(format!("{name} is set for the session, but not for its hooks"));
+        }
+    }
+    provider
+}
+
+pub(super) fn route(home: &Path, request: &RouteRequest<'_>) -> Result<Route, String> {
+    let sign_in = sign_in(home, request.scratch);
+    if !request.provider.had(SIGN_IN, sign_in.as_deref()) {
+        return Err(format!("the session's `{SIGN_IN}` is not the one in your own settings"));
+    }
+    let mut usual = dotenv(home, request.scratch);
+    usual.extend(variables::from_process());
+    let sources = [usual.clone(), dotenv(home, Path::new(&request.provider.dir))];
+    let variables = SCHEME.restore(request.provider, &usual, &sources)?;
+
+    // A Google account's requests do not go to the base URL of the API.
+    let mut in_effect = variables.clone();
+    if sign_in.as_deref() == Some("oauth-personal") {
+        in_effect.retain(|name, _| !name.ends_with("_BASE_URL"));
+    }
+    Ok(Route {
+        destination: SCHEME.describe(&in_effect),
+        model: request.model.name.clone(),
+        variables,
+        ..Route::default()
+    })
+}
