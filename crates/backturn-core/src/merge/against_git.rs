@@ -178,6 +178,24 @@ fn merge_programs(base: &Program, ours: &Program, theirs: &Program) -> Option<Pr
     (0..base.len()).map(merge_function).collect()
 }
 
+/// Whether both sides remove a line from one run of equal lines. No text can tell whether they
+/// meant the same line.
+fn remove_twin_lines(base: &Program, ours: &Program, theirs: &Program) -> bool {
+    (0..FUNCTIONS).any(|index| {
+        let (Some(base), Some(ours), Some(theirs)) = (&base[index], &ours[index], &theirs[index])
+        else {
+            return false;
+        };
+        let filled: Vec<usize> =
+            (0..base.slots.len()).filter(|&slot| base.slots[slot].is_some()).collect();
+        filled.chunk_by(|&one, &next| base.slots[one] == base.slots[next]).any(|run| {
+            let changes =
+                |side: &Function| run.iter().any(|&slot| side.slots[slot] != base.slots[slot]);
+            run.len() > 1 && changes(ours) && changes(theirs)
+        })
+    })
+}
+
 #[derive(Debug, Clone, Copy, PartialEq)]
 enum Verdict {
     Right,
@@ -264,6 +282,9 @@ fn a_merge_is_never_wrong_where_git_is_right_or_refuses() {
         }
         for _ in 0..generator.0.usize(1..3) {
             generator.edit_lines(&mut edited, &base);
+        }
+        if remove_twin_lines(&base, &restructured, &edited) {
+            continue;
         }
         // Mostly it is the user who restructures, and sometimes the agent.
         let case = if seed % 4 == 0 {

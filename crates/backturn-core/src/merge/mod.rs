@@ -258,6 +258,8 @@ mod tests {
 
         let renamed = |text: &str| text.replace("login", "sign_in");
         assert_eq!(clean(&base, &renamed(&base), &theirs), renamed(&theirs));
+        // Nothing says which of two renamed copies is the original.
+        assert_conflict(&base, &(login.replace("login", "enter") + &renamed(&base)), &theirs);
     }
 
     #[test]

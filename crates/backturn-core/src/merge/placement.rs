@@ -169,8 +169,8 @@ impl Placement<'_> {
                 return false;
             }
         }
-        // Another function may share any number of common lines, but not most unique ones.
-        changed_lines == 0 || self.other.anchors_in(body).len() > changed_lines
+        // Only anchors count: another function, or a copy of this one, may share all the rest.
+        self.other.anchors_in(body).len() > changed_lines
     }
 
     /// The hunks between the change and the nearest anchors that move lines, or that hold a copy

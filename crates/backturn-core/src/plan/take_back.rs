@@ -66,7 +66,7 @@ impl ConflictKind {
 
     fn words(self) -> (&'static str, &'static str) {
         match self {
-            Self::Overlap => ("overlap", "both changed the same lines"),
+            Self::Overlap => ("overlap", "both changed the same lines or the lines around them"),
             Self::Unmergeable => {
                 ("unmergeable", "both changed it, and it cannot be merged by line")
             }
