@@ -207,7 +207,11 @@ impl Hook {
             Event::ToolEnded(finish) => workspace.end_step(finish).map(|_| None),
             Event::TurnEnded(finish) => workspace.end_turn(finish).map(|_| None),
         }?;
-        let mut answer = Answer { warnings: workspace.take_notices(), context: None };
+        // Only at these moments is an agent sure to show its user what a hook says.
+        let is_shown = matches!(self.moment(), Moment::Prompt | Moment::Idle);
+        let warnings =
+            if is_shown { workspace.take_notices() } else { workspace.take_own_notices() };
+        let mut answer = Answer { warnings, context: None };
         if let Some(Recorded { turn, left_out, went_back, .. }) = began {
             if turn == 1 {
                 answer.warnings.extend(workspace.settings().warnings().iter().cloned());

@@ -9,7 +9,7 @@ pub(crate) fn point(_name: &str) -> io::Result<()> {
 }
 
 /// `BACKTURN_FAULT=NAME:N:ACTION` acts at the Nth arrival at the point NAME; the name `*` counts
-/// every point that writes. The actions are `kill`, `full`, `denied`, `gone` and `io`.
+/// every point that writes. The actions are `kill`, `stop`, `full`, `denied`, `gone` and `io`.
 #[cfg(feature = "fault-injection")]
 pub(crate) fn point(name: &str) -> io::Result<()> {
     use std::sync::{
@@ -36,6 +36,7 @@ pub(crate) fn point(name: &str) -> io::Result<()> {
             process::kill_process(process::getpid(), process::Signal::KILL)?;
             Errno::INTR
         }
+        "stop" => return Ok(process::kill_process(process::getpid(), process::Signal::STOP)?),
         "full" => Errno::NOSPC,
         "denied" => Errno::ACCESS,
         "gone" => Errno::NOENT,

@@ -31,6 +31,7 @@ mod apply;
 mod bisect;
 mod copy;
 mod daemon;
+mod database;
 mod diff;
 mod environment;
 mod error;
@@ -61,7 +62,8 @@ pub use apply::Applied;
 pub use bisect::{BisectOptions, Culprit, Probe, Verdict};
 pub use daemon::DaemonStatus;
 pub use diff::{
-    BlameLine, ChangeKind, Diff, Exported, FileChange, Patch, PatchLine, lines::changed_lines,
+    BlameLine, ChangeKind, Diff, Exported, FileChange, LostPath, Patch, PatchLine,
+    lines::changed_lines,
 };
 pub use environment::Environment;
 pub use error::{Error, ErrorKind, Result};
@@ -69,7 +71,9 @@ pub use history::{Author, Link, Parent, Transcript};
 pub use id::Id;
 pub use merge::OnConflict;
 pub use path::RelPath;
-pub use plan::{Conflict, ConflictKind, Cut, Files, Forked, Kept, Plan, RewindPoint, UndoOptions};
+pub use plan::{
+    Conflict, ConflictKind, Cut, Files, Forked, Kept, Plan, RewindPoint, Skipped, UndoOptions,
+};
 pub use progress::{Progress, Running, Task};
 pub use settings::{Setting, SettingValue, Settings, SettingsFile};
 pub use snapshot::{LeftOut, Reason};

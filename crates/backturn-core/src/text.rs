@@ -60,6 +60,16 @@ pub(crate) fn headline(text: &str, limit: usize) -> String {
     if line.len() < text.len() { line + "…" } else { line }
 }
 
+/// The first few of `items` in a row, and how many more there are.
+pub(crate) fn name_some(items: &[impl std::fmt::Display]) -> String {
+    const MOST_NAMED: usize = 5;
+    let named: Vec<String> = items.iter().take(MOST_NAMED).map(ToString::to_string).collect();
+    match items.len() - named.len() {
+        0 => named.join(", "),
+        more => format!("{} and {more} more", named.join(", ")),
+    }
+}
+
 /// A byte count in binary units, such as `1.5 MiB`.
 pub fn format_size(bytes: u64) -> String {
     let units = [("TiB", 40), ("GiB", 30), ("MiB", 20), ("KiB", 10)];

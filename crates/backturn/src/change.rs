@@ -21,7 +21,7 @@ pub struct ChangeArgs {
     /// Show the plan, and stop
     #[arg(short = 'n', long)]
     pub dry_run: bool,
-    /// Go ahead while another agent's tool runs, or if the folder seems to hold another project
+    /// Go ahead while another agent's tool runs, or if the folder holds another branch or project now
     #[arg(long)]
     pub force: bool,
 }
@@ -42,7 +42,8 @@ impl ConflictArgs {
 /// What a command says when there is nothing to do, and when it is done.
 pub struct Words {
     pub nothing: &'static str,
-    pub way_back: &'static str,
+    /// The command that takes it back. Without one, that is a restore of the safety checkpoint.
+    pub way_back: Option<&'static str>,
 }
 
 impl ChangeArgs {
@@ -58,6 +59,7 @@ impl ChangeArgs {
         let plan = make_plan(workspace)?;
         context.pass_on_notices(workspace);
         if plan.is_empty() && plan.conflicts.is_empty() {
+            render::plan::losses(&mut ui.out(), &plan, render::SHORT_LIST);
             render::plan::leftovers(&mut ui.out(), &plan);
             ui.out().text(words.nothing).end();
             ui.json(&json::outcome(&plan, None));
@@ -81,11 +83,17 @@ impl ChangeArgs {
         };
         context.pass_on_notices(workspace);
         match &applied {
-            Some(applied) => ui
-                .out()
-                .text(format!("Done. {} The state before is checkpoint ", words.way_back))
-                .put(style::PLACE, format!("{:.10}", applied.safety))
-                .end(),
+            Some(applied) => {
+                let safety = format!("{:.10}", applied.safety);
+                let way_back = words.way_back.map_or(format!("restore {safety}"), String::from);
+                ui.out()
+                    .text(render::plan::verdict(&plan, false))
+                    .text(format!(
+                        " `backturn {way_back}` takes this back. The state before is checkpoint "
+                    ))
+                    .put(style::PLACE, safety)
+                    .end();
+            }
             None => ui.out().text("Nothing was changed.").end(),
         }
         let mut fields = json::outcome(&plan, applied.as_ref());
@@ -112,14 +120,17 @@ impl ChangeArgs {
         plan: &Plan,
     ) -> Result<Option<bool>> {
         let asks = !self.yes && !self.dry_run && context.ui.can_ask();
-        if plan.blocked || (!self.yes && !self.dry_run && !plan.doubtful) {
+        if plan.blocked
+            || plan.refusal().is_some()
+            || (!self.yes && !self.dry_run && !plan.doubtful)
+        {
             workspace.check_plan(plan, self.force)?;
         }
         if self.dry_run {
             return Ok(None);
         }
         let question = if plan.doubtful {
-            "This may be a different project. Go ahead all the same?"
+            "Read the notes above. Go ahead all the same?"
         } else {
             "Go ahead?"
         };

@@ -101,7 +101,7 @@ pub struct Pending(Mutex<VecDeque<(String, Plan)>>);
 impl Pending {
     /// `None` for a plan that has nothing to do, or cannot be applied.
     pub fn offer(&self, plan: &Plan) -> Result<Option<String>> {
-        if plan.is_empty() || plan.blocked {
+        if plan.is_empty() || plan.blocked || plan.refusal().is_some() {
             return Ok(None);
         }
         let (token, mut plans) = (token()?, self.0.lock().unwrap_or_else(PoisonError::into_inner));

@@ -1,4 +1,4 @@
-//! The journal: a plan on disk, under a name that says how far it has come.
+//! The journal: a plan on disk, under a file name that says how far it has come.
 
 use std::{fs, path::PathBuf};
 
@@ -7,11 +7,11 @@ use serde::{Deserialize, Serialize};
 use crate::{
     error::{Doing, Result, if_found},
     fault,
-    history::{Effect, Event, Switch},
+    history::{Effect, Event, Exceptions, Ledger, Switch},
     id::Id,
     path::RelPath,
-    plan::{Action, Plan},
-    platform,
+    plan::{Action, Database, Plan},
+    platform::{self, Stamp},
     store::{Store, Sync},
     workspace::Workspace,
 };
@@ -20,19 +20,36 @@ use crate::{
 pub(super) enum Phase {
     /// New files are being written under temporary names.
     Staging,
-    /// Old files are going aside, and new ones into their places.
+    /// New files are taking the places of old ones.
     Moving,
     /// All are in place. From here on the plan is completed, never rolled back.
     Done,
 }
 
 impl Phase {
+    const IN_ORDER: [Self; 3] = [Self::Staging, Self::Moving, Self::Done];
+
     fn path(self, store: &Store) -> PathBuf {
         store.file(match self {
             Self::Staging => "journal-staging",
             Self::Moving => "journal-moving",
             Self::Done => "journal-done",
         })
+    }
+}
+
+/// The part of a file's stamp that a rename leaves alone and a write changes.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(super) struct Fingerprint {
+    inode: u64,
+    size: u64,
+    mtime: i64,
+    mode: u32,
+}
+
+impl From<Stamp> for Fingerprint {
+    fn from(Stamp { inode, size, mtime, mode, .. }: Stamp) -> Self {
+        Self { inode, size, mtime, mode }
     }
 }
 
@@ -48,11 +65,23 @@ pub(crate) struct Journal {
     pub switch: Option<Switch>,
     /// A forked conversation's temporary path and its own, both absolute.
     pub staged: Option<(RelPath, RelPath)>,
+    #[serde(default)]
+    pub exceptions: Exceptions,
+    /// The databases that some of the actions belong to.
+    #[serde(default)]
+    pub databases: Vec<Database>,
+    /// The read-only folders that are writable while the plan runs, each with its own mode.
+    #[serde(default)]
+    pub read_only_folders: Vec<(RelPath, u32)>,
+    /// For each action, the new file that was written for it. This tells backturn's own file from
+    /// one with the same content that the user has put there since a crash.
+    #[serde(default)]
+    pub(super) written: Vec<Option<Fingerprint>>,
 }
 
 impl Journal {
-    pub(super) fn begin(store: &Store, plan: &Plan, safety: Id) -> Result<Self> {
-        let journal = Self {
+    pub(super) fn new(plan: &Plan, safety: Id, read_only_folders: Vec<(RelPath, u32)>) -> Self {
+        Self {
             safety,
             session: plan.session.clone(),
             summary: plan.summary.clone(),
@@ -61,13 +90,17 @@ impl Journal {
             actions: plan.actions.clone(),
             switch: plan.switch.clone(),
             staged: plan.staged.clone(),
-        };
-        store.replace(
-            &Phase::Staging.path(store),
-            &serde_json::to_vec(&journal).expect("plain data"),
-            Sync::Wait,
-        )?;
-        Ok(journal)
+            exceptions: plan.exceptions.clone(),
+            databases: plan.databases.clone(),
+            read_only_folders,
+            written: Vec::new(),
+        }
+    }
+
+    /// Writes the journal as being in `phase`, and waits for the disk.
+    pub(super) fn save(&self, store: &Store, phase: Phase) -> Result<()> {
+        let json = serde_json::to_vec(self).expect("plain data");
+        store.replace(&phase.path(store), &json, Sync::Wait)
     }
 
     /// Gives the forked conversation its name, unless an earlier attempt has.
@@ -89,10 +122,9 @@ impl Journal {
         }
     }
 
+    /// The furthest phase that has a journal file.
     pub(super) fn phase(store: &Store) -> Option<Phase> {
-        [Phase::Staging, Phase::Moving, Phase::Done]
-            .into_iter()
-            .find(|phase| phase.path(store).exists())
+        Phase::IN_ORDER.into_iter().rfind(|phase| phase.path(store).exists())
     }
 
     /// A journal that cannot be read is set aside, or it would block every command.
@@ -102,31 +134,38 @@ impl Journal {
         if let Ok(journal) = serde_json::from_slice(&fs::read(&path).doing("read", &path)?) {
             return Ok(Some((journal, phase)));
         }
-        fs::rename(&path, store.file("journal-damaged")).doing("move", &path)?;
-        let safety = crate::history::Ledger::load(store)?
-            .last_checkpoint
-            .map_or(Id::NULL, |checkpoint| checkpoint.id);
-        workspace.notice(format!("a restore was interrupted and its journal is damaged; `backturn restore {safety:.10}` returns to the moment before it"));
+        let last_checkpoint = Ledger::load(store)?.last_checkpoint;
+        let safety = last_checkpoint.map_or(Id::NULL, |checkpoint| checkpoint.id);
+        workspace.keep_notice(format!(
+            "a restore was interrupted and its journal is damaged; \
+             `backturn restore {safety:.10}` returns to the moment before it"
+        ));
+        fs::copy(&path, store.file("journal-damaged")).doing("copy", &path)?;
+        Self::remove(store)?;
         Ok(None)
     }
 
-    pub(super) fn advance(store: &Store, from: Phase, to: Phase) -> Result<()> {
-        let advance = || {
+    /// Passes the point of no return.
+    pub(super) fn mark_done(store: &Store) -> Result<()> {
+        let done = Phase::Done.path(store);
+        let rename = || {
             fault::point("journal-write")?;
-            fs::rename(from.path(store), to.path(store))?;
+            fs::rename(Phase::Moving.path(store), &done)?;
             platform::sync_path(&store.file(""))
         };
-        advance().doing("write", to.path(store))
+        rename().doing("write", &done)
     }
 
     pub(super) fn remove(store: &Store) -> Result<()> {
-        let Some(path) = Self::phase(store).map(|phase| phase.path(store)) else { return Ok(()) };
-        // A journal that came back after a power cut would be replayed over later work.
         let remove = || {
             fault::point("journal-write")?;
-            fs::remove_file(&path)?;
+            // The furthest phase goes last, so that a crash here cannot bring back an earlier one.
+            for phase in Phase::IN_ORDER {
+                if_found(fs::remove_file(phase.path(store)))?;
+            }
+            // A journal that came back after a power cut would be replayed over later work.
             platform::sync_path(&store.file(""))
         };
-        remove().doing("remove", &path)
+        remove().doing("remove the journal from", store.file(""))
     }
 }

@@ -1,11 +1,12 @@
 //! Carrying out a plan: check, store the present, write the journal, move, record.
 //!
-//! Nothing is overwritten. New files are written under temporary names, old ones are renamed
-//! aside, and only when all are in place are the old ones deleted.
+//! Nothing is overwritten. New files are written under temporary names and then trade places with
+//! the old ones, which are deleted only when all new files are in place.
 
+mod files;
 mod journal;
 mod moves;
-mod roll_back;
+mod recovery;
 
 #[cfg(feature = "fuzzing")]
 pub(crate) use journal::Journal as AnyJournal;
@@ -15,8 +16,10 @@ use std::time::Duration;
 use rayon::prelude::*;
 
 use self::{
+    files::Files,
     journal::{Journal, Phase},
-    moves::{Folders, Mover},
+    moves::Mover,
+    recovery::{Goal, Recovery},
 };
 use crate::{
     error::{Error, ErrorKind, Result},
@@ -25,10 +28,11 @@ use crate::{
     path::RelPath,
     path_tree::Pin,
     plan::{Action, Plan},
-    platform::{self, Stamp},
+    platform::{self, Access, Dir, OpenFiles, Stamp},
     scan::CACHE_FILE,
     snapshot::{Lookup, Node},
     store::Store,
+    text::name_some,
     workspace::{Reach, Workspace},
 };
 
@@ -60,17 +64,21 @@ impl Workspace {
         if plan.made.elapsed() < FRESH {
             reach = reach.focused_on(plan.actions.iter().map(|action| &action.path));
         }
-        let (safety, stamps) = store_the_present(self, &mut writer, plan, &reach)?;
+        let root = moves::open_root(self)?;
+        let safety = store_the_present(self, &mut writer, plan, &reach)?;
+        let checked = verify(self, writer.store, &root, plan)?;
+        writer.sync()?;
 
-        let journal = Journal::begin(writer.store, plan, safety)?;
-        let mover = Mover::new(self, writer.store, &journal)?;
-        if let Err(cause) = mover.stage().and_then(|()| mover.swap(&stamps)) {
-            return Err(match recover_quietly(self, &mut writer) {
-                Ok(()) => cause.with_details(["Everything was put back as it was.".to_owned()]),
-                Err(second) => cause.with_details([second.to_string()]),
-            });
+        let mut journal =
+            Journal::new(plan, safety, moves::read_only_folders(&root, &plan.actions));
+        if let Err(cause) = put_in_place(self, writer.store, &mut journal, &checked) {
+            return Err(recover_from_failure(self, &mut writer, cause));
         }
-        finish(self, &mut writer, &mover, Some(reach))?;
+        let mover = Mover::new(self, writer.store, &journal)?;
+        mover.delete_old_files(&checked);
+        mover.set_folder_modes(Goal::After.side());
+        let reach = reach.focused_on(plan.actions.iter().map(|action| &action.path));
+        record(self, &mut writer, &journal, &reach)?;
         Ok(Some(Applied { safety }))
     }
 
@@ -105,14 +113,14 @@ fn check(workspace: &Workspace, writer: &Writer<'_>, plan: &Plan, force: bool) -
         )
         .with_hint("Nothing was changed. Run the command again."));
     }
+    if let Some(refusal) = plan.refusal() {
+        return Err(refusal);
+    }
     if force || plan.actions.is_empty() {
         return Ok(());
     }
-    if plan.doubtful {
-        let message =
-            format!("{} seems to hold a different project now", workspace.root().display());
-        return Err(Error::new(ErrorKind::Refused, message)
-            .with_hint("If it is the right one, go ahead with --force."));
+    if let Some(doubt) = plan.doubt.as_ref().filter(|_| plan.doubtful) {
+        return Err(doubt.clone());
     }
     workspace.require_idle(writer.store, &writer.ledger)
 }
@@ -122,14 +130,13 @@ fn stale(path: &RelPath) -> Error {
         .with_hint("Nothing was changed. Look at the new plan, and run the command again.")
 }
 
-/// Records the safety checkpoint, and waits until it is on disk. Returns it with the stamps of the
-/// files that will be replaced.
+/// Records the safety checkpoint, and returns its id.
 fn store_the_present(
     workspace: &Workspace,
     writer: &mut Writer<'_>,
     plan: &Plan,
     reach: &Reach,
-) -> Result<(Id, Vec<Option<Stamp>>)> {
+) -> Result<Id> {
     let store = writer.store;
     let batch = store.batch();
     plan.blob.as_ref().map(|blob| batch.add(gix_object::Kind::Blob, blob)).transpose()?;
@@ -145,65 +152,97 @@ fn store_the_present(
             return Err(stale(&action.path));
         }
     }
-    let stamps = verify(workspace, store, &plan.actions)?;
-    writer.sync()?;
-    Ok((safety, stamps))
+    for database in &plan.databases {
+        if !database.is_as_planned(&store.objects, snapshot)? {
+            return Err(stale(&database.path));
+        }
+    }
+    Ok(safety)
 }
 
 /// Trusts neither the stat cache nor the store with a file that is about to go: the file must be
-/// what the checkpoint says, and the stored copy must be readable.
-fn verify(workspace: &Workspace, store: &Store, actions: &[Action]) -> Result<Vec<Option<Stamp>>> {
-    let task = workspace.env.progress.begin("Checking stored copies", Some(actions.len() as u64));
+/// what the checkpoint says, no program may have opened it for writing, and the stored copy must
+/// be readable. Returns the stamp of each action's old file.
+fn verify(
+    workspace: &Workspace,
+    store: &Store,
+    root: &Dir,
+    plan: &Plan,
+) -> Result<Vec<Option<Stamp>>> {
+    let open = OpenFiles::default();
+    for database in &plan.databases {
+        if database.files().any(|path| Files::new(root).is_in_use(path, &open, Access::ReadOrWrite))
+        {
+            return Err(stale(&database.path));
+        }
+    }
+    let progress = &workspace.env.progress;
+    let task = progress.begin("Checking stored copies", Some(plan.actions.len() as u64));
     let repairs = store.batch().without_reuse();
-    let verify = |folders: &mut Folders<'_>, action: &Action| {
+    let verify = |files: &mut Files<'_>, action: &Action| {
         task.advance(1);
         let Some(id) = action.before.and_then(|node| node.blob()) else { return Ok(None) };
+        if files.is_in_use(&action.path, &open, Access::Write) {
+            return Err(stale(&action.path));
+        }
         let repairs = (!store.objects.is_sound(id)).then_some(&repairs);
-        match folders.hash(&action.path, repairs)? {
-            Some((found, stamp)) if found == id => Ok(Some(stamp)),
+        match files.hash(&action.path, repairs)? {
+            Some(found) if found.id == id => Ok(Some(found.stamp)),
             _ => store.remove(CACHE_FILE).and(Err(stale(&action.path))),
         }
     };
-    let root = moves::open_root(workspace)?;
     let stamps: Result<_> = platform::on_all_cores(|| {
-        actions.par_iter().map_init(|| Folders::new(&root), verify).collect()
+        plan.actions.par_iter().map_init(|| Files::new(root), verify).collect()
     });
     let stamps = stamps?;
     repairs.finish()?;
     Ok(stamps)
 }
 
-/// Everything is in place: deletes the old files, and records the operation.
-fn finish(
+/// Takes the plan through its phases, up to the point of no return.
+fn put_in_place(
+    workspace: &Workspace,
+    store: &Store,
+    journal: &mut Journal,
+    checked: &[Option<Stamp>],
+) -> Result<()> {
+    journal.save(store, Phase::Staging)?;
+    let mover = Mover::new(workspace, store, journal)?;
+    mover.make_folders_writable()?;
+    journal.written = mover.stage()?;
+    journal.save(store, Phase::Moving)?;
+    Mover::new(workspace, store, journal)?.swap(checked)?;
+    Journal::mark_done(store)
+}
+
+/// Records the operation of a journal whose files are in place, and removes the journal.
+fn record(
     workspace: &Workspace,
     writer: &mut Writer<'_>,
-    mover: &Mover<'_>,
-    reach: Option<Reach>,
+    journal: &Journal,
+    reach: &Reach,
 ) -> Result<()> {
-    let journal = mover.journal;
-    mover.clean_up(reach.is_none());
-    let paths = || journal.actions.iter().map(|action| &action.path);
-    let reach = reach.map(|reach| reach.focused_on(paths())).unwrap_or_else(|| {
-        let mut reach = Reach::usual(writer);
-        paths().for_each(|path| reach.pins.insert(path, Pin::Forced));
-        reach
-    });
     let unrecorded = |cause: Error| {
         cause.with_details([format!(
             "The files of the {} are in place. The next command records it.",
             journal.summary
         )])
     };
-    let record = |writer: &mut Writer<'_>| {
+    let append = |writer: &mut Writer<'_>| {
         let store = writer.store;
         let batch = store.batch();
-        let (safety, summary, effect) =
-            (journal.safety, journal.summary.clone(), journal.effect.clone());
-        let (paths, switch) = (Operation::store_paths(paths(), &batch)?, journal.switch.clone());
-        let operation = Operation { safety, summary, paths, effect, switch };
+        let paths = journal.actions.iter().map(|action| &action.path);
+        let operation = Operation {
+            safety: journal.safety,
+            summary: journal.summary.clone(),
+            paths: Operation::store_paths(paths, &batch)?,
+            effect: journal.effect.clone(),
+            switch: journal.switch.clone(),
+            exceptions: journal.exceptions.clone(),
+        };
         let mut events = vec![(journal.session.clone(), Event::Operation(Box::new(operation)))];
         events.extend(journal.afterwards.iter().cloned());
-        match workspace.capture(writer, &batch, &reach) {
+        match workspace.capture(writer, &batch, reach) {
             Ok(captured) => workspace.commit(writer, batch, captured, events).map(drop),
             // A limit would refuse every later attempt too, and with it every later command.
             Err(cause) if cause.kind() == ErrorKind::Refused => {
@@ -215,7 +254,7 @@ fn finish(
     journal.publish_fork().map_err(unrecorded)?;
     // A crash after the record and before the journal's removal leaves both.
     if writer.ledger.last_operation != Some(journal.safety) {
-        record(writer).map_err(unrecorded)?;
+        append(writer).map_err(unrecorded)?;
     }
     writer.sync().and_then(|()| Journal::remove(writer.store)).map_err(unrecorded)
 }
@@ -224,24 +263,116 @@ pub(crate) fn was_interrupted(store: &Store) -> bool {
     Journal::phase(store).is_some()
 }
 
-fn recover_quietly(workspace: &Workspace, writer: &mut Writer<'_>) -> Result<()> {
-    let Some((journal, phase)) = Journal::load(workspace, writer.store)? else { return Ok(()) };
-    let mover = Mover::new(workspace, writer.store, &journal)?;
-    if phase == Phase::Done {
-        return finish(workspace, writer, &mover, None);
-    }
-    mover.roll_back(phase).map_err(|cause| {
-        cause.with_details([format!("The {} is not rolled back yet; the next command tries again. Checkpoint {:.10} holds the workspace from before it.", journal.summary, journal.safety)])
-    })
+/// Where recovery has left a plan.
+struct Recovered {
+    goal: Goal,
+    /// The paths that are not at that side of the plan, since someone else has changed them.
+    differing: Vec<RelPath>,
 }
 
-/// Finishes or rolls back a plan whose process died. The writer holds the lock, so it has.
-pub(crate) fn recover(workspace: &Workspace, writer: &mut Writer<'_>) -> Result<()> {
-    if let Some((journal, phase)) = Journal::load(workspace, writer.store)? {
-        recover_quietly(workspace, writer)?;
-        let outcome = if phase == Phase::Done { "completed" } else { "rolled back" };
-        workspace
-            .notice(format!("the {} was interrupted, and has been {outcome}", journal.summary));
+/// Moves the files of an unfinished plan to one of its sides. The journal stays.
+fn recover_files(mover: &Mover<'_>, phase: Phase, after_crash: bool) -> Result<Recovered> {
+    let journal = mover.journal;
+    let recovered = if phase == Phase::Staging {
+        let mut files = Files::new(&mover.root);
+        for staged in mover.moves.iter().map(|each| each.staged()) {
+            if files.stat(&staged).is_some() {
+                mover.delete_temporary(&mut files, &staged);
+            }
+        }
+        Recovered { goal: Goal::Before, differing: Vec::new() }
+    } else {
+        let recovery = Recovery::survey(mover)?;
+        let recovered = if phase == Phase::Done {
+            let differing = recovery.differing(journal.actions.iter(), Goal::After)?;
+            Recovered { goal: Goal::After, differing }
+        } else {
+            let goal = if after_crash { recovery.goal_after_crash() } else { Goal::Before };
+            let differing = recovery.move_to(goal, !after_crash)?;
+            if goal == Goal::After {
+                Journal::mark_done(mover.store)?;
+            }
+            Recovered { goal, differing }
+        };
+        recovery.remove_temporaries();
+        recovered
+    };
+    mover.set_folder_modes(recovered.goal.side());
+    Ok(recovered)
+}
+
+/// Completes or rolls back the plan in the journal, if there is one. `report` is called before the
+/// journal goes, so that no crash can lose what it keeps.
+fn recover_journal(
+    workspace: &Workspace,
+    writer: &mut Writer<'_>,
+    after_crash: bool,
+    report: impl FnOnce(&Journal, &Recovered),
+) -> Result<()> {
+    let store = writer.store;
+    let Some((mut journal, phase)) = Journal::load(workspace, store)? else { return Ok(()) };
+    let mover = Mover::new(workspace, store, &journal)?;
+    let recovered = recover_files(&mover, phase, after_crash).map_err(|cause| {
+        cause.with_details([format!(
+            "The {} is still half done; the next command tries again. \
+             Checkpoint {:.10} holds the workspace from before it.",
+            journal.summary, journal.safety
+        )])
+    })?;
+    report(&journal, &recovered);
+    if recovered.goal == Goal::Before {
+        journal.discard_fork();
+        return Journal::remove(store);
     }
-    Ok(())
+    let mut reach = Reach::usual(writer);
+    for action in &journal.actions {
+        reach.pins.insert(&action.path, Pin::Forced);
+    }
+    // What someone else has written since is their change, which a redo must keep.
+    journal.actions.retain(|action| !recovered.differing.contains(&action.path));
+    journal.exceptions.declined.extend(recovered.differing);
+    record(workspace, writer, &journal, &reach)
+}
+
+/// Rolls back a plan that has just failed, and returns the error that says what is so now.
+fn recover_from_failure(workspace: &Workspace, writer: &mut Writer<'_>, cause: Error) -> Error {
+    let mut error = cause.clone().with_details(["Everything was put back as it was.".to_owned()]);
+    // The hint of a stale plan says that nothing was changed, and so does its exit status.
+    let with_changes =
+        |detail: String| Error::new(ErrorKind::Io, cause.to_string()).with_details([detail]);
+    let recovered = recover_journal(workspace, writer, false, |journal, recovered| {
+        if recovered.goal == Goal::After {
+            error = with_changes(format!("The {} has happened all the same.", journal.summary));
+        } else if !recovered.differing.is_empty() {
+            error = with_changes(format!(
+                "The {} was rolled back, except for what another program has written to: {}",
+                journal.summary,
+                name_some(&recovered.differing)
+            ))
+            .with_hint(format!("Checkpoint {:.10} has those paths from before.", journal.safety));
+        }
+    });
+    match recovered {
+        Ok(()) => error,
+        Err(second) => with_changes(second.to_string()).with_details(second.details().to_vec()),
+    }
+}
+
+/// Completes or rolls back a plan whose process died. The writer holds the lock, so it has.
+pub(crate) fn recover(workspace: &Workspace, writer: &mut Writer<'_>) -> Result<()> {
+    recover_journal(workspace, writer, true, |journal, recovered| {
+        let outcome = match recovered.goal {
+            Goal::Before => "rolled back",
+            Goal::After => "completed",
+        };
+        let mut notice = format!("the {} was interrupted, and has been {outcome}", journal.summary);
+        if !recovered.differing.is_empty() {
+            notice += &format!(
+                ", except for what has been changed since: {}. Checkpoint {:.10} has those paths from before",
+                name_some(&recovered.differing),
+                journal.safety
+            );
+        }
+        workspace.keep_notice(notice);
+    })
 }

@@ -1,108 +1,100 @@
-//! The writes to the workspace.
+//! The writes that carry out a plan: new files are staged, and then trade places with the old.
 
 use std::{
     collections::{BTreeSet, HashMap},
-    fs::Permissions,
+    fs::{File, Permissions},
     io,
     os::unix::fs::PermissionsExt,
 };
 
-use gix_object::Kind;
 use rayon::prelude::*;
 
 use super::{
-    journal::{Journal, Phase},
+    files::Files,
+    journal::{Fingerprint, Journal},
     stale,
 };
 use crate::{
     error::{Doing, Error, Result, if_found},
     fault,
-    id::Id,
     path::RelPath,
     plan::Action,
-    platform::{self, Dir, FileKind, Stamp},
+    platform::{self, Access, Dir, OpenFiles, Stamp},
     snapshot::Node,
-    store::{Batch, Store, hash_file},
+    store::Store,
     workspace::Workspace,
 };
 
 /// For more files or folders than this, one sync of the whole file system is quicker.
 const MOST_SYNCED_SINGLY: usize = 64;
+/// The permission bits that let a folder's owner list, change and enter it.
+const OWNER_ALL: u32 = 0o700;
 
 pub(super) fn open_root(workspace: &Workspace) -> Result<Dir> {
     Dir::open(workspace.root()).doing("open", workspace.root())
 }
 
-/// Opens folders of the workspace, and keeps the last, since actions come sorted by path.
-pub(super) struct Folders<'a> {
-    root: &'a Dir,
-    last: Option<(RelPath, Dir)>,
+/// The folders that `actions` write in without changing them, and that their owner cannot write
+/// in, each with its mode.
+pub(super) fn read_only_folders(root: &Dir, actions: &[Action]) -> Vec<(RelPath, u32)> {
+    let mut parents: BTreeSet<RelPath> =
+        actions.iter().map(|action| action.path.parent()).collect();
+    for action in actions {
+        parents.remove(&action.path);
+    }
+    let read_only = |folder: RelPath| {
+        let mode = root.descend(&folder).and_then(|dir| dir.stamp()).ok()?.permissions();
+        (mode & OWNER_ALL != OWNER_ALL).then_some((folder, mode))
+    };
+    parents.into_iter().filter_map(read_only).collect()
 }
 
-impl<'a> Folders<'a> {
-    pub(super) fn new(root: &'a Dir) -> Self {
-        Self { root, last: None }
-    }
-
-    pub(super) fn open(&mut self, path: &RelPath) -> io::Result<&Dir> {
-        let dir = match self.last.take() {
-            Some((last, dir)) if last == *path => dir,
-            _ => self.root.descend(path)?,
-        };
-        Ok(&self.last.insert((path.clone(), dir)).1)
-    }
-
-    /// The id of a file's or a link's content, and its stamp; `None` if there is neither. With a
-    /// batch, the content is stored too.
-    pub(super) fn hash(
-        &mut self,
-        path: &RelPath,
-        batch: Option<&Batch<'_>>,
-    ) -> Result<Option<(Id, Stamp)>> {
-        let Ok(dir) = self.open(&path.parent()) else { return Ok(None) };
-        if let Ok(stamp) = dir.stat(path.name())
-            && stamp.kind() == FileKind::Link
-        {
-            let Ok(target) = dir.read_link(path.name()) else { return Ok(None) };
-            return Ok(Some((
-                batch.map_or_else(
-                    || Id::of(Kind::Blob, &target),
-                    |batch| batch.add(Kind::Blob, &target),
-                )?,
-                stamp,
-            )));
-        }
-        let Ok((file, stamp)) = dir.open_file(path.name()) else { return Ok(None) };
-        let id = batch.map_or_else(
-            || hash_file(&file, stamp.size),
-            |batch| batch.add_file(&file, stamp.size, false),
-        )?;
-        Ok(id.ok().map(|id| (id, stamp)))
-    }
+pub(super) fn is_file(node: Option<Node>) -> bool {
+    node.is_some_and(|node| node.blob().is_some())
 }
 
-/// An action, with its temporary names.
+pub(super) fn folder_mode(node: Option<Node>) -> Option<u32> {
+    node.filter(|node| node.folder().is_some())?.mode()
+}
+
+/// An action, with its temporary names. They lie in the nearest folder that is there both before
+/// and after the plan.
 pub(super) struct Move<'a> {
     pub action: &'a Action,
-    /// The new file until it is in place, in the nearest folder that is there before and after.
-    pub staged: RelPath,
-    /// The old file once it is out of the way, in the same folder.
-    pub aside: RelPath,
+    /// The action's place in the journal.
+    pub index: usize,
+    /// The temporary names without their endings.
+    stem: RelPath,
 }
 
 impl Move<'_> {
-    pub(super) fn old_blob(&self) -> Option<Id> {
-        self.action.before?.blob()
+    fn temporary(&self, ending: &str) -> RelPath {
+        RelPath::from_bytes([self.stem.as_bytes(), ending.as_bytes()].concat())
     }
 
-    pub(super) fn new_blob(&self) -> Option<Id> {
-        self.action.after?.blob()
+    /// Holds the new file until it is in place, and then the old file that it replaced.
+    pub(super) fn staged(&self) -> RelPath {
+        self.temporary(".new")
     }
 
-    /// The permissions of the folder that is there before, and of the one after.
-    pub(super) fn folder_modes(&self) -> (Option<u32>, Option<u32>) {
-        let mode = |node: Option<Node>| node.filter(|node| node.folder().is_some())?.mode();
-        (mode(self.action.before), mode(self.action.after))
+    /// Holds an old file that no file replaces.
+    pub(super) fn aside(&self) -> RelPath {
+        self.temporary(".old")
+    }
+
+    /// Holds a file for a moment, on a file system that cannot exchange two.
+    pub(super) fn spare(&self) -> RelPath {
+        self.temporary(".swap")
+    }
+
+    /// Holds a file that recovery is still writing.
+    pub(super) fn partial(&self) -> RelPath {
+        self.temporary(".part")
+    }
+
+    /// Where the old file is once it has left its path.
+    fn old_file(&self) -> RelPath {
+        if is_file(self.action.after) { self.staged() } else { self.aside() }
     }
 }
 
@@ -124,215 +116,235 @@ impl<'a> Mover<'a> {
             journal.actions.iter().map(|action| (&action.path, action)).collect();
         let lasts = |folder: &RelPath| {
             actions.get(folder).is_none_or(|action| {
-                [action.before, action.after]
-                    .iter()
-                    .all(|node| matches!(node, Some(Node::Dir { .. })))
+                folder_mode(action.before).is_some() && folder_mode(action.after).is_some()
             })
         };
-        let moves = journal.actions.iter().enumerate().map(|(number, action)| {
-            let anchor = action.path.ancestors().find(lasts).unwrap_or_default();
-            let name = |ending: &str| {
-                anchor
-                    .join(format!(".backturn-{:.12}-{number}.{ending}", journal.safety).as_bytes())
-            };
-            Move { action, staged: name("new"), aside: name("old") }
+        let moves = journal.actions.iter().enumerate().map(|(index, action)| {
+            let folder = action.path.ancestors().find(lasts).unwrap_or_default();
+            let stem = folder.join(format!(".backturn-{:.12}-{index}", journal.safety).as_bytes());
+            Move { action, index, stem }
         });
         Ok(Self { workspace, store, journal, root: open_root(workspace)?, moves: moves.collect() })
     }
 
-    /// Writes every new file under its temporary name, and waits for the disk.
-    pub(super) fn stage(&self) -> Result<()> {
-        // A folder that the plan changes anyway is opened up to its owner, and to no one else.
-        for each in &self.moves {
-            let mode = match each.folder_modes() {
+    /// Lets the owner, and no one else, write in every folder that the plan writes in.
+    pub(super) fn make_folders_writable(&self) -> Result<()> {
+        for (folder, mode) in &self.journal.read_only_folders {
+            // Only its owner may do this. For anyone else, the write itself says what is wrong.
+            let _ = self.set_mode(folder, mode | OWNER_ALL);
+        }
+        for Action { path, before, after } in &self.journal.actions {
+            let mode = match (folder_mode(*before), folder_mode(*after)) {
                 (Some(old), Some(new)) => old & new,
-                (Some(old), None) if old & 0o700 != 0o700 => old,
+                (Some(old), None) if old & OWNER_ALL != OWNER_ALL => old,
                 _ => continue,
             };
-            self.set_mode(&each.action.path, mode | 0o700)
-                .doing("change the mode of", &each.action.path)?;
+            if_found(self.set_mode(path, mode | OWNER_ALL)).doing("change the mode of", path)?;
         }
-        let new: Vec<&Move<'_>> =
-            self.moves.iter().filter(|each| each.new_blob().is_some()).collect();
-        let task = self.workspace.env.progress.begin("Writing files", Some(new.len() as u64));
-        let write = |folders: &mut Folders<'_>, each: &&Move<'_>| {
-            task.advance(1);
-            Ok(self.write(folders, each)?.filter(|_| new.len() <= MOST_SYNCED_SINGLY))
-        };
-        let files: Result<Vec<_>> = platform::on_all_cores(|| {
-            new.par_iter().map_init(|| Folders::new(&self.root), write).collect()
-        });
-        let mut files = files?.into_iter().flatten();
-        let synced = if new.len() > MOST_SYNCED_SINGLY {
-            self.root.sync_file_system()
-        } else {
-            files.try_for_each(|file| file.sync_all())
-        };
-        synced.doing("sync", self.workspace.root())
+        Ok(())
     }
 
-    fn write(&self, folders: &mut Folders<'_>, each: &Move<'_>) -> Result<Option<std::fs::File>> {
-        let (path, name) = (&each.action.path, each.staged.name());
-        let dir = fault::point("stage")
-            .and_then(|()| folders.open(&each.staged.parent()))
-            .doing("write", path)?;
-        let replaces_neighbour =
-            each.action.before.is_some() && each.staged.parent() == path.parent();
-        let give = || dir.give(name, (dir, if replaces_neighbour { path.name() } else { b"." }));
-        match each.action.after {
-            Some(Node::File { id, mode }) => {
+    /// Writes every new file under its temporary name, and waits for the disk.
+    pub(super) fn stage(&self) -> Result<Vec<Option<Fingerprint>>> {
+        let count = self.moves.iter().filter(|each| is_file(each.action.after)).count();
+        let task = self.workspace.env.progress.begin("Writing files", Some(count as u64));
+        let write = |files: &mut Files<'_>, each: &Move<'_>| {
+            let Some(node) = each.action.after.filter(|node| node.blob().is_some()) else {
+                return Ok((None, None));
+            };
+            task.advance(1);
+            let file = self.write(files, each.action, node, &each.staged())?;
+            let fingerprint = files.stat(&each.staged()).map(Fingerprint::from);
+            Ok((fingerprint, file.filter(|_| count <= MOST_SYNCED_SINGLY)))
+        };
+        let written: Result<Vec<_>> = platform::on_all_cores(|| {
+            self.moves.par_iter().map_init(|| Files::new(&self.root), write).collect()
+        });
+        let (fingerprints, open_files): (Vec<_>, Vec<_>) = written?.into_iter().unzip();
+        let synced = if count > MOST_SYNCED_SINGLY {
+            self.root.sync_file_system()
+        } else {
+            open_files.into_iter().flatten().try_for_each(|file| file.sync_all())
+        };
+        synced.doing("sync", self.workspace.root())?;
+        Ok(fingerprints)
+    }
+
+    /// Writes `node` from the store to `temporary`. Returns the file, unless it is a symlink.
+    pub(super) fn write(
+        &self,
+        files: &mut Files<'_>,
+        action: &Action,
+        node: Node,
+        temporary: &RelPath,
+    ) -> Result<Option<File>> {
+        let path = &action.path;
+        let name = temporary.name();
+        fault::point("stage").doing("write", path)?;
+        let dir = files.parent_of(temporary).doing("write", path)?;
+        let replaces_neighbour = action.before.is_some() && temporary.parent() == path.parent();
+        let owner_model = if replaces_neighbour { path.name() } else { b"." };
+        match node {
+            Node::File { id, mode } => {
                 let mut file = dir.create_file(name).doing("write", path)?;
                 self.store.objects.stream(id, &mut file)?.doing("write", path)?;
                 // A change of owner clears the set-user-id bit, so it goes first.
-                give();
+                dir.give(name, (dir, owner_model));
                 file.set_permissions(Permissions::from_mode(mode))
                     .doing("change the mode of", path)?;
                 Ok(Some(file))
             }
-            Some(Node::Link { id }) => {
+            Node::Link { id } => {
                 dir.create_link(name, &self.store.objects.read(id)?).doing("write", path)?;
-                give();
+                dir.give(name, (dir, owner_model));
                 Ok(None)
             }
-            _ => Ok(None),
+            Node::Dir { .. } | Node::LeftOut(_) => Ok(None),
         }
     }
 
-    /// Moves old files aside and new ones into place. `stamps` are the old files', as checked.
-    pub(super) fn swap(&self, stamps: &[Option<Stamp>]) -> Result<()> {
-        Journal::advance(self.store, Phase::Staging, Phase::Moving)?;
-        let task = self
-            .workspace
-            .env
-            .progress
-            .begin("Moving files into place", Some(2 * self.moves.len() as u64));
-        // Anything but what the plan expects means that someone else is at work.
-        let failed = |verb: &str, path: &RelPath, cause: io::Error| {
-            use io::ErrorKind::*;
-            if matches!(cause.kind(), NotFound | AlreadyExists | DirectoryNotEmpty | NotADirectory)
-            {
-                stale(path)
-            } else {
-                Error::io(verb, path, cause)
-            }
-        };
+    /// Puts the new files in place. `checked` has, for each action, the stamp that its old file
+    /// had when its stored copy was verified.
+    pub(super) fn swap(&self, checked: &[Option<Stamp>]) -> Result<()> {
+        let progress = &self.workspace.env.progress;
+        let task = progress.begin("Moving files into place", Some(self.moves.len() as u64));
+        let (removals, placements): (Vec<_>, Vec<_>) =
+            self.moves.iter().partition(|each| each.action.after.is_none());
         // All removals come first, so that a name can change just its letter case.
-        let mut folders = (Folders::new(&self.root), Folders::new(&self.root));
-        for (each, checked) in self.moves.iter().zip(stamps).rev() {
+        let mut files = Files::new(&self.root);
+        for each in removals.into_iter().rev().chain(placements) {
             task.advance(1);
             let path = &each.action.path;
-            if let Some(checked) = checked {
-                rename(&mut folders, path, &each.aside)
-                    .map_err(|cause| failed("replace", path, cause))?;
-                let moved = folders
-                    .1
-                    .open(&each.aside.parent())
-                    .and_then(|dir| dir.stat(each.aside.name()));
-                // The rename itself has changed its ctime.
-                if !moved.is_ok_and(|moved| Stamp { ctime: checked.ctime, ..moved } == *checked) {
-                    return Err(stale(path));
-                }
-            } else if let (Some(_), None) = each.folder_modes() {
-                let removed = fault::point("move")
-                    .and_then(|()| folders.0.open(&path.parent())?.remove_dir(path.name()));
-                removed.map_err(|cause| failed("remove", path, cause))?;
+            carry_out(&mut files, each).map_err(|cause| failure(path, cause))?;
+            if !is_as_checked(&mut files, each, checked) {
+                return Err(stale(path));
             }
         }
-        let mut folders = (Folders::new(&self.root), Folders::new(&self.root));
-        for each in &self.moves {
-            task.advance(1);
-            let path = &each.action.path;
-            let placed = match each.folder_modes() {
-                (None, Some(_)) => create_dir(&mut folders.0, path),
-                _ if each.new_blob().is_some() => rename(&mut folders, &each.staged, path),
-                _ => Ok(()),
-            };
-            placed.map_err(|cause| failed("write", path, cause))?;
+        // A program that opened an old file just before it moved may still be writing to it.
+        let open = OpenFiles::default();
+        for each in self.moves.iter().filter(|each| is_file(each.action.before)) {
+            if files.is_in_use(&each.old_file(), &open, Access::Write)
+                || !is_as_checked(&mut files, each, checked)
+            {
+                return Err(stale(&each.action.path));
+            }
         }
-        self.sync_folders()?;
-        Journal::advance(self.store, Phase::Moving, Phase::Done)
+        self.sync_folders()
     }
 
     pub(super) fn sync_folders(&self) -> Result<()> {
-        let touched: BTreeSet<RelPath> = self
-            .moves
-            .iter()
-            .flat_map(|each| [each.action.path.parent(), each.aside.parent()])
+        let touched: BTreeSet<RelPath> = (self.moves.iter())
+            .flat_map(|each| [each.action.path.parent(), each.stem.parent()])
             .collect();
         let synced = if touched.len() > MOST_SYNCED_SINGLY {
             self.root.sync_file_system()
         } else {
-            touched
-                .iter()
-                .filter_map(|path| self.root.descend(path).ok())
-                .try_for_each(|dir| dir.sync())
+            let mut folders = touched.iter().filter_map(|path| self.root.descend(path).ok());
+            folders.try_for_each(|dir| dir.sync())
         };
         synced.doing("sync", self.workspace.root())
     }
 
-    /// Deletes the old files and gives folders their modes. There is no going back by now, so
-    /// trouble is reported and passed over. After a crash, a file may have been edited meanwhile.
-    pub(super) fn clean_up(&self, after_crash: bool) {
-        let mut folders = Folders::new(&self.root);
-        for each in self.moves.iter().filter(|each| each.old_blob().is_some()) {
-            self.discard_aside(&mut folders, each, after_crash);
-        }
-        for each in self.moves.iter().rev() {
-            if let (_, Some(mode)) = each.folder_modes()
-                && let Err(cause) = if_found(self.set_mode(&each.action.path, mode))
-            {
-                self.workspace
-                    .notice(format!("cannot give {} the mode {mode:o}: {cause}", each.action.path));
+    /// Deletes the old files, once all new ones are in place.
+    pub(super) fn delete_old_files(&self, checked: &[Option<Stamp>]) {
+        let mut files = Files::new(&self.root);
+        for each in self.moves.iter().filter(|each| is_file(each.action.before)) {
+            if is_as_checked(&mut files, each, checked) {
+                self.delete_temporary(&mut files, &each.old_file());
+            } else {
+                self.discard_if_stored(&mut files, each, &each.old_file());
             }
         }
     }
 
-    pub(super) fn discard_aside(
+    /// Deletes a temporary file if the store has its content. Otherwise someone has written to
+    /// it, so it gets a visible name, and the user is told.
+    pub(super) fn discard_if_stored(
         &self,
-        folders: &mut Folders<'_>,
+        files: &mut Files<'_>,
         each: &Move<'_>,
-        only_if_stored: bool,
+        temporary: &RelPath,
     ) {
-        if only_if_stored
-            && matches!(folders.hash(&each.aside, None), Ok(Some((id, _))) if Some(id) != each.old_blob())
-        {
-            return self.workspace.notice(format!(
-                "a version of {} that is in no checkpoint is kept as {}",
-                each.action.path, each.aside
-            ));
+        if files.stat(temporary).is_none() {
+            return;
         }
-        if let Err(cause) = remove_file(folders, &each.aside) {
-            self.workspace.notice(format!(
-                "cannot delete {}, which is no longer needed: {cause}",
-                each.aside
-            ));
+        let Action { path, before, after } = each.action;
+        let content = files.hash(temporary, None).ok().flatten().map(|found| found.id);
+        let is_stored = [before, after].into_iter().flatten().any(|node| node.blob() == content);
+        if content.is_some() && is_stored {
+            return self.delete_temporary(files, temporary);
+        }
+        let ending = format!(".kept-{:.8}", self.journal.safety);
+        let visible = temporary.parent().join(&[path.name(), ending.as_bytes()].concat());
+        let kept = if files.rename(temporary, &visible).is_ok() { &visible } else { temporary };
+        self.workspace.keep_notice(format!(
+            "a program wrote to {path} during the {}; that version is kept as {kept}",
+            self.journal.summary
+        ));
+    }
+
+    pub(super) fn delete_temporary(&self, files: &mut Files<'_>, temporary: &RelPath) {
+        if let Err(cause) = files.remove_file(temporary) {
+            let notice = format!("cannot delete {temporary}, which is no longer needed: {cause}");
+            self.workspace.keep_notice(notice);
         }
     }
 
-    pub(super) fn set_mode(&self, folder: &RelPath, mode: u32) -> io::Result<()> {
+    /// Gives each folder its mode on one `side` of the plan. Trouble is reported and passed over,
+    /// since every file is where it belongs by now.
+    pub(super) fn set_folder_modes(&self, side: fn(&Action) -> Option<Node>) {
+        let planned = self.journal.actions.iter().rev();
+        let planned = planned.filter_map(|action| Some((&action.path, folder_mode(side(action))?)));
+        let read_only = self.journal.read_only_folders.iter().map(|(folder, mode)| (folder, *mode));
+        for (folder, mode) in planned.chain(read_only) {
+            let stamp = self.root.descend(folder).and_then(|dir| dir.stamp());
+            if stamp.is_ok_and(|stamp| stamp.permissions() != mode)
+                && let Err(cause) = self.set_mode(folder, mode)
+            {
+                self.workspace
+                    .keep_notice(format!("cannot give {folder} the mode {mode:o}: {cause}"));
+            }
+        }
+    }
+
+    fn set_mode(&self, folder: &RelPath, mode: u32) -> io::Result<()> {
         fault::point("chmod")?;
         self.root.descend(folder)?.set_permissions(mode)
     }
 }
 
-pub(super) fn rename(
-    folders: &mut (Folders<'_>, Folders<'_>),
-    from: &RelPath,
-    to: &RelPath,
-) -> io::Result<()> {
-    fault::point("move")?;
-    folders.0.open(&from.parent())?.rename(from.name(), folders.1.open(&to.parent())?, to.name())
+/// Changes one path. Where a file and a folder replace each other, the two calls follow at once.
+fn carry_out(files: &mut Files<'_>, each: &Move<'_>) -> io::Result<()> {
+    let Action { path, before, after } = each.action;
+    match (before, after) {
+        (Some(Node::Dir { .. }), Some(Node::Dir { .. })) => return Ok(()),
+        _ if is_file(*before) && is_file(*after) => {
+            files.exchange(&each.staged(), path, &each.spare())?;
+            return fault::point("move");
+        }
+        (Some(Node::Dir { .. }), _) => files.remove_dir(path)?,
+        (Some(_), _) => files.rename(path, &each.aside())?,
+        (None, _) => {}
+    }
+    match after {
+        Some(Node::Dir { .. }) => files.create_dir(path),
+        Some(_) => files.rename(&each.staged(), path),
+        None => Ok(()),
+    }
 }
 
-pub(super) fn create_dir(folders: &mut Folders<'_>, path: &RelPath) -> io::Result<()> {
-    fault::point("move")?;
-    let parent = folders.open(&path.parent())?;
-    parent.create_dir(path.name())?;
-    parent.give(path.name(), (parent, b"."));
-    Ok(())
+/// Whether the old file, which has left its path, is still the one whose copy was verified.
+fn is_as_checked(files: &mut Files<'_>, each: &Move<'_>, checked: &[Option<Stamp>]) -> bool {
+    checked[each.index].is_none_or(|checked| {
+        files.stat(&each.old_file()).map(Fingerprint::from) == Some(checked.into())
+    })
 }
 
-pub(super) fn remove_file(folders: &mut Folders<'_>, path: &RelPath) -> io::Result<()> {
-    fault::point("discard")?;
-    if_found(folders.open(&path.parent()).and_then(|dir| dir.remove_file(path.name()))).map(drop)
+/// Finding anything but what the plan expects means that someone else is at work on the path.
+fn failure(path: &RelPath, cause: io::Error) -> Error {
+    use io::ErrorKind::{AlreadyExists, DirectoryNotEmpty, NotADirectory, NotFound};
+    match cause.kind() {
+        NotFound | AlreadyExists | DirectoryNotEmpty | NotADirectory => stale(path),
+        _ => Error::io("replace", path, cause),
+    }
 }

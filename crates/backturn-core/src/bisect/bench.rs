@@ -187,7 +187,7 @@ fn retrace(workspace: &Workspace, home: Id, choice: OnConflict) -> Result<Vec<Co
 /// Edits may have been made at any time since the crash, so they come before the way home.
 fn retrace_after_crash(workspace: &Workspace, home: Id) -> Result<()> {
     for Conflict { path, .. } in retrace(workspace, home, OnConflict::Keep)? {
-        workspace.notice(format!(
+        workspace.keep_notice(format!(
             "{path} was edited while the bisect had moved it, and keeps that edit; checkpoint {home:.10} has it as it was before"
         ));
     }
@@ -213,12 +213,12 @@ fn tell_of_lost_writes(workspace: &Workspace, home: Id) -> Result<()> {
     }
     for (path, at) in lost.iter().take(MOST_NAMED) {
         let id = history.checkpoint(*at).map_or(Id::NULL, |checkpoint| checkpoint.id);
-        workspace.notice(format!(
+        workspace.keep_notice(format!(
             "{path} was written during the bisect, and has been put back; checkpoint {id:.10} has what was written"
         ));
     }
     if lost.len() > MOST_NAMED {
-        workspace.notice(format!(
+        workspace.keep_notice(format!(
             "so were {} more, which `backturn log --stat` lists",
             lost.len() - MOST_NAMED
         ));
@@ -246,7 +246,7 @@ pub(crate) fn put_back_after_crash(workspace: &Workspace) -> Result<()> {
         // One attempt only, or a workspace that cannot be put back would block every command.
         put_back(workspace, home, || retrace_after_crash(workspace, home))
             .or_else(|cause| store.remove(RETURN_FILE).and(Err(cause)))?;
-        workspace.notice("a bisect in place was killed, and its moves have been taken back; the edits made since are kept".to_owned());
+        workspace.keep_notice("a bisect in place was killed, and its moves have been taken back; the edits made since are kept".to_owned());
     }
     Ok(())
 }

@@ -3,6 +3,7 @@
 mod blame;
 mod export;
 pub(crate) mod lines;
+pub(crate) mod losses;
 mod patch;
 mod range;
 pub(crate) mod renames;
@@ -11,6 +12,7 @@ pub use blame::BlameLine;
 pub(crate) use blame::blame;
 pub use export::Exported;
 pub(crate) use export::export;
+pub use losses::LostPath;
 pub(crate) use patch::patches;
 pub use patch::{Patch, PatchLine};
 pub(crate) use range::{authored, between, of_span};
@@ -33,6 +35,11 @@ const LARGEST_COUNTED: u64 = 16 << 20;
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Diff {
+    /// What was destroyed where no checkpoint holds it.
+    pub lost: Vec<LostPath>,
+    /// The dependencies, build output, caches and logs that were removed. No checkpoint holds
+    /// them, and their tools can make them again.
+    pub regenerable: Vec<RelPath>,
     /// Sorted by path.
     pub files: Vec<FileChange>,
     /// Paths that one side left out, and the other holds, so that they cannot be compared.

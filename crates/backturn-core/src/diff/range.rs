@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::{Diff, FileChange, present};
+use super::{Diff, FileChange, losses, present};
 use crate::{
     error::Result,
     history::{Author, Authored, History, Segment, Span},
@@ -56,12 +56,26 @@ pub(crate) fn between(
     }
 
     let mut diff = Diff { git: git_movements(history, segments), ..Diff::default() };
+    if let (Some(old), Some(new), true) =
+        (history.checkpoint(from), history.checkpoint(to), from < to)
+    {
+        let mut all_lost = losses::between(objects, old, new)?;
+        diff.regenerable = losses::regenerable(&differences, &all_lost);
+        if let Some(span) = main {
+            all_lost = losses::of_span(history, objects, span)?;
+        }
+        let is_wanted = |path: &RelPath| {
+            path.passes(filter) || filter.iter().any(|wanted| wanted.is_within(path))
+        };
+        diff.lost = all_lost.into_iter().filter(|lost| is_wanted(&lost.path)).collect();
+    }
     for difference in differences {
         let Difference { path, old, new, .. } = &difference;
         if let Some(reason) = [old, new].into_iter().find_map(|side| side.as_ref()?.left_out()) {
             let one_side_holds_it =
                 [old, new].iter().any(|side| side.is_some_and(|node| node.left_out().is_none()));
-            if one_side_holds_it || reason.is_surprising() {
+            let is_lost = diff.lost.iter().any(|lost| lost.path == *path);
+            if !is_lost && (one_side_holds_it || reason.is_surprising()) {
                 diff.uncompared.push(LeftOut { reason, path: path.clone() });
             }
         } else if !difference.on_the_way {

@@ -26,6 +26,9 @@ pub(crate) struct Head {
     pub moved_by: Option<String>,
     /// Tells this repository from another one later made in the same place.
     pub repository: u32,
+    /// A checksum of the newest reflog entry in which a checkout went to another commit.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub last_switch: Option<u32>,
 }
 
 impl Head {
@@ -40,7 +43,28 @@ impl Head {
         };
         let identity = platform::identity(&repo.common_dir).ok()?;
         let repository = crc32fast::hash(identity.as_bytes());
-        Some(Self { branch, commit, moved_by: last_command(&repo.git_dir), repository })
+        let reflog = reflog_tail(&repo.git_dir).unwrap_or_default();
+        let moved_by = last_command(&reflog);
+        Some(Self { branch, commit, moved_by, repository, last_switch: last_switch(&reflog) })
+    }
+
+    /// Whether git has checked out another branch's files since `earlier`. Making a new branch, and
+    /// committing on it, is no such switch.
+    pub(crate) fn has_switched_since(&self, earlier: &Self) -> bool {
+        if self.is_on_same_branch(earlier) || self.commit == earlier.commit {
+            return false;
+        }
+        let is_in_reflog = self.last_switch.is_some() && self.last_switch != earlier.last_switch;
+        is_in_reflog || matches!(self.moved_by.as_deref(), None | Some("checkout"))
+    }
+
+    /// The branch, or the commit if there is none.
+    pub(crate) fn name(&self) -> &str {
+        self.branch.as_deref().or(self.commit.as_deref()).unwrap_or("HEAD")
+    }
+
+    pub(crate) fn is_on_same_branch(&self, other: &Self) -> bool {
+        self.branch == other.branch && (self.branch.is_some() || self.commit == other.commit)
     }
 
     pub(crate) fn same_place(&self, other: &Self) -> bool {
@@ -93,15 +117,29 @@ pub(crate) fn read_ref(git_dir: &Path, name: &str) -> Option<String> {
     }
 }
 
-/// The first word of the newest reflog message, such as `commit` or `pull`.
-fn last_command(git_dir: &Path) -> Option<String> {
+/// The newest entries of `HEAD`'s reflog. The first line may lack its start.
+fn reflog_tail(git_dir: &Path) -> Option<Vec<u8>> {
     let path = git_dir.join("logs/HEAD");
     let size = path.metadata().ok().filter(|metadata| metadata.is_file())?.len();
     let mut file = File::open(path).ok()?;
     file.seek(SeekFrom::Start(size.saturating_sub(4096))).ok()?;
     let mut tail = Vec::new();
     file.read_to_end(&mut tail).ok()?;
-    let (_, message) = tail.lines().next_back()?.split_once_str("\t")?;
+    Some(tail)
+}
+
+fn last_switch(reflog: &[u8]) -> Option<u32> {
+    let is_switch = |entry: &&[u8]| {
+        let mut fields = entry.split_str(" ");
+        let (old, new) = (fields.next().unwrap_or_default(), fields.next().unwrap_or_default());
+        old.len() == new.len() && old != new && entry.contains_str("\tcheckout: ")
+    };
+    reflog.lines().rfind(is_switch).map(crc32fast::hash)
+}
+
+/// The first word of the newest reflog message, such as `commit` or `pull`.
+fn last_command(reflog: &[u8]) -> Option<String> {
+    let (_, message) = reflog.lines().next_back()?.split_once_str("\t")?;
     let word = message.split(|&byte| !byte.is_ascii_lowercase() && byte != b'-').next()?;
     Some(word.to_str().ok()?.to_owned()).filter(|word| !word.is_empty())
 }

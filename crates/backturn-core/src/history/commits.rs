@@ -56,7 +56,9 @@ pub(super) fn write_line(batch: &Batch<'_>, line: &Line, previous: Option<Id>) -
     parents.dedup();
 
     let notes = checkpoints().map(|point| (EntryKind::Tree, point.snapshot.notes));
-    let blobs = line.records.iter().filter_map(|record| Some((EntryKind::Blob, record.blob()?)));
+    let blobs = line.records.iter().filter_map(|record| record.blob());
+    let inventories = checkpoints().filter_map(|point| point.inventory_blob());
+    let blobs = blobs.chain(inventories).map(|id| (EntryKind::Blob, id));
     let mut held: Vec<_> = (notes.chain(blobs))
         .filter(|(_, id)| *id != Id::EMPTY_TREE)
         .map(|(kind, id)| (id.to_string(), kind, id))
@@ -70,16 +72,25 @@ pub(super) fn write_line(batch: &Batch<'_>, line: &Line, previous: Option<Id>) -
     write(batch, tree, &parents, time, &format!("{HISTORY_SUBJECT}{json}"))
 }
 
-/// The lines of the chain that ends at `tip`, newest first, as far as they can be read.
-pub(super) fn read_chain(objects: &Objects, tip: Id) -> impl Iterator<Item = Line> {
+/// The JSON in a history commit's message, and the history commit before it.
+pub(super) fn read_line_text(objects: &Objects, id: Id) -> Option<(Vec<u8>, Option<Id>)> {
+    let bytes = objects.read(id).ok()?;
+    let commit = CommitRef::from_bytes(&bytes, HASH).ok()?;
+    let json = commit.message.strip_prefix(HISTORY_SUBJECT.as_bytes())?;
+    Some((json.to_vec(), commit.parents().next().and_then(|parent| Id::from_oid(&parent))))
+}
+
+/// The chain that ends at `tip` as lines of the history file, newest first, as far as its commits
+/// can be read.
+pub(super) fn read_chain(objects: &Objects, tip: Id) -> impl Iterator<Item = Vec<u8>> {
     let mut next = Some(tip);
     std::iter::from_fn(move || {
         let id = next.take()?;
-        let bytes = objects.read(id).ok()?;
-        let commit = CommitRef::from_bytes(&bytes, HASH).ok()?;
-        let json = commit.message.strip_prefix(HISTORY_SUBJECT.as_bytes())?;
-        next = commit.parents().next().and_then(|parent| Id::from_oid(&parent));
-        Some(Line { commit: Some(id), ..serde_json::from_slice(json).ok()? })
+        let (json, previous) = read_line_text(objects, id)?;
+        next = previous;
+        let mut fields: serde_json::Map<_, _> = serde_json::from_slice(&json).ok()?;
+        fields.insert("commit".to_owned(), id.to_string().into());
+        Some([serde_json::to_vec(&fields).ok()?, b"\n".to_vec()].concat())
     })
 }
 

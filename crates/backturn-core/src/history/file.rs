@@ -9,12 +9,12 @@ use std::{
 use bstr::io::BufReadExt;
 use rayon::prelude::*;
 
-use super::record::Line;
+use super::{newer, record::Line};
 use crate::{
     error::{Doing, Result, if_found},
     fault,
     platform::{self, ReadAt},
-    store::{Store, Sync},
+    store::{Objects, Store, Sync},
 };
 
 const HISTORY_FILE: &str = "history.jsonl";
@@ -50,9 +50,11 @@ pub(super) fn read_from(
         let size = file.metadata()?.len();
         let mut ending = Ending { end: offset, damaged: size < offset };
         if size.saturating_sub(offset) > WORTH_SHARING {
-            platform::on_all_cores(|| read_on_all_cores(&file, size, &mut ending, &mut each))?;
+            platform::on_all_cores(|| {
+                read_on_all_cores(&store.objects, &file, size, &mut ending, &mut each)
+            })?;
         }
-        ending.extend(read_lines(&file, ending.end..u64::MAX, &mut each)?);
+        ending.extend(read_lines(&store.objects, &file, ending.end..u64::MAX, &mut each)?);
         Ok(ending)
     };
     Ok(if_found(read())
@@ -63,6 +65,7 @@ pub(super) fn read_from(
 /// Reads up to `size` in rounds. In each, one thread hands on the lines of the round before while
 /// the others parse, so that few lines are in memory at once.
 fn read_on_all_cores(
+    objects: &Objects,
     file: &File,
     size: u64,
     ending: &mut Ending,
@@ -78,7 +81,7 @@ fn read_on_all_cores(
             first -= 1;
         }
         let mut lines = Vec::with_capacity(64);
-        let ending = read_lines(file, first..start + SHARE, &mut |line| lines.push(line))?;
+        let ending = read_lines(objects, file, first..start + SHARE, &mut |line| lines.push(line))?;
         Ok((lines, ending))
     };
     let starts: Vec<u64> = (offset..size).step_by(SHARE as usize).collect();
@@ -96,8 +99,26 @@ fn read_on_all_cores(
     Ok(())
 }
 
+/// Parses one line with its line feed. Returns `None` if it is damaged.
+fn parse(objects: &Objects, text: &[u8]) -> Option<Line> {
+    let whole = str::from_utf8(text).ok().filter(|text| text.ends_with('\n'))?;
+    serde_json::from_str(whole).ok().or_else(|| newer::parse_with_unknown_events(objects, text))
+}
+
+/// Like [`parse`], for a line that may be written back.
+pub(super) fn parse_losslessly(objects: &Objects, text: &[u8]) -> Option<Line> {
+    let mut line = parse(objects, text)?;
+    newer::keep_unknown_fields(&mut line, text);
+    Some(line)
+}
+
 /// Parses the lines that start in `range`, whose own start is that of a line.
-fn read_lines(file: &File, range: Range<u64>, each: &mut impl FnMut(Line)) -> io::Result<Ending> {
+fn read_lines(
+    objects: &Objects,
+    file: &File,
+    range: Range<u64>,
+    each: &mut impl FnMut(Line),
+) -> io::Result<Ending> {
     let mut ending = Ending { end: range.start, damaged: false };
     let mut bytes = BufReader::with_capacity(SHARE as usize + 1024, ReadAt::new(file, range.start));
     bytes.for_byte_line_with_terminator(|text| {
@@ -105,8 +126,7 @@ fn read_lines(file: &File, range: Range<u64>, each: &mut impl FnMut(Line)) -> io
             return Ok(false);
         }
         ending.end += text.len() as u64;
-        let text = str::from_utf8(text).ok().filter(|text| text.ends_with('\n'));
-        match text.and_then(|text| serde_json::from_str(text).ok()) {
+        match parse(objects, text) {
             Some(line) => each(line),
             None => ending.damaged = true,
         }
@@ -135,7 +155,8 @@ pub(super) fn read_range(
     mut each: impl FnMut(Line),
 ) -> Result<bool> {
     let path = store.file(HISTORY_FILE);
-    let read = File::open(&path).and_then(|file| read_lines(&file, range.clone(), &mut each));
+    let read = File::open(&path)
+        .and_then(|file| read_lines(&store.objects, &file, range.clone(), &mut each));
     read.map(|ending| ending.end == range.end && !ending.damaged).doing("read", &path)
 }
 
@@ -143,13 +164,31 @@ pub(super) fn size(store: &Store) -> u64 {
     store.file(HISTORY_FILE).metadata().map_or(0, |file| file.len())
 }
 
-pub(super) fn read_all(store: &Store) -> Result<Vec<Line>> {
-    let mut lines = Vec::new();
-    read_from(store, 0, |line| lines.push(line))?;
-    Ok(lines)
+/// The whole file, for those who will write it anew.
+#[derive(Default)]
+pub(super) struct Contents {
+    pub lines: Vec<Line>,
+    /// The text of the lines that cannot be parsed.
+    pub unreadable: Vec<u8>,
+}
+
+pub(super) fn read_all(store: &Store) -> Result<Contents> {
+    let path = store.file(HISTORY_FILE);
+    let bytes = if_found(std::fs::read(&path)).doing("read", &path)?.unwrap_or_default();
+    let mut contents = Contents::default();
+    for text in bytes.split_inclusive(|&byte| byte == b'\n') {
+        match parse_losslessly(&store.objects, text) {
+            Some(line) => contents.lines.push(line),
+            None => contents.unreadable.extend_from_slice(text),
+        }
+    }
+    Ok(contents)
 }
 
 fn encode(line: &Line) -> Vec<u8> {
+    if let Some(text) = &line.verbatim {
+        return text.to_vec();
+    }
     let mut bytes = serde_json::to_vec(line).expect("plain data");
     bytes.push(b'\n');
     bytes
@@ -194,7 +233,13 @@ mod tests {
         };
         let line = |n, session: usize| {
             let record = Record::new(0, &"s".repeat(session), Event::Save {}, None);
-            encode(&Line { n, commit: None, quiet: false, records: [record].into() })
+            encode(&Line {
+                n,
+                commit: None,
+                quiet: false,
+                records: [record].into(),
+                verbatim: None,
+            })
         };
         // Lines that end just before, at and just after a share's end, and some longer than one.
         let exact = SHARE as usize + 1 - line(1, 1).len();

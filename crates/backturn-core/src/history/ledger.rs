@@ -7,7 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::{
     file,
-    record::{Checkpoint, Effect, Event, Line, Link, Record, Text},
+    record::{Checkpoint, Effect, Event, Line, Link, OutsideFile, Record, Text},
 };
 use crate::{
     error::Result,
@@ -72,6 +72,9 @@ pub(crate) struct SessionState {
 pub(crate) struct OpenTurn {
     pub runner: Option<String>,
     pub background: bool,
+    /// Something that no checkpoint holds has changed since the turn began.
+    #[serde(default)]
+    pub may_have_losses: bool,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -84,6 +87,8 @@ pub(crate) struct OpenStep {
     pub shell: bool,
     pub subagent: Option<String>,
     pub waiting: bool,
+    #[serde(default)]
+    pub outside: Vec<OutsideFile>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -158,6 +163,14 @@ impl Ledger {
         line.records.iter().for_each(|record| self.apply_record(record));
     }
 
+    /// Whether a next record with this checkpoint and event may show that something was lost.
+    pub(crate) fn may_show_losses(&self, checkpoint: Option<&Checkpoint>, event: &Event) -> bool {
+        matches!(event, Event::StepEnd { outside, .. } if !outside.is_empty())
+            || checkpoint.zip(self.last_checkpoint.as_ref()).is_some_and(|(next, last)| {
+                next.inventory != last.inventory || next.has_other_repository_than(last)
+            })
+    }
+
     fn apply_record(&mut self, record: &Record) {
         if let (Some(operation), Some(before)) = (record.operation(), &self.last_checkpoint)
             && operation.effect != (Effect::Probe {})
@@ -171,6 +184,11 @@ impl Ledger {
                         .1
                         .push(operation.paths);
                 }
+            }
+        }
+        if self.may_show_losses(record.checkpoint.as_ref(), &record.event) {
+            for open in self.sessions.values_mut().filter_map(|state| state.open.as_mut()) {
+                open.may_have_losses = true;
             }
         }
         if record.checkpoint.is_some() {
@@ -229,7 +247,11 @@ impl SessionState {
             }
             Event::TurnBegin { turn, prompt, runner, process, key, .. } => {
                 self.announced &= self.process == *process;
-                self.open = Some(OpenTurn { runner: runner.clone(), background: false });
+                self.open = Some(OpenTurn {
+                    runner: runner.clone(),
+                    background: false,
+                    may_have_losses: false,
+                });
                 (self.turns, self.process, self.closed, self.handover) =
                     (*turn, *process, false, None);
                 self.untold = None;
@@ -244,7 +266,7 @@ impl SessionState {
                 self.recent.drain(..self.recent.len().saturating_sub(RECENT_TURNS));
             }
             Event::TurnEnd { background, .. } => (self.open, self.background) = (None, *background),
-            Event::StepBegin { turn, step, call, paths, subagent, waiting, .. } => {
+            Event::StepBegin { turn, step, call, paths, subagent, waiting, outside, .. } => {
                 self.open_steps.push(OpenStep {
                     turn: *turn,
                     step: *step,
@@ -253,6 +275,7 @@ impl SessionState {
                     shell: paths.is_none(),
                     subagent: subagent.clone(),
                     waiting: *waiting,
+                    outside: outside.clone(),
                 });
                 if let Some(recent) = self.recent_turn(*turn) {
                     recent.steps = *step;

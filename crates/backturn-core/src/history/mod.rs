@@ -4,8 +4,10 @@
 
 mod commits;
 mod excerpt;
+mod extent;
 mod file;
 mod ledger;
+mod newer;
 mod point;
 mod record;
 mod repair;
@@ -18,10 +20,12 @@ mod writer;
 use std::collections::HashMap;
 
 pub(crate) use commits::write as write_commit;
+pub(crate) use extent::{Extent, Undone};
 pub(crate) use ledger::{Ledger, OpenStep, RecentTurn, SessionState};
 pub(crate) use point::Meaning;
 pub(crate) use record::{
-    Checkpoint, Effect, Event, Line, Operation, Origin, Record, Span, Switch, Text, Wait,
+    Checkpoint, Effect, Event, Exceptions, Line, Operation, Origin, OutsideFile, OutsideWrite,
+    Record, Span, Switch, Text, Wait,
 };
 pub use record::{Link, Parent, Transcript};
 pub(crate) use repair::copy_history;
@@ -77,6 +81,8 @@ pub(crate) struct Step {
     pub end: Option<usize>,
     /// Its start or its end was never reported, so others may have been at work in between.
     pub vague: bool,
+    /// What it wrote outside the workspace.
+    pub outside: Vec<OutsideWrite>,
 }
 
 impl History {
@@ -307,6 +313,7 @@ impl Turn {
                     waits: *waiting,
                     approved: None,
                     wait: None,
+                    outside: Vec::new(),
                     end: None,
                 });
             }
@@ -316,8 +323,9 @@ impl Turn {
             Event::StepApproved { step, .. } => {
                 self.step_mut(*step).into_iter().for_each(|step| step.approved = Some(at))
             }
-            Event::StepEnd { step, late, wait, .. } => {
+            Event::StepEnd { step, late, wait, outside, .. } => {
                 if let Some(step) = self.step_mut(*step) {
+                    step.outside.clone_from(outside);
                     (step.end, step.wait, step.vague) =
                         (Some(at), wait.clone(), step.vague || *late);
                 }

@@ -32,6 +32,9 @@ pub(crate) struct Line {
     #[serde(default, skip_serializing_if = "is_default")]
     pub quiet: bool,
     pub records: SmallVec<[Record; 1]>,
+    /// The line's own text, if a later release wrote it and this one understands only a part.
+    #[serde(skip)]
+    pub verbatim: Option<Box<[u8]>>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -75,6 +78,23 @@ pub(crate) struct Checkpoint {
     /// The agent was let go on before the scan ended, so it proves nothing absent.
     #[serde(default, skip_serializing_if = "is_default")]
     pub overlaps: bool,
+    /// The blob that lists the data which it left out. Checkpoints of format 1 have none.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub inventory: Option<Id>,
+}
+
+impl Checkpoint {
+    /// The inventory's object. An empty inventory has none.
+    pub(crate) fn inventory_blob(&self) -> Option<Id> {
+        self.inventory.filter(|&id| id != Id::EMPTY_BLOB)
+    }
+
+    /// Whether `.git` was deleted and made anew since `earlier`, with another history.
+    pub(crate) fn has_other_repository_than(&self, earlier: &Self) -> bool {
+        self.folder == earlier.folder
+            && (self.head.as_ref().zip(earlier.head.as_ref()))
+                .is_some_and(|(new, old)| new.repository != old.repository && !new.same_place(old))
+    }
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -171,6 +191,9 @@ pub(crate) enum Event {
         /// Only its end was reported, so it began at some time since the checkpoint before.
         #[serde(default, skip_serializing_if = "is_default")]
         unannounced: bool,
+        /// What an edit tool will write outside the workspace.
+        #[serde(default, skip_serializing_if = "is_default")]
+        outside: Vec<OutsideFile>,
     },
     /// The step turns out to wait for the user's approval.
     StepWaiting {
@@ -191,6 +214,9 @@ pub(crate) enum Event {
         late: bool,
         #[serde(default, skip_serializing_if = "is_default")]
         wait: Option<Box<Wait>>,
+        /// What the tool has written outside the workspace.
+        #[serde(default, skip_serializing_if = "is_default")]
+        outside: Vec<OutsideWrite>,
     },
     /// The workspace just before backturn changes it.
     Safety {},
@@ -204,6 +230,9 @@ pub(crate) enum Event {
         agent: Option<String>,
         turns: u32,
     },
+    /// An event that a later release wrote. Its line is kept verbatim.
+    #[serde(skip)]
+    Unknown,
     /// The workspace as it is. Only ever in memory.
     #[serde(skip)]
     Now,
@@ -234,6 +263,24 @@ impl Event {
                 | Self::StepWaiting { .. }
         )
     }
+}
+
+/// A file outside the workspace that an edit tool names, as it is before the tool runs.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct OutsideFile {
+    /// Absolute, with symlinks resolved.
+    pub path: RelPath,
+    /// Its size, and its ctime in nanoseconds, if it exists.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: Option<(u64, i64)>,
+}
+
+/// A change that an edit tool made outside the workspace.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+pub(crate) struct OutsideWrite {
+    pub path: RelPath,
+    pub existed: bool,
+    pub exists: bool,
 }
 
 /// A step's wait for approval, as worked out when the step ended.
@@ -314,6 +361,29 @@ pub(crate) struct Operation {
     pub effect: Effect,
     #[serde(default, skip_serializing_if = "is_default")]
     pub switch: Option<Switch>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub exceptions: Exceptions,
+}
+
+/// The paths that an operation was about, and left as they were. A folder stands for all in it.
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
+pub(crate) struct Exceptions {
+    /// Those that were unticked or in use. The next undo offers them again.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub postponed: Vec<RelPath>,
+    /// Those that cannot go back, or where a conflict was settled for what was there.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub declined: Vec<RelPath>,
+}
+
+impl Exceptions {
+    pub(crate) fn is_empty(&self) -> bool {
+        self.postponed.is_empty() && self.declined.is_empty()
+    }
+
+    pub(crate) fn contains(&self, path: &RelPath) -> bool {
+        self.postponed.iter().chain(&self.declined).any(|other| path.is_within(other))
+    }
 }
 
 /// The move to another conversation that a rewind makes, or that its redo does.

@@ -8,6 +8,7 @@ use std::collections::{BTreeMap, HashSet};
 use super::{
     commits, file,
     ledger::{LEDGER_FILE, RECENT_LINES},
+    newer,
     record::{Checkpoint, Line, Record},
     writer::replace_refs,
 };
@@ -24,17 +25,24 @@ pub(super) const NEEDED_MARKER: &str = "needs-repair";
 
 /// Returns what the user should be told. The caller holds the lock.
 pub(super) fn repair(store: &Store) -> Result<Vec<String>> {
-    let listed = file::read_all(store)?;
+    let file::Contents { lines: listed, unreadable } = file::read_all(store)?;
     let in_file: HashSet<Id> = listed.iter().filter_map(|line| line.commit).collect();
     let tips = [store.read_ref(HISTORY_REF), listed.iter().rev().find_map(|line| line.commit)];
     let mut lines: BTreeMap<u64, Line> = listed.into_iter().map(|line| (line.n, line)).collect();
     let mut recovered = 0;
     for tip in tips.into_iter().flatten() {
         let has_gaps = lines.keys().next_back().is_some_and(|&last| last != lines.len() as u64);
-        let chain = commits::read_chain(&store.objects, tip);
-        for line in
-            chain.take_while(|line| has_gaps || line.commit.is_none_or(|id| !in_file.contains(&id)))
-        {
+        let chain = commits::read_chain(&store.objects, tip).map(|text| {
+            // The commit is whole, so the line is not damaged, and must not be dropped.
+            file::parse_losslessly(&store.objects, &text).ok_or_else(newer::unreadable_line)
+        });
+        let chain: Vec<Line> = chain
+            .take_while(|line| {
+                let commit = line.as_ref().ok().and_then(|line| line.commit);
+                has_gaps || commit.is_none_or(|id| !in_file.contains(&id))
+            })
+            .collect::<Result<_>>()?;
+        for line in chain {
             lines.entry(line.n).or_insert_with(|| {
                 recovered += 1;
                 line
@@ -53,6 +61,7 @@ pub(super) fn repair(store: &Store) -> Result<Vec<String>> {
     let is_missing =
         |line: &Line| line.commit.is_some_and(|commit| !store.objects.contains(commit));
     if store.file(NEEDED_MARKER).exists() || lines[recent..].iter().any(is_missing) {
+        newer::require_understood(&lines[recent..])?;
         store.remove(CACHE_FILE)?;
         let lost = recommit(store, &mut lines, recent)?;
         if lost > 0 {
@@ -60,6 +69,9 @@ pub(super) fn repair(store: &Store) -> Result<Vec<String>> {
                 "{lost} of the newest checkpoints are torn or missing, as after a power cut, and are marked as lost; `backturn check --repair` heals what it can"
             ));
         }
+    }
+    if !unreadable.is_empty() {
+        store.keep_as_evidence("history", &unreadable)?;
     }
     install(store, &lines)?;
     store.remove(NEEDED_MARKER)?;
@@ -75,7 +87,7 @@ pub(super) fn install(store: &Store, lines: &[Line]) -> Result<()> {
 
 /// Gives `to`, which has the objects of `from`, the history up to the last checkpoint of `folder`.
 pub(crate) fn copy_history(from: &Store, to: &Store, folder: u32) -> Result<()> {
-    let mut lines = file::read_all(from)?;
+    let mut lines = file::read_all(from)?.lines;
     let of_folder =
         |record: &Record| record.checkpoint.as_ref().is_some_and(|point| point.folder == folder);
     let last = lines.iter().rposition(|line| line.records.iter().any(of_folder));
@@ -115,6 +127,9 @@ fn recommit(store: &Store, lines: &mut [Line], from: usize) -> Result<usize> {
 fn is_whole(objects: &Objects, checkpoint: &Checkpoint, whole: &mut Needed) -> bool {
     let known = whole.listed.len();
     whole.add(checkpoint.id);
+    if let Some(inventory) = checkpoint.inventory_blob() {
+        whole.add(inventory);
+    }
     whole.add_snapshot(objects, checkpoint.snapshot);
     let present = whole.damage.is_none()
         && whole.listed[known..]

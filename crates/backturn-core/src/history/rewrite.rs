@@ -5,6 +5,7 @@ use std::collections::{HashMap, hash_map::Entry};
 use super::{
     Effect, Event, Record, Writer, commits, file,
     ledger::Ledger,
+    newer,
     record::Line,
     repair::{self, NEEDED_MARKER},
 };
@@ -23,7 +24,9 @@ pub(crate) struct Draft {
 impl Draft {
     /// The caller has read the history under this lock, so the file is sound.
     pub(crate) fn of(writer: &Writer<'_>) -> Result<Self> {
-        Ok(Self { lines: file::read_all(writer.store)? })
+        let lines = file::read_all(writer.store)?.lines;
+        newer::require_understood(&lines)?;
+        Ok(Self { lines })
     }
 
     pub(crate) fn records(&mut self) -> impl Iterator<Item = &mut Record> {

@@ -219,6 +219,29 @@ impl History {
         Ok(authored.collect())
     }
 
+    /// The changes in `segment` that the agent made in `span`, and the unclear ones. They include
+    /// those that one end left out.
+    pub(crate) fn work_in(
+        &self,
+        objects: &Objects,
+        segment: &Segment,
+        span: &Span,
+    ) -> Result<Vec<(Difference, Author)>> {
+        let mut known =
+            compare(objects, self.snapshot(segment.from), self.snapshot(segment.to), &[])?;
+        let unknown: Vec<_> = known.extract_if(.., |difference| difference.is_unknown()).collect();
+        let mut work = Vec::new();
+        for Authored { difference, by } in self.attribute(objects, segment, known)? {
+            work.push((difference, by));
+        }
+        for difference in unknown {
+            let author = self.author(segment, &difference);
+            work.push((difference, author));
+        }
+        work.retain(|(_, author)| author.is_in(span) || *author == Author::Unclear);
+        Ok(work)
+    }
+
     pub(crate) fn author(&self, segment: &Segment, difference: &Difference) -> Author {
         if segment.blurred {
             return Author::Unclear;

@@ -55,6 +55,7 @@ impl<'a> Writer<'a> {
 
     /// Records `records`, with the objects of `batch`. Success means that they are in the history.
     pub(crate) fn append(&mut self, batch: Batch<'_>, records: Vec<Record>) -> Result<Written> {
+        self.store.migrate()?;
         let mut line = self.next_line(records);
         line.commit = Some(commits::write_line(&batch, &line, self.ledger.last_commit())?);
         let written = batch.finish()?;
@@ -70,6 +71,7 @@ impl<'a> Writer<'a> {
         if self.append(self.store.batch(), records.clone()).is_ok() {
             return Ok(());
         }
+        self.store.migrate()?;
         self.append_line(&self.next_line(records))
     }
 
@@ -77,7 +79,13 @@ impl<'a> Writer<'a> {
         let begins_turn =
             records.iter().any(|record| matches!(record.event, Event::TurnBegin { .. }));
         let quiet = begins_turn && self.ledger.is_quiet();
-        Line { n: self.ledger.lines + 1, commit: None, quiet, records: records.into() }
+        Line {
+            n: self.ledger.lines + 1,
+            commit: None,
+            quiet,
+            records: records.into(),
+            verbatim: None,
+        }
     }
 
     fn append_line(&mut self, line: &Line) -> Result<()> {

@@ -3,13 +3,14 @@
 use gix_object::Kind;
 
 use super::{
-    Plan, UndoOptions,
+    Database, Plan, UndoOptions,
+    databases::{Finder, Parts, Replacement, Transition},
     take_back::{TakeBack, add_to_rounds},
 };
 use crate::{
     error::{Error, ErrorKind, Result},
     history::{Effect, History, Origin},
-    snapshot::{Node, Snapshot, compare},
+    snapshot::{Difference, Node, Snapshot, compare},
     upkeep::note_fork,
     workspace::Workspace,
 };
@@ -31,14 +32,27 @@ impl Workspace {
         let unknown: Vec<_> =
             differences.extract_if(.., |difference| difference.is_unknown()).collect();
         self.translate_links(fork, &origin, history.snapshot(start), &mut differences)?;
+        let mut finder = Finder::new(theirs, &[tip, base]);
+        let mut databases: Vec<(Database, Parts, Parts)> = Vec::new();
+        for Difference { path, .. } in differences.iter().chain(&unknown) {
+            if !databases.iter().any(|(database, ..)| database.contains(path))
+                && let Some(database) = finder.database_of(path)?
+            {
+                let at_tip = database.parts_in(theirs, tip)?;
+                let at_base = database.parts_in(theirs, base)?;
+                databases.push((database, at_tip, at_base));
+            }
+        }
+        differences.retain(|change| {
+            !databases.iter().any(|(database, ..)| database.contains(&change.path))
+        });
         {
             let writer = self.writer()?;
             let batch = writer.store.batch();
-            for id in differences
-                .iter()
-                .flat_map(|change| [change.old, change.new])
-                .filter_map(|node| node?.blob())
-            {
+            let changed = differences.iter().flat_map(|change| [change.old, change.new]).flatten();
+            let parts =
+                databases.iter().flat_map(|(_, tip, base)| tip.values().chain(base.values()));
+            for id in changed.chain(parts.copied()).filter_map(|node| node.blob()) {
                 if !writer.store.objects.contains(id) {
                     batch.add(Kind::Blob, &theirs.read(id)?)?;
                 }
@@ -53,7 +67,24 @@ impl Workspace {
             let mut rounds = Vec::new();
             let since = planner.history.position_of(origin.checkpoint).unwrap_or(planner.now);
             add_to_rounds(&mut rounds, Snapshot::EMPTY, since, differences.clone());
+            let mut replacements = Vec::new();
+            for (database, at_tip, at_base) in databases.iter().cloned() {
+                let transitions = vec![Transition { before: at_tip, after: at_base }];
+                if let Some((database, target)) = planner.take_back_database(
+                    database,
+                    transitions,
+                    options.on_conflict,
+                    &mut plan,
+                )? {
+                    let replacement = Replacement { database, target, model: Snapshot::EMPTY };
+                    planner.clear_database(&replacement);
+                    replacements.push(replacement);
+                }
+            }
             TakeBack::new(planner, options.on_conflict, "fork").run(rounds, &[], &mut plan)?;
+            for replacement in &replacements {
+                planner.fill_database(replacement, &mut plan)?;
+            }
             for difference in &unknown {
                 if let Some(Node::LeftOut(reason)) = difference.old
                     && (reason.is_surprising()

@@ -43,6 +43,10 @@ impl<'a> Draft<'a> {
         self.edits.insert(path.clone(), node.map(Node::shallow));
     }
 
+    pub(super) fn is_edited(&self, path: &RelPath) -> bool {
+        self.edits.contains_key(path)
+    }
+
     /// Whether anything is in the folder at `path`, captured or not.
     pub(super) fn holds_anything(&mut self, path: &RelPath) -> Result<bool> {
         let mut edited =
@@ -108,6 +112,16 @@ impl<'a> Draft<'a> {
     pub(super) fn has_changes(&mut self) -> Result<bool> {
         for (path, after) in &self.edits {
             if self.now.get(path)?.map(Node::shallow) != *after {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+
+    /// Whether it deletes a file that is there now.
+    pub(super) fn deletes_a_file(&mut self) -> Result<bool> {
+        for (path, after) in &self.edits {
+            if after.is_none() && self.now.get(path)?.is_some_and(|node| node.blob().is_some()) {
                 return Ok(true);
             }
         }

@@ -1,27 +1,34 @@
 //! Plans: what a command would do to the workspace, as one value for the preview and the run.
 
 mod adopt;
+mod databases;
 mod draft;
 mod restore;
+mod reversal;
 mod rewind;
+mod selection;
+mod skipped;
 mod take_back;
 mod undo;
 
-use std::{sync::Arc, time::Instant};
+use std::{collections::HashSet, sync::Arc, time::Instant};
 
 use serde::{Deserialize, Serialize};
 
+pub(crate) use databases::Database;
 pub(crate) use draft::Draft;
 pub use rewind::{Cut, Files, Forked, RewindPoint};
+pub use skipped::Skipped;
 pub use take_back::{Conflict, ConflictKind};
 pub use undo::UndoOptions;
 
 use crate::{
-    diff::{self, FileChange},
-    error::{Error, ErrorKind, Result},
-    history::{Author, Effect, Event, History, Switch},
+    diff::{self, ChangeKind, FileChange, LostPath},
+    error::{Doing, Error, ErrorKind, Result},
+    history::{Author, Effect, Event, Exceptions, History, Switch},
     path::RelPath,
-    snapshot::{Difference, LeftOut, Node},
+    platform::Dir,
+    snapshot::{Difference, Inventory, LeftOut, Node, Reason},
     store::{Batch, Lease, Objects},
     upkeep,
     workspace::{Reach, Workspace},
@@ -36,6 +43,13 @@ const MOST_COUNTED: usize = 200;
 pub struct Plan {
     /// What it is, such as `undo of turn 3`.
     pub summary: String,
+    /// What was destroyed and cannot be brought back, since no checkpoint holds it.
+    pub lost: Vec<LostPath>,
+    /// The dependencies, build output, caches and logs that were removed and stay so. Their tools
+    /// can make them again.
+    pub regenerable: Vec<RelPath>,
+    /// What should go back and stays as it is, such as a database that a server has open.
+    pub skipped: Vec<Skipped>,
     /// What will change, from the workspace as it is.
     pub changes: Vec<FileChange>,
     /// The later changes that an undo keeps.
@@ -50,8 +64,18 @@ pub struct Plan {
     pub left: Vec<LeftOut>,
     /// What else the user should know first.
     pub warnings: Vec<String>,
-    /// The folder may hold another project now, so the plan is only applied if forced.
+    /// The folder may hold another project or another branch now, so the plan is only applied if
+    /// forced.
     pub doubtful: bool,
+    /// Why it is doubtful.
+    pub(crate) doubt: Option<Error>,
+    pub(crate) exceptions: Exceptions,
+    /// The databases that its actions and conflicts belong to.
+    pub(crate) databases: Vec<Database>,
+    /// It may have a conversation's half, so it can go ahead even if no file goes back.
+    is_rewind: bool,
+    /// For an undo, the count that takes back one more turn, if there is one.
+    count_to_go_further: Option<usize>,
     pub(crate) switch: Option<Switch>,
     pub(crate) actions: Vec<Action>,
     pub(crate) effect: Effect,
@@ -97,7 +121,15 @@ impl Plan {
             blocked: false,
             left: Vec::new(),
             warnings: Vec::new(),
+            lost: Vec::new(),
+            regenerable: Vec::new(),
+            skipped: Vec::new(),
             doubtful: false,
+            doubt: None,
+            exceptions: Exceptions::default(),
+            databases: Vec::new(),
+            is_rewind: false,
+            count_to_go_further: None,
             actions: Vec::new(),
             effect,
             session: String::new(),
@@ -111,23 +143,82 @@ impl Plan {
         }
     }
 
-    /// Takes `change` out of the plan, with whatever cannot happen without it.
+    fn doubt(&mut self, cause: Error) {
+        self.doubtful = true;
+        self.doubt = Some(cause);
+    }
+
+    /// Takes `change` out of the plan, with whatever cannot happen without it, such as the other
+    /// files of a database. The next undo offers it again.
     pub fn leave_out(&mut self, change: &FileChange) {
-        for path in [&change.path, change.source()] {
-            let is_folder = |node: Option<Node>| node.is_some_and(|node| node.folder().is_some());
+        self.postpone(&[&change.path, change.source()]);
+    }
+
+    fn postpone(&mut self, paths: &[&RelPath]) {
+        let mut paths: Vec<RelPath> = paths.iter().map(|&path| path.clone()).collect();
+        let databases = self
+            .databases
+            .extract_if(.., |database| paths.iter().any(|path| database.contains(path)));
+        for database in databases.collect::<Vec<_>>() {
+            self.actions.retain(|action| !database.contains(&action.path));
+            self.actions.retain(|action| !removes_folder_of(action, &database.path));
+            paths.extend(database.roots());
+        }
+        for path in &paths {
             let own = self.actions.iter().find(|action| action.path == *path);
-            let (exists, blocks) =
-                own.map_or((false, false), |own| (own.before.is_some(), !is_folder(own.before)));
+            let exists = own.is_some_and(|own| own.before.is_some());
+            let blocks =
+                own.is_some_and(|own| own.before.is_none_or(|node| node.folder().is_none()));
             // A file that stays needs its folders, and leaves no room for a folder of its name.
             self.actions.retain(|action| {
                 let needs_room = action.path == *path || (blocks && action.path.is_within(path));
-                !(needs_room
-                    || (exists && path.is_within(&action.path) && !is_folder(action.after)))
+                !(needs_room || (exists && removes_folder_of(action, path)))
             });
         }
-        let planned: std::collections::HashSet<&RelPath> =
-            self.actions.iter().map(|action| &action.path).collect();
+        paths.dedup();
+        self.exceptions.postponed.extend(paths);
+        let planned: HashSet<&RelPath> = self.actions.iter().map(|action| &action.path).collect();
         self.changes.retain(|other| planned.contains(&other.path));
+    }
+
+    /// Why there is no use in applying it, even by force: something should go back, and nothing can.
+    #[doc(hidden)]
+    pub fn refusal(&self) -> Option<Error> {
+        if !self.actions.is_empty() || !self.conflicts.is_empty() || self.is_rewind {
+            return None;
+        }
+        let has_losses = match self.effect {
+            Effect::Probe {} => return None,
+            // Programs overwrite their own data all the time, which is no news to a restore.
+            Effect::Restore { .. } => self.lost.iter().any(|lost| lost.kind == ChangeKind::Deleted),
+            _ => !self.lost.is_empty(),
+        };
+        let (cause, mut hint) = if has_losses {
+            (
+                LostPath::summarize(&self.lost),
+                "`backturn status` lists what is not protected.".to_owned(),
+            )
+        } else if let Some(skipped) = self.skipped.first() {
+            (
+                format!("{} stays as it is", skipped.path),
+                format!("{}: {}.", skipped.path, skipped.describe()),
+            )
+        } else {
+            return None;
+        };
+        if let Some(count) = self.count_to_go_further {
+            hint +=
+                &format!(" To go further back, `backturn undo {count}` includes the turn before.");
+        }
+        let message = format!("the {} can take back nothing ({cause})", self.summary);
+        Some(Error::new(ErrorKind::Refused, message).with_hint(hint))
+    }
+
+    /// The turns that it takes back, each as `SESSION/TURN`.
+    #[doc(hidden)]
+    pub fn turns(&self) -> Vec<String> {
+        let Effect::TakeBack { spans, .. } = &self.effect else { return Vec::new() };
+        spans.iter().map(|span| format!("{}/{}", span.session, span.turn)).collect()
     }
 
     /// The session in which the conversation goes on, if the plan moves to another.
@@ -146,8 +237,17 @@ impl Plan {
             Effect::Redo { .. } => true,
             _ => false,
         };
-        self.actions.is_empty() && self.afterwards.is_empty() && !moves_on
+        let is_all_unticked = self.skipped.is_empty() && !self.exceptions.postponed.is_empty();
+        self.actions.is_empty()
+            && self.afterwards.is_empty()
+            && self.refusal().is_none()
+            && (!moves_on || is_all_unticked)
     }
+}
+
+/// Whether `action` would leave no folder where `path` needs one.
+fn removes_folder_of(action: &Action, path: &RelPath) -> bool {
+    path.is_within(&action.path) && action.after.is_none_or(|node| node.folder().is_none())
 }
 
 /// What a planner works with. The history ends with the workspace as it is now.
@@ -159,6 +259,8 @@ pub(crate) struct Planner<'a> {
     pub batch: &'a Batch<'a>,
     pub session: &'a str,
     pub now: usize,
+    /// The data that a checkpoint would leave out now, before any was captured for the plan.
+    pub uncaptured: &'a Inventory,
     pub draft: Draft<'a>,
 }
 
@@ -175,8 +277,8 @@ impl Workspace {
         let session = self.session_in(&history.ledger)?;
         let objects = &writer.store.objects;
         let mut reach = Reach::usual(&writer);
+        let uncaptured = self.add_now(&writer, &mut history, &reach)?.inventory;
         loop {
-            self.add_now(&writer, &mut history, &reach)?;
             let (now, batch) = (history.records.len() - 1, writer.store.batch());
             let draft = Draft::new(objects, history.snapshot(now), &reach.pins);
             let mut context = Planner {
@@ -186,6 +288,7 @@ impl Workspace {
                 batch: &batch,
                 session: &session,
                 now,
+                uncaptured: &uncaptured,
                 draft,
             };
             let outcome = planner(&mut context);
@@ -197,6 +300,13 @@ impl Workspace {
                 batch.finish()?;
                 plan.changes = present(objects, &plan.actions)?;
                 plan.warnings.extend(upkeep::unverifiable_warning(writer.store, &plan.actions));
+                plan.databases.retain(|database| {
+                    let paths = plan.actions.iter().map(|action| &action.path);
+                    paths
+                        .chain(plan.conflicts.iter().map(|conflict| &conflict.path))
+                        .any(|path| database.contains(path))
+                });
+                plan.skip_files_in_use(&Dir::open(self.root()).doing("open", self.root())?);
                 return Ok(Plan {
                     session: if plan.session.is_empty() { session } else { plan.session.clone() },
                     reach: Reach { pins: reach.pins, ..Reach::default() },
@@ -207,11 +317,35 @@ impl Workspace {
                 });
             }
             reach = reach.focused_on_pins(&wanted);
+            self.add_now(&writer, &mut history, &reach)?;
         }
     }
 }
 
 impl Planner<'_> {
+    /// A file that the plan deletes may be the only copy of an uncaptured one, under a new name.
+    fn warn_of_possible_rename<'p>(
+        &mut self,
+        mut removed: impl Iterator<Item = &'p RelPath>,
+        who_removed: &str,
+        plan: &mut Plan,
+    ) -> Result<()> {
+        let deleted = plan
+            .lost
+            .iter()
+            .find(|lost| lost.kind == ChangeKind::Deleted && lost.reason != Reason::Repository);
+        let path = deleted.map(|lost| lost.path.clone()).or_else(|| removed.next().cloned());
+        if let Some(path) = path
+            && self.draft.deletes_a_file()?
+        {
+            plan.warnings.push(format!(
+                "{who_removed} {path}, which no checkpoint holds. If it only has a new name, \
+                 this deletes it, and `backturn redo` brings it back"
+            ));
+        }
+        Ok(())
+    }
+
     /// Warns if `HEAD` has moved since the checkpoint at `at`, or the folder is another one.
     fn warn_of_moves(&self, plan: &mut Plan, at: usize) {
         let (Some(then), Some(now)) =
@@ -244,8 +378,7 @@ impl Planner<'_> {
 }
 
 fn present(objects: &Objects, actions: &[Action]) -> Result<Vec<FileChange>> {
-    let parents: std::collections::HashSet<RelPath> =
-        actions.iter().map(|action| action.path.parent()).collect();
+    let parents: HashSet<RelPath> = actions.iter().map(|action| action.path.parent()).collect();
     let changes = actions.iter().flat_map(|Action { path, before, after }| {
         let difference = Difference {
             path: path.clone(),

@@ -1,9 +1,16 @@
 //! Planning a restore: exactly the state of a checkpoint, as far as both sides captured it.
 
-use super::{Plan, Planner, in_the_way};
+use super::{
+    Database, Plan, Planner,
+    databases::{Finder, Replacement},
+    in_the_way,
+    reversal::is_uncaptured_removal,
+    skipped::Cause,
+};
 use crate::{
+    diff::losses,
     error::{Error, ErrorKind, Result},
-    history::{Effect, Event},
+    history::{Checkpoint, Effect, Event},
     id::Id,
     path::RelPath,
     path_tree::Pin,
@@ -49,17 +56,107 @@ impl Planner<'_> {
             differences.retain(|difference| difference.new.is_some());
             plan.warnings.push("the agent was already at work when that checkpoint was taken, so files that it lacks are not deleted".to_owned());
         }
+        let replacements = self.split_off_databases_to_restore(
+            &mut differences,
+            target.snapshot,
+            paths,
+            &mut plan,
+        )?;
+        for replacement in &replacements {
+            self.clear_database(replacement);
+        }
         differences.iter().rev().try_for_each(|difference| self.clear(difference, &differences))?;
         for difference in &differences {
-            self.fill(difference, &mut model, paths)?;
+            self.fill(difference, &mut model, paths, &mut plan)?;
+        }
+        for replacement in &replacements {
+            self.fill_database(replacement, &mut plan)?;
         }
         self.rescue(at, &mut model, paths)?;
+        self.name_losses_since(target, paths, &mut plan)?;
 
         self.warn_of_moves(&mut plan, at);
-        if self.history.checkpoint(self.now).is_some_and(|now| now.folder != target.folder) {
-            plan.doubtful = self.are_strangers(now, target.snapshot)?;
+        if self.history.checkpoint(self.now).is_some_and(|now| now.folder != target.folder)
+            && self.are_strangers(now, target.snapshot)?
+        {
+            let message = format!(
+                "{} seems to hold a different project now",
+                self.workspace.root().display()
+            );
+            plan.doubt(
+                Error::new(ErrorKind::Refused, message)
+                    .with_hint("If it is the right one, go ahead with --force."),
+            );
         }
         Ok(plan)
+    }
+
+    /// Takes the changes to databases out of `differences`. Naming one file of a database in
+    /// `paths` restores all of it.
+    fn split_off_databases_to_restore(
+        &mut self,
+        differences: &mut Vec<Difference>,
+        target: Snapshot,
+        paths: &[RelPath],
+        plan: &mut Plan,
+    ) -> Result<Vec<Replacement>> {
+        let mut finder = Finder::new(self.objects, &[self.history.snapshot(self.now), target]);
+        let mut databases: Vec<Database> = Vec::new();
+        for path in differences.iter().map(|difference| &difference.path).chain(paths) {
+            if !databases.iter().any(|database| database.contains(path)) {
+                databases.extend(finder.database_of(path)?);
+            }
+        }
+        differences
+            .retain(|change| !databases.iter().any(|database| database.contains(&change.path)));
+        let mut replacements = Vec::new();
+        for mut database in databases {
+            let parts = database.parts_in(self.objects, target)?;
+            if self.can_replace(&mut database, &parts, plan)? {
+                plan.databases.push(database.clone());
+                replacements.push(Replacement { database, target: parts, model: target });
+            }
+        }
+        Ok(replacements)
+    }
+
+    /// Lists what the target left out and is gone or overwritten by now.
+    fn name_losses_since(
+        &mut self,
+        target: &Checkpoint,
+        paths: &[RelPath],
+        plan: &mut Plan,
+    ) -> Result<()> {
+        let now = self.history.checkpoint(self.now).expect("the history ends with the present");
+        let mut lost = losses::between(self.objects, target, now)?;
+        let mut removals = Vec::new();
+        if target.snapshot.notes != now.snapshot.notes {
+            removals = compare(self.objects, target.snapshot, now.snapshot, &[])?;
+            removals.retain(|difference| difference.is_unknown());
+        }
+        plan.regenerable = losses::regenerable(&removals, &lost);
+        plan.regenerable.retain(|path| path.passes(paths));
+        let mut comes_back = Vec::new();
+        for each in &lost {
+            if self.draft.is_edited(&each.path) {
+                comes_back.push(each.path.clone());
+            }
+        }
+        lost.retain(|lost| {
+            !comes_back.contains(&lost.path)
+                && (lost.path.passes(paths)
+                    || paths.iter().any(|named| named.is_within(&lost.path)))
+        });
+        for path in lost.iter().map(|lost| &lost.path).chain(&plan.regenerable) {
+            self.draft.unleave(path);
+        }
+        plan.lost = lost;
+        let removed = removals.iter().filter(|difference| is_uncaptured_removal(difference));
+        self.warn_of_possible_rename(
+            removed.map(|difference| &difference.path),
+            "someone removed",
+            plan,
+        )
     }
 
     /// Removes what the target does not have. A folder that holds anything left out stays.
@@ -97,6 +194,7 @@ impl Planner<'_> {
         difference: &Difference,
         model: &mut Lookup<'_>,
         paths: &[RelPath],
+        plan: &mut Plan,
     ) -> Result<()> {
         let Some(node) = difference.new.filter(|node| node.left_out().is_none()) else {
             return Ok(());
@@ -107,7 +205,7 @@ impl Planner<'_> {
         };
         if matches!(reason, Reason::Sparse | Reason::Worktree | Reason::Store | Reason::Repository)
         {
-            self.draft.leave(path, reason);
+            plan.skip(std::slice::from_ref(path), Cause::NotStorable(reason));
             return Ok(());
         }
         let within = paths.iter().filter(|wanted| wanted.is_within(path)).cloned().collect();

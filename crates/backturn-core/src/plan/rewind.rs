@@ -5,7 +5,7 @@
 
 use std::{collections::HashMap, os::unix::ffi::OsStrExt, path::PathBuf};
 
-use super::{Plan, UndoOptions};
+use super::{Plan, UndoOptions, selection::Selection, undo::Candidate};
 use crate::{
     error::{Error, ErrorKind, Result},
     history::{Effect, Event, History, Link, Meaning, Parent, Span, Switch, Transcript, Turn},
@@ -130,25 +130,28 @@ impl Workspace {
             let plan = match files {
                 Files::Stay => Plan::new(String::new(), Effect::Talk {}),
                 Files::Exact => {
-                    history.require_checkpoint(begin, &format!("the start of {}", point.words))?;
+                    require_checkpoints(history, [begin])?;
                     planner.restore(begin, &point.words, &[])?
                 }
                 Files::Undo(options) => {
-                    let (lineage, taken_back) =
-                        (history.lineage(&point.current.session), history.taken_back());
-                    let stands = |turn: &&Turn| {
-                        lineage
-                            .get(turn.session.as_str())
-                            .is_some_and(|&until| (begin..until).contains(&turn.begin))
-                            && !taken_back.contains(&turn.begin)
+                    let lineage = history.lineage(&point.current.session);
+                    let is_rewound = |turn: &&Turn| {
+                        let until = lineage.get(turn.session.as_str());
+                        until.is_some_and(|&until| (begin..until).contains(&turn.begin))
                     };
-                    let spans = history.turns.iter().filter(stands).map(|turn| turn.span(None));
-                    let selection = planner.select_spans(spans.collect(), options)?;
+                    let mut selection = Selection::default();
+                    let turns = history.turns.iter().filter(is_rewound);
+                    for candidate in planner.candidates_among(turns, options).into_values() {
+                        if let Candidate::Turn(turn) = candidate {
+                            require_checkpoints(history, needed_positions(turn, options))?;
+                        }
+                        selection.merge(planner.select(&candidate, options)?);
+                    }
                     planner.take_back("rewind", selection, &[], options)?
                 }
             };
             let summary = format!("rewind of the code to before {}", point.words);
-            Ok(Plan { summary, session: point.current.session.clone(), ..plan })
+            Ok(Plan { summary, is_rewind: true, session: point.current.session.clone(), ..plan })
         })
     }
 
@@ -214,6 +217,36 @@ impl Workspace {
         plan.afterwards = vec![(session, baseline)];
         Ok(())
     }
+}
+
+/// The moments of a turn that must have checkpoints for its changes to go back. Without one in
+/// the middle or at the end, the changes around that moment are unclear.
+fn needed_positions(turn: &Turn, options: UndoOptions) -> Vec<usize> {
+    let mut positions = vec![turn.begin];
+    if !options.include_unclear {
+        let steps = turn.steps.iter().filter(|_| !turn.sole_author);
+        positions.extend(steps.flat_map(|step| [Some(step.begin), step.end]).flatten());
+        positions.extend(turn.end);
+    }
+    positions
+}
+
+/// Refuses a rewind of the files past a moment that has no checkpoint. Going ahead would rewind
+/// the conversation and leave the code.
+fn require_checkpoints(
+    history: &History,
+    positions: impl IntoIterator<Item = usize>,
+) -> Result<()> {
+    for at in positions {
+        if let Err(cause) = history.require_checkpoint(at, &history.describe(at)) {
+            let message = format!("the code cannot be rewound, since {cause}");
+            return Err(Error::new(ErrorKind::Refused, message).with_hint(
+                "Nothing was changed. Rewind to another turn, rewind the conversation alone with \
+                 --conversation, or take the files back with `backturn restore`.",
+            ));
+        }
+    }
+    Ok(())
 }
 
 impl History {

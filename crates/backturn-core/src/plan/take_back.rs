@@ -175,9 +175,14 @@ impl<'p, 'a> TakeBack<'p, 'a> {
         plan: &mut Plan,
     ) -> Result<()> {
         rounds.into_iter().rev().try_for_each(|round| self.round(round, only))?;
-        self.conflicts.sort_by(|a, b| a.path.cmp(&b.path));
-        plan.blocked = !self.has_choice && !self.conflicts.is_empty();
-        plan.conflicts = self.conflicts;
+        let stays = |conflict: &&Conflict| {
+            self.choice != OnConflict::Overwrite || conflict.kind == ConflictKind::NotCaptured
+        };
+        let declined = self.conflicts.iter().filter(stays).map(|conflict| &conflict.path);
+        plan.exceptions.declined.extend(declined.chain(&self.shut_out).cloned());
+        plan.conflicts.append(&mut self.conflicts);
+        plan.conflicts.sort_by(|a, b| a.path.cmp(&b.path));
+        plan.blocked = !self.has_choice && !plan.conflicts.is_empty();
         plan.warnings.extend(self.shut_out.iter().map(|path| {
             format!("{path} does not come back, since other files are in its way; move them, or use `backturn restore`")
         }));

@@ -13,6 +13,8 @@ use crate::{error::if_found, path::RelPath};
 
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
+type NamedEntry = (Vec<u8>, FileKind);
+
 #[derive(Debug)]
 pub(crate) struct Dir(OwnedFd);
 
@@ -55,13 +57,21 @@ impl Dir {
     }
 
     /// The folder's entries, sorted by name.
-    pub(crate) fn list(&self) -> io::Result<Vec<(Vec<u8>, FileKind)>> {
+    pub(crate) fn list(&self) -> io::Result<Vec<NamedEntry>> {
+        Ok(self.list_up_to(usize::MAX)?.unwrap_or_default())
+    }
+
+    /// Like [`Self::list`], but gives up and returns `None` if there are more than `limit`.
+    pub(crate) fn list_up_to(&self, limit: usize) -> io::Result<Option<Vec<NamedEntry>>> {
         let mut entries = Vec::new();
         for entry in fs::Dir::read_from(&self.0)? {
             let entry = entry?;
             let name = entry.file_name().to_bytes();
             if name == b"." || name == b".." {
                 continue;
+            }
+            if entries.len() == limit {
+                return Ok(None);
             }
             let kind = match entry.file_type() {
                 // If this fails too, so will the scan's own stat, which records the reason.
@@ -73,7 +83,7 @@ impl Dir {
         entries.sort_unstable_by(|a, b| a.0.cmp(&b.0));
         // A name replaced during the listing can appear twice.
         entries.dedup_by(|a, b| a.0 == b.0);
-        Ok(entries)
+        Ok(Some(entries))
     }
 
     /// Opens a regular file to read. Anything else, even a pipe, is "not found" without waiting.
@@ -138,6 +148,27 @@ impl Dir {
             }
             renamed => Ok(renamed?),
         }
+    }
+
+    /// Makes two entries trade places in one step. Fails as `Unsupported` on a file system that
+    /// cannot, such as a network one.
+    pub(crate) fn exchange(&self, name: &[u8], other: &Self, other_name: &[u8]) -> io::Result<()> {
+        match fs::renameat_with(&self.0, name, &other.0, other_name, RenameFlags::EXCHANGE) {
+            Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {
+                Err(io::ErrorKind::Unsupported.into())
+            }
+            exchanged => Ok(exchanged?),
+        }
+    }
+
+    /// Moves an entry over another, whose content is gone unless it has a second name.
+    pub(crate) fn rename_over(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<()> {
+        Ok(fs::renameat(&self.0, name, &to.0, new_name)?)
+    }
+
+    /// Gives a file or a symlink a second name.
+    pub(crate) fn hard_link(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<()> {
+        Ok(fs::linkat(&self.0, name, &to.0, new_name, AtFlags::empty())?)
     }
 
     pub(crate) fn set_permissions(&self, permissions: u32) -> io::Result<()> {

@@ -1,6 +1,7 @@
 //! Everything that differs between operating systems, and the low-level file calls.
 
 mod dir;
+mod open_files;
 mod process;
 mod stamp;
 mod watcher;
@@ -15,6 +16,7 @@ use std::{
 };
 
 pub(crate) use dir::Dir;
+pub(crate) use open_files::{Access, Holder, OpenFiles};
 pub(crate) use process::Process;
 pub(crate) use stamp::{Clock, FileKind, Stamp};
 pub(crate) use watcher::{Notice, Watcher};

@@ -2,6 +2,8 @@
 //! caused it returns, so a cookie proves that all earlier changes are in. FSEvents does not.
 
 pub(crate) use system::Watcher;
+#[cfg(target_os = "linux")]
+pub(super) use system::is_local;
 
 /// What happened in the folder of one watch.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
@@ -46,6 +48,10 @@ mod system {
         0xca45_1a4e,
     ];
 
+    pub(crate) fn is_local(file_system: &rustix::fs::StatFs) -> bool {
+        LOCAL.contains(&(file_system.f_type as u32))
+    }
+
     pub(crate) struct Watcher(OwnedFd);
 
     impl Watcher {
@@ -62,9 +68,7 @@ mod system {
         /// Fails as `Unsupported` on a file system that cannot be relied on, and as `StorageFull`
         /// at the system's limit. A folder that is watched already gives its old number.
         pub(crate) fn add(&self, dir: &Path) -> io::Result<i32> {
-            if !LOCAL.contains(&(rustix::fs::statfs(dir)?.f_type as u32))
-                || fault::point("read-file-system").is_err()
-            {
+            if !is_local(&rustix::fs::statfs(dir)?) || fault::point("read-file-system").is_err() {
                 return Err(io::ErrorKind::Unsupported.into());
             }
             fault::point("read-watch")?;

@@ -4,7 +4,9 @@
 //! reads and stores what changed. So limits are enforced before a byte is read.
 
 mod cache;
+mod databases;
 mod evidence;
+mod inventory;
 mod rules;
 mod seal;
 mod walk;
@@ -18,6 +20,7 @@ use std::{
 #[cfg(feature = "fuzzing")]
 pub(crate) use cache::read_any_record;
 pub(crate) use cache::{CACHE_FILE, Cache, CacheUpdate};
+pub(crate) use evidence::{is_generated_file, is_generated_folder_name};
 pub(crate) use rules::{GIT_IGNORE_FILE, IGNORE_FILE};
 
 use self::{rules::GitView, seal::Sealer, walk::Visit};
@@ -32,7 +35,7 @@ use crate::{
     platform::{self, Clock, Dir, Stamp},
     progress::Running,
     settings::{Limits, Settings},
-    snapshot::{LeftOut, Reason, Snapshot},
+    snapshot::{Inventory, LeftOut, Reason, Snapshot},
     store::{Batch, Lender, Store},
 };
 
@@ -71,6 +74,7 @@ pub(crate) struct Survey {
     pub bytes: u64,
     pub left_out: Vec<LeftOut>,
     pub head: Option<Head>,
+    pub inventory: Inventory,
 }
 
 /// What all threads of one scan share.
@@ -89,6 +93,8 @@ struct Scan<'a> {
     pending_files: AtomicU64,
     pending_bytes: AtomicU64,
     left_out: Mutex<Vec<LeftOut>>,
+    /// The paths that were left out and that no tool can make again.
+    uncaptured_data: Mutex<Vec<LeftOut>>,
     /// The folders that hold a `.gitattributes`, on a first scan.
     attribute_dirs: Mutex<Vec<RelPath>>,
 }
@@ -110,6 +116,7 @@ impl<'a> Scan<'a> {
             pending_files: 0.into(),
             pending_bytes: 0.into(),
             left_out: Mutex::default(),
+            uncaptured_data: Mutex::default(),
             attribute_dirs: Mutex::default(),
         })
     }
@@ -123,11 +130,25 @@ impl<'a> Scan<'a> {
         }
     }
 
-    fn into_survey(self, git: &GitView) -> Survey {
+    fn add_uncaptured_data(&self, path: RelPath, reason: Reason) {
+        let mut data = self.uncaptured_data.lock().unwrap_or_else(PoisonError::into_inner);
+        data.push(LeftOut { path, reason });
+    }
+
+    fn into_survey(self, root: &Dir, git: &GitView) -> Survey {
+        let mut data = self.uncaptured_data.into_inner().unwrap_or_else(PoisonError::into_inner);
+        data.sort_by(|a, b| a.path.cmp(&b.path));
+        let inventory = inventory::take(root, &data);
         let mut left_out = self.left_out.into_inner().unwrap_or_else(PoisonError::into_inner);
         left_out.sort();
         let head = git.repo.as_ref().and_then(Head::read);
-        Survey { files: self.files.into_inner(), bytes: self.bytes.into_inner(), left_out, head }
+        Survey {
+            files: self.files.into_inner(),
+            bytes: self.bytes.into_inner(),
+            left_out,
+            head,
+            inventory,
+        }
     }
 }
 
@@ -138,7 +159,7 @@ pub(crate) fn survey(request: &Request<'_>, store: Option<&Store>) -> Result<Sur
     let git = GitView::of_root(request.env, request.root);
     let scan = Scan::new(request, store, &cache)?;
     platform::on_all_cores(|| scan.walk_root(&root, &git, None).map(drop))?;
-    Ok(scan.into_survey(&git))
+    Ok(scan.into_survey(&root, &git))
 }
 
 /// The folders that differ from the cache, if any do. This takes no lock and reads no content.
@@ -189,7 +210,7 @@ pub(crate) fn capture(
         Ok((Some(sealed), records))
     })?;
     let sealed = sealed.expect("the root is never left out");
-    let survey = scan.into_survey(&git);
+    let survey = scan.into_survey(&root, &git);
     Ok((sealed.snapshot(), survey, cache.into_update(sealed, records, mark)))
 }
 

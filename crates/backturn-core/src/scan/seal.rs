@@ -11,6 +11,7 @@ use rayon::prelude::*;
 use super::{
     Scan,
     cache::{RawStamp, Sealed, write_record},
+    databases,
     rules::Verdict,
     walk::{Folder, Item, State, Visit, reason_for},
 };
@@ -54,6 +55,7 @@ impl<'a> Sealer<'a> {
 
     pub(super) fn seal(&self, Folder { path, inputs, mut items }: Folder<'_>) -> Result<Sealed> {
         let dir = OnceLock::new();
+        self.store_databases(&path, &dir, &mut items)?;
         let unfinished: Vec<_> = items
             .iter_mut()
             .filter(|item| {
@@ -98,6 +100,7 @@ impl<'a> Sealer<'a> {
                 State::LeftOut(reason) => {
                     sealed.needs_visit |= u8::from(
                         reason.is_surprising()
+                            || item.is_uncaptured_data
                             || reason == Reason::Worktree
                             || *item.name == *b".git",
                     )
@@ -114,6 +117,29 @@ impl<'a> Sealer<'a> {
             (&raw, &folders),
             names,
         ))
+    }
+
+    fn store_databases(
+        &self,
+        folder: &RelPath,
+        dir: &OnceLock<Dir>,
+        items: &mut [Item<'_>],
+    ) -> Result<()> {
+        if !items.iter().any(databases::may_be_changed_part) {
+            return Ok(());
+        }
+        // A folder that cannot be opened is reported for each of its files.
+        let Ok(dir) = self.open(folder, dir) else { return Ok(()) };
+        let reader = databases::Reader { dir, batch: self.batch, clock: self.scan.clock };
+        for parts in databases::find_changed(items, dir) {
+            reader.store(items, &parts)?;
+            for item in parts.all().map(|index| &items[index]) {
+                if let Some(reason) = item.state.left_out() {
+                    self.scan.leave_out(folder, &item.name, reason);
+                }
+            }
+        }
+        Ok(())
     }
 
     fn store(
@@ -147,6 +173,9 @@ impl<'a> Sealer<'a> {
             Err(cause) => reason_for(cause, path)?,
         };
         self.scan.leave_out(folder, &item.name, reason);
+        if reason.may_hide_data() {
+            self.scan.add_uncaptured_data(path(), reason);
+        }
         Ok(State::LeftOut(reason))
     }
 

@@ -13,7 +13,7 @@ use rustix::io::Errno;
 use super::{
     Scan,
     cache::{Cached, Inputs, RawEntry, RawStamp, Record, Sealed},
-    evidence, fingerprint,
+    databases, evidence, fingerprint, inventory,
     rules::{GIT_IGNORE_FILE, GitView, IGNORE_FILE, Rules, Scope, Verdict},
     stamp_fingerprint,
 };
@@ -32,6 +32,8 @@ use crate::{
 
 /// Each level holds a folder open, and systems allow as few as 256 or 1024 open files.
 const DEEPEST: usize = 200;
+/// Raising this makes a scan judge every cached folder again, without reading its files again.
+const RULES_VERSION: u32 = 2;
 /// Larger folders are split between threads.
 const FILES_PER_JOB: usize = 512;
 
@@ -53,6 +55,8 @@ pub(super) struct Item<'c> {
     pub verdict: Verdict,
     pub cached: Option<Cached<'c>>,
     pub state: State<'c>,
+    /// It is left out, and no tool can make it again, so it is in the inventory.
+    pub is_uncaptured_data: bool,
 }
 
 pub(super) enum State<'c> {
@@ -80,9 +84,26 @@ struct Above<'a> {
     fingerprint: u64,
     scope: Scope,
     look_for_evidence: bool,
+    /// The folder is, or lies in, ignored build output that is entered for a few paths.
+    is_generated: bool,
     pins: Option<&'a PathTree>,
     focus: Option<&'a PathTree>,
     depth: usize,
+}
+
+impl State<'_> {
+    /// The state of a file with this stamp: stored if the cache has that very version.
+    pub(super) fn for_file(cached: Option<Cached<'_>>, stamp: Stamp, limit: u64) -> Self {
+        let known = cached.map(|old| old.entry).filter(|old| old.stamp.matches(&stamp));
+        match known.and_then(|old| Some((old.stamp, old.blob()?))) {
+            Some((stamp, id)) => Self::Stored { stamp, id },
+            None => Self::Pending { stamp, limit },
+        }
+    }
+
+    pub(super) fn left_out(&self) -> Option<Reason> {
+        if let Self::LeftOut(reason) = self { Some(*reason) } else { None }
+    }
 }
 
 impl Visit<'_> {
@@ -111,6 +132,7 @@ impl<'c> Item<'c> {
             verdict: Verdict::Visible,
             cached,
             state: State::LeftOut(Reason::Vanished),
+            is_uncaptured_data: false,
         }
     }
 
@@ -154,6 +176,7 @@ impl<'c> Scan<'c> {
             rules: None,
             git,
             fingerprint: fingerprint((
+                RULES_VERSION,
                 git.rules_fingerprint,
                 self.request.settings.include(),
                 self.limits.file_size,
@@ -161,6 +184,7 @@ impl<'c> Scan<'c> {
             )),
             scope: Scope::Normal,
             look_for_evidence: false,
+            is_generated: false,
             pins: Some(self.request.pins),
             focus,
             depth: 0,
@@ -302,6 +326,9 @@ impl<'c> Scan<'c> {
         } else {
             examine_files(items)?;
         }
+        let is_forced = here.pins.is_some_and(|pins| pins.strongest() >= Pin::Forced);
+        let side_file_limit = if is_forced { u64::MAX } else { self.limits.file_size };
+        databases::keep_together(items, rules.dir, side_file_limit);
 
         let (mut folders, mut files, mut bytes) = (Vec::new(), 0, 0);
         for item in items.iter_mut().filter(|item| item.kind == FileKind::Dir) {
@@ -324,9 +351,12 @@ impl<'c> Scan<'c> {
             };
             Ok::<_, Error>(())
         })?;
-        for item in items {
-            if let State::LeftOut(reason) = item.state {
-                self.leave_out(rules.path, &item.name, reason);
+        for index in 0..items.len() {
+            let Some(reason) = items[index].state.left_out() else { continue };
+            self.leave_out(rules.path, &items[index].name, reason);
+            if !here.is_generated && is_data(items, &items[index], reason, rules.dir) {
+                items[index].is_uncaptured_data = true;
+                self.add_uncaptured_data(rules.path.join(&items[index].name), reason);
             }
         }
         Ok(())
@@ -365,13 +395,19 @@ impl<'c> Scan<'c> {
                 return reason_for(cause, || rules.path.join(&item.name)).map(State::LeftOut);
             }
         };
-        let known = old.filter(|old| old.stamp.matches(&stamp));
-        Ok(match (stamp.kind(), known.and_then(|old| Some((old.stamp, old.blob()?)))) {
-            (FileKind::Special, _) => State::LeftOut(Reason::Special),
-            (kind, _) if kind != item.kind => State::LeftOut(Reason::Vanished),
-            (FileKind::File, _) if stamp.size > limit => State::LeftOut(Reason::TooLarge),
-            (_, Some((raw, id))) => State::Stored { stamp: raw, id },
-            (_, None) => State::Pending { stamp, limit },
+        Ok(match stamp.kind() {
+            FileKind::Special => State::LeftOut(Reason::Special),
+            kind if kind != item.kind => State::LeftOut(Reason::Vanished),
+            FileKind::File if stamp.size > limit => State::LeftOut(Reason::TooLarge),
+            _ => match State::for_file(item.cached, stamp, limit) {
+                // A survey reads no file, and would not find out.
+                State::Pending { .. }
+                    if self.request.list_all_left_out && is_unreadable(rules.dir, item) =>
+                {
+                    State::LeftOut(Reason::Unreadable)
+                }
+                state => state,
+            },
         })
     }
 
@@ -413,7 +449,20 @@ impl<'c> Scan<'c> {
             .focus
             .map(|_| named.unwrap_or(PathTree::empty()))
             .filter(|focus| focus.here() != Pin::Whole);
-        let above = Above { scope, look_for_evidence, pins, focus, depth: here.depth + 1, ..here };
+        let is_generated = here.is_generated
+            || (matches!(scope, Scope::Out(_))
+                && evidence::is_generated_folder(rules.dir, name, |other| {
+                    rules.dir.stat(other).is_ok()
+                }));
+        let above = Above {
+            scope,
+            look_for_evidence,
+            is_generated,
+            pins,
+            focus,
+            depth: here.depth + 1,
+            ..here
+        };
         match item.cached {
             Some(Cached { entry, folder: Some(sealed) })
                 if !is_looked_at
@@ -493,7 +542,7 @@ impl<'c> Scan<'c> {
 
 impl Above<'_> {
     fn inherited(&self) -> u64 {
-        self.fingerprint ^ u64::from(self.scope.to_byte())
+        self.fingerprint ^ u64::from(self.scope.to_byte()) ^ (u64::from(self.is_generated) << 8)
     }
 
     fn pins_fingerprint(&self) -> u64 {
@@ -508,6 +557,23 @@ impl Pin {
             Reason::Excluded => self >= Self::Forced,
             _ => false,
         }
+    }
+}
+
+fn is_unreadable(dir: &Dir, item: &Item<'_>) -> bool {
+    dir.open_file(&item.name).is_err_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
+}
+
+/// Whether `item`, which is left out for `reason`, may hold something that no tool can make again.
+fn is_data(items: &[Item<'_>], item: &Item<'_>, reason: Reason, dir: &Dir) -> bool {
+    let has_sibling = |name: &[u8]| items.binary_search_by(|item| item.name[..].cmp(name)).is_ok();
+    match item.kind {
+        _ if !reason.may_hide_data() => false,
+        FileKind::Dir if matches!(reason, Reason::Ignored | Reason::Excluded) => {
+            !evidence::is_generated_folder(dir, &item.name, has_sibling)
+        }
+        FileKind::Dir => true,
+        _ => inventory::is_data_file(&item.name, has_sibling),
     }
 }
 

@@ -5,6 +5,7 @@
 
 mod compare;
 mod edit;
+mod inventory;
 mod listing;
 mod reach;
 
@@ -12,6 +13,7 @@ use serde::{Deserialize, Serialize};
 
 pub(crate) use compare::{Difference, compare};
 pub(crate) use edit::Losses;
+pub(crate) use inventory::{Inventory, Listed};
 pub(crate) use listing::{Entry, write_folder, write_tree};
 pub(crate) use reach::{Hint, Needed};
 
@@ -78,11 +80,13 @@ pub enum Reason {
     Forgotten,
     /// Captured, and then lost to damage in the store.
     Lost,
+    /// Outside the workspace.
+    Outside,
 }
 
 impl Reason {
     /// In order of declaration. The names are part of the store format.
-    const TABLE: [(Self, &str, &str); 15] = [
+    const TABLE: [(Self, &str, &str); 16] = [
         (Self::TooLarge, "too-large", "over the size limit"),
         (Self::Unreadable, "unreadable", "unreadable"),
         (Self::Vanished, "vanished", "vanished during the scan"),
@@ -98,6 +102,7 @@ impl Reason {
         (Self::Repository, "repository", "version-control data"),
         (Self::Forgotten, "forgotten", "removed by `backturn forget`"),
         (Self::Lost, "lost", "lost to damage in the store"),
+        (Self::Outside, "outside", "outside the workspace"),
     ];
 
     /// A stable name, as used in JSON output.
@@ -113,6 +118,14 @@ impl Reason {
     /// Whether a user would expect the path to be captured, and so should be told.
     pub fn is_surprising(self) -> bool {
         self <= Self::TooDeep || self == Self::Lost
+    }
+
+    /// Whether a path that was left out for this reason may hold something that only it has.
+    pub(crate) fn may_hide_data(self) -> bool {
+        !matches!(
+            self,
+            Self::Vanished | Self::Special | Self::Dependency | Self::Sparse | Self::Store
+        )
     }
 
     fn from_name(name: &[u8]) -> Option<Self> {

@@ -186,6 +186,11 @@ impl<'a> Batch<'a> {
         Ok(Ok(id))
     }
 
+    /// An empty file with no name, on the store's disk, for content that may be added later.
+    pub(crate) fn scratch_file(&self) -> Result<File> {
+        tempfile::tempfile_in(&self.place.tmp).doing("write to", &self.place.tmp)
+    }
+
     /// Adds a pack entry that is already compressed.
     pub(super) fn append(&self, id: Id, entry: &mut dyn Read) -> Result<()> {
         let written = self.try_append(id, entry);

@@ -152,6 +152,13 @@ impl Store {
         self.set_aside(&torn)
     }
 
+    /// Keeps bytes that a repair could not read, beside the torn packs. The caller holds the lock.
+    pub(crate) fn keep_as_evidence(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        let aside = self.file("torn");
+        platform::create_private_dir(&aside).doing("create", &aside)?;
+        self.replace(&aside.join(format!("{name}-{:.12}", Id::digest(bytes)?)), bytes, Sync::Wait)
+    }
+
     /// Moves packs to where only a repair looks for them.
     pub(super) fn set_aside<'a>(&self, packs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
         let aside = self.file("torn");

@@ -20,6 +20,7 @@ use std::{
     io::{self, Write},
     os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
+    sync::atomic::{AtomicU32, Ordering::Relaxed},
 };
 
 pub(crate) use batch::{Batch, Written, hash_file};
@@ -37,7 +38,8 @@ use crate::{
     progress::Progress,
 };
 
-const FORMAT: u32 = 1;
+/// The format that this release writes. It reads every earlier one as it is.
+const FORMAT: u32 = 2;
 const GIT_HEAD: &str = "ref: refs/heads/main\n";
 
 /// `.gitmodules` and `.gitattributes` are plain files here, which git must not judge.
@@ -46,7 +48,7 @@ const GIT_CONFIG: &str = "\
 \trepositoryformatversion = 0
 \tbare = true
 [backturn]
-\tformat = 1
+\tformat = FORMAT
 [gc]
 \tauto = 0
 [fsck]
@@ -62,10 +64,16 @@ const GIT_CONFIG: &str = "\
 \tgitattributesLineLength = ignore
 ";
 
+fn git_config(format: u32) -> String {
+    GIT_CONFIG.replace("FORMAT", &format.to_string())
+}
+
 #[derive(Debug)]
 pub(crate) struct Store {
     dir: PathBuf,
     pub objects: Objects,
+    /// The format number on disk, which only goes up.
+    format: AtomicU32,
 }
 
 /// The right to write to a store. The kernel releases it when its holder dies.
@@ -104,9 +112,9 @@ impl Store {
         for folder in folders.map(|folder| dir.join(folder)) {
             platform::create_private_dir(&folder).doing("create", &folder)?;
         }
-        let store = Self { dir: dir.to_owned(), objects: Objects::open(dir.join("objects"))? };
+        let store = Self::with_format(dir, FORMAT)?;
         store.replace(&dir.join("HEAD"), GIT_HEAD.as_bytes(), Sync::Wait)?;
-        store.replace(&dir.join("config"), GIT_CONFIG.as_bytes(), Sync::Wait)?;
+        store.replace(&dir.join("config"), git_config(FORMAT).as_bytes(), Sync::Wait)?;
         store.replace(&store.file("format"), format!("{FORMAT}\n").as_bytes(), Sync::Wait)?;
         Ok(store)
     }
@@ -120,21 +128,45 @@ impl Store {
             config.lines().find_map(|line| line.strip_prefix("\tformat = ")?.parse().ok())
         };
         match String::from_utf8_lossy(&text).trim().parse::<u32>().ok().or_else(copy) {
-            Some(FORMAT) => {}
+            Some(format @ 1..=FORMAT) => Self::with_format(dir, format),
             Some(newer) if newer > FORMAT => {
                 let message = format!(
                     "the store {} has format {newer}, and this backturn reads format {FORMAT}",
                     dir.display()
                 );
-                return Err(Error::new(ErrorKind::NewerFormat, message)
-                    .with_hint("Upgrade backturn. The store was not changed."));
+                Err(Error::new(ErrorKind::NewerFormat, message)
+                    .with_hint("Upgrade backturn. The store was not changed."))
             }
-            _ => {
-                return Err(Error::damaged(format!("{} holds no version", path.display()))
-                    .with_hint(format!("If this backturn made the store, write {FORMAT} there.")));
-            }
+            _ => Err(Error::damaged(format!("{} holds no version", path.display()))
+                .with_hint(format!("If this backturn made the store, write {FORMAT} there."))),
         }
-        Ok(Self { dir: dir.to_owned(), objects: Objects::open(dir.join("objects"))? })
+    }
+
+    fn with_format(dir: &Path, format: u32) -> Result<Self> {
+        let objects = Objects::open(dir.join("objects"))?;
+        Ok(Self { dir: dir.to_owned(), objects, format: format.into() })
+    }
+
+    /// Raises the store's format number, so that an older release refuses the store and does not
+    /// drop what it cannot read. The caller holds the lock, and is about to write history.
+    pub(crate) fn migrate(&self) -> Result<()> {
+        let old = self.format();
+        if old == FORMAT {
+            return Ok(());
+        }
+        // The user may have added to git's settings.
+        let path = self.dir.join("config");
+        let config = fs::read_to_string(&path).unwrap_or_else(|_| git_config(old));
+        let config =
+            config.replace(&format!("\tformat = {old}\n"), &format!("\tformat = {FORMAT}\n"));
+        self.replace(&path, config.as_bytes(), Sync::Wait)?;
+        self.replace(&self.file("format"), format!("{FORMAT}\n").as_bytes(), Sync::Wait)?;
+        self.format.store(FORMAT, Relaxed);
+        Ok(())
+    }
+
+    fn format(&self) -> u32 {
+        self.format.load(Relaxed)
     }
 
     pub(crate) fn dir(&self) -> &Path {

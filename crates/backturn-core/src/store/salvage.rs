@@ -9,7 +9,7 @@ use std::{
 use gix_pack::data;
 
 use super::{
-    Batch, GIT_CONFIG, GIT_HEAD, Objects, Store, Sync,
+    Batch, GIT_HEAD, Objects, Store, Sync,
     compact::{Copier, delta_cache},
     objects::copy_checked,
     pack::{Pack, Role},
@@ -61,8 +61,8 @@ impl Store {
     fn damaged_fixtures(&self) -> impl Iterator<Item = (PathBuf, String)> {
         let files = [
             (self.dir.join("HEAD"), GIT_HEAD.to_owned()),
-            (self.dir.join("config"), GIT_CONFIG.to_owned()),
-            (self.file("format"), format!("{}\n", super::FORMAT)),
+            (self.dir.join("config"), super::git_config(self.format())),
+            (self.file("format"), format!("{}\n", self.format())),
         ];
         // The user may have added to git's settings.
         let is_whole = |path: &Path, content: &str| {

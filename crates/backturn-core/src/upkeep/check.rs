@@ -136,6 +136,11 @@ impl Workspace {
                     (Some(lost.into()), Some("its data was damaged".to_owned()));
             }
             record.given_up = record.lost.is_some();
+            if let Some(checkpoint) = &mut record.checkpoint
+                && checkpoint.inventory_blob().is_some_and(|blob| !store.objects.is_sound(blob))
+            {
+                checkpoint.inventory = None;
+            }
             if record.blob().is_some_and(|blob| !store.objects.is_sound(blob)) {
                 record.forget_blob();
             }

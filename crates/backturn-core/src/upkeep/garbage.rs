@@ -16,6 +16,9 @@ pub(super) fn add_checkpoints(store: &Store, history: &History, needed: &mut Nee
     for record in history.records.iter().rev() {
         if let Some(checkpoint) = &record.checkpoint {
             needed.add(checkpoint.id);
+            if let Some(inventory) = checkpoint.inventory_blob() {
+                needed.add(inventory);
+            }
             needed.add_snapshot(&store.objects, checkpoint.snapshot);
         }
         record.blob().into_iter().for_each(|blob| needed.add(blob));

@@ -87,8 +87,9 @@ impl Workspace {
         };
         let overlaps = self.was_let_go(writer.store);
         let (folder, head) = (self.folder.mark(), survey.head.clone().map(Into::into));
+        let inventory = Some(survey.inventory.store(batch)?);
         Ok(Captured {
-            checkpoint: Checkpoint { id: Id::NULL, snapshot, folder, head, overlaps },
+            checkpoint: Checkpoint { id: Id::NULL, snapshot, folder, head, overlaps, inventory },
             survey,
             cache,
         })

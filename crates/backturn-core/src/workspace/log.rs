@@ -6,9 +6,9 @@ use rayon::prelude::*;
 
 use super::Workspace;
 use crate::{
-    diff::{self, Diff},
+    diff::{self, Diff, losses},
     error::{ErrorKind, Result},
-    history::{Author, Event, History, Segment, Turn},
+    history::{Author, Event, Extent, History, Segment, Turn, Undone},
     id::Id,
     path::RelPath,
     platform,
@@ -89,8 +89,10 @@ pub struct Entry {
     pub open: bool,
     /// The turn was stopped, or its end was never reported.
     pub interrupted: bool,
-    /// An undo, a revert or a restore has taken the turn back.
+    /// An undo, a revert or a restore has taken back all that the turn did.
     pub taken_back: bool,
+    /// Some of the turn has been taken back, and some of it stands.
+    pub partly_taken_back: bool,
     /// Its start or its end was pruned, so its changes cannot be shown.
     pub expired: bool,
     /// Why a checkpoint that it should have is missing.
@@ -284,6 +286,9 @@ impl Stub {
                 let mut diff = diff::between(history, objects, ends, paths, None)?;
                 // A subagent's late work is listed with its turn.
                 diff.files.retain(|change| !matches!(change.by, Author::Agent { .. }));
+                // What the user deletes of their own uncaptured data is no news to them.
+                diff.lost.clear();
+                diff.regenerable.clear();
                 Ok(diff)
             }
             _ => Ok(Diff::default()),
@@ -296,6 +301,7 @@ pub(super) struct Lister<'a> {
     objects: &'a Objects,
     labels: HashMap<Id, Vec<String>>,
     taken_back: HashSet<usize>,
+    undone: Undone<'a>,
 }
 
 impl<'a> Lister<'a> {
@@ -306,7 +312,28 @@ impl<'a> Lister<'a> {
             texts.retain(|other| other != text);
             texts.push(text.to_owned());
         }
-        Self { history, objects, labels, taken_back: history.taken_back() }
+        Self {
+            history,
+            objects,
+            labels,
+            taken_back: history.taken_back(),
+            undone: Undone::new(history),
+        }
+    }
+
+    fn extent(&self, turn: &Turn) -> Result<Extent> {
+        let is_undone_as_a_whole = self.taken_back.contains(&turn.begin);
+        if !is_undone_as_a_whole && !self.undone.concerns(turn) {
+            return Ok(Extent::Nothing);
+        }
+        let has_lasting_effect = self.undone.has_standing_commit(turn)
+            || !losses::of_span(self.history, self.objects, &turn.span(None))?.is_empty();
+        Ok(match self.undone.extent_of_files(self.objects, turn)? {
+            None if is_undone_as_a_whole && !has_lasting_effect => Extent::Whole,
+            None => Extent::Nothing,
+            Some(Extent::Whole) if has_lasting_effect => Extent::Part,
+            Some(extent) => extent,
+        })
     }
 
     /// An entry without its changes.
@@ -340,12 +367,18 @@ impl<'a> Lister<'a> {
             open: end.is_none(),
             interrupted: false,
             taken_back: stub.kind != EntryKind::Edits && self.taken_back.contains(&stub.at),
+            partly_taken_back: false,
             expired: record.has_expired() || end.is_some_and(|end| end.has_expired()),
             failure: record.failure.clone().or_else(|| end?.failure.clone()),
             steps: Vec::new(),
             diff: Diff::default(),
         };
         if let Some(turn) = stub.turn(history) {
+            // One damaged checkpoint must not hide the others.
+            if let Ok(extent) = self.extent(turn) {
+                entry.taken_back = extent == Extent::Whole;
+                entry.partly_taken_back = extent == Extent::Part;
+            }
             (entry.turn, entry.text) =
                 (Some(turn.number), history.prompt(turn).read(self.objects)?);
             let further = history.prompts(turn).filter(|prompt| !prompt.text.is_empty()).skip(1);
@@ -384,7 +417,7 @@ impl<'a> Lister<'a> {
             }
             Err(cause) => return Err(cause),
         }
-        let is_empty = entry.diff.files.is_empty();
+        let is_empty = entry.diff.files.is_empty() && entry.diff.lost.is_empty();
         let is_idle = stub.kind == EntryKind::Edits && is_empty && entry.diff.git.is_empty();
         Ok((!is_idle && (query.paths.is_empty() || !is_empty)).then_some(entry))
     }

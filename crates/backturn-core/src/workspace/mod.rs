@@ -8,6 +8,8 @@ mod follow;
 mod locate;
 mod log;
 mod look;
+mod notices;
+mod outside;
 mod place;
 mod record;
 mod rediscover;
@@ -22,7 +24,7 @@ mod watch;
 
 use std::{
     path::{Path, PathBuf},
-    sync::{Mutex, OnceLock, PoisonError, atomic::AtomicBool},
+    sync::{Mutex, OnceLock, atomic::AtomicBool},
 };
 
 pub use agent::SessionStart;
@@ -69,6 +71,7 @@ pub struct Workspace {
     pub(crate) chosen: Option<String>,
     /// The sessions that the calling process may be running in.
     callers: Vec<String>,
+    is_bystander: bool,
     /// The agent whose hook is calling.
     reporter: Option<agent::Reporter>,
     notices: Mutex<Vec<String>>,
@@ -151,6 +154,7 @@ impl Workspace {
             store: OnceLock::new(),
             chosen: None,
             callers: Vec::new(),
+            is_bystander: false,
             reporter: None,
             notices: Mutex::default(),
             has_daemon: AtomicBool::new(false),
@@ -175,18 +179,6 @@ impl Workspace {
     /// The settings in force.
     pub fn settings(&self) -> &Settings {
         &self.settings
-    }
-
-    /// What the user should be told of the calls so far, such as a repair. Each is given once.
-    pub fn take_notices(&self) -> Vec<String> {
-        std::mem::take(&mut self.notices.lock().unwrap_or_else(PoisonError::into_inner))
-    }
-
-    pub(crate) fn notice(&self, text: String) {
-        let mut notices = self.notices.lock().unwrap_or_else(PoisonError::into_inner);
-        if !notices.contains(&text) {
-            notices.push(text);
-        }
     }
 
     pub(crate) fn store(&self) -> Result<&Store> {
@@ -224,7 +216,7 @@ impl Workspace {
     /// Takes the store's lock, and finishes or rolls back whatever a crash interrupted.
     pub(crate) fn writer(&self) -> Result<Writer<'_>> {
         let mut writer = Writer::open(self.store()?, &self.env.progress)?;
-        writer.notices.drain(..).for_each(|notice| self.notice(notice));
+        writer.notices.drain(..).for_each(|notice| self.keep_notice(notice));
         // Whatever has taken the place of a missing folder is not this workspace's to change.
         if !self.is_missing() {
             apply::recover(self, &mut writer)?;
@@ -245,7 +237,7 @@ impl Workspace {
 
     pub(crate) fn locked_history(&self, writer: &mut Writer<'_>) -> Result<History> {
         let history = History::read_locked(writer)?;
-        writer.notices.drain(..).for_each(|notice| self.notice(notice));
+        writer.notices.drain(..).for_each(|notice| self.keep_notice(notice));
         Ok(history)
     }
 }

@@ -2,8 +2,9 @@
 
 use super::{Reach, Workspace};
 use crate::{
+    diff::{LostPath, losses},
     error::{Error, ErrorKind, Result},
-    history::{Event, History, Ledger, Origin, Parent, Record, SessionState, Wait, Writer},
+    history::{Event, History, Ledger, Origin, Parent, Record, SessionState, Span, Wait, Writer},
     id::Id,
     path::RelPath,
     path_tree::Pin,
@@ -194,7 +195,15 @@ impl Workspace {
         let ends_turn = all
             .iter()
             .any(|(_, event)| matches!(event, Event::Baseline { .. } | Event::TurnEnd { .. }));
+        let ended_turn = all.iter().find_map(|(id, event)| match event {
+            Event::TurnEnd { turn, .. } if *id == session => Some(*turn),
+            _ => None,
+        });
+        let mut may_have_losses = state.open.as_ref().is_some_and(|open| open.may_have_losses);
         let outcome = self.capture(&writer, &batch, &reach).and_then(|captured| {
+            let checkpoint = Some(&captured.checkpoint);
+            may_have_losses |=
+                all.iter().any(|(_, event)| writer.ledger.may_show_losses(checkpoint, event));
             let (id, mut events) = (captured.checkpoint.id, all.clone());
             for (_, event) in &mut events {
                 if let Event::Label { of, .. } = event {
@@ -217,6 +226,11 @@ impl Workspace {
         if ends_turn {
             self.publish_turns(&mut writer);
         }
+        if let Some(turn) = ended_turn.filter(|_| may_have_losses) {
+            // The turn is recorded, and the log names its losses whatever happens here.
+            let _ = self
+                .tell_of_losses(&mut writer, &Span { session: session.clone(), turn, step: None });
+        }
         if let Some(when) = last_told {
             self.tell_of_narrowing(when);
             for cause in &self.settings.skipped {
@@ -232,6 +246,15 @@ impl Workspace {
             left_out: survey.left_out,
             went_back,
         }))
+    }
+
+    fn tell_of_losses(&self, writer: &mut Writer<'_>, turn: &Span) -> Result<()> {
+        let history = self.locked_history(writer)?;
+        let lost = losses::of_span(&history, &writer.store.objects, turn)?;
+        if !lost.is_empty() {
+            self.keep_notice(format!("in turn {}, {}", turn.turn, LostPath::summarize(&lost)));
+        }
+        Ok(())
     }
 
     fn session_to_record(

@@ -99,7 +99,14 @@ impl SessionState {
 
 impl OpenStep {
     fn end(&self, late: bool) -> Event {
-        Event::StepEnd { turn: self.turn, step: self.step, background: false, late, wait: None }
+        Event::StepEnd {
+            turn: self.turn,
+            step: self.step,
+            background: false,
+            late,
+            wait: None,
+            outside: self.outside_writes(),
+        }
     }
 
     fn is_abandoned(&self) -> bool {
@@ -124,6 +131,13 @@ impl Workspace {
     pub fn called_from(mut self, id: impl Into<String>) -> Self {
         self.callers.push(id.into());
         self
+    }
+
+    /// Says that the calls come from a person who watches the sessions, and from none of those.
+    /// Any running tool is then a reason to refuse a change, whichever session is named.
+    #[doc(hidden)]
+    pub fn as_bystander(self) -> Self {
+        Self { is_bystander: true, ..self }
     }
 
     pub(super) fn caller<'a>(&'a self, ledger: &Ledger) -> Option<&'a String> {
@@ -214,9 +228,8 @@ impl Workspace {
             let drives_it = self.chosen.as_ref() == Some(*id)
                 && state.agent.is_none()
                 && !state.has_runner(store);
-            (in_step || (stepless && state.has_runner(store)))
-                && !self.callers.contains(id)
-                && !drives_it
+            let is_callers_own = !self.is_bystander && (drives_it || self.callers.contains(id));
+            (in_step || (stepless && state.has_runner(store))) && !is_callers_own
         });
         let Some((id, state)) = busy else { return Ok(()) };
         Err(Error::new(

@@ -123,12 +123,13 @@ impl Workspace {
                 .open_steps
                 .last()
                 .filter(|_| finish.calls.is_empty() && finish.subagent.is_none());
-            let end = |(turn, step), wait| Event::StepEnd {
+            let end = |(turn, step), wait, outside| Event::StepEnd {
                 turn,
                 step,
                 background: finish.background,
                 late: false,
                 wait,
+                outside,
             };
             let ends = state.open_steps.iter().filter(is_meant).chain(latest).map(|open| {
                 let ran_for = finish
@@ -140,6 +141,7 @@ impl Workspace {
                 end(
                     (open.turn, open.step),
                     until.map(|until| Box::new(Wait { until, changed: Vec::new() })),
+                    open.outside_writes(),
                 )
             });
             let ends: Vec<Event> = ends.collect();
@@ -148,7 +150,7 @@ impl Workspace {
             recording.events = ends;
             if let Some(start) = finish.start.as_ref().filter(|_| is_news) {
                 let numbers = self.add_step(recording, start, true)?;
-                recording.events.push(end(numbers, None));
+                recording.events.push(end(numbers, None, Vec::new()));
             }
             Ok(())
         })
@@ -201,6 +203,12 @@ impl Workspace {
             call: start.call.clone(),
             subagent: start.subagent.clone(),
             unannounced,
+            outside: start
+                .paths
+                .iter()
+                .flatten()
+                .filter_map(|path| self.outside_file(path))
+                .collect(),
         };
         recording.events.push(begin);
         Ok((turn, step))

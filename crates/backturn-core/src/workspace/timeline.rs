@@ -1,5 +1,7 @@
 //! The history held open, for a front end that shows a little of it at a time.
 
+use rayon::prelude::*;
+
 use super::{
     Entry, Workspace,
     log::{Lister, Stub, stubs},
@@ -8,6 +10,7 @@ use crate::{
     diff::{self, Diff},
     error::{Error, ErrorKind, Result},
     history::{History, Link},
+    platform,
     store::{Lease, Objects},
     upkeep,
 };
@@ -52,7 +55,9 @@ impl Workspace {
         }
         all.retain(|stub| !stub.is_idle(&history));
         let lister = Lister::new(&history, objects);
-        let entries = all.iter().map(|stub| lister.outline(stub)).collect::<Result<_>>()?;
+        let outline = |stub| lister.outline(stub);
+        let entries =
+            platform::on_all_cores(|| all.par_iter().map(outline).collect::<Result<_>>())?;
         Ok(Timeline { history, objects, session, stubs: all, entries, _lease: lease })
     }
 

@@ -25,7 +25,7 @@ impl Adopt {
         let fork = context.other_workspace(&self.fork)?;
         let words = Words {
             nothing: "Nothing to adopt: the fork has no changes that are not here.",
-            way_back: "`backturn undo` takes this back.",
+            way_back: Some("undo"),
         };
         self.change.carry_out(context, words, |workspace| {
             workspace.plan_adopt(&fork, self.conflicts.options(false))

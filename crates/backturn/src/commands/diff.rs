@@ -36,7 +36,9 @@ impl Diff {
             }
             points => workspace.bare_diff(points.first().map(String::as_str), &paths)?,
         };
-        if shown.diff.files.is_empty() && context.ui.is_for_people() && !self.stat {
+        let diff = &shown.diff;
+        let is_empty = diff.files.is_empty() && diff.lost.is_empty() && diff.uncompared.is_empty();
+        if is_empty && diff.regenerable.is_empty() && context.ui.is_for_people() && !self.stat {
             context.ui.err().text(format!("No changes: {}", shown.title)).end();
         }
         print(context, workspace, shown, self.stat, |_, _| {})
@@ -60,13 +62,14 @@ pub(super) fn print(
         return Ok(());
     }
     let mut out = ui.paged();
+    changes::lost_remarks(&mut out, &shown.diff);
     heading(&mut out, &shown);
     if !stat {
         return changes::patch(&mut out, workspace, &shown.diff, ui.is_for_people());
     }
     changes::stat(&mut out, "", &shown.diff.files);
     changes::remarks(&mut out, &shown.diff);
-    out.text(changes::summary(&shown.diff.files)).end();
+    out.text(changes::summary_of(&shown.diff)).end();
     Ok(())
 }
 

@@ -62,7 +62,7 @@ impl Fork {
             let diff = followed.as_ref().unwrap_or(&forks[index]).changes_since_fork()?;
             ui.out()
                 .put(style::PLACE, self.dirs[index].display())
-                .text(format!(": exit {status}, {}", changes::summary(&diff.files)))
+                .text(format!(": exit {status}, {}", changes::summary_of(&diff)))
                 .end();
             fields[index] = json::join(
                 fields[index].take(),

@@ -68,6 +68,9 @@ impl Log {
         for entry in &entries {
             out.put(style::PLACE, format!("{:>names$}  ", name(entry)))
                 .put(style::FAINT, render::time(entry.time));
+            if let Some(lost) = changes::losses(&entry.diff.lost) {
+                out.text("  ").put(style::BAD, format!("{lost}."));
+            }
             describe(out.text(format!("  {:sizes$}  ", size(entry))), entry);
             if self.stat {
                 let indent = " ".repeat(names + 2);
@@ -88,7 +91,7 @@ impl Log {
 fn size(entry: &Entry) -> String {
     let is_known = !entry.expired && entry.failure.is_none();
     if (entry.kind == EntryKind::Turn && is_known) || !entry.diff.files.is_empty() {
-        changes::summary(&entry.diff.files)
+        changes::summary_of(&entry.diff)
     } else {
         String::new()
     }
@@ -124,13 +127,15 @@ fn describe(out: &mut Out<'_>, entry: &Entry) {
         (entry.expired, "partly expired"),
         (entry.interrupted, "interrupted"),
         (entry.taken_back, "taken back"),
+        (entry.partly_taken_back, "partly taken back"),
         (is_turn && has(Author::User), "with your edits"),
         (is_turn && has(Author::Unclear), "with unclear changes"),
     ];
     let remarks =
         remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned());
     let exit = entry.exit.filter(|&status| status != 0).map(|status| format!("exit {status}"));
-    for remark in remarks.chain(exit).chain(git) {
+    let removed = changes::regenerable(&entry.diff.regenerable);
+    for remark in remarks.chain(exit).chain(git).chain(removed) {
         out.put(style::NOTE, format!("  ({remark})"));
     }
     if let Some(cause) = &entry.failure {

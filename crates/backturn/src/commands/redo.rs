@@ -17,10 +17,7 @@ pub struct Redo {
 
 impl Redo {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let words = Words {
-            nothing: "Nothing to redo.",
-            way_back: "`backturn restore ID` takes this back.",
-        };
+        let words = Words { nothing: "Nothing to redo.", way_back: None };
         self.change.carry_out(context, words, |workspace| {
             workspace.plan_redo(self.conflicts.options(false))
         })

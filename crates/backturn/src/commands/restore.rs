@@ -24,8 +24,8 @@ impl Restore {
     pub fn run(self, context: &Context<'_>) -> Result {
         let paths = context.locate(&self.paths)?;
         let words = Words {
-            nothing: "Nothing to restore: the files are as they were then.",
-            way_back: "`backturn redo` takes this back.",
+            nothing: "Nothing to restore: the stored files are as they were then.",
+            way_back: Some("redo"),
         };
         self.change
             .carry_out(context, words, |workspace| workspace.plan_restore(&self.point, &paths))

@@ -31,8 +31,7 @@ pub struct Revert {
 impl Revert {
     pub fn run(self, context: &Context<'_>) -> Result {
         let (paths, options) = (context.locate(&self.paths)?, self.conflicts.options(self.unclear));
-        let words =
-            Words { nothing: "Nothing to revert.", way_back: "`backturn redo` takes this back." };
+        let words = Words { nothing: "Nothing to revert.", way_back: Some("redo") };
         self.change.carry_out(context, words, |workspace| {
             let plan =
                 if self.edits { Workspace::plan_revert_edits } else { Workspace::plan_revert };

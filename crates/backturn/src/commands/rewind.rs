@@ -132,9 +132,10 @@ impl Rewind {
             fields["summarized"] = json!({"text": summary.text, "characters_before": summary.before, "characters_after": summary.after});
         }
         out.text(if rewound.applied.is_some() {
-            "Done. `backturn redo` takes this back."
+            let verdict = render::plan::verdict(&rewind.plan, mode != Mode::Code);
+            format!("{verdict} `backturn redo` takes this back.")
         } else {
-            "Nothing was changed."
+            "Nothing was changed.".to_owned()
         })
         .end();
         let way_on = if mode == Mode::Code {

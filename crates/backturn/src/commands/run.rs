@@ -67,7 +67,8 @@ impl Run {
             let diff = changes_of(workspace, &began.session, began.turn)?;
             ui.json(&json::join(fields, json::diff(&diff)));
             if !ui.is_json {
-                let summary = changes::summary(&diff.files);
+                context.pass_on_notices(workspace);
+                let summary = changes::summary_of(&diff);
                 ui.err()
                     .put(
                         style::FAINT,

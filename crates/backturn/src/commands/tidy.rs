@@ -25,7 +25,15 @@ impl Tidy {
         // Not the context's own, whose end would start this again after a failure.
         let workspace = context.open(None)?;
         workspace.tidy(if self.background { HEAD_START } else { Duration::ZERO })?;
-        context.pass_on_notices(&workspace);
+        if self.background {
+            // No one reads this process's output.
+            workspace
+                .take_own_notices()
+                .into_iter()
+                .for_each(|notice| workspace.keep_notice(notice));
+        } else {
+            context.pass_on_notices(&workspace);
+        }
         context.ui.json(&json!({}));
         Ok(())
     }

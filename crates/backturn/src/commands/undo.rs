@@ -6,7 +6,7 @@ use crate::{
 
 /// Take back the agent's changes in the latest turns, and keep everyone else's
 ///
-/// Turns that changed no files are passed over. Run again, it goes further back.
+/// Turns that changed nothing are passed over. Run again, it goes further back.
 #[derive(clap::Args)]
 pub struct Undo {
     /// How many turns
@@ -24,10 +24,7 @@ pub struct Undo {
 impl Undo {
     pub fn run(self, context: &Context<'_>) -> Result {
         let options = self.conflicts.options(self.unclear);
-        let words = Words {
-            nothing: "Nothing to undo in this session.",
-            way_back: "`backturn redo` takes this back.",
-        };
+        let words = Words { nothing: "Nothing to undo in this session.", way_back: Some("redo") };
         self.change.carry_out(context, words, |workspace| {
             workspace.plan_undo(self.count as usize, options)
         })

@@ -61,7 +61,7 @@ impl Watch {
                 {
                     turns += 1;
                     let summary =
-                        changes::summary(&changes_of(&workspace, &session, ended.turn)?.files);
+                        changes::summary_of(&changes_of(&workspace, &session, ended.turn)?);
                     ui.out().put(style::PLACE, ended.turn).text(format!("  {summary}")).end();
                     child::start_upkeep(&workspace);
                 }

@@ -92,7 +92,10 @@ fn work(
         .map(|answer| (answer.warnings, answer.context))
         .map_err(|cause| format!("{cause}. {}", cause.hint().unwrap_or_default()));
     notes.fired(report.as_ref().err().cloned());
-    let _ = pipe.write_all(&serde_json::to_vec(&report).expect("plain data"));
+    let is_delivered = pipe.write_all(&serde_json::to_vec(&report).expect("plain data")).is_ok();
+    if let (false, Ok(workspace), Ok((warnings, _))) = (is_delivered, &workspace, report) {
+        warnings.into_iter().for_each(|warning| workspace.keep_notice(warning));
+    }
     drop(pipe);
     workspace.iter().for_each(child::start_upkeep);
 }

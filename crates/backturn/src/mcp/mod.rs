@@ -62,7 +62,9 @@ impl ServerHandler for Server {
         let called =
             tokio::task::spawn_blocking(move || tools.call(&request.name, arguments, caller)).await;
         Ok(match called.map_err(|cause| ErrorData::internal_error(cause.to_string(), None))? {
-            Ok(text) => CallToolResult::success(vec![ContentBlock::text(text)]),
+            Ok(texts) => {
+                CallToolResult::success(texts.into_iter().map(ContentBlock::text).collect())
+            }
             Err(failure) => {
                 CallToolResult::error(vec![ContentBlock::text(failure.lines().join("\n"))])
             }

@@ -176,9 +176,32 @@ impl Tools {
         })
     }
 
-    pub(super) fn call(&self, name: &str, raw: Value, caller: Option<String>) -> Result<String> {
+    /// The tool's answer, and then what the user should be told, such as that a crashed undo was
+    /// rolled back. Those notices stay in the store, since a model is not the user.
+    pub(super) fn call(
+        &self,
+        name: &str,
+        raw: Value,
+        caller: Option<String>,
+    ) -> Result<Vec<String>> {
         let arguments: Arguments = parse(&raw)?;
         let workspace = &self.open(arguments.session.as_deref(), caller)?;
+        let answer = self.answer(workspace, name, &raw, &arguments);
+        let notices = [workspace.unseen_notices(), workspace.take_own_notices()].concat();
+        let notices = notices.into_iter().map(|notice| format!("Tell the user: {notice}"));
+        match answer {
+            Ok(answer) => Ok([answer].into_iter().chain(notices).collect()),
+            Err(failure) => Err(failure.with_details(notices)),
+        }
+    }
+
+    fn answer(
+        &self,
+        workspace: &Workspace,
+        name: &str,
+        raw: &Value,
+        arguments: &Arguments,
+    ) -> Result<String> {
         let path = arguments
             .path
             .as_deref()
@@ -186,8 +209,8 @@ impl Tools {
             .transpose()?;
         let file = || required(&arguments.path, "path").map(|_| path.clone().unwrap_or_default());
         let text = match name {
-            "list_turns" => return list_turns(workspace, &arguments, path),
-            "diff" => diff(workspace, &arguments, path.as_slice())?,
+            "list_turns" => return list_turns(workspace, arguments, path),
+            "diff" => diff(workspace, arguments, path.as_slice())?,
             "read_file" => read_file(workspace, required(&arguments.point, "point")?, &file()?)?,
             "blame" => {
                 require_public(workspace, "now", &file()?)?;
@@ -197,13 +220,17 @@ impl Tools {
             "save_checkpoint" => json!({"id": workspace.save(arguments.label.as_deref())?.id}).to_string(),
             "label" => json!({"id": workspace.label(required(&arguments.point, "point")?, required(&arguments.label, "label")?)?}).to_string(),
             "plan_go_back" => {
-                let plan = parse::<Request>(&raw)?.plan(workspace)?;
+                let plan = parse::<Request>(raw)?.plan(workspace)?;
+                if let Some(refusal) = plan.refusal() {
+                    return Err(refusal.into());
+                }
                 return Ok(bounded(json::join(json!({"token": self.pending.offer(&plan)?}), json::outcome(&plan, None))));
             }
-            _ => {
+            "go_back" => {
                 let (plan, applied) = self.pending.apply(workspace, &arguments.token)?;
                 return Ok(bounded(json::outcome(&plan, applied.as_ref())));
             }
+            _ => return Err(Failure::usage(format!("there is no tool {name}"), "List the tools.")),
         };
         Ok(page(&text, arguments.offset))
     }
@@ -254,7 +281,9 @@ fn list_turns(
         let labels = json::list(&entry.labels[..entry.labels.len().min(LISTED)], |label| {
             render::headline(label, 200).into()
         });
-        let turn = json!({"turn": entry.turn, "id": entry.id.map(|id| format!("{id:.10}")), "prompt": render::headline(&entry.text, 200), "labels": labels, "taken_back": entry.taken_back, "changed": changes::summary(&entry.diff.files), "files": files});
+        let lost =
+            json::list(&entry.diff.lost[..entry.diff.lost.len().min(LISTED / 5)], json::lost);
+        let turn = json!({"lost": lost, "partly_taken_back": entry.partly_taken_back, "turn": entry.turn, "id": entry.id.map(|id| format!("{id:.10}")), "prompt": render::headline(&entry.text, 200), "labels": labels, "taken_back": entry.taken_back, "changed": changes::summary_of(&entry.diff), "files": files});
         size += turn.to_string().len();
         if size > PAGE_BYTES && !turns.is_empty() {
             break;
@@ -279,7 +308,10 @@ fn diff(workspace: &Workspace, arguments: &Arguments, paths: &[RelPath]) -> Resu
         .flat_map(|change| [&change.path].into_iter().chain(&change.old_path).cloned())
         .collect();
     let private = workspace.private_among("now", &names)?;
-    let mut text = format!("# {}\n", shown.title);
+    let lost = changes::losses(&shown.diff.lost);
+    let removed = changes::regenerable(&shown.diff.regenerable);
+    let remarks = [lost, Some(shown.title.clone()), removed].into_iter().flatten();
+    let mut text: String = remarks.map(|remark| format!("# {remark}\n")).collect();
     for patch in workspace.patches(&shown.diff.files, false)? {
         let change = patch.change;
         if text.len() > arguments.offset.saturating_add(100 * PAGE_BYTES) {

@@ -125,16 +125,29 @@ impl Menu<'_> {
     fn rewinds(&mut self, turn: String, screen: &mut Screen) -> Result<Dialog> {
         self.busy(screen, "Looking at the conversation…")?;
         let point = self.workspace.rewind_point(&turn)?;
-        let plan = self.workspace.plan_rewind(&point, Files::Undo(UndoOptions::default()))?;
-        let has_code = plan.changes.len() + plan.conflicts.len() + plan.unclear.len() > 0;
+        let why_no_code =
+            match self.workspace.plan_rewind(&point, Files::Undo(UndoOptions::default())) {
+                Ok(plan)
+                    if plan.changes.len()
+                        + plan.conflicts.len()
+                        + plan.unclear.len()
+                        + plan.skipped.len()
+                        > 0 =>
+                {
+                    None
+                }
+                Ok(plan) => Some(
+                    render::changes::losses(&plan.lost)
+                        .unwrap_or("the agent has changed no files since".to_owned()),
+                ),
+                Err(cause) => Some(cause.to_string()),
+            };
         let checks = Rewind::check(self.workspace, &point, &REWINDS.map(|(mode, _)| mode));
         let offered = REWINDS.into_iter().zip(checks).map(|((mode, words), check)| {
-            let action = match check {
-                Err(cause) => Err(cause.to_string()),
-                Ok(_) if mode.changes_files() && !has_code => {
-                    Err("the agent has changed no files since".to_owned())
-                }
-                Ok(_) => Ok(Action::Rewind(turn.clone(), mode)),
+            let action = match (check, &why_no_code) {
+                (Err(cause), _) => Err(cause.to_string()),
+                (_, Some(why)) if mode.changes_files() => Err(why.clone()),
+                _ => Ok(Action::Rewind(turn.clone(), mode)),
             };
             Choice { words: words.to_owned(), action }
         });

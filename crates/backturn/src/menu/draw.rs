@@ -1,6 +1,6 @@
 //! The list on the left, the selected row's changes on the right, and the keys below.
 
-use backturn_core::{Author, Diff, Entry, EntryKind, FileChange, PatchLine, is_unprintable};
+use backturn_core::{Author, Entry, EntryKind, FileChange, PatchLine, is_unprintable};
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
@@ -162,6 +162,7 @@ impl Menu<'_> {
             (entry.open, " under way"),
             (entry.interrupted, " interrupted"),
             (entry.taken_back, " taken back"),
+            (entry.partly_taken_back, " partly taken back"),
             (entry.failure.is_some(), " capture failed"),
         ];
         second.extend(
@@ -170,12 +171,17 @@ impl Menu<'_> {
                 .filter(|(applies, _)| *applies && row.step.is_none())
                 .map(|(_, remark)| remark.yellow()),
         );
-        if let Some(Ok(Diff { files, .. })) =
+        if let Some(Ok(diff)) =
             self.loader.changes.get(&row).filter(|_| entry.kind != EntryKind::Baseline)
         {
+            let files = &diff.files;
             let (added, removed) = changes::totals(files);
-            if files.is_empty() {
-                second.push_span(" no changes".dim())
+            if let Some(lost) = diff.lost.first() {
+                // It takes the place of the time, since a narrow list has no room for both.
+                second.spans.truncate(1);
+                second.push_span(lost.describe().red());
+            } else if files.is_empty() {
+                second.push_span(format!(" {}", changes::summary_of(diff)).dim())
             } else {
                 second.extend(counts(added, removed))
             }
@@ -193,17 +199,22 @@ impl Menu<'_> {
             return frame.render_widget(frame_of("Changes"), area);
         };
         let (entry, loaded) = (&self.list.entries[row.entry], self.loader.changes.get(&row));
-        let files =
-            loaded.and_then(|loaded| loaded.as_ref().ok()).map_or(&[][..], |diff| &diff.files);
-        let block = frame_of(&loaded.map_or("…".to_owned(), |_| changes::summary(files)))
-            .padding(Padding::left(1));
+        let diff = loaded.and_then(|loaded| loaded.as_ref().ok());
+        let files = diff.map_or(&[][..], |diff| &diff.files);
+        let block =
+            frame_of(&diff.map_or("…".to_owned(), changes::summary_of)).padding(Padding::left(1));
         let inner = block.inner(area);
 
         let prompt = entry.text.lines().take(PROMPT_LINES).flat_map(|line| {
             super::dialog::wrap(&safe(render::headline(line, 1000)), inner.width.into())
         });
+        let wrapped = |text: String| super::dialog::wrap(&safe(text), inner.width.into());
+        let lost = diff.and_then(|diff| changes::losses(&diff.lost));
         let mut head: Vec<Line<'_>> =
-            prompt.take(PROMPT_LINES).map(|line| line.bold().into()).collect();
+            lost.into_iter().flat_map(wrapped).map(|line| line.red().bold().into()).collect();
+        head.extend(prompt.take(PROMPT_LINES).map(|line| Line::from(line.bold())));
+        let removed = diff.and_then(|diff| changes::regenerable(&diff.regenerable));
+        head.extend(removed.into_iter().flat_map(wrapped).map(|line| Line::from(line.yellow())));
         head.extend(
             entry
                 .failure

@@ -64,24 +64,20 @@ pub fn open(
 ) -> Result<Outcome> {
     let (mut screen, mut outcome, mut place) = (None, Outcome::default(), None);
     loop {
-        let workspace = opener.open(session.as_deref())?;
+        let workspace = opener.open(session.as_deref())?.as_bystander();
         let timeline = workspace.timeline(None)?;
         let screen = match &mut screen {
             Some(screen) => screen,
             None => screen.insert(Screen::take(color, in_alternate_screen)?),
         };
-        let status = workspace.take_notices().pop().or(outcome.done.last().cloned());
+        let status = outcome.done.last().cloned();
+        let notices = workspace.take_notices();
+        let dialog = (!notices.is_empty()).then_some(Dialog::Notice("Note", notices));
         let next = std::thread::scope(|scope| {
             let (list, loader) =
                 (List::new(timeline.entries(), place), Loader::start(scope, &workspace, &timeline));
-            let mut menu = Menu {
-                workspace: &workspace,
-                timeline: &timeline,
-                list,
-                loader,
-                dialog: None,
-                status,
-            };
+            let mut menu =
+                Menu { workspace: &workspace, timeline: &timeline, list, loader, dialog, status };
             let next = menu.run(screen);
             place = menu.list.selected().map(|row| row.entry);
             next

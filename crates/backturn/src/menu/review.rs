@@ -132,13 +132,23 @@ impl Menu<'_> {
 
     fn carry_out(&mut self, mut review: Review, screen: &mut Screen) -> Result<Option<Next>> {
         let (workspace, plan) = (self.workspace, review.ticked());
+        if plan.is_empty() && review.rewind.is_none() {
+            return Ok(Some(Next::Done("Nothing was changed.".to_owned(), false)));
+        }
+        if let Some(refusal) = plan.refusal() {
+            review.objection = Some(refusal.to_string());
+            self.dialog = Some(Dialog::Review(review.into()));
+            return Ok(None);
+        }
         if let Err(cause) = workspace.check_plan(&plan, review.force) {
             review.force = cause.kind() == ErrorKind::Refused;
             review.objection = Some(format!("{cause}. Enter goes ahead all the same."));
             self.dialog = Some(Dialog::Review(review.into()));
             return Ok(None);
         }
-        let done = format!("Done: the {}.", plan.summary);
+        let rewinds_conversation =
+            matches!(review.job, Job::Rewind(_, mode, _) if mode != Mode::Code);
+        let done = render::plan::verdict_with_name(&plan, rewinds_conversation);
         let outcome = match (review.rewind.take(), &review.job) {
             (Some(mut rewind), Job::Rewind(_, mode, keep)) => {
                 rewind.plan = plan;
@@ -260,6 +270,9 @@ impl Review {
         let names =
             |names: &mut dyn Iterator<Item = String>| names.take(20).collect::<Vec<_>>().join(", ");
         say(render::plan::title(plan), Stylize::bold);
+        if let Some(lost) = render::changes::losses(&plan.lost) {
+            say(lost, Stylize::red);
+        }
         self.objection.iter().for_each(|objection| say(objection.clone(), Stylize::red));
         if let Job::Rewind(_, mode, _) = self.job {
             say(render::plan::conversation_half(mode).to_owned(), Stylize::dim);
@@ -310,6 +323,12 @@ impl Review {
             .into_iter()
             .filter(|(_, list)| !list.is_empty())
             .for_each(|(words, list)| say(format!("{words}: {list}"), Stylize::magenta));
+        for skipped in plan.skipped.iter().take(3) {
+            say(format!("{} stays: {}", skipped.path, skipped.describe()), Stylize::yellow);
+        }
+        if let Some(removed) = render::changes::regenerable(&plan.regenerable) {
+            say(format!("Note: {removed}"), Stylize::yellow);
+        }
         plan.warnings.iter().for_each(|warning| say(format!("Note: {warning}"), Stylize::yellow));
 
         let going: HashSet<RelPath> =

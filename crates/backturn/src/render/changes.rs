@@ -1,6 +1,8 @@
 //! Changed files: as a list, as totals and as a patch.
 
-use backturn_core::{Author, ChangeKind, Diff, FileChange, PatchLine, Workspace};
+use backturn_core::{
+    Author, ChangeKind, Diff, FileChange, LostPath, PatchLine, RelPath, Workspace,
+};
 
 use super::count;
 use crate::{
@@ -24,6 +26,33 @@ pub fn summary(changes: &[FileChange]) -> String {
     } else {
         format!("{}, +{added} -{removed}", count(changes.len(), "file"))
     }
+}
+
+/// Like [`summary`], but never "no changes" where something changed that has no patch.
+pub fn summary_of(diff: &Diff) -> String {
+    let has_other_changes =
+        !diff.lost.is_empty() || !diff.regenerable.is_empty() || !diff.uncompared.is_empty();
+    if !diff.files.is_empty() || !has_other_changes {
+        summary(&diff.files)
+    } else {
+        "no stored file changed".to_owned()
+    }
+}
+
+/// One line for what cannot be brought back, if there is anything.
+pub fn losses(lost: &[LostPath]) -> Option<String> {
+    (!lost.is_empty()).then(|| LostPath::summarize(lost))
+}
+
+/// One line for the dependencies, build output and caches that were removed, if any were.
+pub fn regenerable(paths: &[RelPath]) -> Option<String> {
+    const MOST_NAMED: usize = 5;
+    let mut names: Vec<String> = paths.iter().take(MOST_NAMED).map(ToString::to_string).collect();
+    if paths.len() > MOST_NAMED {
+        names.push(format!("and {} more", paths.len() - MOST_NAMED));
+    }
+    (!paths.is_empty())
+        .then(|| format!("removed, and can be installed or built again: {}", names.join(", ")))
 }
 
 pub fn letter(change: &FileChange) -> &'static str {
@@ -81,8 +110,19 @@ pub fn stat(out: &mut Out<'_>, indent: &str, changes: &[FileChange]) {
     }
 }
 
-/// What a diff cannot show as a patch, as comments that `git apply` skips.
+/// What cannot be brought back, as comments that `git apply` skips.
+pub fn lost_remarks(out: &mut Out<'_>, diff: &Diff) {
+    for lost in &diff.lost {
+        let reason = lost.reason.describe();
+        out.put(style::BAD, format!("# {}: {} ({reason})", lost.describe(), lost.path)).end();
+    }
+}
+
+/// What else a diff cannot show as a patch, as comments that `git apply` skips.
 pub fn remarks(out: &mut Out<'_>, diff: &Diff) {
+    if let Some(removed) = regenerable(&diff.regenerable) {
+        out.put(style::NOTE, format!("# {removed}")).end();
+    }
     diff.git.iter().for_each(|movement| out.put(style::NOTE, format!("# {movement}")).end());
     for left in &diff.uncompared {
         out.put(style::NOTE, format!("# not compared: {}, {}", left.path, left.reason.describe()))

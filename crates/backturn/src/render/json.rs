@@ -1,7 +1,8 @@
 //! The JSON of the engine's values. Programs depend on these fields: add, but never change.
 
 use backturn_core::{
-    Applied, Author, Diff, Entry, FileChange, LeftOut, Plan, Recorded, RelPath, Session, Shown,
+    Applied, Author, Diff, Entry, FileChange, LeftOut, LostPath, Plan, Recorded, RelPath, Session,
+    Shown,
 };
 use serde_json::{Value, json};
 
@@ -71,9 +72,16 @@ pub fn left_out(left: &LeftOut) -> Value {
     join(path(&left.path), json!({"reason": left.reason.as_str()}))
 }
 
+pub fn lost(lost: &LostPath) -> Value {
+    let fields = json!({"reason": lost.reason.as_str(), "change": lost.kind.as_str(), "message": lost.describe()});
+    join(path(&lost.path), fields)
+}
+
 pub fn diff(diff: &Diff) -> Value {
     let (added, removed) = changes::totals(&diff.files);
     json!({
+        "lost": list(&diff.lost, lost),
+        "regenerable": list(&diff.regenerable, path),
         "files": list(&diff.files, change),
         "added": added,
         "removed": removed,
@@ -103,6 +111,7 @@ pub fn outline(entry: &Entry) -> Value {
         "open": entry.open,
         "interrupted": entry.interrupted,
         "taken_back": entry.taken_back,
+        "partly_taken_back": entry.partly_taken_back,
         "failure": entry.failure,
         "expired": entry.expired,
         "steps": steps,
@@ -151,7 +160,16 @@ pub fn outcome(plan: &Plan, applied: Option<&Applied>) -> Value {
             list(&conflict.lines, |lines| json!({"start": lines.start, "count": lines.len()}));
         join(path(&conflict.path), json!({"kind": conflict.kind.as_str(), "lines": lines}))
     });
+    let skipped = list(&plan.skipped, |skipped| {
+        join(
+            path(&skipped.path),
+            json!({"reason": skipped.reason(), "message": skipped.describe()}),
+        )
+    });
     json!({
+        "lost": list(&plan.lost, lost),
+        "regenerable": list(&plan.regenerable, path),
+        "skipped": skipped,
         "applied": applied.is_some(),
         "safety": applied.map(|applied| applied.safety),
         "summary": plan.summary,

@@ -17,6 +17,7 @@ const LONG_LIST: usize = 100;
 pub fn preview(out: &mut Out<'_>, plan: &Plan, whole: bool) {
     let (long, short) = if whole { (usize::MAX, usize::MAX) } else { (LONG_LIST, SHORT_LIST) };
     out.put(style::STRONG, title(plan)).end();
+    losses(out, plan, long);
 
     match plan.changes.len() {
         0 => out.text("No file changes.").end(),
@@ -56,8 +57,48 @@ pub fn preview(out: &mut Out<'_>, plan: &Plan, whole: bool) {
     leftovers(out, plan);
 }
 
+/// What cannot be brought back, which is said before all else.
+pub fn losses(out: &mut Out<'_>, plan: &Plan, limit: usize) {
+    list(out, &plan.lost, limit, |out, lost| {
+        out.put(style::BAD, format!("{}: {}", lost.path, lost.describe()))
+            .put(style::FAINT, format!("  ({})", lost.reason.describe()))
+            .end();
+    });
+}
+
+/// What to say of a plan that was carried out. It is "Done" only if all of it went back.
+pub fn verdict(plan: &Plan, rewinds_conversation: bool) -> String {
+    let lost = changes::losses(&plan.lost);
+    let stays = plan.skipped.iter().map(|skipped| skipped.path.to_string());
+    let stays = stays.take(SHORT_LIST).collect::<Vec<_>>().join(", ");
+    let stays = (!stays.is_empty()).then(|| format!("still to go back: {stays}"));
+    let exceptions = [lost, stays].into_iter().flatten().collect::<Vec<_>>().join("; ");
+    let has_effect =
+        !plan.changes.is_empty() || plan.continues_in().is_some() || rewinds_conversation;
+    match (has_effect, exceptions.is_empty()) {
+        (true, true) => "Done.".to_owned(),
+        (true, false) => format!("Only a part went back ({exceptions})."),
+        (false, true) => "No file was changed.".to_owned(),
+        (false, false) => format!("No file was changed ({exceptions})."),
+    }
+}
+
+/// The same with the plan's name, for where the plan is no longer on the screen.
+pub fn verdict_with_name(plan: &Plan, rewinds_conversation: bool) -> String {
+    format!("{}: the {}.", verdict(plan, rewinds_conversation).trim_end_matches('.'), plan.summary)
+}
+
 /// What the user should know even if nothing changes.
 pub fn leftovers(out: &mut Out<'_>, plan: &Plan) {
+    if !plan.skipped.is_empty() {
+        out.put(style::NOTE, "Staying as they are, for now:").end();
+        list(out, &plan.skipped, SHORT_LIST, |out, skipped| {
+            out.text(format!("  {}: {}", skipped.path, skipped.describe())).end();
+        });
+    }
+    if let Some(removed) = changes::regenerable(&plan.regenerable) {
+        out.put(style::NOTE, "Note: ").text(removed).end();
+    }
     if !plan.left.is_empty() {
         out.text("Left alone, since a checkpoint does not hold them:").end();
         left_out(out, &plan.left, SHORT_LIST);

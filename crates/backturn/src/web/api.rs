@@ -36,6 +36,8 @@ struct Arguments {
     path: String,
     text: String,
     token: String,
+    /// When a plan is made again with other choices: the turns that it was first made for.
+    turns: Option<Vec<String>>,
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
@@ -51,10 +53,13 @@ impl Api {
 
     pub(super) fn call(&self, name: &str, body: &[u8]) -> Result<Value> {
         let asked: Arguments = parse(body)?;
-        let workspace = &self.opener.open(asked.session.as_deref())?;
+        let workspace = &self.opener.open(asked.session.as_deref())?.as_bystander();
         Ok(match name {
             "revision" => workspace.revision().into(),
-            "timeline" => timeline(workspace, asked.limit.unwrap_or(ENTRIES))?,
+            "timeline" => {
+                let timeline = timeline(workspace, asked.limit.unwrap_or(ENTRIES))?;
+                json::join(timeline, json!({"notices": workspace.take_notices()}))
+            }
             "changes" => {
                 patches(workspace, &workspace.timeline(None)?.changes(asked.entry, asked.step)?)?
             }
@@ -76,10 +81,21 @@ impl Api {
             "label" => json!({"id": workspace.label(&asked.point, &asked.text)?}),
             "plan" => {
                 let plan = parse::<Request>(body)?.plan(workspace)?;
+                if asked.turns.is_some_and(|turns| turns != plan.turns()) {
+                    return Err(Failure::refused(
+                        format!(
+                            "the history has moved on, and this would now be the {}",
+                            plan.summary
+                        ),
+                        "Nothing was changed. Close this, and look at the timeline again.",
+                    ));
+                }
+                let refusal = plan.refusal().map(|refusal| refusal.to_string());
+                let binding = json!({"session": workspace.session()?, "turns": plan.turns(), "refusal": refusal});
                 let conflicts =
                     json::list(&plan.conflicts, |conflict| render::plan::conflict(conflict).into());
                 json::join(
-                    json::outcome(&plan, None),
+                    json::join(json::outcome(&plan, None), binding),
                     json!({"token": self.pending.offer(&plan)?, "summary": render::plan::title(&plan), "conflicts": conflicts}),
                 )
             }
@@ -95,7 +111,8 @@ impl Api {
                             &conversation.session,
                         ))
                     });
-                json!({"summary": plan.summary, "resume": resume})
+                let verdict = render::plan::verdict_with_name(&plan, false);
+                json!({"summary": plan.summary, "verdict": verdict, "resume": resume})
             }
             _ => {
                 return Err(Failure::usage(
@@ -126,7 +143,7 @@ fn timeline(workspace: &Workspace, limit: usize) -> Result<Value> {
         }
         let diff = changes.unwrap_or_default();
         let files = json::list(&diff.files[..diff.files.len().min(FILES_PER_ENTRY)], json::change);
-        json::join(fields, json!({"index": index, "size": render::changes::summary(&diff.files), "files": files, "git": diff.git}))
+        json::join(fields, json!({"index": index, "size": render::changes::summary_of(&diff), "lost": json::list(&diff.lost, json::lost), "regenerable": json::list(&diff.regenerable, json::path), "files": files, "git": diff.git}))
     });
     (page["entries"], page["session"]) = (entries.collect(), timeline.session().into());
     Ok(page)
@@ -149,5 +166,11 @@ fn patches(workspace: &Workspace, diff: &Diff) -> Result<Value> {
         room -= lines.len();
         files.push(json::join(json::change(change), json!({"lines": lines, "cut": is_cut})));
     }
-    Ok(json!({"files": files, "count": diff.files.len()}))
+    Ok(json!({
+        "lost": json::list(&diff.lost, json::lost),
+        "regenerable": json::list(&diff.regenerable, json::path),
+        "size": render::changes::summary_of(diff),
+        "files": files,
+        "count": diff.files.len(),
+    }))
 }

@@ -3,7 +3,8 @@
 /**
  * @typedef {{ path: string, old_path?: string, change: string, by: string, added: ?number, removed: ?number, mode?: string, old_mode?: string }} Change
  * @typedef {Change & { lines: string[], cut: boolean }} Patch
- * @typedef {{ title?: string, files: Patch[], count: number }} Patches
+ * @typedef {{ path: string, message: string }} Remark
+ * @typedef {{ title?: string, size: string, lost: Remark[], regenerable: { path: string }[], files: Patch[], count: number }} Patches
  * @typedef {object} Entry
  * @property {number} index
  * @property {string} kind
@@ -19,12 +20,14 @@
  * @property {string[]} git
  * @property {boolean} open
  * @property {boolean} taken_back
+ * @property {boolean} partly_taken_back
+ * @property {Remark[]} lost
  * @property {?string} failure
  * @property {{ step: number, tool: string }[]} steps
  * @property {Change[]} files
  * @typedef {{ session: string, agent: ?string, turns: number, live: boolean, first_prompt: ?string, parent: ?{ session: string, link: string, turns: number } }} Session
- * @typedef {{ workspace: string, revision: number, session?: string, sessions: Session[], entries: Entry[] }} Timeline
- * @typedef {{ action: string, point?: string, on_conflict?: string, unclear?: boolean }} Wish
+ * @typedef {{ workspace: string, revision: number, session?: string, sessions: Session[], entries: Entry[], notices?: string[] }} Timeline
+ * @typedef {{ action: string, point?: string, on_conflict?: string, unclear?: boolean, session?: string, turns?: string[] }} Wish
  * @typedef {Node | string | null | undefined | false} Child
  */
 
@@ -101,6 +104,11 @@ function go(changes) {
 
 async function load() {
   state.timeline = await ask("timeline", { session: state.session, limit: state.limit });
+  // The server gives each notice once, so it stays until it is dismissed.
+  for (const text of state.timeline.notices ?? []) {
+    const notice = h("p", { className: "bad" }, text, " ", button("Dismiss", () => notice.remove()));
+    byId("notices").append(notice);
+  }
   await draw();
 }
 
@@ -137,12 +145,12 @@ function sessionRows(parent, depth) {
 /** @param {Entry} entry */
 function entryRow(entry) {
   const time = new Date(entry.time).toLocaleString([], { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
-  const facts = [time, entry.kind !== "baseline" && entry.size, entry.open && "under way", entry.taken_back && "taken back", entry.failure && "capture failed"];
+  const facts = [time, entry.kind !== "baseline" && entry.size, entry.open && "under way", entry.taken_back && "taken back", entry.partly_taken_back && "partly taken back", entry.failure && "capture failed"];
   const className = entry.taken_back ? "gone" : { turn: "", edits: "user" }[entry.kind] ?? "faint";
   const row = button("", () => go({ index: entry.index, step: undefined, tab: "Changes" }), entry === selected());
   row.className = "row";
   const labels = entry.labels.map((label) => h("span", { className: "label" }, label));
-  row.append(h("span", {}, String(entry.turn ?? "")), h("span", { className }, ...labels, titleOf(entry).slice(0, 300)), h("small", {}, facts.filter(Boolean).join(" · ")));
+  row.append(h("span", {}, String(entry.turn ?? "")), h("span", { className }, ...labels, titleOf(entry).slice(0, 300)), h("small", {}, entry.lost.length > 0 && h("span", { className: "bad" }, `${entry.lost[0].message} · `), facts.filter(Boolean).join(" · ")));
   return row;
 }
 
@@ -178,18 +186,23 @@ async function changesView(entry) {
   ];
 }
 
+const REGENERABLE = "Removed, and can be installed or built again:";
+const paths = (/** @type {{ path: string }[]} */ items) => items.map((item) => item.path);
+const remarks = (/** @type {Remark[]} */ items) => items.map((item) => `${item.path}: ${item.message}`);
+
 /** @param {Change} file */
 const describe = (file) =>
   [file.old_path ? `${file.old_path} → ${file.path}` : file.path, file.change, file.added !== null && `+${file.added} −${file.removed}`, file.mode && `mode ${file.old_mode} → ${file.mode}`].filter(Boolean).join("  ·  ");
 
 /** @param {Patches} diff @returns {Child[]} */
-function patches({ files, count }) {
+function patches({ size, lost, regenerable, files, count }) {
   const shown = files.map((file) =>
     h("details", { open: true },
       h("summary", {}, describe(file), file.by !== "agent" && h("span", { className: file.by }, `  ·  ${file.by}`), " ", file.change !== "deleted" && button("Blame", () => go({ tab: "Blame", path: file.path }))),
       sideBySide(file.lines),
       file.cut && faint("The rest is too long for this page; `backturn diff` has it.")));
-  return [...shown, count === 0 && faint("No changes."), count > files.length && faint(`And ${count - files.length} more files.`)];
+  const summary = `${size[0].toUpperCase()}${size.slice(1)}.`;
+  return [list("", remarks(lost), "bad"), list(REGENERABLE, paths(regenerable)), ...shown, count === 0 && faint(summary), count > files.length && faint(`And ${count - files.length} more files.`)];
 }
 
 /** @param {string[]} lines A patch's hunks. */
@@ -300,21 +313,31 @@ const label = (point) => open("Label this point", form("Save", [["Label", ""]], 
 async function review(wish) {
   const plan = await ask("plan", wish).catch(refuse);
   if (!plan) return;
-  const paths = (/** @type {{ path: string }[]} */ items) => items.map((item) => item.path);
+  // A plan that is made again with other choices stays with its session and its turns.
+  const bound = { ...wish, session: plan.session, turns: plan.turns };
   const ways = [["keep", "Keep what is there"], ["revert", "Take it back anyway"], ["markers", "Write both"]];
-  const apply = () => ask("apply", { token: plan.token }).then(({ summary, resume }) => done(`Done: the ${summary}.${resume ? ` Go on with: ${resume}` : ""}`), refuse);
+  const goAhead = button("Go ahead", () => {
+    // A token works once, so a second click would report a failure after the success.
+    goAhead.disabled = true;
+    return ask("apply", { token: plan.token }).then(({ verdict, resume }) => done(`${verdict}${resume ? ` Go on with: ${resume}` : ""}`), refuse);
+  });
+  goAhead.disabled = !plan.token;
   open(plan.summary,
+    list("", remarks(plan.lost), "bad"),
+    plan.refusal && trouble(plan.refusal),
     list("These files change:", plan.files.map(describe)) || faint("No file changes."),
     list("Later changes that are kept:", paths(plan.kept)),
     list("Kept, since it is unclear whose they are:", paths(plan.unclear)),
     list("Left alone, since no checkpoint holds them:", paths(plan.left)),
+    list("Staying as they are, for now:", remarks(plan.skipped)),
+    list(REGENERABLE, paths(plan.regenerable)),
     list("Note:", plan.warnings),
     list("Conflicts:", plan.conflicts, "bad"),
-    plan.conflicts.length > 0 && h("div", { className: "bar" }, ...ways.map(([way, words]) => button(words, () => review({ ...wish, on_conflict: way }), way === wish.on_conflict))),
+    plan.conflicts.length > 0 && h("div", { className: "bar" }, ...ways.map(([way, words]) => button(words, () => review({ ...bound, on_conflict: way }), way === wish.on_conflict))),
     h("div", { className: "bar" },
       Object.assign(button("Cancel", () => dialog.close()), { autofocus: true }),
-      plan.unclear.length > 0 && button("Take the unclear ones too", () => review({ ...wish, unclear: true })),
-      Object.assign(button("Go ahead", apply), { disabled: !plan.token })));
+      plan.unclear.length > 0 && button("Take the unclear ones too", () => review({ ...bound, unclear: true })),
+      goAhead));
 }
 
 /** @param {number} by */
@@ -353,7 +376,7 @@ for (let wasLost = false; ; await new Promise((wake) => setTimeout(wake, 700))) 
   try {
     // A drawing would take away what is being typed.
     const isTyping = document.activeElement instanceof HTMLInputElement && !dialog.open;
-    if ((await ask("revision", {})) !== state.timeline.revision && !isTyping) await load();
+    if ((await ask("revision", {})) !== state.timeline.revision && !isTyping && !dialog.open) await load();
     if (wasLost) fill("status");
     wasLost = false;
   } catch (error) {

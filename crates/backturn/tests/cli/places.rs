@@ -95,7 +95,11 @@ fn a_store_of_format_1_opens_whole() {
     );
     sandbox.run("show old/1").expect(1).says("expired");
 
+    let format = || std::fs::read_to_string(store.join("backturn/format")).unwrap();
+    assert_eq!(format(), "1\n", "reading changes nothing");
     sandbox.ok("--session main restore good -y --force");
+    assert_eq!(format(), "2\n", "the release of format 1 would drop what is written now");
+    sandbox.run("check").expect(0).says("sound");
     let listing =
         sandbox.sh("find . -mindepth 1 -printf '%p %y %m %l\\n' | LC_ALL=C sort; cat a run.sh");
     assert_eq!(

@@ -1,6 +1,6 @@
 //! The way of a restore: preview, refusal, safety checkpoint, and which folder a history is for.
 
-use crate::sandbox::{Sandbox, columns, wait_until};
+use crate::sandbox::{Sandbox, columns, outcome, wait_until};
 
 #[test]
 fn without_a_terminal_or_yes_the_plan_is_shown_and_nothing_changes() {
@@ -38,7 +38,12 @@ fn an_unwritable_folder_rolls_the_restore_back() {
     let sandbox = Sandbox::unprivileged("mkdir a b c; echo 1 | tee a/f b/f c/f; chmod 555 b");
     sandbox.turn("echo 2 | tee a/f b/f c/f");
     let before = sandbox.state();
-    sandbox.run("restore 0 -y").expect(1).says("b/f").says("put back as it was");
+    // A folder of another owner cannot be made writable.
+    let mut restore = sandbox.backturn("restore 0 -y");
+    outcome(restore.env("BACKTURN_FAULT", "chmod:1:denied"), b"")
+        .expect(1)
+        .says("b/f")
+        .says("put back as it was");
     assert_eq!(sandbox.state(), before);
 }
 

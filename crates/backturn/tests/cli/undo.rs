@@ -182,8 +182,9 @@ fn what_no_checkpoint_holds_is_named() {
     sandbox.turn("seq 2000 >> a");
     sandbox.turn("mv x.log x.txt");
     sandbox.run("undo -y").expect(0).says("the agent removed x.log");
+    sandbox.turn("seq 2000 > large; touch small");
     let undone = sandbox.json("undo -y");
-    assert_eq!(columns(&undone["left"], "path reason"), "a too-large");
+    assert_eq!(columns(&undone["left"], "path reason"), "large too-large");
     assert!(sandbox.has("older"));
 }
 

@@ -111,3 +111,41 @@ test("by keyboard alone it labels, undoes, redoes and restores, each after a pre
   await goAhead("r", "Restore to the end of turn 1");
   assert.equal(words(), "one");
 });
+
+test("a plan stays with its session and its turn, and a double click applies it once", async (t) => {
+  const { url, sh, read } = await serve(t, "echo 0 | tee a b; backturn --session one run -m first -- sh -c 'echo 1 > a'; echo mine > a");
+  const { page, sees } = await browse(t, url);
+  await sees("#view h3", "first");
+  await page.keyboard.press("u");
+  await sees("dialog[open]", "both changed the same lines");
+  sh("backturn --session two run -m other -- sh -c 'echo 2 > b'");
+  await page.waitForResponse((response) => response.url().endsWith("/revision"));
+  await page.getByRole("button", { name: "Take it back anyway" }).click();
+  await sees("dialog[open] [aria-current]", "Take it back anyway");
+  await page.getByRole("button", { name: "Go ahead" }).dblclick();
+  await sees("#status", "Done: the undo of turn 1 of session one");
+  assert.equal(await page.locator("dialog[open]").count(), 0);
+  assert.equal(read("a") + read("b"), "0\n2\n");
+});
+
+test("it refuses a plan whose turn has changed, and one under a running tool", async (t) => {
+  const { url, sh, read } = await serve(t, "echo 0 > a; backturn run -- sh -c 'echo 1 > a'");
+  const call = async (name, fields) => {
+    const headers = { "x-backturn-token": url.searchParams.get("token") };
+    return (await fetch(new URL(`/api/${name}`, url), { method: "POST", headers, body: JSON.stringify({ session: "s1", ...fields }) })).text();
+  };
+  const { token, turns } = JSON.parse(await call("plan", { action: "undo" }));
+  sh("backturn turn begin; backturn turn step shell; echo 2 > b");
+  assert.match(await call("plan", { action: "undo", turns }), /the history has moved on/);
+  assert.match(await call("apply", { token }), /still running/);
+  assert.equal(read("a"), "1\n");
+});
+
+test("it says what is lost, and what recovery did", async (t) => {
+  const setup = `echo data > .backturnignore; echo 0 | tee a data; backturn run -- sh -c 'rm data; echo 1 > a'; backturn log
+    BACKTURN_FAULT=move:1:kill backturn undo --yes || true`;
+  const { sees } = await browse(t, (await serve(t, setup)).url);
+  await sees("#notices", "has been rolled back");
+  await sees("#entries", "deleted, and cannot be brought back");
+  await sees("#view .bad", "data: deleted, and cannot be brought back");
+});

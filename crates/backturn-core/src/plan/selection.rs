@@ -1,0 +1,201 @@
+//! Choosing the changes that an undo, a revert or a redo takes back.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rayon::prelude::*;
+
+use super::{
+    Planner, UndoOptions,
+    take_back::{Round, add_to_rounds},
+};
+use crate::{
+    diff::{LostPath, losses},
+    error::{Error, Result},
+    history::{Author, History, Operation, Segment, Span, Turn, Undone},
+    path::RelPath,
+    platform,
+    snapshot::{Difference, Node, compare},
+};
+
+/// The selected changes between two checkpoints. Some may have an end that was left out.
+pub(super) struct Stretch {
+    /// The position of the earlier checkpoint.
+    pub from: usize,
+    pub differences: Vec<Difference>,
+}
+
+/// The changes to take back.
+#[derive(Default)]
+pub(super) struct Selection {
+    pub spans: Vec<Span>,
+    /// The positions of the operations that adopted a fork.
+    pub adoptions: Vec<usize>,
+    /// By the position of the later checkpoint.
+    pub stretches: BTreeMap<usize, Stretch>,
+    /// The paths of changes that may have been the agent's, and are not selected.
+    pub unclear: BTreeSet<RelPath>,
+    pub lost: Vec<LostPath>,
+}
+
+/// Whether a checkpoint held the path before the change, and the next one left it out.
+pub(super) fn went_out_of_sight(difference: &Difference) -> bool {
+    difference.old.is_some_and(|old| old.left_out().is_none())
+        && matches!(difference.new, Some(Node::LeftOut(_)))
+}
+
+impl Selection {
+    pub(super) fn differences(&self) -> impl Iterator<Item = &Difference> {
+        self.stretches.values().flat_map(|stretch| &stretch.differences)
+    }
+
+    /// Every path that the selection is about.
+    pub(super) fn paths(&self) -> impl Iterator<Item = &RelPath> {
+        let changed = self.differences().map(|difference| &difference.path);
+        changed.chain(&self.unclear).chain(self.lost.iter().map(|lost| &lost.path))
+    }
+
+    pub(super) fn add(
+        &mut self,
+        from: usize,
+        to: usize,
+        more: impl IntoIterator<Item = Difference>,
+    ) {
+        let stretch = self.stretches.entry(to).or_insert(Stretch { from, differences: Vec::new() });
+        stretch.differences.extend(more);
+        // An unclear change may belong to two of the turns.
+        stretch.differences.sort_by(|a, b| a.path.cmp(&b.path));
+        stretch.differences.dedup();
+    }
+
+    pub(super) fn merge(&mut self, other: Self) {
+        self.spans.extend(other.spans);
+        self.adoptions.extend(other.adoptions);
+        self.unclear.extend(other.unclear);
+        self.lost.extend(other.lost);
+        for (to, stretch) in other.stretches {
+            self.add(stretch.from, to, stretch.differences);
+        }
+    }
+
+    pub(super) fn retain(&mut self, mut keep: impl FnMut(&Difference) -> bool) {
+        for stretch in self.stretches.values_mut() {
+            stretch.differences.retain(&mut keep);
+        }
+    }
+
+    /// The changes of which both ends are known, joined where one continues another.
+    pub(super) fn rounds(&self, history: &History) -> Vec<Round> {
+        let mut rounds = Vec::new();
+        for (&to, stretch) in &self.stretches {
+            let known = stretch.differences.iter().filter(|difference| !difference.is_unknown());
+            add_to_rounds(
+                &mut rounds,
+                history.snapshot(stretch.from),
+                to,
+                known.cloned().collect(),
+            );
+        }
+        rounds
+    }
+
+    /// Whether it has anything that an undo must not pass over without a word.
+    pub(super) fn is_significant(&self, history: &History) -> bool {
+        !self.lost.is_empty()
+            || !self.unclear.is_empty()
+            || self.differences().any(went_out_of_sight)
+            || self.rounds(history).iter().any(Round::has_effect)
+    }
+}
+
+impl Planner<'_> {
+    /// The agent's changes in `span`.
+    pub(super) fn select_span(&self, span: Span, options: UndoOptions) -> Result<Selection> {
+        let mut selection = self.select_work(&span, options, |_, _, _| true)?;
+        selection.lost = losses::of_span(self.history, self.objects, &span)?;
+        Ok(selection)
+    }
+
+    /// What an earlier undo of `turn` has left for later: the changes to the `postponed` paths,
+    /// and the unclear ones if those are asked for.
+    pub(super) fn select_remainder(
+        &self,
+        turn: &Turn,
+        postponed: &[RelPath],
+        options: UndoOptions,
+    ) -> Result<Selection> {
+        let undone = Undone::new(self.history);
+        let mut selection =
+            self.select_work(&turn.span(None), options, |segment, path, author| {
+                let was_left =
+                    *author == Author::Unclear || postponed.iter().any(|left| path.is_within(left));
+                was_left && !undone.has(turn, segment.to, path, author)
+            })?;
+        // The earlier undo has named them.
+        selection.unclear.clear();
+        Ok(selection)
+    }
+
+    fn select_work(
+        &self,
+        span: &Span,
+        options: UndoOptions,
+        is_wanted: impl Fn(&Segment, &RelPath, &Author) -> bool,
+    ) -> Result<Selection> {
+        let (history, objects) = (self.history, self.objects);
+        let (begin, _) = history.bounds(span).unwrap_or((self.now, None));
+        if history.records[begin].has_expired() {
+            history.require_checkpoint(begin, &history.describe(begin))?;
+        }
+        let segments = history.segments_of(span);
+        let work: Result<Vec<_>> = platform::on_all_cores(|| {
+            segments.par_iter().map(|segment| history.work_in(objects, segment, span)).collect()
+        });
+        let mut selection = Selection { spans: vec![span.clone()], ..Selection::default() };
+        for (segment, work) in segments.iter().zip(work?) {
+            let mut selected = Vec::new();
+            for (difference, author) in work {
+                if !is_wanted(segment, &difference.path, &author) {
+                    continue;
+                }
+                if author != Author::Unclear || options.include_unclear {
+                    selected.push(difference);
+                } else if !difference.is_unknown() || went_out_of_sight(&difference) {
+                    selection.unclear.insert(difference.path);
+                }
+            }
+            selection.add(segment.from, segment.to, selected);
+        }
+        Ok(selection)
+    }
+
+    /// What the operation at `at` changed.
+    pub(super) fn select_operation(&self, at: usize) -> Result<Selection> {
+        let history = self.history;
+        let operation = history.records[at].operation().expect("an operation's position");
+        let from = history
+            .position_of(operation.safety)
+            .ok_or_else(|| Error::damaged(format!("checkpoint {} is lost", operation.safety)))?;
+        // If the capture after it failed, the next one shows the same paths.
+        let to = (at..self.now).find(|&at| history.checkpoint(at).is_some()).unwrap_or(self.now);
+        let planned = Operation::read_paths(operation.paths, self.objects)?;
+        let mut differences =
+            compare(self.objects, history.snapshot(from), history.snapshot(to), &[])?;
+        differences
+            .retain(|difference| !difference.is_unknown() && planned.contains(&difference.path));
+        let mut selection = Selection::default();
+        selection.add(from, to, differences);
+        Ok(selection)
+    }
+
+    /// Whether some file is just as the selected changes left it.
+    pub(super) fn is_present(&mut self, selection: &Selection) -> Result<bool> {
+        let rounds = selection.rounds(self.history);
+        for change in rounds.iter().flat_map(Round::net_changes) {
+            let is_file = change.new.or(change.old).is_some_and(|node| node.blob().is_some());
+            if is_file && self.draft.get(&change.path)? == change.new {
+                return Ok(true);
+            }
+        }
+        Ok(false)
+    }
+}

@@ -1,0 +1,124 @@
+//! Paths that a plan leaves as they are although a checkpoint holds what they should go back to.
+
+use std::collections::HashSet;
+
+use super::{ConflictKind, Plan};
+use crate::{
+    path::RelPath,
+    platform::{Access, Dir, Holder, OpenFiles},
+    snapshot::{Node, Reason},
+};
+
+/// A path that should go back, and cannot for now. The rest of its plan goes ahead.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Skipped {
+    /// The file, or a database with its side files.
+    pub path: RelPath,
+    cause: Cause,
+}
+
+#[derive(Debug, Clone)]
+pub(super) enum Cause {
+    /// These programs have it open. There are none if the program is hidden.
+    InUse(Vec<Holder>),
+    /// What is there now cannot be stored first.
+    NotStorable(Reason),
+    /// Checkpoints stopped holding it, so someone else may have changed it since.
+    NotComparable(Reason),
+    /// Something else is where its folder must be.
+    InTheWay(RelPath),
+}
+
+impl Skipped {
+    /// A stable name for the cause, as used in JSON output.
+    pub fn reason(&self) -> &'static str {
+        match self.cause {
+            Cause::InUse(_) => "in-use",
+            Cause::NotStorable(_) => "not-storable",
+            Cause::NotComparable(_) => "not-comparable",
+            Cause::InTheWay(_) => "in-the-way",
+        }
+    }
+
+    /// The cause and the next step, for people.
+    pub fn describe(&self) -> String {
+        match &self.cause {
+            Cause::InUse(holders) if holders.is_empty() => {
+                "in use by a program of another user or in a container; stop it, then try again"
+                    .to_owned()
+            }
+            Cause::InUse(holders) => {
+                let names = holders
+                    .iter()
+                    .map(|holder| format!("{} (process {})", holder.name, holder.pid));
+                format!(
+                    "in use by {}; stop it, then try again",
+                    crate::text::name_some(&names.collect::<Vec<_>>())
+                )
+            }
+            Cause::NotStorable(reason) => format!(
+                "what is there now cannot be stored first ({}); move it away, then try again",
+                reason.describe()
+            ),
+            Cause::NotComparable(reason) => format!(
+                "may have changed since ({}); `backturn restore` brings back the version in a checkpoint",
+                reason.describe()
+            ),
+            Cause::InTheWay(blocker) => {
+                format!("{blocker} is in its way; move that, then try again")
+            }
+        }
+    }
+}
+
+impl Plan {
+    /// Notes that `paths`, for which the plan has no actions, stay. The first names them all.
+    pub(super) fn skip(&mut self, paths: &[RelPath], cause: Cause) {
+        let exceptions = match cause {
+            Cause::NotComparable(_) => &mut self.exceptions.declined,
+            _ => &mut self.exceptions.postponed,
+        };
+        exceptions.extend_from_slice(paths);
+        self.skipped.extend(paths.first().map(|path| Skipped { path: path.clone(), cause }));
+    }
+
+    /// Takes out of the plan each file that a program has open for writing, and each database that
+    /// one has open at all. Replacing it would send that program's later writes to a deleted file.
+    pub(super) fn skip_files_in_use(&mut self, root: &Dir) {
+        let open = OpenFiles::default();
+        let holders = |path: &RelPath, access| {
+            let (file, _) = root.descend(&path.parent()).ok()?.open_file(path.name()).ok()?;
+            open.holders(&file, access)
+        };
+        let mut in_use: Vec<(RelPath, Vec<Holder>)> = Vec::new();
+        for database in &self.databases {
+            let found = database.files().find_map(|path| holders(path, Access::ReadOrWrite));
+            in_use.extend(found.map(|found| (database.path.clone(), found)));
+        }
+        let replaced =
+            self.actions.iter().filter(|action| matches!(action.before, Some(Node::File { .. })));
+        let conflicting =
+            self.conflicts.iter().filter(|conflict| conflict.kind != ConflictKind::Occupied);
+        let mut seen = HashSet::new();
+        for path in
+            replaced.map(|action| &action.path).chain(conflicting.map(|conflict| &conflict.path))
+        {
+            if seen.insert(path) && !self.databases.iter().any(|database| database.contains(path)) {
+                in_use.extend(holders(path, Access::Write).map(|found| (path.clone(), found)));
+            }
+        }
+
+        for (path, holders) in in_use {
+            // A renamed file keeps its name, so its old name does not come back either.
+            let change = self.changes.iter().find(|change| *change.source() == path).cloned();
+            match change {
+                Some(change) => self.leave_out(&change),
+                None => self.postpone(&[&path]),
+            }
+            self.conflicts.retain(|conflict| conflict.path != path);
+            self.skipped.push(Skipped { path, cause: Cause::InUse(holders) });
+        }
+        self.blocked &= !self.conflicts.is_empty();
+    }
+}
