@@ -5,12 +5,16 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use backturn_sys::fs::remove_all;
+
 use crate::{
-    copy::{Checkout, remove_all},
+    base::{
+        error::{Doing, Error, ErrorKind, Result},
+        path_tree::PathTree,
+    },
+    copy::Checkout,
     diff::{self, Diff},
-    error::{Doing, Error, ErrorKind, Result},
     history::{History, Origin},
-    path_tree::PathTree,
     snapshot::{Snapshot, compare},
     workspace::Workspace,
 };

@@ -28,56 +28,43 @@
 #![warn(missing_docs)]
 
 mod apply;
+mod base;
 mod bisect;
 mod copy;
 mod daemon;
-mod database;
 mod diff;
-mod environment;
-mod error;
-mod fault;
 mod fork;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzz;
 mod git;
 mod history;
-mod id;
-mod merge;
-mod path;
-mod path_tree;
-mod patterns;
 mod plan;
-mod platform;
-mod progress;
 mod scan;
 mod settings;
 mod snapshot;
 mod store;
-mod text;
 mod upkeep;
 mod workspace;
 
 pub use apply::Applied;
+pub use base::environment::Environment;
+pub use base::error::{Error, ErrorKind, Result};
+pub use base::id::Id;
+pub use base::lines::changed_lines;
+pub use base::merge::OnConflict;
+pub use base::path::RelPath;
+pub use base::progress::{Progress, Running, Task};
+pub use base::text::{format_size, is_unprintable};
 pub use bisect::{BisectOptions, Culprit, Probe, Verdict};
 pub use daemon::DaemonStatus;
-pub use diff::{
-    BlameLine, ChangeKind, Diff, Exported, FileChange, LostPath, Patch, PatchLine,
-    lines::changed_lines,
-};
-pub use environment::Environment;
-pub use error::{Error, ErrorKind, Result};
+pub use diff::{BlameLine, ChangeKind, Diff, Exported, FileChange, LostPath, Patch, PatchLine};
 pub use history::{Author, Link, Parent, Transcript};
-pub use id::Id;
-pub use merge::OnConflict;
-pub use path::RelPath;
 pub use plan::{
     Conflict, ConflictKind, Cut, Files, Forked, Kept, Plan, RewindPoint, Skipped, UndoOptions,
 };
-pub use progress::{Progress, Running, Task};
 pub use settings::{Setting, SettingValue, Settings, SettingsFile};
 pub use snapshot::{LeftOut, Reason};
-pub use text::{format_size, is_unprintable};
 pub use upkeep::{Checked, Forgetting, Loss, PruneOptions, Pruned};
 pub use workspace::{
     Content, Conversation, Entry, EntryKind, LogQuery, Message, Recorded, Role, RunningTurn,

@@ -2,14 +2,16 @@
 
 use std::io;
 
+use backturn_sys::{
+    dir::Dir,
+    fs::if_found,
+    open_files::{Access, OpenFiles},
+    stamp::{FileKind, Stamp},
+};
 use gix_object::Kind;
 
 use crate::{
-    error::{Result, if_found},
-    fault,
-    id::Id,
-    path::RelPath,
-    platform::{Access, Dir, FileKind, OpenFiles, Stamp},
+    base::{error::Result, fault, id::Id, path::RelPath},
     snapshot::Node,
     store::{Batch, hash_file},
 };
@@ -137,7 +139,7 @@ impl<'a> Files<'a> {
         fault::point("move")?;
         let parent = self.parent_of(path)?;
         parent.create_dir(path.name())?;
-        parent.give(path.name(), (parent, b"."));
+        parent.chown_like(path.name(), b".");
         Ok(())
     }
 

@@ -2,16 +2,18 @@
 
 use std::{fs, path::PathBuf};
 
+use backturn_sys::{self as sys, fs::if_found, stamp::Stamp};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    error::{Doing, Result, if_found},
-    fault,
+    base::{
+        error::{Doing, Result},
+        fault,
+        id::Id,
+        path::RelPath,
+    },
     history::{Effect, Event, Exceptions, Ledger, Switch},
-    id::Id,
-    path::RelPath,
     plan::{Action, Database, Plan},
-    platform::{self, Stamp},
     store::{Store, Sync},
     workspace::Workspace,
 };
@@ -109,7 +111,7 @@ impl Journal {
         let publish = || {
             fault::point("fork-publish")?;
             match if_found(fs::rename(staged, own))? {
-                Some(()) => platform::sync_path(own.parent().as_ref()),
+                Some(()) => sys::fs::sync_path(own.parent().as_ref()),
                 None => Ok(()),
             }
         };
@@ -151,7 +153,7 @@ impl Journal {
         let rename = || {
             fault::point("journal-write")?;
             fs::rename(Phase::Moving.path(store), &done)?;
-            platform::sync_path(&store.file(""))
+            sys::fs::sync_path(&store.file(""))
         };
         rename().doing("write", &done)
     }
@@ -164,7 +166,7 @@ impl Journal {
                 if_found(fs::remove_file(phase.path(store)))?;
             }
             // A journal that came back after a power cut would be replayed over later work.
-            platform::sync_path(&store.file(""))
+            sys::fs::sync_path(&store.file(""))
         };
         remove().doing("remove the journal from", store.file(""))
     }

@@ -13,6 +13,11 @@ pub(crate) use journal::Journal as AnyJournal;
 
 use std::time::Duration;
 
+use backturn_sys::{
+    dir::Dir,
+    open_files::{Access, OpenFiles},
+    stamp::Stamp,
+};
 use rayon::prelude::*;
 
 use self::{
@@ -22,17 +27,19 @@ use self::{
     recovery::{Goal, Recovery},
 };
 use crate::{
-    error::{Error, ErrorKind, Result},
+    base::{
+        error::{Error, ErrorKind, Result},
+        id::Id,
+        path::RelPath,
+        path_tree::Pin,
+        text::name_some,
+        threads::on_all_cores,
+    },
     history::{Event, Operation, Writer},
-    id::Id,
-    path::RelPath,
-    path_tree::Pin,
     plan::{Action, Plan},
-    platform::{self, Access, Dir, OpenFiles, Stamp},
     scan::CACHE_FILE,
     snapshot::{Lookup, Node},
     store::Store,
-    text::name_some,
     workspace::{Reach, Workspace},
 };
 
@@ -191,9 +198,8 @@ fn verify(
             _ => store.remove(CACHE_FILE).and(Err(stale(&action.path))),
         }
     };
-    let stamps: Result<_> = platform::on_all_cores(|| {
-        plan.actions.par_iter().map_init(|| Files::new(root), verify).collect()
-    });
+    let stamps: Result<_> =
+        on_all_cores(|| plan.actions.par_iter().map_init(|| Files::new(root), verify).collect());
     let stamps = stamps?;
     repairs.finish()?;
     Ok(stamps)

@@ -2,11 +2,17 @@
 
 use std::{
     collections::{BTreeSet, HashMap},
-    fs::{File, Permissions},
+    fs::File,
     io,
-    os::unix::fs::PermissionsExt,
 };
 
+use backturn_sys::{
+    self as sys,
+    dir::Dir,
+    fs::if_found,
+    open_files::{Access, OpenFiles},
+    stamp::Stamp,
+};
 use rayon::prelude::*;
 
 use super::{
@@ -15,11 +21,13 @@ use super::{
     stale,
 };
 use crate::{
-    error::{Doing, Error, Result, if_found},
-    fault,
-    path::RelPath,
+    base::{
+        error::{Doing, Error, Result},
+        fault,
+        path::RelPath,
+        threads::on_all_cores,
+    },
     plan::Action,
-    platform::{self, Access, Dir, OpenFiles, Stamp},
     snapshot::Node,
     store::Store,
     workspace::Workspace,
@@ -157,7 +165,7 @@ impl<'a> Mover<'a> {
             let fingerprint = files.stat(&each.staged()).map(Fingerprint::from);
             Ok((fingerprint, file.filter(|_| count <= MOST_SYNCED_SINGLY)))
         };
-        let written: Result<Vec<_>> = platform::on_all_cores(|| {
+        let written: Result<Vec<_>> = on_all_cores(|| {
             self.moves.par_iter().map_init(|| Files::new(&self.root), write).collect()
         });
         let (fingerprints, open_files): (Vec<_>, Vec<_>) = written?.into_iter().unzip();
@@ -189,14 +197,14 @@ impl<'a> Mover<'a> {
                 let mut file = dir.create_file(name).doing("write", path)?;
                 self.store.objects.stream(id, &mut file)?.doing("write", path)?;
                 // A change of owner clears the set-user-id bit, so it goes first.
-                dir.give(name, (dir, owner_model));
-                file.set_permissions(Permissions::from_mode(mode))
+                dir.chown_like(name, owner_model);
+                file.set_permissions(sys::fs::permissions(mode))
                     .doing("change the mode of", path)?;
                 Ok(Some(file))
             }
             Node::Link { id } => {
                 dir.create_link(name, &self.store.objects.read(id)?).doing("write", path)?;
-                dir.give(name, (dir, owner_model));
+                dir.chown_like(name, owner_model);
                 Ok(None)
             }
             Node::Dir { .. } | Node::LeftOut(_) => Ok(None),

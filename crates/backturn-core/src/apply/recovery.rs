@@ -7,16 +7,23 @@
 
 use std::io;
 
+use backturn_sys::{
+    self as sys,
+    open_files::{Access, OpenFiles},
+    stamp::FileKind,
+};
+
 use super::{
     files::{Files, Hashed},
     journal::Fingerprint,
     moves::{Move, Mover, folder_mode, is_file},
 };
 use crate::{
-    error::{Doing, Result},
-    path::RelPath,
+    base::{
+        error::{Doing, Result},
+        path::RelPath,
+    },
     plan::{Action, Database},
-    platform::{Access, FileKind, OpenFiles},
     snapshot::Node,
 };
 
@@ -309,10 +316,9 @@ impl<'a> Recovery<'a> {
 fn unless_in_the_way(moved: io::Result<()>) -> io::Result<bool> {
     use io::ErrorKind::{AlreadyExists, DirectoryNotEmpty, NotADirectory, NotFound};
     let Err(cause) = moved else { return Ok(true) };
-    let is_symlink = rustix::io::Errno::from_io_error(&cause) == Some(rustix::io::Errno::LOOP);
     match cause.kind() {
         NotFound | NotADirectory | AlreadyExists | DirectoryNotEmpty => Ok(false),
-        _ if is_symlink => Ok(false),
+        _ if sys::errno::is_symlink_in_the_way(&cause) => Ok(false),
         _ => Err(cause),
     }
 }

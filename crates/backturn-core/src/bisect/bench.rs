@@ -7,17 +7,21 @@ use std::{
     time::Duration,
 };
 
+use backturn_sys::{self as sys, fs::remove_all};
+
 use super::BisectOptions;
 use crate::{
-    copy::{Checkout, remove_all, sweep_mirrors},
-    error::{Doing, Error, ErrorKind, Result},
+    base::{
+        error::{Doing, Error, ErrorKind, Result},
+        id::Id,
+        merge::OnConflict,
+        path::RelPath,
+        time::now_ms,
+    },
+    copy::{Checkout, sweep_mirrors},
     git::Repository,
     history::{Author, Authored, Effect, History, Runner},
-    id::Id,
-    merge::OnConflict,
-    path::RelPath,
     plan::{Conflict, UndoOptions},
-    platform,
     snapshot::Lookup,
     store::{Lock, Sync},
     workspace::Workspace,
@@ -82,7 +86,7 @@ impl<'a> Bench<'a> {
             let runner = Runner::start(store)?;
             let top = all.join(&runner.name);
             let dir = top.join(workspace.root().file_name().unwrap_or_default());
-            platform::create_private_dir(&dir).doing("create", &dir)?;
+            sys::fs::create_private_dir(&dir).doing("create", &dir)?;
             fence_git(workspace, &top, &dir).doing("write to", &top)?;
             Place::Scratch {
                 checkout: Box::new(Checkout::new(workspace, dir)?),
@@ -118,16 +122,14 @@ impl<'a> Bench<'a> {
                 self.workspace.root()
             }
         };
-        self.last_set_up = Some(platform::now_ms());
+        self.last_set_up = Some(now_ms());
         Ok(root)
     }
 
     /// Python and some makes compare times in whole seconds, and would keep what the last run built.
     fn wait_for_next_second(&self) {
         let next = self.last_set_up.map_or(0, |last| last - last % 1000 + 1020);
-        std::thread::sleep(
-            Duration::from_millis((next - platform::now_ms()).clamp(0, 1020) as u64),
-        );
+        std::thread::sleep(Duration::from_millis((next - now_ms()).clamp(0, 1020) as u64));
     }
 
     pub(super) fn finish(&self) -> Result<()> {
@@ -154,7 +156,7 @@ fn fence_git(workspace: &Workspace, top: &Path, copy: &Path) -> std::io::Result<
     fs::write(top.join(".git"), "gitdir: none\n")?;
     if Repository::at(workspace.root()).is_some() {
         for folder in [".git/objects", ".git/refs"] {
-            platform::create_private_dir(&copy.join(folder))?;
+            sys::fs::create_private_dir(&copy.join(folder))?;
         }
         fs::write(copy.join(".git/HEAD"), "ref: refs/heads/main\n")?;
     }

@@ -5,15 +5,18 @@ mod bench;
 use std::{collections::HashMap, path::Path};
 
 use bench::Bench;
-pub(crate) use bench::{is_under_way, put_back_after_crash};
 
 use crate::{
+    base::{
+        error::{Error, ErrorKind, Result},
+        id::Id,
+    },
     diff,
-    error::{Error, ErrorKind, Result},
     history::{Author, Event, History},
-    id::Id,
     workspace::{Shown, Workspace, shown},
 };
+
+pub(crate) use bench::{is_under_way, put_back_after_crash};
 
 /// Where and how to search.
 #[derive(Debug, Clone, Default)]

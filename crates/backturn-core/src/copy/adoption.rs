@@ -1,13 +1,13 @@
 //! Giving a fork's symlinks back their own targets when its changes are adopted.
 
-use std::{collections::HashMap, ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
+use std::collections::HashMap;
 
+use backturn_sys as sys;
 use gix_object::Kind;
 
 use crate::{
-    error::Result,
+    base::{error::Result, id::Id},
     history::Origin,
-    id::Id,
     snapshot::{Difference, Lookup, Node, Snapshot, compare},
     workspace::Workspace,
 };
@@ -54,11 +54,10 @@ impl Workspace {
                     continue;
                 }
                 let target = theirs.read(*id)?;
-                if let Ok(inside) = Path::new(OsStr::from_bytes(&target)).strip_prefix(fork.root())
-                {
+                if let Ok(inside) = sys::path::from_bytes(&target).strip_prefix(fork.root()) {
                     // The original's own target may be relative, and mean another place from here.
                     let target = self.root().join(inside);
-                    *id = batch.add(Kind::Blob, target.as_os_str().as_bytes())?;
+                    *id = batch.add(Kind::Blob, sys::path::to_bytes(&target))?;
                 } else if let Some(own) = own_targets.get(id) {
                     *id = *own;
                 }

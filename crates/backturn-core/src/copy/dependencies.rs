@@ -2,21 +2,20 @@
 //!
 //! They are copied, never linked, so that nothing run in the copy can write to the user's.
 
-use std::{
-    fs, io,
-    os::unix::{ffi::OsStrExt, fs::symlink},
-    path::Path,
-};
+use std::{fs, io, path::Path};
 
+use backturn_sys::{self as sys, dir::Dir, fs::symlink};
 use bstr::ByteSlice;
 use rayon::prelude::*;
 
 use super::{Checkout, Relinker};
 use crate::{
-    error::{Doing, Result},
-    path_tree::PathTree,
-    platform::{self, Dir},
-    progress::Running,
+    base::{
+        error::{Doing, Result},
+        path_tree::PathTree,
+        progress::Running,
+        threads::on_all_cores,
+    },
     snapshot::Reason,
 };
 
@@ -53,7 +52,7 @@ impl Checkout<'_> {
             ) && root.descend(&entry.path.parent()).is_ok()
         });
         let wanted: Vec<&Path> = wanted.map(|entry| entry.path.as_ref()).collect();
-        platform::on_all_cores(|| wanted.par_iter().try_for_each(|path| copier.copy(path, false)))
+        on_all_cores(|| wanted.par_iter().try_for_each(|path| copier.copy(path, false)))
     }
 }
 
@@ -90,7 +89,7 @@ impl Copier<'_, '_> {
         };
         let names: Vec<_> = entries.flatten().map(|entry| entry.file_name()).collect();
         if present.is_none() {
-            platform::create_private_dir(&to).doing("create", &to)?;
+            sys::fs::create_private_dir(&to).doing("create", &to)?;
         }
         names
             .par_iter()
@@ -113,7 +112,7 @@ impl Copier<'_, '_> {
             return Ok(());
         }
         // A virtualenv's scripts and editable installs name the project by its full path.
-        let name = from.file_name().unwrap_or_default().as_bytes();
+        let name = from.file_name().unwrap_or_default().as_encoded_bytes();
         let may_name_it = from.parent().is_some_and(|parent| parent.ends_with("bin"))
             || name.starts_with(b"__editable__")
             || [".pth", ".egg-link", ".cfg"].iter().any(|ending| name.ends_with(ending.as_bytes()));
@@ -124,11 +123,7 @@ impl Copier<'_, '_> {
             Some(text) => {
                 fs::write(
                     to,
-                    relocate(
-                        &text,
-                        self.from.as_os_str().as_bytes(),
-                        self.to.as_os_str().as_bytes(),
-                    ),
+                    relocate(&text, sys::path::to_bytes(self.from), sys::path::to_bytes(self.to)),
                 )?;
                 fs::set_permissions(to, found.permissions())?;
             }

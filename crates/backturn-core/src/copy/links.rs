@@ -4,10 +4,11 @@ use std::{
     collections::HashMap,
     ffi::OsString,
     fs, io,
-    os::unix::fs::MetadataExt,
     path::{Component, Path, PathBuf},
     sync::{Mutex, PoisonError},
 };
+
+use backturn_sys::fs::Details;
 
 use super::mirrors::Mirrors;
 use crate::workspace::Workspace;
@@ -91,7 +92,7 @@ impl Roots {
 
     fn is_original(&self, place: &Path) -> bool {
         fs::symlink_metadata(place)
-            .is_ok_and(|found| (found.dev(), found.ino()) == self.original_inode)
+            .is_ok_and(|found| device_and_inode(&found) == self.original_inode)
     }
 
     fn read_link(&self, place: &Path, layout: &Layout) -> Option<PathBuf> {
@@ -126,7 +127,7 @@ impl<'a> Relinker<'a> {
         let roots = Roots {
             original: workspace.root().to_owned(),
             copy: copy.canonicalize()?,
-            original_inode: (original.dev(), original.ino()),
+            original_inode: device_and_inode(&original),
         };
         let mirrors = Mutex::new(Mirrors::new(workspace, &roots.copy));
         Ok(Self { roots, layout: Layout::new(), mirrors })
@@ -156,4 +157,9 @@ impl<'a> Relinker<'a> {
             }
         }
     }
+}
+
+fn device_and_inode(metadata: &fs::Metadata) -> (u64, u64) {
+    let details = Details::of(metadata);
+    (details.device, details.inode)
 }

@@ -8,15 +8,19 @@ use std::{
     collections::{HashMap, HashSet},
     ffi::OsString,
     fs, io,
-    os::unix::{ffi::OsStrExt, fs::symlink},
     path::{Path, PathBuf},
 };
+
+use backturn_sys::{self as sys, fs::symlink};
 
 use super::{
     links::{Destination, Layout, Roots, is_per_process},
     remove_all,
 };
-use crate::{environment::Environment, id::Id, platform, workspace::Workspace};
+use crate::{
+    base::{environment::Environment, id::Id},
+    workspace::Workspace,
+};
 
 const MIRRORS_DIR: &str = "mirrors";
 /// A symlink beside a copy's mirrors, which dangles once that copy is gone.
@@ -33,7 +37,7 @@ pub(super) struct Mirrors<'a> {
 }
 
 fn digest(path: &Path) -> String {
-    Id::digest(path.as_os_str().as_bytes()).unwrap_or(Id::NULL).to_string()
+    Id::digest(sys::path::to_bytes(path)).unwrap_or(Id::NULL).to_string()
 }
 
 /// Deletes the mirrors of the copies that are gone.
@@ -146,7 +150,7 @@ impl<'a> Mirrors<'a> {
 
     fn build(&self, folder: &Path, roots: &Roots) -> io::Result<()> {
         let mirror = self.place_of(folder);
-        platform::create_private_dir(&mirror)?;
+        sys::fs::create_private_dir(&mirror)?;
         let copy_link = self.dir.join(COPY_LINK);
         if !copy_link.is_symlink() {
             symlink(&roots.copy, copy_link)?;

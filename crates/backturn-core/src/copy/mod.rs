@@ -9,45 +9,40 @@ mod mirrors;
 
 use std::{
     collections::HashMap,
-    ffi::OsStr,
-    fs::{self, File, Permissions},
+    fs::{self, File},
     io,
-    os::unix::{
-        ffi::OsStrExt,
-        fs::{MetadataExt, PermissionsExt, symlink},
-    },
     path::{Path, PathBuf},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
+use backturn_sys::{
+    self as sys,
+    dir::Dir,
+    fs::{remove_all, symlink},
+    stamp::Stamp,
+};
 use rayon::prelude::*;
 
 use self::links::{Layout, Relinker};
-pub(crate) use self::mirrors::sweep_mirrors;
 use crate::{
-    error::{Doing, Result, if_found},
-    id::Id,
-    path::RelPath,
-    platform::{self, Dir},
+    base::{
+        error::{Doing, Result},
+        id::Id,
+        path::RelPath,
+        threads::on_all_cores,
+    },
     snapshot::{Node, Snapshot, compare},
     store::hash_file,
     workspace::Workspace,
 };
 
-/// What tells a file that is as it was written.
-type Mark = (u64, u64, i64, i64);
-
-fn mark(path: &Path) -> Option<Mark> {
-    fs::symlink_metadata(path)
-        .ok()
-        .map(|found| (found.ino(), found.size(), found.ctime(), found.ctime_nsec()))
-}
+pub(crate) use self::mirrors::sweep_mirrors;
 
 /// A folder that is brought to one snapshot after another.
 pub(crate) struct Checkout<'a> {
     workspace: &'a Workspace,
     pub dir: PathBuf,
-    written: HashMap<RelPath, (Node, Option<Mark>)>,
+    written: HashMap<RelPath, (Node, Option<Stamp>)>,
     can_clone: AtomicBool,
     relinker: Relinker<'a>,
 }
@@ -94,7 +89,7 @@ impl<'a> Checkout<'a> {
                 if !fs::symlink_metadata(&place).is_ok_and(|found| found.is_dir()) {
                     remove_all(&place).and_then(|()| fs::create_dir(&place))?;
                 }
-                fs::set_permissions(&place, Permissions::from_mode(0o700))
+                fs::set_permissions(&place, sys::fs::permissions(0o700))
             };
             make().doing("create", &place)?;
         }
@@ -105,17 +100,16 @@ impl<'a> Checkout<'a> {
             let place = self.dir.join(path);
             // Where a link leads depends on the other links, so each is looked at every time.
             let is_link = matches!(node, Node::Link { .. });
-            if is_link || self.written.get(path) != Some(&(*node, mark(&place))) {
+            if is_link || self.written.get(path) != Some(&(*node, Stamp::of_entry(&place))) {
                 self.write(path, *node, &place)?;
             }
-            Ok((path.clone(), (*node, mark(&place))))
+            Ok((path.clone(), (*node, Stamp::of_entry(&place))))
         };
-        let written: Result<Vec<_>> =
-            platform::on_all_cores(|| files.par_iter().map(write).collect());
+        let written: Result<Vec<_>> = on_all_cores(|| files.par_iter().map(write).collect());
         self.written.extend(written?);
         for (path, node) in folders.into_iter().rev() {
             let place = self.dir.join(path);
-            fs::set_permissions(&place, Permissions::from_mode(node.mode().unwrap_or(0o755)))
+            fs::set_permissions(&place, sys::fs::permissions(node.mode().unwrap_or(0o755)))
                 .doing("change the mode of", &place)?;
             self.written.insert(path.clone(), (*node, None));
         }
@@ -136,7 +130,7 @@ impl<'a> Checkout<'a> {
     }
 
     fn read_target(&self, id: Id) -> Result<PathBuf> {
-        Ok(OsStr::from_bytes(&self.workspace.store()?.objects.read(id)?).into())
+        Ok(sys::path::from_bytes(&self.workspace.store()?.objects.read(id)?).into())
     }
 
     fn write(&self, path: &RelPath, node: Node, place: &Path) -> Result<()> {
@@ -154,11 +148,11 @@ impl<'a> Checkout<'a> {
             Node::File { id, mode } => {
                 remove_all(place).doing("replace", place)?;
                 let mut file =
-                    platform::private_file().create_new(true).open(place).doing("create", place)?;
+                    sys::fs::private_file().create_new(true).open(place).doing("create", place)?;
                 if !self.clone_from_workspace(path, id, &file)? {
                     objects.stream(id, &mut file)?.doing("write", place)?;
                 }
-                file.set_permissions(Permissions::from_mode(mode))
+                file.set_permissions(sys::fs::permissions(mode))
             }
             Node::Dir { .. } | Node::LeftOut(_) => Ok(()),
         };
@@ -173,7 +167,7 @@ impl<'a> Checkout<'a> {
         else {
             return Ok(false);
         };
-        if !platform::clone_file(&source, file) {
+        if !sys::fs::clone_file(&source, file) {
             self.can_clone.store(false, Relaxed);
             return Ok(false);
         }
@@ -183,18 +177,5 @@ impl<'a> Checkout<'a> {
             file.set_len(0).and_then(|()| io::Seek::rewind(&mut file)).doing("write", path)?;
         }
         Ok(matches)
-    }
-}
-
-/// Removes a file, or a folder with all in it, even what is read-only.
-pub(crate) fn remove_all(path: &Path) -> io::Result<()> {
-    match if_found(fs::symlink_metadata(path))? {
-        Some(found) if found.is_dir() => {
-            fs::set_permissions(path, Permissions::from_mode(0o700))?;
-            fs::read_dir(path)?.try_for_each(|entry| remove_all(&entry?.path()))?;
-            fs::remove_dir(path)
-        }
-        Some(_) => fs::remove_file(path),
-        None => Ok(()),
     }
 }

@@ -9,19 +9,20 @@ mod watches;
 
 use std::{
     io::{self, BufRead, BufReader, Write},
-    os::unix::net::UnixStream,
     sync::atomic::Ordering::Relaxed,
     time::Duration,
 };
 
+use backturn_sys::{dir::Dir, ipc::Connection, watch::Watcher};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    environment::Environment,
-    error::{Error, Result},
-    path::RelPath,
-    path_tree::{PathTree, Pin},
-    platform::{Dir, Watcher},
+    base::{
+        environment::Environment,
+        error::{Error, Result},
+        path::RelPath,
+        path_tree::{PathTree, Pin},
+    },
     scan::Cache,
     store::{Lock, Store},
     workspace::Workspace,
@@ -80,23 +81,16 @@ fn ask<T: for<'de> Deserialize<'de>>(
     question: Question,
     patience: Duration,
 ) -> io::Result<T> {
-    use rustix::net::{AddressFamily, SocketAddrUnix, SocketType};
-    let folder = Dir::open(&store.file(""))?;
-    // The time limit must be set first, or a hung daemon's full queue would block the connection.
-    let mut stream =
-        UnixStream::from(rustix::net::socket(AddressFamily::UNIX, SocketType::STREAM, None)?);
-    stream.set_write_timeout(Some(patience))?;
-    rustix::net::connect(&stream, &SocketAddrUnix::new(folder.short_path(SOCKET))?)?;
-    stream.set_read_timeout(Some(patience))?;
+    let mut stream = Connection::open(&store.file(SOCKET), patience)?;
     send(&mut stream, &Message { version: VERSION.to_owned(), question })?;
-    Ok(serde_json::from_str(&receive(&stream)?)?)
+    Ok(serde_json::from_str(&receive(&mut stream)?)?)
 }
 
-fn send(stream: &mut UnixStream, value: &impl Serialize) -> io::Result<()> {
+fn send(stream: &mut Connection, value: &impl Serialize) -> io::Result<()> {
     stream.write_all((serde_json::to_string(value)? + "\n").as_bytes())
 }
 
-fn receive(stream: &UnixStream) -> io::Result<String> {
+fn receive(stream: &mut Connection) -> io::Result<String> {
     let mut line = String::new();
     BufReader::new(stream).read_line(&mut line).map(|_| line)
 }

@@ -1,19 +1,15 @@
 //! The daemon's life: one thread that answers, and one for the chores that must not hold it up.
 
 use std::{
-    fs::{self, Permissions},
-    io,
-    os::unix::{
-        fs::PermissionsExt,
-        net::{UnixListener, UnixStream},
-    },
+    fs, io,
     sync::mpsc::{self, Receiver, RecvTimeoutError, Sender},
     time::{Duration, Instant},
 };
 
-use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
-    io::Errno,
+use backturn_sys::{
+    dir::Dir,
+    ipc::{Connection, Listener},
+    stamp::Stamp,
 };
 
 use super::{
@@ -21,11 +17,12 @@ use super::{
     watches::Watches,
 };
 use crate::{
-    environment::Environment,
-    error::Result,
+    base::{
+        environment::Environment,
+        error::Result,
+        path_tree::{PathTree, Pin},
+    },
     history::Ledger,
-    path_tree::{PathTree, Pin},
-    platform::{Dir, Stamp},
     scan::{self, Cache, Focus},
     store::{Lock, Written},
     workspace::{Reach, Workspace},
@@ -66,10 +63,9 @@ pub(super) fn run(workspace: &Workspace, idle: Duration) -> io::Result<()> {
     let mut watches = Watches::new(workspace.root(), store)?;
     watches.follow_cache();
 
-    let (folder, socket) = (Dir::open(&store.file(""))?, store.file(SOCKET));
+    let socket = store.file(SOCKET);
     let _ = fs::remove_file(&socket); // A dead daemon may have left one.
-    let listener = UnixListener::bind(folder.short_path(SOCKET))?;
-    fs::set_permissions(&socket, Permissions::from_mode(0o600))?;
+    let listener = Listener::bind(&socket)?;
     let (chores, queue) = mpsc::channel();
     let (env, dir) = (workspace.env.clone(), workspace.root().to_owned());
     // It is not waited for: every write of the engine's may be cut short.
@@ -84,31 +80,19 @@ pub(super) fn run(workspace: &Workspace, idle: Duration) -> io::Result<()> {
     served
 }
 
-/// Whether each of `sources` is ready, after at most `limit`.
-fn wait<const N: usize>(mut sources: [PollFd<'_>; N], limit: Duration) -> io::Result<[bool; N]> {
-    match poll(&mut sources, Some(&Timespec::try_from(limit).map_err(io::Error::other)?)) {
-        Ok(_) | Err(Errno::INTR) => Ok(sources.map(|source| !source.revents().is_empty())),
-        Err(cause) => Err(cause.into()),
-    }
-}
-
 impl Server<'_> {
     fn serve(
         &mut self,
-        listener: &UnixListener,
+        listener: &Listener,
         idle: Duration,
         is_needed: impl Fn() -> bool,
     ) -> io::Result<()> {
         while let Some(left) =
             idle.checked_sub(self.last_question.elapsed()).filter(|_| is_needed())
         {
-            let asker = || PollFd::new(listener, PollFlags::IN);
-            let [is_asked, has_events] = wait(
-                [asker(), PollFd::from_borrowed_fd(self.watches.watcher.fd(), PollFlags::IN)],
-                left,
-            )?;
-            if is_asked || (has_events && wait([asker()], GATHER)? == [true]) {
-                if !self.answer(listener.accept()?.0)? {
+            let ready = listener.wait(Some(&self.watches.watcher), left)?;
+            if ready.has_caller || (ready.has_events && listener.wait(None, GATHER)?.has_caller) {
+                if !self.answer(listener.accept(PATIENCE)?)? {
                     break;
                 }
                 continue;
@@ -123,11 +107,8 @@ impl Server<'_> {
     }
 
     /// Returns whether to go on. An asker who has given up is no failure.
-    fn answer(&mut self, mut stream: UnixStream) -> io::Result<bool> {
-        stream
-            .set_read_timeout(Some(PATIENCE))
-            .and_then(|()| stream.set_write_timeout(Some(PATIENCE)))?;
-        let line = receive(&stream).unwrap_or_default();
+    fn answer(&mut self, mut stream: Connection) -> io::Result<bool> {
+        let line = receive(&mut stream).unwrap_or_default();
         let Ok(message) = serde_json::from_str::<serde_json::Value>(&line) else { return Ok(true) };
         if message["version"] != VERSION {
             return Ok(false);

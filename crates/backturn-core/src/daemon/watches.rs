@@ -9,12 +9,14 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use backturn_sys::{
+    stamp::Stamp,
+    watch::{Event, Watcher},
+};
+
 use super::{Changes, Mark};
 use crate::{
-    fault,
-    path::RelPath,
-    path_tree::Pin,
-    platform::{Notice, Stamp, Watcher},
+    base::{fault, path::RelPath, path_tree::Pin},
     scan::{CACHE_FILE, Cache, GIT_IGNORE_FILE, IGNORE_FILE},
     store::Store,
 };
@@ -54,6 +56,15 @@ pub(super) struct Watches<'a> {
     pub obstacle: Option<&'static str>,
 }
 
+/// [`Watcher::add`], with the two failures that tests cannot cause for real.
+fn watch(watcher: &Watcher, dir: &Path) -> io::Result<i32> {
+    if fault::point("read-file-system").is_err() {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
+    fault::point("read-watch")?;
+    watcher.add(dir)
+}
+
 impl<'a> Watches<'a> {
     pub(super) fn new(root: &'a Path, store: &'a Store) -> io::Result<Self> {
         let watcher = Watcher::new()?;
@@ -75,7 +86,7 @@ impl<'a> Watches<'a> {
             doubt: None,
             obstacle: None,
         };
-        match watches.watcher.add(&store.file("")) {
+        match watch(&watches.watcher, &store.file("")) {
             Ok(watch) => watches.store_watch = watch,
             Err(cause) => watches.obstacle = Some(obstacle(&cause).ok_or(cause)?),
         }
@@ -120,18 +131,16 @@ impl<'a> Watches<'a> {
 
     pub(super) fn take_in_events(&mut self) -> io::Result<()> {
         let (mut paths, mut overflowed) = (Vec::new(), false);
-        self.watcher.drain(|watch, notice| match (notice, self.paths.get(&watch)) {
-            (Notice::Overflow, _) => overflowed = true,
-            (Notice::File { name, is_gone }, _) if watch == self.store_watch => {
+        self.watcher.drain(|watch, event| match (event, self.paths.get(&watch)) {
+            (Event::Overflow, _) => overflowed = true,
+            (Event::File { name, is_gone }, _) if watch == self.store_watch => {
                 self.cache_was_written |= name == CACHE_FILE.as_bytes();
                 self.cookie.take_if(|cookie| is_gone && cookie == name);
             }
             _ if paths.len() > MOST_CHANGES => overflowed = true,
-            (Notice::File { name, .. }, Some(folder)) => {
-                paths.push((folder.join(name), Pin::Named))
-            }
-            (Notice::Folder { name }, Some(folder)) => paths.push((folder.join(name), Pin::Whole)),
-            (Notice::Ended, Some(folder)) => paths.push((folder.clone(), Pin::Whole)),
+            (Event::File { name, .. }, Some(folder)) => paths.push((folder.join(name), Pin::Named)),
+            (Event::Folder { name }, Some(folder)) => paths.push((folder.join(name), Pin::Whole)),
+            (Event::Ended, Some(folder)) => paths.push((folder.clone(), Pin::Whole)),
             (_, None) => {}
         })?;
         for (path, pin) in paths {
@@ -171,7 +180,7 @@ impl<'a> Watches<'a> {
         }
         node.follows = None;
         if node.watch.is_none() {
-            match self.watcher.add(&self.whole(path)) {
+            match watch(&self.watcher, &self.whole(path)) {
                 // One folder at two paths would have its events under only one.
                 Ok(watch) if !self.paths.contains_key(&watch) && watch != self.store_watch => {
                     node.watch = Some(watch);

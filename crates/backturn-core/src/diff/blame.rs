@@ -4,13 +4,16 @@ use std::collections::HashMap;
 
 use rayon::prelude::*;
 
-use super::{FileChange, lines, renames};
+use super::{FileChange, renames};
 use crate::{
-    error::{Error, ErrorKind, Result},
+    base::{
+        error::{Error, ErrorKind, Result},
+        id::Id,
+        lines,
+        path::RelPath,
+        threads::on_all_cores,
+    },
     history::{Author, History, Segment},
-    id::Id,
-    path::RelPath,
-    platform,
     snapshot::Snapshot,
     store::Objects,
 };
@@ -42,12 +45,12 @@ pub(crate) fn blame(
     objects: &Objects,
     path: &RelPath,
 ) -> Result<Vec<BlameLine>> {
-    let versions = platform::on_all_cores(|| versions(history, objects, path.clone()))?;
+    let versions = on_all_cores(|| versions(history, objects, path.clone()))?;
     let read = |version: &Version| version.blob.map_or(Ok(Vec::new()), |id| objects.read(id));
     let size = versions.last().and_then(|last| last.blob).map_or(Ok(0), |id| objects.size(id))?;
     let contents = versions
         .chunks((READ_AHEAD / size.max(1)).clamp(1, 16) as usize)
-        .flat_map(|few| platform::on_all_cores(|| few.par_iter().map(read).collect::<Vec<_>>()));
+        .flat_map(|few| on_all_cores(|| few.par_iter().map(read).collect::<Vec<_>>()));
     let (mut content, mut authors): (Vec<u8>, Vec<usize>) = Default::default();
     // For what backturn puts back: the authors of whole versions, and of lines that were removed.
     let mut known: HashMap<Id, Vec<usize>> = HashMap::new();
@@ -173,7 +176,5 @@ fn blobs_at(
         }
         Ok((!found.1).then_some(found.0))
     };
-    platform::on_all_cores(|| {
-        positions.par_iter().with_min_len(32).map_init(HashMap::new, find).collect()
-    })
+    on_all_cores(|| positions.par_iter().with_min_len(32).map_init(HashMap::new, find).collect())
 }

@@ -5,13 +5,16 @@
 
 use std::collections::HashMap;
 
-use super::{ChangeKind, FileChange, between, lines, patch::write_contents};
+use super::{ChangeKind, FileChange, between, patch::write_contents};
 use crate::{
-    error::Result,
+    base::{
+        error::Result,
+        id::Id,
+        lines,
+        merge::{OnConflict, merge},
+        path::RelPath,
+    },
     history::{Author, History, Span, Turn},
-    id::Id,
-    merge::{OnConflict, merge},
-    path::RelPath,
     snapshot::{Lookup, Node},
     store::Objects,
 };

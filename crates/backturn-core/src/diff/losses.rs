@@ -4,13 +4,11 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::ChangeKind;
 use crate::{
-    error::Result,
+    base::{error::Result, path::RelPath, text::name_some},
     history::{Author, Checkpoint, History, Segment, Span},
-    path::RelPath,
     scan::{is_generated_file, is_generated_folder_name},
     snapshot::{Difference, Inventory, Listed, Lookup, Node, Reason, compare},
     store::Objects,
-    text::name_some,
 };
 
 /// A change that cannot be taken back, since no checkpoint holds what was there before.

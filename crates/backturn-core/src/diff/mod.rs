@@ -2,7 +2,7 @@
 
 mod blame;
 mod export;
-pub(crate) mod lines;
+
 pub(crate) mod losses;
 mod patch;
 mod range;
@@ -19,11 +19,8 @@ pub(crate) use range::{authored, between, of_span};
 use rayon::prelude::*;
 
 use crate::{
-    error::Result,
+    base::{error::Result, id::Id, lines, path::RelPath, threads::on_all_cores},
     history::Author,
-    id::Id,
-    path::RelPath,
-    platform,
     snapshot::{Difference, LeftOut, Node, Snapshot},
     store::Objects,
 };
@@ -192,7 +189,5 @@ pub(crate) fn present(objects: &Objects, mut changes: Vec<FileChange>) -> Result
 }
 
 pub(crate) fn count_lines(objects: &Objects, changes: &mut [FileChange]) -> Result<()> {
-    platform::on_all_cores(|| {
-        changes.par_iter_mut().try_for_each(|change| change.count_lines(objects))
-    })
+    on_all_cores(|| changes.par_iter_mut().try_for_each(|change| change.count_lines(objects)))
 }

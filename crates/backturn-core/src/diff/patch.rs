@@ -4,13 +4,18 @@ use std::io::{self, Write};
 
 use rayon::prelude::*;
 
-use super::{
-    ChangeKind, FileChange,
-    lines::{self, Hunk},
-};
+use super::{ChangeKind, FileChange};
 use crate::{
-    error::Result, id::Id, path::RelPath, platform, snapshot::Node, store::Objects,
-    text::quote_if_needed,
+    base::{
+        error::Result,
+        id::Id,
+        lines::{self, Hunk},
+        path::RelPath,
+        text::quote_if_needed,
+        threads::on_all_cores,
+    },
+    snapshot::Node,
+    store::Objects,
 };
 
 const CONTEXT: usize = 3;
@@ -73,9 +78,7 @@ pub(crate) fn patches<'a>(
         Patch { change, objects, binary_data, lines: is_ready.then_some(lines) }
     };
     changes.chunks(AHEAD).flat_map(move |changes| {
-        platform::on_all_cores(|| {
-            changes.par_iter().with_max_len(1).map(prepare).collect::<Vec<_>>()
-        })
+        on_all_cores(|| changes.par_iter().with_max_len(1).map(prepare).collect::<Vec<_>>())
     })
 }
 

@@ -6,10 +6,8 @@ use rayon::prelude::*;
 
 use super::{Diff, FileChange, losses, present};
 use crate::{
-    error::Result,
+    base::{error::Result, path::RelPath, threads::on_all_cores},
     history::{Author, Authored, History, Segment, Span},
-    path::RelPath,
-    platform,
     snapshot::{Difference, LeftOut, Lookup, Node, compare},
     store::Objects,
 };
@@ -139,7 +137,7 @@ pub(crate) fn authored(
     segments: &[Segment],
     filter: &[RelPath],
 ) -> Result<Vec<Vec<Authored>>> {
-    platform::on_all_cores(|| {
+    on_all_cores(|| {
         segments.par_iter().map(|segment| history.authored(objects, segment, filter)).collect()
     })
 }

@@ -8,7 +8,11 @@ use std::{
 use bstr::ByteSlice;
 
 use super::FileChange;
-use crate::{error::Result, id::Id, snapshot::Node, store::Objects};
+use crate::{
+    base::{error::Result, id::Id},
+    snapshot::Node,
+    store::Objects,
+};
 
 /// With more files on either side, or larger ones, only identical content is paired.
 const MOST_COMPARED: usize = 2000;

@@ -3,12 +3,13 @@
 //! Line-ending conversion changes a file's size, so comparing sizes finds it. Filters and
 //! encodings need not, so a path is suspect if its attributes name one, or may once have.
 
-use std::{ffi::OsStr, os::unix::ffi::OsStrExt, path::Path};
+use std::path::Path;
 
+use backturn_sys::{self as sys, stamp::Stamp};
 use gix_attributes::parse::Kind;
 
 use super::{Config, Index, Repository, former_attributes, read_file};
-use crate::{id::Id, path::RelPath, patterns::Patterns, platform::Stamp};
+use crate::base::{id::Id, path::RelPath, patterns::Patterns};
 
 const CONVERTING: [&str; 3] = ["filter", "ident", "working-tree-encoding"];
 
@@ -32,7 +33,7 @@ impl Conversions {
     ) -> Option<Self> {
         for path in index.paths().filter(|path| path.ends_with(b".gitattributes")) {
             // Git falls back on the index's copy of a missing file, which is not read here.
-            repo.work_tree.join(OsStr::from_bytes(path)).exists().then_some(())?;
+            repo.work_tree.join(sys::path::from_bytes(path)).exists().then_some(())?;
             dirs.push(RelPath::from_bytes(path).parent());
         }
         dirs.sort();

@@ -10,7 +10,7 @@ use gix_config::{
 };
 
 use super::{Repository, read_file, read_ref};
-use crate::environment::Environment;
+use crate::base::environment::Environment;
 
 #[derive(Debug)]
 pub(crate) struct Config {

@@ -9,7 +9,7 @@ use bstr::ByteSlice;
 use gix_object::{CommitRefIter, TreeRefIter};
 
 use super::{Head, Index, Repository, read_file};
-use crate::{
+use crate::base::{
     id::{HASH, Id},
     path::RelPath,
 };

@@ -7,11 +7,11 @@ use std::{
     path::Path,
 };
 
+use backturn_sys as sys;
 use bstr::ByteSlice;
 use serde::{Deserialize, Serialize};
 
 use super::{Repository, read_file, reftable};
-use crate::platform;
 
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Head {
@@ -41,7 +41,7 @@ impl Head {
             }
             None => (None, Some(value).filter(|value| is_id(value))),
         };
-        let identity = platform::identity(&repo.common_dir).ok()?;
+        let identity = sys::identity::of(&repo.common_dir).ok()?;
         let repository = crc32fast::hash(identity.as_bytes());
         let reflog = reflog_tail(&repo.git_dir).unwrap_or_default();
         let moved_by = last_command(&reflog);

@@ -1,5 +1,6 @@
 //! The user's index: which paths are tracked, and which files are known to match a blob.
 
+use backturn_sys::stamp::Stamp;
 use bstr::ByteSlice;
 use gix_index::{
     Entry,
@@ -7,7 +8,7 @@ use gix_index::{
 };
 
 use super::Repository;
-use crate::{id::Id, path::RelPath, platform::Stamp};
+use crate::base::{id::Id, path::RelPath};
 
 /// Paths here are relative to the repository's work tree.
 pub(crate) struct Index {

@@ -10,13 +10,12 @@ pub(crate) mod refs;
 mod reftable;
 
 use std::{
-    ffi::OsStr,
     fs,
     io::Read,
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
 
+use backturn_sys as sys;
 use bstr::ByteSlice;
 
 pub(crate) use attributes::Conversions;
@@ -62,7 +61,7 @@ impl Repository {
             Some(self.git_dir.canonicalize().ok()?.starts_with(modules))
         };
         let listed = || {
-            let path = dir.strip_prefix(parent).ok()?.as_os_str().as_bytes();
+            let path = sys::path::to_bytes(dir.strip_prefix(parent).ok()?);
             Some(config::submodule_paths(parent)?.iter().any(|listed| listed == path))
         };
         !self.is_linked_worktree() && (absorbed() == Some(true) || listed() == Some(true))
@@ -70,7 +69,7 @@ impl Repository {
 }
 
 fn as_path(line: &[u8]) -> &Path {
-    Path::new(OsStr::from_bytes(line.trim_with(|c| c.is_ascii_whitespace())))
+    sys::path::from_bytes(line.trim_with(|c| c.is_ascii_whitespace()))
 }
 
 /// Reads a regular file of any sane size, and never waits on a pipe.

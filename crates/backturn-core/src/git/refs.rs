@@ -7,10 +7,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use backturn_sys::fs::if_found;
 use bstr::ByteSlice;
 
 use super::read_file;
-use crate::{error::if_found, id::Id};
+use crate::base::id::Id;
 
 /// Replaces `path` by way of `path.lock`, with what `content` gives once that is held.
 fn replace(path: &Path, content: impl FnOnce() -> io::Result<Vec<u8>>) -> io::Result<()> {

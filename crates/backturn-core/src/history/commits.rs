@@ -10,8 +10,10 @@ use gix_object::{CommitRef, Kind, tree::EntryKind};
 
 use super::record::Line;
 use crate::{
-    error::{Error, Result},
-    id::{HASH, Id},
+    base::{
+        error::{Error, Result},
+        id::{HASH, Id},
+    },
     snapshot::{Needed, Snapshot, write_tree},
     store::{Batch, Objects},
 };

@@ -6,7 +6,7 @@
 use bstr::Finder;
 
 use super::{Event, History, Ledger, Line, Span, file};
-use crate::{error::Result, store::Store};
+use crate::{base::error::Result, store::Store};
 
 impl History {
     /// The excerpt for the whole turn that `name` means, or without one for the session's last.

@@ -5,9 +5,7 @@ use std::collections::{BTreeMap, HashMap};
 
 use super::{Author, Effect, History, Operation, Segment, Span, Turn};
 use crate::{
-    error::Result,
-    id::Id,
-    path::RelPath,
+    base::{error::Result, id::Id, path::RelPath},
     snapshot::{Node, Snapshot},
     store::Objects,
 };

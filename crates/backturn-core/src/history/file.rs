@@ -6,14 +6,20 @@ use std::{
     ops::Range,
 };
 
+use backturn_sys::{
+    self as sys,
+    fs::{ReadAt, if_found},
+};
 use bstr::io::BufReadExt;
 use rayon::prelude::*;
 
 use super::{newer, record::Line};
 use crate::{
-    error::{Doing, Result, if_found},
-    fault,
-    platform::{self, ReadAt},
+    base::{
+        error::{Doing, Result},
+        fault,
+        threads::on_all_cores,
+    },
     store::{Objects, Store, Sync},
 };
 
@@ -50,7 +56,7 @@ pub(super) fn read_from(
         let size = file.metadata()?.len();
         let mut ending = Ending { end: offset, damaged: size < offset };
         if size.saturating_sub(offset) > WORTH_SHARING {
-            platform::on_all_cores(|| {
+            on_all_cores(|| {
                 read_on_all_cores(&store.objects, &file, size, &mut ending, &mut each)
             })?;
         }
@@ -199,7 +205,7 @@ pub(super) fn append(store: &Store, line: &Line, end: u64) -> Result<u64> {
     let (path, bytes) = (store.file(HISTORY_FILE), encode(line));
     let append = || {
         fault::point("history-write")?;
-        let mut file = platform::private_file().append(true).open(&path)?;
+        let mut file = sys::fs::private_file().append(true).open(&path)?;
         // If half a line cannot be cut off, the next reader finds it and repairs the file.
         file.write_all(&bytes).inspect_err(|_| drop(file.set_len(end)))
     };
@@ -214,7 +220,7 @@ pub(super) fn replace(store: &Store, lines: &[Line]) -> Result<()> {
 
 pub(super) fn sync(store: &Store) -> Result<()> {
     let path = store.file(HISTORY_FILE);
-    platform::sync_path(&path).doing("sync", &path)
+    sys::fs::sync_path(&path).doing("sync", &path)
 }
 
 #[cfg(test)]

@@ -3,6 +3,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use backturn_sys::process::Process;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -10,10 +11,7 @@ use super::{
     record::{Checkpoint, Effect, Event, Line, Link, OutsideFile, Record, Text},
 };
 use crate::{
-    error::Result,
-    id::Id,
-    path::RelPath,
-    platform::Process,
+    base::{error::Result, id::Id, path::RelPath},
     snapshot::Snapshot,
     store::{HISTORY_REF, Store, Sync},
 };

@@ -19,6 +19,12 @@ mod writer;
 
 use std::collections::HashMap;
 
+use crate::{
+    base::{error::Result, id::Id, path::RelPath},
+    snapshot::Snapshot,
+    store::Store,
+};
+
 pub(crate) use commits::write as write_commit;
 pub(crate) use extent::{Extent, Undone};
 pub(crate) use ledger::{Ledger, OpenStep, RecentTurn, SessionState};
@@ -34,8 +40,6 @@ pub(crate) use running::Runner;
 pub use segment::Author;
 pub(crate) use segment::{Authored, Segment};
 pub(crate) use writer::Writer;
-
-use crate::{error::Result, id::Id, path::RelPath, snapshot::Snapshot, store::Store};
 
 #[derive(Debug, Default)]
 pub(crate) struct History {

@@ -7,8 +7,10 @@ use super::{
     record::{Event, Line},
 };
 use crate::{
-    error::{Error, ErrorKind, Result},
-    id::Id,
+    base::{
+        error::{Error, ErrorKind, Result},
+        id::Id,
+    },
     store::Objects,
 };
 

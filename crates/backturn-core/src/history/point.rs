@@ -1,7 +1,7 @@
 //! Points: the names by which people refer to checkpoints.
 
 use super::{Event, History, Span, Turn};
-use crate::{
+use crate::base::{
     error::{Error, ErrorKind, Result},
     text::headline,
 };

@@ -2,16 +2,14 @@
 
 use std::sync::Arc;
 
+use backturn_sys::process::Process;
 use gix_object::Kind;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{
-    error::Result,
+    base::{error::Result, id::Id, path::RelPath},
     git::Head,
-    id::Id,
-    path::RelPath,
-    platform::Process,
     snapshot::Snapshot,
     store::{Batch, Objects},
 };

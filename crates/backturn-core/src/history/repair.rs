@@ -13,8 +13,7 @@ use super::{
     writer::replace_refs,
 };
 use crate::{
-    error::Result,
-    id::Id,
+    base::{error::Result, id::Id},
     scan::CACHE_FILE,
     snapshot::Needed,
     store::{HISTORY_REF, Objects, Store},

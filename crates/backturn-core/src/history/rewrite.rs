@@ -10,8 +10,7 @@ use super::{
     repair::{self, NEEDED_MARKER},
 };
 use crate::{
-    error::Result,
-    id::Id,
+    base::{error::Result, id::Id},
     snapshot::Snapshot,
     store::{Batch, HISTORY_REF, Store},
 };

@@ -2,9 +2,10 @@
 
 use std::{fs::File, path::PathBuf};
 
+use backturn_sys as sys;
+
 use crate::{
-    error::{Doing, Result},
-    platform,
+    base::error::{Doing, Result},
     store::Store,
 };
 
@@ -21,8 +22,8 @@ impl Runner {
         let (folder, name) = (store.file("running"), format!("{:016x}", fastrand::u64(..)));
         let path = folder.join(&name);
         let start = || {
-            platform::create_private_dir(&folder)?;
-            let file = platform::private_file().open(&path)?;
+            sys::fs::create_private_dir(&folder)?;
+            let file = sys::fs::private_file().open(&path)?;
             file.lock()?;
             Ok(file)
         };

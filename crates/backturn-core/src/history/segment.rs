@@ -5,9 +5,7 @@ use std::fmt;
 
 use super::{Event, History, Operation, Record, Span, Step, Turn, Wait};
 use crate::{
-    error::Result,
-    id::Id,
-    path::RelPath,
+    base::{error::Result, id::Id, path::RelPath},
     snapshot::{Difference, Node, compare},
     store::Objects,
 };

@@ -6,7 +6,7 @@ use std::{
 };
 
 use super::{Effect, History, Link, Operation, Span, Turn};
-use crate::{id::Id, path::RelPath};
+use crate::base::{id::Id, path::RelPath};
 
 /// What an operation did to the set of things taken back.
 #[derive(Default, Clone)]

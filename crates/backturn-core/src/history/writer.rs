@@ -8,9 +8,7 @@ use super::{
     repair,
 };
 use crate::{
-    error::Result,
-    id::Id,
-    progress::Progress,
+    base::{error::Result, id::Id, progress::Progress},
     snapshot::Snapshot,
     store::{Batch, HISTORY_REF, Lock, Store, Written, turn_ref},
 };

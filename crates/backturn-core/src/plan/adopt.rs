@@ -8,7 +8,7 @@ use super::{
     take_back::{TakeBack, add_to_rounds},
 };
 use crate::{
-    error::{Error, ErrorKind, Result},
+    base::error::{Error, ErrorKind, Result},
     history::{Effect, History, Origin},
     snapshot::{Difference, Node, Snapshot, compare},
     upkeep::note_fork,

@@ -7,12 +7,14 @@ use serde::{Deserialize, Serialize};
 
 use super::{Conflict, ConflictKind, Plan, Planner, skipped::Cause};
 use crate::{
-    database::{self, HEADER_LENGTH, SHARED_MEMORY_SUFFIX, SIDE_FILE_SUFFIXES, WAL_SUFFIX},
-    error::Result,
-    id::Id,
-    merge::OnConflict,
-    path::RelPath,
-    path_tree::Pin,
+    base::{
+        database::{self, HEADER_LENGTH, SHARED_MEMORY_SUFFIX, SIDE_FILE_SUFFIXES, WAL_SUFFIX},
+        error::Result,
+        id::Id,
+        merge::OnConflict,
+        path::RelPath,
+        path_tree::Pin,
+    },
     snapshot::{Lookup, Node, Reason, Snapshot, compare},
     store::Objects,
 };

@@ -4,9 +4,11 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use super::Action;
 use crate::{
-    error::Result,
-    path::RelPath,
-    path_tree::{PathTree, Pin},
+    base::{
+        error::Result,
+        path::RelPath,
+        path_tree::{PathTree, Pin},
+    },
     snapshot::{LeftOut, Lookup, Node, Reason, Snapshot},
     store::Objects,
 };

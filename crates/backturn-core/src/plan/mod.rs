@@ -13,7 +13,21 @@ mod undo;
 
 use std::{collections::HashSet, sync::Arc, time::Instant};
 
+use backturn_sys::dir::Dir;
 use serde::{Deserialize, Serialize};
+
+use crate::{
+    base::{
+        error::{Doing, Error, ErrorKind, Result},
+        path::RelPath,
+    },
+    diff::{self, ChangeKind, FileChange, LostPath},
+    history::{Author, Effect, Event, Exceptions, History, Switch},
+    snapshot::{Difference, Inventory, LeftOut, Node, Reason},
+    store::{Batch, Lease, Objects},
+    upkeep,
+    workspace::{Reach, Workspace},
+};
 
 pub(crate) use databases::Database;
 pub(crate) use draft::Draft;
@@ -21,18 +35,6 @@ pub use rewind::{Cut, Files, Forked, RewindPoint};
 pub use skipped::Skipped;
 pub use take_back::{Conflict, ConflictKind};
 pub use undo::UndoOptions;
-
-use crate::{
-    diff::{self, ChangeKind, FileChange, LostPath},
-    error::{Doing, Error, ErrorKind, Result},
-    history::{Author, Effect, Event, Exceptions, History, Switch},
-    path::RelPath,
-    platform::Dir,
-    snapshot::{Difference, Inventory, LeftOut, Node, Reason},
-    store::{Batch, Lease, Objects},
-    upkeep,
-    workspace::{Reach, Workspace},
-};
 
 /// In a larger plan, lines are not counted.
 const MOST_COUNTED: usize = 200;

@@ -8,12 +8,14 @@ use super::{
     skipped::Cause,
 };
 use crate::{
+    base::{
+        error::{Error, ErrorKind, Result},
+        id::Id,
+        path::RelPath,
+        path_tree::Pin,
+    },
     diff::losses,
-    error::{Error, ErrorKind, Result},
     history::{Checkpoint, Effect, Event},
-    id::Id,
-    path::RelPath,
-    path_tree::Pin,
     snapshot::{Difference, Lookup, Node, Reason, Snapshot, compare},
     workspace::Workspace,
 };

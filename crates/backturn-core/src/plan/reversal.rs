@@ -10,11 +10,13 @@ use super::{
     take_back::{Round, TakeBack},
 };
 use crate::{
+    base::{
+        error::{Error, ErrorKind, Result},
+        path::RelPath,
+        path_tree::Pin,
+    },
     diff::{self, losses},
-    error::{Error, ErrorKind, Result},
     history::{Author, Effect, Event, Operation, Span},
-    path::RelPath,
-    path_tree::Pin,
     snapshot::{Difference, Inventory, Lookup, Node, Reason, Snapshot, compare},
 };
 

@@ -3,13 +3,15 @@
 //! The conversation's half is a new session. It is recorded in the same write as the files' half,
 //! so both happen or neither does.
 
-use std::{collections::HashMap, os::unix::ffi::OsStrExt, path::PathBuf};
+use std::{collections::HashMap, path::PathBuf};
 
 use super::{Plan, UndoOptions, selection::Selection, undo::Candidate};
 use crate::{
-    error::{Error, ErrorKind, Result},
+    base::{
+        error::{Error, ErrorKind, Result},
+        path::RelPath,
+    },
     history::{Effect, Event, History, Link, Meaning, Parent, Span, Switch, Transcript, Turn},
-    path::RelPath,
     workspace::{Conversation, Message, Role, Workspace},
 };
 
@@ -211,7 +213,7 @@ impl Workspace {
                 .transpose()?,
         };
         plan.summary = point.describe(cut, plan.effect != Effect::Talk {});
-        let bytes = |path: PathBuf| RelPath::from_bytes(path.as_os_str().as_bytes());
+        let bytes = |path: PathBuf| RelPath::from_path(&path);
         plan.staged = staged.map(bytes).zip(transcript.map(bytes));
         plan.switch = Some(Switch { from: point.current.session.clone(), to: session.clone() });
         plan.afterwards = vec![(session, baseline)];

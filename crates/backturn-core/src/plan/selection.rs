@@ -9,11 +9,13 @@ use super::{
     take_back::{Round, add_to_rounds},
 };
 use crate::{
+    base::{
+        error::{Error, Result},
+        path::RelPath,
+        threads::on_all_cores,
+    },
     diff::{LostPath, losses},
-    error::{Error, Result},
     history::{Author, History, Operation, Segment, Span, Turn, Undone},
-    path::RelPath,
-    platform,
     snapshot::{Difference, Node, compare},
 };
 
@@ -147,7 +149,7 @@ impl Planner<'_> {
             history.require_checkpoint(begin, &history.describe(begin))?;
         }
         let segments = history.segments_of(span);
-        let work: Result<Vec<_>> = platform::on_all_cores(|| {
+        let work: Result<Vec<_>> = on_all_cores(|| {
             segments.par_iter().map(|segment| history.work_in(objects, segment, span)).collect()
         });
         let mut selection = Selection { spans: vec![span.clone()], ..Selection::default() };

@@ -2,10 +2,14 @@
 
 use std::collections::HashSet;
 
+use backturn_sys::{
+    dir::Dir,
+    open_files::{Access, Holder, OpenFiles},
+};
+
 use super::{ConflictKind, Plan};
 use crate::{
-    path::RelPath,
-    platform::{Access, Dir, Holder, OpenFiles},
+    base::path::RelPath,
     snapshot::{Node, Reason},
 };
 
@@ -54,7 +58,7 @@ impl Skipped {
                     .map(|holder| format!("{} (process {})", holder.name, holder.pid));
                 format!(
                     "in use by {}; stop it, then try again",
-                    crate::text::name_some(&names.collect::<Vec<_>>())
+                    crate::base::text::name_some(&names.collect::<Vec<_>>())
                 )
             }
             Cause::NotStorable(reason) => format!(

@@ -10,13 +10,15 @@ use gix_object::Kind;
 
 use super::{Plan, Planner};
 use crate::{
+    base::{
+        error::Result,
+        id::Id,
+        merge::{OnConflict, merge},
+        path::RelPath,
+        path_tree::Pin,
+    },
     diff::{FileChange, renames},
-    error::Result,
     history::Author,
-    id::Id,
-    merge::{OnConflict, merge},
-    path::RelPath,
-    path_tree::Pin,
     snapshot::{Difference, Lookup, Node, Snapshot},
 };
 

@@ -4,10 +4,12 @@ use std::collections::BTreeMap;
 
 use super::{Plan, Planner, selection::Selection};
 use crate::{
-    error::{Error, ErrorKind, Result},
+    base::{
+        error::{Error, ErrorKind, Result},
+        merge::OnConflict,
+        path::RelPath,
+    },
     history::{Author, Effect, Switch, Turn, Undone},
-    merge::OnConflict,
-    path::RelPath,
     workspace::Workspace,
 };
 

@@ -5,6 +5,10 @@
 
 use std::{fs::File, io::Write};
 
+use backturn_sys::{
+    self as sys,
+    stamp::{FileKind, Stamp},
+};
 use zerocopy::{
     FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned,
     little_endian::{I64, U16, U32, U64},
@@ -12,11 +16,12 @@ use zerocopy::{
 
 use super::rules::Verdict;
 use crate::{
+    base::{
+        error::{Doing, Result},
+        fault,
+        id::Id,
+    },
     daemon::Mark,
-    error::{Doing, Result},
-    fault,
-    id::Id,
-    platform::{self, FileKind, Stamp},
     snapshot::Snapshot,
     store::{Store, Sync},
 };
@@ -292,7 +297,7 @@ fn set_crc(bytes: &mut [u8]) {
 
 /// Empty if the file is missing or in any doubt.
 #[derive(Default)]
-pub(crate) struct Cache(Option<(memmap2::Mmap, Trailer)>);
+pub(crate) struct Cache(Option<(sys::fs::Mmap, Trailer)>);
 
 impl Cache {
     pub(super) fn open(store: &Store) -> Self {
@@ -309,7 +314,7 @@ impl Cache {
     /// The cache for its folders and counts alone, since the objects that it names may be gone.
     pub(crate) fn outline(store: &Store) -> Self {
         let open = || {
-            let bytes = platform::map(&File::open(store.file(CACHE_FILE)).ok()?).ok()?;
+            let bytes = sys::fs::map(&File::open(store.file(CACHE_FILE)).ok()?).ok()?;
             let trailer = Trailer::read_from_suffix(&bytes).ok()?.1;
             let sound = trailer.magic == MAGIC
                 && trailer.crc.get() == crc32fast::hash(&trailer.as_bytes()[4..]);

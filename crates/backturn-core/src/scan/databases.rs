@@ -6,16 +6,23 @@ use std::{
     time::Duration,
 };
 
+use backturn_sys::{
+    dir::Dir,
+    fs::ReadAt,
+    stamp::{Clock, FileKind, Stamp},
+};
+
 use super::{
     cache::RawStamp,
     walk::{Item, State},
 };
 use crate::{
-    database::{self, HEADER_LENGTH, SHARED_MEMORY_SUFFIX, SIDE_FILE_SUFFIXES, WAL_SUFFIX},
-    error::{Doing, Result},
-    fault,
-    id::Id,
-    platform::{Clock, Dir, FileKind, ReadAt, Stamp},
+    base::{
+        database::{self, HEADER_LENGTH, SHARED_MEMORY_SUFFIX, SIDE_FILE_SUFFIXES, WAL_SUFFIX},
+        error::{Doing, Result},
+        fault,
+        id::Id,
+    },
     snapshot::Reason,
     store::Batch,
 };

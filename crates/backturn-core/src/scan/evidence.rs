@@ -3,9 +3,8 @@
 //! A common name alone proves nothing: `target`, `build` or `vendor` can hold anyone's work. The
 //! evidence is a manifest beside the folder, a marker inside it, or a name that only a tool uses.
 
+use backturn_sys::dir::Dir;
 use bstr::ByteSlice;
-
-use crate::platform::Dir;
 
 const GRADLE: &[&str] =
     &["build.gradle", "build.gradle.kts", "settings.gradle", "settings.gradle.kts"];

@@ -2,11 +2,14 @@
 
 use std::collections::VecDeque;
 
+use backturn_sys::{
+    dir::Dir,
+    stamp::{FileKind, Stamp},
+};
+
 use super::evidence;
 use crate::{
-    database,
-    path::RelPath,
-    platform::{Dir, FileKind, Stamp},
+    base::{database, path::RelPath},
     snapshot::{Inventory, LeftOut, Listed, Reason},
 };
 

@@ -17,27 +17,34 @@ use std::{
     sync::{Mutex, PoisonError, atomic::AtomicU64},
 };
 
+use backturn_sys::{
+    dir::Dir,
+    stamp::{Clock, Stamp},
+};
+
+use self::{rules::GitView, seal::Sealer, walk::Visit};
+use crate::{
+    base::{
+        environment::Environment,
+        error::{Doing, Result},
+        path::RelPath,
+        path_tree::{PathTree, Pin},
+        patterns::Patterns,
+        progress::Running,
+        threads::on_all_cores,
+    },
+    daemon,
+    git::{Conversions, Head},
+    settings::{Limits, Settings},
+    snapshot::{Inventory, LeftOut, Reason, Snapshot},
+    store::{Batch, Lender, Store},
+};
+
 #[cfg(feature = "fuzzing")]
 pub(crate) use cache::read_any_record;
 pub(crate) use cache::{CACHE_FILE, Cache, CacheUpdate};
 pub(crate) use evidence::{is_generated_file, is_generated_folder_name};
 pub(crate) use rules::{GIT_IGNORE_FILE, IGNORE_FILE};
-
-use self::{rules::GitView, seal::Sealer, walk::Visit};
-use crate::{
-    daemon,
-    environment::Environment,
-    error::{Doing, Result},
-    git::{Conversions, Head},
-    path::RelPath,
-    path_tree::{PathTree, Pin},
-    patterns::Patterns,
-    platform::{self, Clock, Dir, Stamp},
-    progress::Running,
-    settings::{Limits, Settings},
-    snapshot::{Inventory, LeftOut, Reason, Snapshot},
-    store::{Batch, Lender, Store},
-};
 
 /// Below this, reading the files is about as quick as borrowing them, and leaves no link behind.
 const WORTH_BORROWING: u64 = 4 << 20;
@@ -158,7 +165,7 @@ pub(crate) fn survey(request: &Request<'_>, store: Option<&Store>) -> Result<Sur
     let root = Dir::open(request.root).doing("open", request.root)?;
     let git = GitView::of_root(request.env, request.root);
     let scan = Scan::new(request, store, &cache)?;
-    platform::on_all_cores(|| scan.walk_root(&root, &git, None).map(drop))?;
+    on_all_cores(|| scan.walk_root(&root, &git, None).map(drop))?;
     Ok(scan.into_survey(&root, &git))
 }
 
@@ -167,8 +174,7 @@ pub(crate) fn changed_folders(request: &Request<'_>, store: &Store) -> Result<Op
     let (cache, git) = (Cache::open(store), GitView::of_root(request.env, request.root));
     let root = Dir::open(request.root).doing("open", request.root)?;
     let scan = Scan::new(request, Some(store), &cache)?;
-    let Visit::Changed(folder) = platform::on_all_cores(|| scan.walk_root(&root, &git, None))?
-    else {
+    let Visit::Changed(folder) = on_all_cores(|| scan.walk_root(&root, &git, None))? else {
         return Ok(None);
     };
     let mut focus = PathTree::default();
@@ -196,7 +202,7 @@ pub(crate) fn capture(
     let focus = if let Focus::Only(paths) = request.focus { Some(paths) } else { changed.as_ref() };
     let git = GitView::of_root(request.env, request.root);
     let scan = Scan::new(request, Some(store), &cache)?;
-    let (sealed, records) = platform::on_all_cores(|| -> Result<_> {
+    let (sealed, records) = on_all_cores(|| -> Result<_> {
         let visit =
             scan.walk_root(&root, &git, focus.filter(|focus| focus.here() != Pin::Whole))?;
         let Visit::Changed(folder) = visit else { return Ok((visit.sealed(), Vec::new())) };
@@ -219,7 +225,7 @@ fn lender<'a>(scan: &Scan<'_>, git: &'a GitView, store: &Store) -> Result<Option
     let worthwhile = scan.request.first
         && scan.request.settings.borrow_packs()
         && wanted >= WORTH_BORROWING
-        && git.config.hash == crate::id::HASH;
+        && git.config.hash == crate::base::id::HASH;
     let parts = || {
         let (repo, index) = (git.repo.as_ref().filter(|_| worthwhile)?, git.index()?);
         let dirs = scan.attribute_dirs.lock().unwrap_or_else(PoisonError::into_inner).clone();

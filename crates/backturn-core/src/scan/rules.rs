@@ -4,15 +4,21 @@
 
 use std::{path::Path, sync::OnceLock};
 
+use backturn_sys::{
+    dir::Dir,
+    stamp::{Clock, Stamp},
+};
+
 use super::{fingerprint, stamp_fingerprint};
 use crate::{
-    environment::Environment,
+    base::{
+        environment::Environment,
+        path::{RelPath, is_reserved},
+        patterns::Patterns,
+        text,
+    },
     git::{self, Config, Index, Repository},
-    path::{RelPath, is_reserved},
-    patterns::Patterns,
-    platform::{Clock, Dir, Stamp},
     snapshot::Reason,
-    text,
 };
 
 pub(crate) const IGNORE_FILE: &[u8] = b".backturnignore";

@@ -5,6 +5,10 @@ use std::{
     sync::{Mutex, OnceLock, PoisonError},
 };
 
+use backturn_sys::{
+    dir::Dir,
+    stamp::{FileKind, Stamp},
+};
 use gix_object::Kind;
 use rayon::prelude::*;
 
@@ -16,12 +20,7 @@ use super::{
     walk::{Folder, Item, State, Visit, reason_for},
 };
 use crate::{
-    error::Result,
-    fault,
-    id::Id,
-    path::RelPath,
-    platform::{Dir, FileKind, Stamp},
-    progress::Running,
+    base::{error::Result, fault, id::Id, path::RelPath, progress::Running},
     snapshot::{Entry, Node, Reason, write_folder},
     store::{Batch, Lender},
 };

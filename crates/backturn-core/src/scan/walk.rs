@@ -7,8 +7,12 @@ use std::{
     sync::{OnceLock, PoisonError, atomic::Ordering::Relaxed},
 };
 
+use backturn_sys::{
+    self as sys,
+    dir::Dir,
+    stamp::{FileKind, Stamp},
+};
 use rayon::prelude::*;
-use rustix::io::Errno;
 
 use super::{
     Scan,
@@ -18,16 +22,17 @@ use super::{
     stamp_fingerprint,
 };
 use crate::{
-    error::{Error, ErrorKind, Result},
-    fault,
+    base::{
+        error::{Error, ErrorKind, Result},
+        fault,
+        id::Id,
+        path::RelPath,
+        path_tree::{PathTree, Pin},
+        text::format_size,
+    },
     git::Repository,
-    id::Id,
-    path::RelPath,
-    path_tree::{PathTree, Pin},
-    platform::{Dir, FileKind, Stamp},
     settings::Limits,
     snapshot::Reason,
-    text::format_size,
 };
 
 /// Each level holds a folder open, and systems allow as few as 256 or 1024 open files.
@@ -154,13 +159,13 @@ impl<'c> Item<'c> {
 
 /// Why one path cannot be captured; or an error if the trouble is not that path's alone.
 pub(super) fn reason_for(cause: io::Error, path: impl FnOnce() -> RelPath) -> Result<Reason> {
-    match Errno::from_io_error(&cause) {
-        Some(Errno::MFILE | Errno::NFILE | Errno::NOMEM) => Err(Error::io("read", path(), cause)),
-        // `INVAL` is a link that is no longer one, and no number is a file that changed.
-        Some(Errno::NOENT | Errno::NOTDIR | Errno::LOOP | Errno::INVAL) | None => {
-            Ok(Reason::Vanished)
-        }
-        Some(_) => Ok(Reason::Unreadable),
+    // An error with no number is not the system's: the file changed while it was read.
+    if sys::errno::is_path_replaced(&cause) || cause.raw_os_error().is_none() {
+        Ok(Reason::Vanished)
+    } else if sys::errno::is_out_of_resources(&cause) {
+        Err(Error::io("read", path(), cause))
+    } else {
+        Ok(Reason::Unreadable)
     }
 }
 

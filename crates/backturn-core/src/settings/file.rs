@@ -6,11 +6,12 @@ use std::{
     path::Path,
 };
 
+use backturn_sys::{self as sys, fs::if_found};
 use toml_edit::{DocumentMut, Item, TableLike, Value};
 
-use crate::{
-    error::{Doing, Error, ErrorKind, Result, if_found},
-    platform, text,
+use crate::base::{
+    error::{Doing, Error, ErrorKind, Result},
+    text,
 };
 
 const LARGEST: u64 = 1 << 20;
@@ -92,9 +93,9 @@ pub(super) fn edit(path: &Path, key: &str, value: Option<Value>) -> Result<bool>
 /// Writes through a symlink, as dotfile managers expect, and keeps the file's mode.
 fn replace(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
     let path = if_found(path.canonicalize())?.unwrap_or_else(|| path.to_owned());
-    platform::create_private_dir(path.parent().unwrap_or(&path))?;
+    sys::fs::create_private_dir(path.parent().unwrap_or(&path))?;
     let temporary = path.with_extension(format!("{:08x}.tmp", fastrand::u32(..)));
-    let mut file = platform::private_file().open(&temporary)?;
+    let mut file = sys::fs::private_file().open(&temporary)?;
     let written = (|| {
         if let Some(old) = if_found(fs::metadata(&path))? {
             file.set_permissions(old.permissions())?;

@@ -5,7 +5,7 @@ use std::fmt;
 use toml_edit::Value;
 
 use super::units::{UNLIMITED_SIZE, parse_age, parse_size};
-use crate::{
+use crate::base::{
     error::{Error, ErrorKind, Result},
     text::format_size,
 };

@@ -6,13 +6,14 @@ mod units;
 
 use std::path::{Path, PathBuf};
 
-pub use keys::SettingValue;
 use keys::{KEYS, Key};
 
-use crate::{
+use crate::base::{
     environment::Environment,
     error::{Error, ErrorKind, Result},
 };
+
+pub use keys::SettingValue;
 
 pub(crate) const PROJECT_FILE: &str = ".backturn.toml";
 

@@ -6,10 +6,12 @@ use rayon::prelude::*;
 
 use super::{Entry, Node, Snapshot};
 use crate::{
-    error::Result,
-    path::RelPath,
-    path_tree::{PathTree, Pin},
-    platform,
+    base::{
+        error::Result,
+        path::RelPath,
+        path_tree::{PathTree, Pin},
+        threads::on_all_cores,
+    },
     store::Objects,
 };
 
@@ -40,7 +42,7 @@ pub(crate) fn compare(
     filter: &[RelPath],
 ) -> Result<Vec<Difference>> {
     let filter = PathTree::filter(filter);
-    platform::on_all_cores(|| compare_folders(objects, &RelPath::default(), (old, new), &filter))
+    on_all_cores(|| compare_folders(objects, &RelPath::default(), (old, new), &filter))
 }
 
 fn compare_folders(

@@ -4,9 +4,7 @@ use std::collections::HashMap;
 
 use super::{Entry, Node, Reason, Snapshot, write_folder};
 use crate::{
-    error::Result,
-    id::Id,
-    path::RelPath,
+    base::{error::Result, id::Id, path::RelPath},
     store::{Batch, Objects},
 };
 

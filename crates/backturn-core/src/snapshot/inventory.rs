@@ -10,9 +10,11 @@ use serde::{Deserialize, Serialize};
 
 use super::Reason;
 use crate::{
-    error::{Error, Result},
-    id::Id,
-    path::RelPath,
+    base::{
+        error::{Error, Result},
+        id::Id,
+        path::RelPath,
+    },
     store::{Batch, Objects},
 };
 

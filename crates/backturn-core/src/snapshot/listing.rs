@@ -8,9 +8,11 @@ use gix_object::{
 
 use super::{Node, Reason, Snapshot};
 use crate::{
-    error::{Error, Result},
-    id::{HASH, Id},
-    path::is_reserved,
+    base::{
+        error::{Error, Result},
+        id::{HASH, Id},
+        path::is_reserved,
+    },
     store::{Batch, Objects},
 };
 

@@ -11,13 +11,16 @@ mod reach;
 
 use serde::{Deserialize, Serialize};
 
+use crate::{
+    base::{error::Result, id::Id, path::RelPath},
+    store::Objects,
+};
+
 pub(crate) use compare::{Difference, compare};
 pub(crate) use edit::Losses;
 pub(crate) use inventory::{Inventory, Listed};
 pub(crate) use listing::{Entry, write_folder, write_tree};
 pub(crate) use reach::{Hint, Needed};
-
-use crate::{error::Result, id::Id, path::RelPath, store::Objects};
 
 /// A folder and everything below it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -4,8 +4,10 @@ use std::collections::HashSet;
 
 use super::{Snapshot, listing::read_tree};
 use crate::{
-    error::{Error, Result},
-    id::Id,
+    base::{
+        error::{Error, Result},
+        id::Id,
+    },
     store::Objects,
 };
 

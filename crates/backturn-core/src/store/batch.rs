@@ -16,7 +16,7 @@ use gix_zlib::{Compression, stream::deflate};
 use libdeflater::{CompressionLvl, Compressor};
 
 use super::{Lock, Objects, Temporary, objects::Packs, pack::Role, pack_writer::PackWriter};
-use crate::{
+use crate::base::{
     error::{Doing, Error, Result},
     fault,
     id::{Hasher, Id},

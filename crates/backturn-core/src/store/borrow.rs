@@ -18,6 +18,8 @@ use std::{
     },
 };
 
+use backturn_sys::{self as sys, dir::Dir, stamp::Stamp};
+
 use super::{
     Objects, Store,
     compact::{Copier, remove_pack},
@@ -27,12 +29,13 @@ use super::{
     unverified::BorrowedFile,
 };
 use crate::{
-    error::{Doing, Result},
+    base::{
+        error::{Doing, Result},
+        id::Id,
+        path::RelPath,
+        progress::Progress,
+    },
     git::{Conversions, Index, Repository},
-    id::Id,
-    path::RelPath,
-    platform::{self, Dir, Stamp},
-    progress::Progress,
 };
 
 /// In a project of at most this many files, hashing up to `HASHED_BYTES` is too quick to notice.
@@ -133,7 +136,7 @@ impl<'a> Lender<'a> {
             &self.unverified.into_inner().unwrap_or_else(PoisonError::into_inner),
         )?;
         let pack_dir = store.objects.pack_dir();
-        platform::sync_path(&pack_dir).doing("sync", &pack_dir)?;
+        sys::fs::sync_path(&pack_dir).doing("sync", &pack_dir)?;
         store.objects.refresh()
     }
 }
@@ -149,7 +152,7 @@ fn take_pack(store: &Store, pack: &Path, link: &Path, budget: &mut u64) -> Optio
             // This clones where the file system can.
             let copy = store.file("tmp").join("borrowed");
             fs::copy(&from, &copy).ok()?;
-            platform::sync_path(&copy).ok()?;
+            sys::fs::sync_path(&copy).ok()?;
             fs::rename(&copy, &to).ok()?;
         }
     }

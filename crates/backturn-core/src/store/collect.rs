@@ -7,16 +7,19 @@ use std::{
     sync::Arc,
 };
 
+use backturn_sys::fs::{if_found, remove_all};
+
 use super::{
     Batch, Store,
     compact::{Copier, MERGE_FAILED, remove_pack},
     pack::{Pack, Role},
 };
 use crate::{
-    copy::remove_all,
-    environment::Environment,
-    error::{Doing, Error, Result, if_found},
-    id::Id,
+    base::{
+        environment::Environment,
+        error::{Doing, Error, Result},
+        id::Id,
+    },
     snapshot::Needed,
 };
 

@@ -12,6 +12,7 @@ use std::{
     sync::Arc,
 };
 
+use backturn_sys::{self as sys, fs::if_found};
 use gix_pack::cache::DecodeEntry;
 
 use super::{
@@ -19,11 +20,10 @@ use super::{
     objects::{copy_checked, unreadable},
     pack::{Pack, Role, Tee},
 };
-use crate::{
-    error::{Doing, ErrorKind, Result, if_found},
+use crate::base::{
+    error::{Doing, ErrorKind, Result},
     fault,
     id::Id,
-    platform,
 };
 
 const MERGE_AT: usize = 8;
@@ -88,7 +88,7 @@ impl Store {
         let merged = self.merge(sources.iter().map(|pack| &**pack), batch);
         if sources.iter().any(|pack| pack.path.exists()) {
             // Or every command would start it again. The daily prune gives it another try.
-            let _ = platform::private_file().open(self.file(MERGE_FAILED));
+            let _ = sys::fs::private_file().open(self.file(MERGE_FAILED));
         }
         merged
     }
@@ -114,7 +114,7 @@ impl Store {
     }
 
     fn has_restarted(&self) -> bool {
-        platform::boot_id().is_none_or(|boot| fs::read(self.file(BOOT_FILE)).ok() != Some(boot))
+        sys::fs::boot_id().is_none_or(|boot| fs::read(self.file(BOOT_FILE)).ok() != Some(boot))
     }
 
     /// Whether the daemon has fallen so far behind that the writer must merge them itself.
@@ -144,7 +144,7 @@ impl Store {
     pub(crate) fn set_aside_torn_packs(&self, marker: &str) -> Result<()> {
         let torn = self.torn_packs()?;
         if torn.is_empty() {
-            let boot = platform::boot_id().filter(|_| self.has_restarted());
+            let boot = sys::fs::boot_id().filter(|_| self.has_restarted());
             let _ = boot.map(|boot| self.replace(&self.file(BOOT_FILE), &boot, Sync::Skip)); // Or they are checked again.
             return Ok(());
         }
@@ -155,14 +155,14 @@ impl Store {
     /// Keeps bytes that a repair could not read, beside the torn packs. The caller holds the lock.
     pub(crate) fn keep_as_evidence(&self, name: &str, bytes: &[u8]) -> Result<()> {
         let aside = self.file("torn");
-        platform::create_private_dir(&aside).doing("create", &aside)?;
+        sys::fs::create_private_dir(&aside).doing("create", &aside)?;
         self.replace(&aside.join(format!("{name}-{:.12}", Id::digest(bytes)?)), bytes, Sync::Wait)
     }
 
     /// Moves packs to where only a repair looks for them.
     pub(super) fn set_aside<'a>(&self, packs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
         let aside = self.file("torn");
-        platform::create_private_dir(&aside).doing("create", &aside)?;
+        sys::fs::create_private_dir(&aside).doing("create", &aside)?;
         for path in packs.into_iter().flat_map(|pack| [pack.clone(), pack.with_extension("idx")]) {
             let to = aside.join(path.file_name().unwrap_or_default());
             if_found(fs::rename(&path, to)).doing("move", &path)?;

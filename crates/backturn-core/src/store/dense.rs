@@ -6,16 +6,19 @@ use std::{
     process::{Command, Stdio},
 };
 
+use backturn_sys as sys;
+
 use super::{
     Lock, Store, Temporary,
     pack::{Pack, Role},
 };
 use crate::{
-    environment::Environment,
-    error::{Doing, Result},
-    fault,
-    id::Id,
-    platform,
+    base::{
+        environment::Environment,
+        error::{Doing, Result},
+        fault,
+        id::Id,
+    },
     snapshot::Hint,
 };
 
@@ -44,16 +47,16 @@ impl Store {
         let files = ["idx", "pack"]
             .map(|kind| (made.with_extension(kind), pack_dir.join(&name).with_extension(kind)));
         for (from, _) in &files {
-            let private = std::os::unix::fs::PermissionsExt::from_mode(0o600);
+            let private = sys::fs::permissions(0o600);
             fs::set_permissions(from, private)
-                .and_then(|()| platform::sync_path(from))
+                .and_then(|()| sys::fs::sync_path(from))
                 .doing("sync", from)?;
         }
         let _lock = Lock::acquire(&self.file("lock"), &env.progress)?;
         for (from, to) in &files {
             fault::point("pack-publish").and_then(|()| fs::rename(from, to)).doing("write", to)?;
         }
-        platform::sync_path(&pack_dir).doing("sync", &pack_dir)?;
+        sys::fs::sync_path(&pack_dir).doing("sync", &pack_dir)?;
         self.objects.refresh()?;
         Ok(true)
     }

@@ -1,12 +1,13 @@
 //! Adding objects to the project's own repository, as one pack that is on disk before any ref names it.
 
-use std::{fs, os::unix::fs::PermissionsExt, path::PathBuf};
+use std::{fs, path::PathBuf};
+
+use backturn_sys::{self as sys, fs::Details};
 
 use super::{Batch, Objects, pack::Role};
-use crate::{
+use crate::base::{
     error::{Doing, Result},
     id::Id,
-    platform,
 };
 
 pub(crate) struct Export<'a> {
@@ -20,7 +21,7 @@ impl<'a> Export<'a> {
         // Git clears away a folder of such a name, should a crash leave it.
         let tmp = objects_dir.join(format!("tmp_objdir-backturn-{:08x}", fastrand::u32(..)));
         let to = Objects::open(objects_dir)?;
-        platform::create_private_dir(&tmp).doing("create", &tmp)?;
+        sys::fs::create_private_dir(&tmp).doing("create", &tmp)?;
         Ok(Self { from, to, tmp })
     }
 
@@ -44,7 +45,7 @@ impl<'a> Export<'a> {
         let (known, dir) = (self.to.packs(), self.to.pack_dir());
         batch.finish_as(Role::Settled)?;
         // Whoever may read the repository must be able to read these, or their git would fail.
-        let mode = dir.metadata().doing("read", &dir)?.permissions().mode() & 0o444;
+        let mode = Details::of(&dir.metadata().doing("read", &dir)?).mode & 0o444;
         let packs = self.to.packs();
         let is_ours = |pack: &&std::sync::Arc<super::pack::Pack>| {
             pack.stamp.permissions() == 0o600
@@ -52,7 +53,7 @@ impl<'a> Export<'a> {
         };
         for pack in packs.usable.iter().filter(is_ours) {
             for path in [&pack.path, pack.index.path()] {
-                fs::set_permissions(path, fs::Permissions::from_mode(mode)).doing("write", path)?;
+                fs::set_permissions(path, sys::fs::permissions(mode)).doing("write", path)?;
             }
         }
         Ok(())

@@ -8,10 +8,11 @@ use std::{
     path::PathBuf,
 };
 
+use backturn_sys as sys;
 use serde::{Deserialize, Serialize};
 
 use super::{Store, collect::entries};
-use crate::{id::Id, platform};
+use crate::base::id::Id;
 
 const LEASES_FOLDER: &str = "leases";
 
@@ -41,9 +42,9 @@ impl Store {
     /// it: an object that a prune has taken is an error when read, never wrong content.
     pub(crate) fn lease(&self, objects: &Leased) -> Option<Lease> {
         let folder = self.file(LEASES_FOLDER);
-        platform::create_private_dir(&folder).ok()?;
+        sys::fs::create_private_dir(&folder).ok()?;
         let path = folder.join(format!("{:016x}", fastrand::u64(..)));
-        let file = platform::private_file().create_new(true).open(&path).ok()?;
+        let file = sys::fs::private_file().create_new(true).open(&path).ok()?;
         let mut lease = Lease { path, file };
         lease.file.lock().ok()?;
         lease.file.write_all(&serde_json::to_vec(objects).ok()?).ok()?;

@@ -18,9 +18,19 @@ mod unverified;
 use std::{
     fs::{self, File},
     io::{self, Write},
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
     sync::atomic::{AtomicU32, Ordering::Relaxed},
+};
+
+use backturn_sys::{
+    self as sys,
+    fs::{Details, if_found},
+};
+
+use crate::base::{
+    error::{Doing, Error, ErrorKind, Result},
+    fault,
+    progress::Progress,
 };
 
 pub(crate) use batch::{Batch, Written, hash_file};
@@ -31,12 +41,6 @@ pub(crate) use lease::{Lease, Leased};
 pub(crate) use objects::Objects;
 pub(crate) use refs::{HISTORY_REF, turn_ref};
 pub(crate) use unverified::Unverified;
-
-use crate::{
-    error::{Doing, Error, ErrorKind, Result, if_found},
-    fault, platform,
-    progress::Progress,
-};
 
 /// The format that this release writes. It reads every earlier one as it is.
 const FORMAT: u32 = 2;
@@ -85,7 +89,7 @@ pub(crate) struct Lock {
 impl Lock {
     /// A lock file only goes with its whole store, so all who open the path contend for one.
     pub(crate) fn acquire(path: &Path, progress: &Progress) -> Result<Self> {
-        let file = platform::private_file().open(path).doing("open", path)?;
+        let file = sys::fs::private_file().open(path).doing("open", path)?;
         let _task = progress.begin("Waiting for another backturn", None);
         loop {
             match file.lock() {
@@ -94,13 +98,13 @@ impl Lock {
             }
         }
         // The store may have moved to another file system during the wait.
-        let is_unlinked = file.metadata().is_ok_and(|found| found.nlink() == 0);
+        let is_unlinked = file.metadata().is_ok_and(|found| Details::of(&found).links == 0);
         if is_unlinked { Self::acquire(path, progress) } else { Ok(Self { _file: file }) }
     }
 
     /// `None` if another process holds it.
     pub(crate) fn try_acquire(path: &Path) -> Result<Option<Self>> {
-        let file = platform::private_file().open(path).doing("open", path)?;
+        let file = sys::fs::private_file().open(path).doing("open", path)?;
         Ok(file.try_lock().is_ok().then_some(Self { _file: file }))
     }
 }
@@ -110,7 +114,7 @@ impl Store {
     pub(crate) fn create(dir: &Path) -> Result<Self> {
         let folders = ["objects/pack", "refs/backturn", "backturn/tmp", "backturn/running"];
         for folder in folders.map(|folder| dir.join(folder)) {
-            platform::create_private_dir(&folder).doing("create", &folder)?;
+            sys::fs::create_private_dir(&folder).doing("create", &folder)?;
         }
         let store = Self::with_format(dir, FORMAT)?;
         store.replace(&dir.join("HEAD"), GIT_HEAD.as_bytes(), Sync::Wait)?;
@@ -211,7 +215,7 @@ impl Store {
             }
             temporary.rename(path)?;
             match path.parent() {
-                Some(folder) if sync == Sync::Wait => platform::sync_path(folder),
+                Some(folder) if sync == Sync::Wait => sys::fs::sync_path(folder),
                 _ => Ok(()),
             }
         };
@@ -221,7 +225,7 @@ impl Store {
     /// Adds `line` to one of backturn's own files, in one write.
     pub(crate) fn append(&self, name: &str, line: &str) -> Result<()> {
         let path = self.file(name);
-        let file = platform::private_file().append(true).open(&path);
+        let file = sys::fs::private_file().append(true).open(&path);
         file.and_then(|mut file| file.write_all(line.as_bytes())).doing("write", &path)
     }
 
@@ -237,10 +241,10 @@ impl Store {
             let entries = fs::read_dir(dir).into_iter().flatten().flatten();
             let size = |entry: fs::DirEntry| {
                 let metadata = entry.metadata().ok()?;
-                let shared = metadata.nlink() > 1
+                let shared = Details::of(&metadata).links > 1
                     && entry.file_name().as_encoded_bytes().starts_with(b"borrowed-");
                 let below = if metadata.is_dir() { size_below(&entry.path()) } else { 0 };
-                (!shared).then_some(metadata.blocks() * 512 + below)
+                (!shared).then_some(Details::of(&metadata).disk_size + below)
             };
             entries.filter_map(size).sum()
         }
@@ -257,7 +261,7 @@ pub(crate) enum Sync {
 
 fn empty_folder(dir: &Path) -> Result<()> {
     let Some(entries) = if_found(fs::read_dir(dir)).doing("read", dir)? else {
-        return platform::create_private_dir(dir).doing("create", dir);
+        return sys::fs::create_private_dir(dir).doing("create", dir);
     };
     for entry in entries.flatten() {
         let _ = fs::remove_file(entry.path()); // It wastes space, and the next writer tries again.
@@ -274,7 +278,7 @@ struct Temporary {
 impl Temporary {
     fn new(dir: &Path) -> io::Result<Self> {
         let path = dir.join(format!("{:016x}", fastrand::u64(..)));
-        Ok(Self { file: platform::private_file().create_new(true).open(&path)?, path: Some(path) })
+        Ok(Self { file: sys::fs::private_file().create_new(true).open(&path)?, path: Some(path) })
     }
 
     fn rename(mut self, to: &Path) -> io::Result<()> {

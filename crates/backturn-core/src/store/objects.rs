@@ -5,17 +5,17 @@ use std::{
     fmt,
     fs::{self, File},
     io::{self, BufRead, BufReader, Read, Write},
-    os::unix::fs::DirEntryExt,
     path::{Path, PathBuf},
     sync::{Arc, PoisonError, RwLock},
 };
 
+use backturn_sys::{self as sys, fs::if_found};
 use gix_object::Kind;
 use gix_pack::cache::Never;
 
 use super::pack::{Inflater, Pack, Role, corrupt};
-use crate::{
-    error::{Doing, Error, Result, if_found},
+use crate::base::{
+    error::{Doing, Error, Result},
     id::{Hasher, Id},
 };
 
@@ -218,7 +218,8 @@ pub(super) fn copy_checked(
 }
 
 fn list_packs(dir: &Path, known: &Packs) -> io::Result<Packs> {
-    let entries = fs::read_dir(dir)?.map(|entry| entry.map(|entry| (entry.path(), entry.ino())));
+    let entries = fs::read_dir(dir)?
+        .map(|entry| entry.map(|entry| (entry.path(), sys::fs::inode_of(&entry))));
     let mut paths: Vec<(PathBuf, u64)> = entries.collect::<io::Result<_>>()?;
     paths.sort_unstable_by(|(a, _), (b, _)| a.as_os_str().cmp(b.as_os_str()));
     let has_twin = |path: &Path, extension| {

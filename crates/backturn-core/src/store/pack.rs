@@ -3,18 +3,15 @@
 use std::{
     fs::File,
     io::{self, BufRead, BufReader, Read, Write},
-    os::unix::fs::FileExt,
     path::{Path, PathBuf},
     sync::OnceLock,
 };
 
+use backturn_sys::{self as sys, fs::ReadAt, stamp::Stamp};
 use gix_object::Kind;
 use gix_pack::{cache::DecodeEntry, data, index};
 
-use crate::{
-    id::{HASH, Hasher, Id},
-    platform::{self, ReadAt, Stamp},
-};
+use crate::base::id::{HASH, Hasher, Id};
 
 /// What a pack's name says about it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -65,7 +62,7 @@ impl Pack {
         let file = File::open(path)?;
         let index_path = path.with_extension("idx");
         let index_file = File::open(&index_path)?;
-        let index = index::File::from_data(platform::map(&index_file)?, index_path, HASH);
+        let index = index::File::from_data(sys::fs::map(&index_file)?, index_path, HASH);
         Ok(Self {
             path: path.to_owned(),
             role: Role::of(path),
@@ -86,7 +83,7 @@ impl Pack {
 
     pub(super) fn entry(&self, offset: u64) -> io::Result<data::Entry> {
         let mut header = [0; 48];
-        let length = self.file.read_at(&mut header, offset)?;
+        let length = sys::fs::read_at(&self.file, &mut header, offset)?;
         data::Entry::from_bytes(&header[..length], offset, HASH).map_err(corrupt)
     }
 
@@ -114,7 +111,7 @@ impl Pack {
     pub(super) fn read_small(&self, offset: u64) -> Option<(Kind, Vec<u8>)> {
         const FIRST_READ: usize = 2048;
         let mut packed = vec![0; FIRST_READ];
-        let length = self.file.read_at(&mut packed, offset).ok()?;
+        let length = sys::fs::read_at(&self.file, &mut packed, offset).ok()?;
         let entry = data::Entry::from_bytes(&packed[..length], offset, HASH).ok()?;
         let kind = entry.header.as_kind().filter(|_| entry.decompressed_size <= 1 << 20)?;
         let (start, size) =
@@ -126,7 +123,7 @@ impl Pack {
             let known = packed.len();
             if wanted > known {
                 packed.resize(wanted, 0);
-                self.file.read_at(&mut packed[known..], offset + known as u64).ok()?;
+                sys::fs::read_at(&self.file, &mut packed[known..], offset + known as u64).ok()?;
             }
             libdeflater::Decompressor::new()
                 .zlib_decompress(&packed[start..], &mut bytes)
@@ -148,7 +145,7 @@ impl Pack {
             return Ok((kind, size, Box::new(self.inflated(&entry, size))));
         }
         let map =
-            || data::File::from_data(platform::map(&self.file).ok()?, self.path.clone(), HASH).ok();
+            || data::File::from_data(sys::fs::map(&self.file).ok()?, self.path.clone(), HASH).ok();
         let pack = self.mapped.get_or_init(map).as_ref().ok_or_else(|| corrupt("not a pack"))?;
         let find_base = |id: &gix_hash::oid, _: &mut Vec<u8>| {
             let offset = Id::from_oid(id).and_then(|id| self.offset_of(id));
@@ -164,8 +161,8 @@ impl Pack {
     /// Whether the pack starts as one, and ends in the digest that its index has.
     pub(super) fn has_its_ends(&self) -> io::Result<bool> {
         let (mut start, mut end) = ([0; 4], [0; 20]);
-        self.file.read_at(&mut start, 0)?;
-        self.file.read_at(&mut end, self.stamp.size.saturating_sub(20))?;
+        sys::fs::read_at(&self.file, &mut start, 0)?;
+        sys::fs::read_at(&self.file, &mut end, self.stamp.size.saturating_sub(20))?;
         Ok(start == *b"PACK" && end == self.index.pack_checksum().as_bytes())
     }
 
@@ -188,7 +185,7 @@ pub(super) fn ends_in_its_digest(path: &Path) -> io::Result<bool> {
         &mut BufReader::with_capacity(length.clamp(1, 256 << 10) as usize, (&file).take(length)),
         &mut hasher,
     )?;
-    file.read_exact_at(&mut digest, length)?;
+    ReadAt::new(&file, length).read_exact(&mut digest)?;
     Ok(hasher.finish().ok() == Some(Id(digest)))
 }
 

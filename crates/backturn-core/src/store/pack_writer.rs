@@ -2,20 +2,19 @@
 
 use std::{
     io::{self, BufReader, BufWriter, Read, Seek, Write},
-    os::unix::fs::FileExt,
     path::Path,
 };
 
+use backturn_sys as sys;
 use gix_pack::data;
 
 use super::{
     Temporary,
     pack::{Role, Tee},
 };
-use crate::{
+use crate::base::{
     fault,
     id::{Hasher, Id},
-    platform,
 };
 
 const BUFFER: usize = 512 << 10;
@@ -65,7 +64,7 @@ impl PackWriter {
         if tail.len() as u64 == self.size {
             tail[..header.len()].copy_from_slice(&header);
         } else {
-            pack.write_all_at(&header, 0)?;
+            sys::fs::write_all_at(&pack, &header, 0)?;
             pack.rewind()?;
             io::copy(&mut BufReader::with_capacity(BUFFER / 4, &pack), &mut hasher)?;
         }
@@ -102,7 +101,7 @@ impl SealedPack {
         fault::point("pack-publish")?;
         self.pack.rename(&path)?;
         if self.role != Role::Fresh {
-            platform::sync_path(pack_dir)?;
+            sys::fs::sync_path(pack_dir)?;
         }
         Ok(self.witness)
     }

@@ -1,13 +1,16 @@
 //! Refs, which let stock git find the checkpoints. They all follow from the history.
 
-use std::{collections::BTreeMap, fmt::Write, os::unix::fs::FileExt};
+use std::{collections::BTreeMap, fmt::Write};
+
+use backturn_sys::{self as sys, fs::if_found};
 
 use super::{Store, Sync, collect};
 use crate::{
-    error::{Doing, Result, if_found},
+    base::{
+        error::{Doing, Result},
+        id::Id,
+    },
     git,
-    id::Id,
-    platform,
 };
 
 pub(crate) const HISTORY_REF: &str = "refs/backturn/history";
@@ -81,7 +84,7 @@ impl Store {
             self.pack_turn_refs(&self.turn_refs())?;
         }
         let dir = self.dir.join("refs/backturn");
-        if_found(platform::sync_path(&dir)).map(drop).doing("sync", &dir)
+        if_found(sys::fs::sync_path(&dir)).map(drop).doing("sync", &dir)
     }
 
     /// Points `name` at a commit, or removes it. The caller holds the lock.
@@ -92,10 +95,11 @@ impl Store {
         };
         // Renaming over a file makes some file systems flush it. One short write cannot be torn.
         let in_place = |file: std::fs::File| {
-            Ok(file.metadata()?.len() == 41
-                && file.write_at(format!("{id}\n").as_bytes(), 0)? == 41)
+            let line = format!("{id}\n");
+            let has_same_length = file.metadata()?.len() == line.len() as u64;
+            Ok(has_same_length && sys::fs::write_all_at(&file, line.as_bytes(), 0).is_ok())
         };
-        if crate::fault::point("store-file")
+        if crate::base::fault::point("store-file")
             .and_then(|()| std::fs::File::options().write(true).open(&path))
             .and_then(in_place)
             .unwrap_or(false)
@@ -103,7 +107,7 @@ impl Store {
             return Ok(());
         }
         if let Some(folder) = path.parent().filter(|folder| !folder.exists()) {
-            platform::create_private_dir(folder).doing("create", folder)?;
+            sys::fs::create_private_dir(folder).doing("create", folder)?;
         }
         self.replace(&path, format!("{id}\n").as_bytes(), Sync::Skip)
     }

@@ -6,6 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use backturn_sys as sys;
 use gix_pack::data;
 
 use super::{
@@ -14,10 +15,9 @@ use super::{
     objects::copy_checked,
     pack::{Pack, Role},
 };
-use crate::{
+use crate::base::{
     error::{ErrorKind, Result},
     id::{HASH, Id},
-    platform,
     progress::Progress,
 };
 
@@ -87,7 +87,7 @@ impl Store {
     pub(crate) fn salvage(&self, damaged: &[PathBuf]) -> Result<()> {
         let earlier = super::collect::entries(&self.file("torn"));
         let earlier = earlier.filter(|path| path.extension().is_some_and(|kind| kind == "pack"));
-        let stamps: Vec<_> = damaged.iter().map(|path| platform::Stamp::at(path)).collect();
+        let stamps: Vec<_> = damaged.iter().map(|path| sys::stamp::Stamp::at(path)).collect();
         let batch = self.batch().without_reuse();
         for path in damaged.iter().cloned().chain(earlier) {
             let pack = Pack::open(&path).ok();
@@ -103,8 +103,10 @@ impl Store {
         }
         batch.finish_as(Role::Settled)?;
         // A copy that came out whole has the pack's name, and has taken its place.
-        let stale =
-            damaged.iter().zip(stamps).filter(|(path, stamp)| platform::Stamp::at(path) == *stamp);
+        let stale = damaged
+            .iter()
+            .zip(stamps)
+            .filter(|(path, stamp)| sys::stamp::Stamp::at(path) == *stamp);
         self.set_aside(stale.map(|(pack, _)| pack))
     }
 
@@ -123,7 +125,7 @@ impl Store {
 
 /// Reads entry after entry until one makes no sense. Each is stored under the id that it hashes to.
 fn copy_without_index(path: &Path, batch: &Batch<'_>) -> Result<()> {
-    let mapped = File::open(path).and_then(|file| platform::map(&file)).ok();
+    let mapped = File::open(path).and_then(|file| sys::fs::map(&file)).ok();
     let pack = mapped.and_then(|bytes| data::File::from_data(bytes, path.to_owned(), HASH).ok());
     let Some(pack) = pack else { return Ok(()) };
     let (mut offset, mut bases, mut bytes) = (12, delta_cache(), Vec::new());

@@ -2,16 +2,16 @@
 
 use std::fs;
 
+use backturn_sys::{fs::if_found, stamp::Stamp};
 use zerocopy::{
     FromBytes, Immutable, IntoBytes, KnownLayout, Unaligned,
     little_endian::{I64, U32, U64},
 };
 
 use super::{Store, Sync};
-use crate::{
-    error::{Doing, Result, if_found},
+use crate::base::{
+    error::{Doing, Result},
     path::RelPath,
-    platform::Stamp,
 };
 
 const UNVERIFIED_FILE: &str = "unverified";

@@ -4,11 +4,9 @@ use std::{collections::HashSet, path::PathBuf};
 
 use super::{forget, forgotten_paths, garbage, take_on};
 use crate::{
-    error::Result,
+    base::{error::Result, id::Id, path::RelPath},
     git::Repository,
     history::{Draft, History, Writer},
-    id::Id,
-    path::RelPath,
     scan::CACHE_FILE,
     snapshot::{Losses, Needed, Reason},
     store::{HISTORY_REF, Store, turn_ref},

@@ -7,11 +7,8 @@ use std::{
 };
 
 use crate::{
-    error::Result,
+    base::{error::Result, id::Id, path::RelPath, time::now_ms},
     history::{Author, Draft, Event, History, Record, Turn},
-    id::Id,
-    path::RelPath,
-    platform,
     settings::Retention,
     snapshot::Needed,
     store::Store,
@@ -22,7 +19,7 @@ const FORKS_FILE: &str = "forks.jsonl";
 
 /// Has pruning keep `checkpoint` for as long as the folder `fork` exists.
 pub(crate) fn note_fork(store: &Store, checkpoint: Id, fork: &Path) -> Result<()> {
-    let fork = RelPath::from_bytes(fork.as_os_str().as_encoded_bytes());
+    let fork = RelPath::from_path(fork);
     let line = serde_json::to_string(&(checkpoint, fork)).expect("plain data") + "\n";
     store.append(FORKS_FILE, &line)
 }
@@ -169,7 +166,7 @@ fn worths(store: &Store, history: &History, limits: Retention) -> Worths {
         .collect();
     kept.extend(history.ledger.last_checkpoint.as_ref().map(|checkpoint| checkpoint.id));
 
-    let (now, mut worths) = (platform::now_ms(), Worths::new());
+    let (now, mut worths) = (now_ms(), Worths::new());
     for (at, record) in history.records.iter().enumerate() {
         let Some(checkpoint) = &record.checkpoint else { continue };
         let (used, is_live) = uses.get(&*record.session).copied().unwrap_or((record.time, false));

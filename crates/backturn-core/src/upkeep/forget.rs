@@ -6,13 +6,17 @@ use std::{
     path::PathBuf,
 };
 
+use backturn_sys::fs::if_found;
+
 use super::{garbage, publish, quotes::Quotes, take_on};
 use crate::{
+    base::{
+        error::{Doing, Error, ErrorKind, Result},
+        id::Id,
+        path::RelPath,
+    },
     bisect, diff,
-    error::{Doing, Error, ErrorKind, Result, if_found},
     history::{Draft, History},
-    id::Id,
-    path::RelPath,
     scan::CACHE_FILE,
     snapshot::{Lookup, Needed, Node, Reason, Snapshot},
     store::{self, Objects, Store, Sync},

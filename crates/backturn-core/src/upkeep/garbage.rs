@@ -1,10 +1,8 @@
 //! Which objects must stay, and dropping the rest while recording goes on.
 
 use crate::{
-    environment::Environment,
-    error::Result,
+    base::{environment::Environment, error::Result, id::Id},
     history::{History, Writer},
-    id::Id,
     plan::Action,
     scan::Cache,
     snapshot::{Needed, Snapshot},

@@ -19,8 +19,7 @@ pub use prune::{PruneOptions, Pruned};
 pub(crate) use verify::unverifiable_warning;
 
 use crate::{
-    error::Result,
-    progress::Progress,
+    base::{error::Result, progress::Progress},
     store::{Lock, Store},
 };
 

@@ -5,13 +5,18 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use backturn_sys::{self as sys, stamp::Stamp};
+
 use super::{expiry::Expiry, garbage, publish, take_on};
 use crate::{
-    apply, bisect,
-    error::{Error, Result},
+    apply,
+    base::{
+        error::{Error, Result},
+        id::Id,
+        time::{now_ms, now_us},
+    },
+    bisect,
     history::{Draft, History, Writer},
-    id::Id,
-    platform::{self, Stamp},
     snapshot::Needed,
     store::{HISTORY_REF, Store},
     workspace::{Registry, Workspace},
@@ -64,7 +69,7 @@ enum Mode {
 
 pub(super) fn is_due(store: &Store) -> bool {
     let last = Stamp::at(&store.file(PRUNED_FILE)).or_else(|| Stamp::at(&store.file("format")));
-    last.is_some_and(|last| (platform::now_us() * 1000).abs_diff(last.mtime) > 24 * HOUR_NS as u64)
+    last.is_some_and(|last| (now_us() * 1000).abs_diff(last.mtime) > 24 * HOUR_NS as u64)
 }
 
 impl Workspace {
@@ -107,8 +112,8 @@ impl Workspace {
         }
         if mode != Mode::Preview {
             // A disk too full for this must not stop what would make room.
-            let _ = platform::touch(&store.file(PRUNED_FILE))
-                .or_else(|_| platform::touch(&store.file("format")));
+            let _ = sys::fs::touch(&store.file(PRUNED_FILE))
+                .or_else(|_| sys::fs::touch(&store.file("format")));
         }
         pruned.size = store.size();
         let is_own = self.store_if_open().is_some_and(|own| own.dir() == store.dir());
@@ -119,7 +124,7 @@ impl Workspace {
         };
 
         let last_use = history.records.iter().map(|record| record.time).max();
-        let is_old = last_use.is_none_or(|time| limits.has_passed(time, platform::now_ms()));
+        let is_old = last_use.is_none_or(|time| limits.has_passed(time, now_ms()));
         if pruned.orphaned && is_old && history.labels().next().is_none() {
             pruned.checkpoints = history.checkpoint_count();
             pruned.sessions = history.ledger.sessions.keys().cloned().collect();
@@ -179,7 +184,7 @@ fn unrecorded_lately(store: &Store, history: &History) -> Vec<Id> {
     let _ = store
         .read_ref(HISTORY_REF)
         .map(|tip| History::add_chain(&store.objects, tip, &mut recorded)); // More is spared.
-    let mut young = store.objects_since(platform::now_us() * 1000 - HOUR_NS);
+    let mut young = store.objects_since(now_us() * 1000 - HOUR_NS);
     young.retain(|&id| !recorded.contains(id));
     young
 }

@@ -12,10 +12,12 @@ use std::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    error::{Doing, Error, ErrorKind, Result},
+    base::{
+        error::{Doing, Error, ErrorKind, Result},
+        id::{HASH, Id},
+    },
     git::{self, Config, Repository},
     history::{History, Writer, write_commit},
-    id::{HASH, Id},
     snapshot::{Entry, Node, Snapshot},
     store::{Export, Store, Sync, turn_ref},
     workspace::Workspace,

@@ -5,9 +5,8 @@ use std::collections::{BTreeSet, HashSet};
 use gix_object::Kind;
 
 use crate::{
-    error::Result,
+    base::{error::Result, id::Id},
     history::{Event, Record, Text},
-    id::Id,
     store::{Batch, Objects},
 };
 

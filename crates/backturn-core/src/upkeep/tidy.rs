@@ -4,9 +4,8 @@ use std::{collections::HashSet, time::Duration};
 
 use super::{UPKEEP_LOCK, garbage::add_checkpoints, take_on};
 use crate::{
-    error::Result,
+    base::{error::Result, id::Id},
     history::History,
-    id::Id,
     scan::CACHE_FILE,
     snapshot::Needed,
     store::{Lock, Store},

@@ -8,16 +8,19 @@ use std::{
     path::Path,
 };
 
+use backturn_sys::{dir::Dir, stamp::Stamp};
 use rayon::prelude::*;
 
 use super::publish;
 use crate::{
-    error::{Doing, Result},
+    base::{
+        error::{Doing, Result},
+        id::Id,
+        path::RelPath,
+        threads::on_all_cores,
+    },
     history::{Draft, History, Writer},
-    id::Id,
-    path::RelPath,
     plan::Action,
-    platform::{self, Dir, Stamp},
     scan::CACHE_FILE,
     snapshot::{Lookup, Node, Reason, Snapshot, compare},
     store::{Batch, Objects, Store, Sync, Unverified, hash_file},
@@ -110,7 +113,7 @@ impl Workspace {
             files.compare(path, *blob)
         };
         let comparisons: Vec<Comparison> =
-            platform::on_all_cores(|| borrowed.par_iter().map(compare_one).collect::<Result<_>>())?;
+            on_all_cores(|| borrowed.par_iter().map(compare_one).collect::<Result<_>>())?;
         drop(task);
 
         let mut writer = self.writer()?;

@@ -1,15 +1,16 @@
 //! Recording for an agent's hooks, which come from many short processes and cannot be made to wait.
 
-use std::{
-    fs::{self, File},
-    os::unix::fs::FileExt,
-};
+use std::fs::{self, File};
+
+use backturn_sys::{self as sys, process::Process};
 
 use super::{Recorded, Workspace, record::Recording};
 use crate::{
-    error::{Doing, Result},
+    base::{
+        error::{Doing, Result},
+        time::now_us,
+    },
     history::{Event, Ledger, Link, Parent},
-    platform::{self, Process},
     store::Store,
 };
 
@@ -40,7 +41,7 @@ impl Workspace {
     /// start is made up for, and a turn ends once that process is gone.
     pub fn for_agent(self, name: &str, process: Option<u32>) -> Self {
         let (name, process) = (name.to_owned(), process.map(Process::new));
-        Self { reporter: Some(Reporter { name, process, arrived: platform::now_us() }), ..self }
+        Self { reporter: Some(Reporter { name, process, arrived: now_us() }), ..self }
     }
 
     pub(super) fn agent_name(&self) -> Option<&str> {
@@ -126,8 +127,8 @@ impl Workspace {
     pub(super) fn wait_in_line(&self, store: &Store) -> Option<File> {
         // Without a place, the write lock still keeps hooks apart, if not in order.
         let ticket = self.reporter.as_ref()?.arrived;
-        let file = platform::private_file().open(store.file("hooks.lock")).ok()?;
-        platform::wait_in_line(&file, ticket).ok().map(|()| file)
+        let file = sys::fs::private_file().open(store.file("hooks.lock")).ok()?;
+        sys::lock::wait_in_line(&file, ticket).ok().map(|()| file)
     }
 
     /// Says that an agent has stopped waiting for its hook. The checkpoints still under way are
@@ -135,15 +136,15 @@ impl Workspace {
     pub fn let_agent_go(&self) -> Result<()> {
         let path = self.store()?.file(LET_GO_FILE);
         // It is rewritten in place, always at one length, so that no reader finds it empty.
-        let write = |file: File| file.write_all_at(&platform::now_us().to_le_bytes(), 0);
-        platform::private_file().open(&path).and_then(write).doing("write", &path)
+        let write = |file: File| sys::fs::write_all_at(&file, &now_us().to_le_bytes(), 0);
+        sys::fs::private_file().open(&path).and_then(write).doing("write", &path)
     }
 
     pub(super) fn was_let_go(&self, store: &Store) -> bool {
         self.reporter.as_ref().is_some_and(|reporter| {
             let bytes = fs::read(store.file(LET_GO_FILE)).unwrap_or_default();
             bytes.first_chunk().is_some_and(|time| {
-                (reporter.arrived..=platform::now_us()).contains(&i64::from_le_bytes(*time))
+                (reporter.arrived..=now_us()).contains(&i64::from_le_bytes(*time))
             })
         })
     }

@@ -7,11 +7,11 @@
 use std::{
     fs,
     io::{self, Write},
-    os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
     time::Duration,
 };
 
+use backturn_sys::{self as sys, process::Process};
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -21,13 +21,9 @@ use super::{
     registry::{Folder, Registry},
 };
 use crate::{
-    environment::Environment,
-    error::Result,
+    base::{environment::Environment, error::Result, id::Id, path::RelPath},
     git::Repository,
     history::{Ledger, Link},
-    id::Id,
-    path::RelPath,
-    platform::{self, Process},
 };
 
 const BINDINGS_DIR: &str = "sessions";
@@ -72,7 +68,7 @@ struct Binding {
 
 impl Binding {
     fn new(home: Sighting, process: Option<Process>) -> Self {
-        let first_path = RelPath::from_bytes(home.path().as_os_str().as_bytes());
+        let first_path = RelPath::from_path(home.path());
         Self { first_path, home, worktree: None, process }
     }
 
@@ -128,8 +124,8 @@ impl BindingFile {
     fn write(&self, binding: &Binding) {
         let temporary = self.0.with_extension(std::process::id().to_string());
         let write = || -> io::Result<()> {
-            self.0.parent().map_or(Ok(()), platform::create_private_dir)?;
-            let mut file = platform::private_file().truncate(true).open(&temporary)?;
+            self.0.parent().map_or(Ok(()), sys::fs::create_private_dir)?;
+            let mut file = sys::fs::private_file().truncate(true).open(&temporary)?;
             file.write_all(&serde_json::to_vec(binding)?)?;
             fs::rename(&temporary, &self.0)
         };

@@ -4,12 +4,14 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use super::{Presence, Workspace};
 use crate::{
-    error::Result,
+    base::{
+        error::Result,
+        id::Id,
+        path::RelPath,
+        path_tree::{PathTree, Pin},
+        time::now_ms,
+    },
     history::{Checkpoint, Event, History, Record, Writer},
-    id::Id,
-    path::RelPath,
-    path_tree::{PathTree, Pin},
-    platform,
     scan::{self, CacheUpdate, Focus, Request, Survey},
     snapshot::Snapshot,
     store::{Batch, Store, Written},
@@ -106,7 +108,7 @@ impl Workspace {
             Request { first: writer.ledger.last_checkpoint.is_none(), ..self.request(reach) };
         let mut captured = self.scan(writer, batch, &request)?;
         captured.checkpoint.id =
-            writer.commit_checkpoint(batch, captured.checkpoint.snapshot, platform::now_ms())?;
+            writer.commit_checkpoint(batch, captured.checkpoint.snapshot, now_ms())?;
         Ok(captured)
     }
 
@@ -118,7 +120,7 @@ impl Workspace {
         captured: Captured,
         events: Vec<(String, Event)>,
     ) -> Result<Survey> {
-        let time = platform::now_ms();
+        let time = now_ms();
         let record = |(session, event): (String, Event)| {
             Record::new(time, &session, event, Some(captured.checkpoint.clone()))
         };
@@ -146,7 +148,7 @@ impl Workspace {
         cause: &crate::Error,
     ) {
         let record = |(session, event): (String, Event)| {
-            let mut record = Record::new(platform::now_ms(), &session, event, None);
+            let mut record = Record::new(now_ms(), &session, event, None);
             record.failure = Some(cause.to_string());
             if record.blob().is_some_and(|blob| !writer.store.objects.contains(blob)) {
                 record.forget_blob();
@@ -184,7 +186,7 @@ impl Workspace {
                 history.give_up_on(&session, (turn, step));
             }
         }
-        history.set_now(platform::now_ms(), checkpoint);
+        history.set_now(now_ms(), checkpoint);
         Ok(survey)
     }
 

@@ -6,7 +6,7 @@ use serde::{Deserialize, Serialize};
 
 use super::Workspace;
 use crate::{
-    error::{Error, Result},
+    base::error::{Error, Result},
     history::{Event, History},
     store::Objects,
 };

@@ -2,10 +2,10 @@
 
 use std::{
     fs, io,
-    os::unix::fs::MetadataExt,
     path::{Path, PathBuf},
 };
 
+use backturn_sys::fs::Details;
 use serde::{Deserialize, Serialize};
 
 use super::{
@@ -13,8 +13,10 @@ use super::{
     registry::{Folder, Registry},
 };
 use crate::{
-    environment::Environment,
-    error::{Error, ErrorKind, Result},
+    base::{
+        environment::Environment,
+        error::{Error, ErrorKind, Result},
+    },
     history::Ledger,
     snapshot::Snapshot,
 };
@@ -43,7 +45,7 @@ impl Sighting {
     }
 
     pub(super) fn of(folder: Folder) -> Self {
-        let device = fs::metadata(folder.path()).ok().map(|found| found.dev());
+        let device = fs::metadata(folder.path()).ok().map(|found| Details::of(&found).device);
         Self { folder, device }
     }
 
@@ -71,7 +73,9 @@ impl Sighting {
         }
         let nearest = self.path().ancestors().find_map(|above| fs::symlink_metadata(above).ok());
         match (nearest, self.device) {
-            (Some(nearest), Some(device)) if nearest.dev() != device => Presence::Unreachable,
+            (Some(nearest), Some(device)) if Details::of(&nearest).device != device => {
+                Presence::Unreachable
+            }
             _ => Presence::Removed,
         }
     }

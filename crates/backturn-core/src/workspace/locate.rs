@@ -1,19 +1,18 @@
 //! Finding the workspace that a folder belongs to, and the place of a path in it.
 
-use std::{
-    os::unix::ffi::OsStrExt,
-    path::{Component, Path, PathBuf},
-};
+use std::path::{Component, Path, PathBuf};
 
 use super::{
     Workspace,
     registry::{Folder, Registry},
 };
 use crate::{
-    environment::Environment,
-    error::{Doing, Error, ErrorKind, Result},
+    base::{
+        environment::Environment,
+        error::{Doing, Error, ErrorKind, Result},
+        path::RelPath,
+    },
     git::Repository,
-    path::RelPath,
 };
 
 /// The nearest known workspace or git work tree from `start` up, or else `start`.
@@ -85,7 +84,7 @@ impl Workspace {
             Error::new(ErrorKind::BadInput, format!("{path} is outside the workspace {root}"))
                 .with_hint("Name a path inside it, or choose another workspace with -C DIR.")
         })?;
-        Ok(RelPath::from_bytes(inside.as_os_str().as_bytes()))
+        Ok(RelPath::from_path(inside))
     }
 
     /// The places that a write to `path` may change: its own, and where its symlinks lead.

@@ -6,12 +6,14 @@ use rayon::prelude::*;
 
 use super::Workspace;
 use crate::{
+    base::{
+        error::{ErrorKind, Result},
+        id::Id,
+        path::RelPath,
+        threads::on_all_cores,
+    },
     diff::{self, Diff, losses},
-    error::{ErrorKind, Result},
     history::{Author, Event, Extent, History, Segment, Turn, Undone},
-    id::Id,
-    path::RelPath,
-    platform,
     store::Objects,
 };
 
@@ -163,7 +165,7 @@ impl Workspace {
             let from = counted.map(|(position, _)| position).nth(share - 1).unwrap_or(0);
             let fill = |stub: &Stub| lister.entry(stub, query);
             let filled: Result<Vec<_>> =
-                platform::on_all_cores(|| stubs[from..].par_iter().map(fill).collect());
+                on_all_cores(|| stubs[from..].par_iter().map(fill).collect());
             for entry in filled?.into_iter().rev().flatten() {
                 if wanted > 0 {
                     wanted -= usize::from(counts(entry.kind));

@@ -8,12 +8,14 @@ use super::{
 };
 use crate::{
     apply,
+    base::{
+        error::{Error, ErrorKind, Result},
+        id::Id,
+        path::RelPath,
+        patterns::Patterns,
+    },
     diff::{self, BlameLine, Diff, Exported, FileChange, Patch},
-    error::{Error, ErrorKind, Result},
     history::{History, Ledger, Meaning, Span, Turn},
-    id::Id,
-    path::RelPath,
-    patterns::Patterns,
     snapshot::{Lookup, Node, Reason},
 };
 

@@ -27,33 +27,38 @@ use std::{
     sync::{Mutex, OnceLock, atomic::AtomicBool},
 };
 
+use backturn_sys::fs::if_found;
+use follow::{Presence, Sighting};
+use registry::Folder;
+
+use crate::{
+    apply,
+    base::{
+        environment::Environment,
+        error::{Doing, Error, ErrorKind, Result},
+    },
+    bisect,
+    git::Repository,
+    history::{History, Writer},
+    settings::Settings,
+    store::Store,
+};
+
 pub use agent::SessionStart;
 pub(crate) use binding::expire_bindings;
 pub use binding::{HookContext, HookEvent};
 pub(crate) use capture::Reach;
 pub use conversation::{Conversation, Message, Role};
-use follow::{Presence, Sighting};
 pub use log::{Entry, EntryKind, LogQuery, StepEntry};
 pub(crate) use look::shown;
 pub use look::{Content, Shown};
 pub use record::Recorded;
-use registry::Folder;
 pub(crate) use registry::Registry;
 pub use session::Session;
 pub use status::Status;
 pub use steps::{StepFinish, StepStart};
 pub use timeline::Timeline;
 pub use turns::{RunningTurn, TurnFinish, TurnStart};
-
-use crate::{
-    apply, bisect,
-    environment::Environment,
-    error::{Doing, Error, ErrorKind, Result, if_found},
-    git::Repository,
-    history::{History, Writer},
-    settings::Settings,
-    store::Store,
-};
 
 /// A folder and its history. Any number of processes may use one workspace at once.
 #[derive(Debug)]

@@ -1,12 +1,13 @@
 //! Noticing what an edit tool writes outside the workspace.
 
-use std::{os::unix::ffi::OsStrExt, path::Path};
+use std::path::Path;
+
+use backturn_sys::stamp::{FileKind, Stamp};
 
 use super::Workspace;
 use crate::{
+    base::path::RelPath,
     history::{OpenStep, OutsideFile, OutsideWrite},
-    path::RelPath,
-    platform::{FileKind, Stamp},
 };
 
 impl Workspace {
@@ -20,7 +21,7 @@ impl Workspace {
         if self.locate(&real).is_ok() {
             return None;
         }
-        let path = RelPath::from_bytes(real.as_os_str().as_bytes());
+        let path = RelPath::from_path(&real);
         Some(OutsideFile { version: version(&path), path })
     }
 }

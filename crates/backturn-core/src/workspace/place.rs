@@ -5,14 +5,17 @@
 
 use std::{
     fs, io,
-    os::unix::fs::symlink,
     path::{Component, Path, PathBuf},
+};
+
+use backturn_sys::{
+    self as sys,
+    fs::{if_found, symlink},
 };
 
 use super::{Registry, Workspace};
 use crate::{
-    error::{Doing, Error, ErrorKind, Result, if_found},
-    platform,
+    base::error::{Doing, Error, ErrorKind, Result},
     store::{Store, Sync},
 };
 
@@ -74,7 +77,7 @@ impl Workspace {
         let present = entry.canonicalize().doing("open", entry)?;
         // This keeps it out of `git status`, and hides nothing else in the chosen folder.
         store.replace(&entry.join(".gitignore"), b"*\n", Sync::Wait)?;
-        let moved = platform::create_private_dir(&place).and_then(|()| {
+        let moved = sys::fs::create_private_dir(&place).and_then(|()| {
             match fs::rename(&present, &wanted) {
                 Err(cause) if cause.kind() == io::ErrorKind::CrossesDevices => {
                     move_by_copying(&present, &wanted)
@@ -111,29 +114,29 @@ pub(super) fn link(entry: &Path, dir: &Path) -> io::Result<()> {
     }
     if_found(fs::remove_file(entry))?;
     symlink(dir, entry)?;
-    entry.parent().map_or(Ok(()), platform::sync_path)
+    entry.parent().map_or(Ok(()), sys::fs::sync_path)
 }
 
 /// The original goes only once the copy is whole and on disk.
 fn move_by_copying(from: &Path, to: &Path) -> io::Result<()> {
     fn copy(from: &Path, to: &Path) -> io::Result<()> {
-        platform::create_private_dir(to)?;
+        sys::fs::create_private_dir(to)?;
         for entry in fs::read_dir(from)? {
             let entry = entry?;
             let (kind, to) = (entry.file_type()?, to.join(entry.file_name()));
             if kind.is_dir() {
                 copy(&entry.path(), &to)?;
             } else if kind.is_file() {
-                fs::copy(entry.path(), &to).and_then(|_| platform::sync_path(&to))?;
+                fs::copy(entry.path(), &to).and_then(|_| sys::fs::sync_path(&to))?;
             }
         }
-        platform::sync_path(to)
+        sys::fs::sync_path(to)
     }
     let (partial, old) = (to.with_extension("partial"), from.with_extension("moved"));
     if_found(fs::remove_dir_all(&partial))?;
     copy(from, &partial).inspect_err(|_| drop(fs::remove_dir_all(&partial)))?;
     fs::rename(&partial, to)?;
-    to.parent().map_or(Ok(()), platform::sync_path)?;
+    to.parent().map_or(Ok(()), sys::fs::sync_path)?;
     fs::rename(from, &old)?;
     let _ = fs::remove_dir_all(old); // It only wastes space.
     Ok(())

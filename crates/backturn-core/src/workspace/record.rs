@@ -1,14 +1,18 @@
 //! Recording a checkpoint with the events that it belongs to.
 
+use backturn_sys::stamp::Stamp;
+
 use super::{Reach, Workspace};
 use crate::{
+    base::{
+        error::{Error, ErrorKind, Result},
+        id::Id,
+        path::RelPath,
+        path_tree::Pin,
+        time::now_ms,
+    },
     diff::{LostPath, losses},
-    error::{Error, ErrorKind, Result},
     history::{Event, History, Ledger, Origin, Parent, Record, SessionState, Span, Wait, Writer},
-    id::Id,
-    path::RelPath,
-    path_tree::Pin,
-    platform::{self, Stamp},
     scan::IGNORE_FILE,
     settings::PROJECT_FILE,
     snapshot::LeftOut,
@@ -96,8 +100,7 @@ impl Workspace {
         let history = self.locked_history(&mut writer)?;
         let (at, _) = history.resolve(&self.session_in(&history.ledger)?, point)?;
         let of = history.checkpoint(at).map_or(Id::NULL, |checkpoint| checkpoint.id);
-        let record =
-            Record::new(platform::now_ms(), "", Event::Label { text: text.to_owned(), of }, None);
+        let record = Record::new(now_ms(), "", Event::Label { text: text.to_owned(), of }, None);
         let written = writer.append(writer.store.batch(), vec![record])?;
         let _ = writer.store.compact(written); // The next write tries again.
         Ok(of)
@@ -158,7 +161,7 @@ impl Workspace {
                 Event::Baseline { origin, agent, parent, transcript: None, messages: None },
             );
         } else if !events.iter().any(Event::needs_checkpoint) {
-            let record = |event| Record::new(platform::now_ms(), &session, event, None);
+            let record = |event| Record::new(now_ms(), &session, event, None);
             if !events.is_empty() {
                 let written = writer.append(batch, events.into_iter().map(record).collect())?;
                 let _ = store.compact(written); // The next write tries again.

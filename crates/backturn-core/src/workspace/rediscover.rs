@@ -5,18 +5,18 @@
 
 use std::{
     fs,
-    os::unix::fs::MetadataExt,
     path::{Component, Path, PathBuf},
 };
+
+use backturn_sys::{self as sys, dir::Dir, fs::Details};
 
 use super::{
     Workspace,
     registry::{Folder, Registry, read_owner},
 };
 use crate::{
-    error::Result,
+    base::error::Result,
     history::Ledger,
-    platform::Dir,
     snapshot::{Node, Snapshot, compare},
     store::{Store, hash_file},
 };
@@ -66,7 +66,8 @@ impl Workspace {
         let (Ok(store), Ok(root)) = (fs::metadata(dir), fs::metadata(folder.path())) else {
             return false;
         };
-        if store.uid() != rustix::process::geteuid().as_raw() && store.uid() != root.uid() {
+        let store = Details::of(&store);
+        if store.owner != sys::process::user_id() && store.owner != Details::of(&root).owner {
             return false;
         }
         if owner.is_same_folder_as(folder) {
@@ -80,7 +81,7 @@ impl Workspace {
             return true;
         }
         // Git cannot check out a folder as owner-only.
-        if store.mode() & 0o077 != 0 {
+        if store.mode & 0o077 != 0 {
             return false;
         }
         if is_inside(dir, folder.path()) {

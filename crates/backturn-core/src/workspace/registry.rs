@@ -4,23 +4,26 @@
 //! history follows a rename, and outlives a folder that is deleted and made again.
 
 use std::{
-    ffi::OsStr,
     fs,
     io::Write,
-    os::unix::{ffi::OsStrExt, fs::symlink},
     path::{Path, PathBuf},
 };
 
+use backturn_sys::{
+    self as sys,
+    fs::{if_found, symlink},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    environment::Environment,
-    error::{Doing, Result, if_found},
-    fault,
+    base::{
+        environment::Environment,
+        error::{Doing, Result},
+        fault,
+        id::Id,
+        path::RelPath,
+    },
     history::copy_history,
-    id::Id,
-    path::RelPath,
-    platform,
     store::{self, Lock, Store},
 };
 
@@ -36,8 +39,8 @@ pub(crate) struct Folder {
 
 impl Folder {
     pub(crate) fn at(path: &Path) -> Result<Self> {
-        let identity = platform::identity(path).doing("open", path)?;
-        Ok(Self { path: RelPath::from_bytes(path.as_os_str().as_bytes()), identity })
+        let identity = sys::identity::of(path).doing("open", path)?;
+        Ok(Self { path: RelPath::from_path(path), identity })
     }
 
     /// The folder at `path`, unless there is none or the way to it leads through a symlink.
@@ -47,25 +50,26 @@ impl Folder {
     }
 
     pub(crate) fn path(&self) -> &Path {
-        Path::new(OsStr::from_bytes(self.path.as_bytes()))
+        sys::path::from_bytes(self.path.as_bytes())
     }
 
     /// What a checkpoint remembers of the folder. An identity that may have been another's
     /// proves nothing once the path differs too.
     pub(crate) fn mark(&self) -> u32 {
-        let path = if platform::is_unique(&self.identity) { b"" } else { self.path.as_bytes() };
+        let path =
+            if sys::identity::is_unique(&self.identity) { b"" } else { self.path.as_bytes() };
         crc32fast::hash(&[self.identity.as_bytes(), path].concat())
     }
 
     /// Whether the two are certainly one folder, under whatever paths.
     pub(super) fn is_same_folder_as(&self, other: &Self) -> bool {
-        self.identity == other.identity && platform::is_unique(&self.identity)
+        self.identity == other.identity && sys::identity::is_unique(&self.identity)
     }
 
     /// Whether the two differ at most by their device, on a file system without times of birth.
     pub(super) fn may_be_remount_of(&self, other: &Self) -> bool {
-        let inode = platform::inode_of_reusable(&self.identity);
-        inode.is_some() && inode == platform::inode_of_reusable(&other.identity)
+        let inode = sys::identity::inode_of_reusable(&self.identity);
+        inode.is_some() && inode == sys::identity::inode_of_reusable(&other.identity)
     }
 
     pub(super) fn is_still_there(&self) -> bool {
@@ -96,7 +100,7 @@ impl Registry<'_> {
     }
 
     fn link_for_path(&self, path: &Path) -> PathBuf {
-        let digest = Id::digest(path.as_os_str().as_bytes()).unwrap_or(Id::NULL);
+        let digest = Id::digest(sys::path::to_bytes(path)).unwrap_or(Id::NULL);
         self.0.data_dir.join("by-path").join(digest.to_string())
     }
 
@@ -125,7 +129,7 @@ impl Registry<'_> {
             owner != folder && owner.identity == folder.identity && owner.is_still_there()
         };
         let may_be_reused = |owner: &Folder| {
-            !platform::is_unique(&folder.identity) && owner.identity != folder.identity
+            !sys::identity::is_unique(&folder.identity) && owner.identity != folder.identity
         };
         let listing = self.follow(&self.identity_link(folder));
         listing.filter(|(_, owner)| {
@@ -137,7 +141,7 @@ impl Registry<'_> {
     /// or a repository around it would take its place.
     pub(super) fn knows(&self, folder: &Folder) -> bool {
         let has_lost_store = || {
-            platform::is_unique(&folder.identity)
+            sys::identity::is_unique(&folder.identity)
                 && self.target(&self.identity_link(folder)).is_some_and(|entry| !entry.exists())
         };
         self.by_path(folder).is_some() || self.by_identity(folder).is_some() || has_lost_store()
@@ -259,7 +263,7 @@ impl Registry<'_> {
     pub(super) fn lock(&self) -> Result<Lock> {
         for name in ["stores", "by-path", "by-folder"] {
             let dir = self.0.data_dir.join(name);
-            platform::create_private_dir(&dir).doing("create", &dir)?;
+            sys::fs::create_private_dir(&dir).doing("create", &dir)?;
         }
         Lock::acquire(&self.0.data_dir.join("lock"), &self.0.progress)
     }
@@ -312,7 +316,7 @@ impl Registry<'_> {
                 if_found(fs::remove_file(&temporary))?;
                 symlink(&target, &temporary)?;
                 fs::rename(&temporary, &link)?;
-                link.parent().map_or(Ok(()), platform::sync_path)
+                link.parent().map_or(Ok(()), sys::fs::sync_path)
             };
             replace().doing("write", &link)?;
         }
@@ -320,7 +324,7 @@ impl Registry<'_> {
         let path = store.dir().join(OWNER_FILE);
         let write = || {
             let temporary = path.with_extension("new");
-            let mut file = platform::private_file().truncate(true).open(&temporary)?;
+            let mut file = sys::fs::private_file().truncate(true).open(&temporary)?;
             file.write_all(&serde_json::to_vec(folder)?)?;
             file.sync_all()?;
             fs::rename(temporary, &path)

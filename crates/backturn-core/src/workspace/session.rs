@@ -2,11 +2,15 @@
 
 use std::collections::HashMap;
 
+use backturn_sys::process::Process;
+
 use super::Workspace;
 use crate::{
-    error::{Error, ErrorKind, Result},
+    base::{
+        error::{Error, ErrorKind, Result},
+        time::now_ms,
+    },
     history::{Event, Ledger, OpenStep, Parent, Runner, SessionState},
-    platform::{self, Process},
     store::Store,
 };
 
@@ -57,9 +61,7 @@ impl SessionState {
     pub(crate) fn is_live(&self, store: &Store) -> bool {
         let expects_more = self.open.is_some() || (self.process.is_some() && !self.closed);
         self.has_runner(store)
-            || (expects_more
-                && !self.has_died(store)
-                && platform::now_ms() - self.last_used < SILENCE_MS)
+            || (expects_more && !self.has_died(store) && now_ms() - self.last_used < SILENCE_MS)
     }
 
     /// The events that end the open steps that `ends` picks.
@@ -110,7 +112,7 @@ impl OpenStep {
     }
 
     fn is_abandoned(&self) -> bool {
-        platform::now_ms() - self.since > SILENCE_MS
+        now_ms() - self.since > SILENCE_MS
     }
 }
 

@@ -2,9 +2,11 @@
 
 use super::{Reach, Workspace};
 use crate::{
-    error::{Error, Result},
+    base::{
+        error::{Error, Result},
+        path_tree::{PathTree, Pin},
+    },
     history::Event,
-    path_tree::{PathTree, Pin},
     scan::{self, Request, Survey},
     snapshot::LeftOut,
     store::Store,

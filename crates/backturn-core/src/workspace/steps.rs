@@ -1,13 +1,13 @@
 //! Steps: the tool calls of a turn that may write.
 
-use std::{os::unix::fs::MetadataExt, path::PathBuf, time::Duration};
+use std::{path::PathBuf, time::Duration};
+
+use backturn_sys::stamp::Stamp;
 
 use super::{Reach, Recorded, TurnStart, Workspace, record::Recording, turns::no_turn};
 use crate::{
-    error::Result,
+    base::{error::Result, path::RelPath, time::now_ms},
     history::{Event, OpenStep, RecentTurn, Text, Transcript, Wait, Writer},
-    path::RelPath,
-    platform::{self, Stamp},
     snapshot::{Lookup, Node, compare},
 };
 
@@ -112,7 +112,7 @@ impl Workspace {
 
     /// Ends steps. Returns `None` if they have ended already.
     pub fn end_step(&self, finish: &StepFinish) -> Result<Option<Recorded>> {
-        let heard = platform::now_ms();
+        let heard = now_ms();
         self.record_in_turn(|recording| {
             let state = &recording.state;
             let is_meant = |open: &&OpenStep| {
@@ -261,9 +261,8 @@ impl Workspace {
         let Some(last) = &writer.ledger.last_checkpoint else { return Ok(Vec::new()) };
         let (now, _) = self.capture_unrecorded(writer, reach)?;
         let is_earlier = |path: &RelPath| {
-            let found =
-                self.root().join(path).ancestors().find_map(|above| above.symlink_metadata().ok());
-            found.is_some_and(|found| found.ctime() * 1000 + found.ctime_nsec() / 1_000_000 < time)
+            let nearest = self.root().join(path).ancestors().find_map(Stamp::of_entry);
+            nearest.is_some_and(|stamp| stamp.ctime / 1_000_000 < time)
         };
         let differences = compare(&writer.store.objects, last.snapshot, now.snapshot, &[])?;
         Ok(differences.into_iter().map(|difference| difference.path).filter(is_earlier).collect())

@@ -7,10 +7,12 @@ use super::{
     log::{Lister, Stub, stubs},
 };
 use crate::{
+    base::{
+        error::{Error, ErrorKind, Result},
+        threads::on_all_cores,
+    },
     diff::{self, Diff},
-    error::{Error, ErrorKind, Result},
     history::{History, Link},
-    platform,
     store::{Lease, Objects},
     upkeep,
 };
@@ -56,8 +58,7 @@ impl Workspace {
         all.retain(|stub| !stub.is_idle(&history));
         let lister = Lister::new(&history, objects);
         let outline = |stub| lister.outline(stub);
-        let entries =
-            platform::on_all_cores(|| all.par_iter().map(outline).collect::<Result<_>>())?;
+        let entries = on_all_cores(|| all.par_iter().map(outline).collect::<Result<_>>())?;
         Ok(Timeline { history, objects, session, stubs: all, entries, _lease: lease })
     }
 

@@ -4,9 +4,11 @@ use std::collections::HashSet;
 
 use super::{Recorded, Workspace, record::Recording};
 use crate::{
-    error::{Error, ErrorKind, Result},
+    base::{
+        error::{Error, ErrorKind, Result},
+        path::RelPath,
+    },
     history::{Event, OpenStep, Operation, Runner, SessionState, Text, Transcript},
-    path::RelPath,
     snapshot::compare,
     store::Store,
 };

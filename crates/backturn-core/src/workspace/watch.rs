@@ -2,10 +2,8 @@
 
 use super::{Reach, Recorded, TurnFinish, Workspace};
 use crate::{
-    error::Result,
+    base::{error::Result, id::Id, time::now_ms},
     history::{Event, Record, Text},
-    id::Id,
-    platform,
 };
 
 impl Workspace {
@@ -34,8 +32,7 @@ impl Workspace {
             key: None,
             transcript: None,
         };
-        let record =
-            Record::new(platform::now_ms(), &session, begin, writer.ledger.last_checkpoint.clone());
+        let record = Record::new(now_ms(), &session, begin, writer.ledger.last_checkpoint.clone());
         writer.append(batch, vec![record])?;
         drop(writer);
         self.end_turn(&TurnFinish::default())

@@ -10,7 +10,7 @@ use super::{
     comparison::Comparison,
     outline::{differ_only_in_spacing, first_character, indentation, is_blank},
 };
-use crate::diff::lines::Hunk;
+use crate::base::lines::Hunk;
 
 /// How many lines beside a change are looked for in the other side's hunks.
 const CONTEXT_LINES: usize = 8;

@@ -5,7 +5,7 @@ use std::{fmt, io};
 use gix_object::Kind;
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 
-use crate::error::{Error, ErrorKind, Result};
+use crate::base::error::{Error, ErrorKind, Result};
 
 /// The store's hash, whatever the project's own git uses.
 pub(crate) const HASH: gix_hash::Kind = gix_hash::Kind::Sha1;

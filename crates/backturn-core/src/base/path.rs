@@ -1,11 +1,12 @@
 //! Paths inside a workspace, as bytes.
 
-use std::{ffi::OsStr, fmt, os::unix::ffi::OsStrExt, path::Path};
+use std::{fmt, path::Path};
 
+use backturn_sys as sys;
 use bstr::ByteSlice;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
-use crate::text;
+use crate::base::text;
 
 /// A path from the workspace's root, with `/` between names. The root itself is empty.
 ///
@@ -16,6 +17,11 @@ pub struct RelPath(Vec<u8>);
 impl RelPath {
     pub(crate) fn from_bytes(bytes: impl Into<Vec<u8>>) -> Self {
         Self(bytes.into())
+    }
+
+    /// Holds any path as it is. This type also serves for absolute paths that must survive JSON.
+    pub(crate) fn from_path(path: &Path) -> Self {
+        Self::from_bytes(sys::path::to_bytes(path))
     }
 
     /// The path's exact bytes.
@@ -75,7 +81,7 @@ impl RelPath {
 
 impl AsRef<Path> for RelPath {
     fn as_ref(&self) -> &Path {
-        Path::new(OsStr::from_bytes(&self.0))
+        sys::path::from_bytes(&self.0)
     }
 }
 

@@ -1,7 +1,7 @@
 //! What makes files a database. A database's files only make sense together, as of one moment:
 //! an old write-ahead log beside a newer main file corrupts it for good.
 
-use crate::path::RelPath;
+use crate::base::path::RelPath;
 
 pub(crate) const WAL_SUFFIX: &[u8] = b"-wal";
 pub(crate) const SHARED_MEMORY_SUFFIX: &[u8] = b"-shm";

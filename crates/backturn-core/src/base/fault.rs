@@ -17,7 +17,7 @@ pub(crate) fn point(name: &str) -> io::Result<()> {
         atomic::{AtomicU64, Ordering::SeqCst},
     };
 
-    use rustix::{io::Errno, process};
+    use backturn_sys::{errno, process};
 
     static FAULT: LazyLock<Option<(String, u64, String)>> = LazyLock::new(|| {
         let spec = std::env::var("BACKTURN_FAULT").ok()?;
@@ -31,16 +31,12 @@ pub(crate) fn point(name: &str) -> io::Result<()> {
     if !matches || ARRIVALS.fetch_add(1, SeqCst) + 1 != *nth {
         return Ok(());
     }
-    Err(match action.as_str() {
-        "kill" => {
-            process::kill_process(process::getpid(), process::Signal::KILL)?;
-            Errno::INTR
-        }
-        "stop" => return Ok(process::kill_process(process::getpid(), process::Signal::STOP)?),
-        "full" => Errno::NOSPC,
-        "denied" => Errno::ACCESS,
-        "gone" => Errno::NOENT,
-        _ => Errno::IO,
+    match action.as_str() {
+        "kill" => process::kill_self(),
+        "stop" => process::stop_self(),
+        "full" => Err(errno::simulate(io::ErrorKind::StorageFull)),
+        "denied" => Err(errno::simulate(io::ErrorKind::PermissionDenied)),
+        "gone" => Err(errno::simulate(io::ErrorKind::NotFound)),
+        _ => Err(errno::simulate(io::ErrorKind::Other)),
     }
-    .into())
 }

@@ -14,7 +14,7 @@ mod regions;
 use std::ops::Range;
 
 use self::regions::regions;
-use crate::diff::lines;
+use crate::base::lines;
 
 /// What to do where a change cannot be made without undoing another.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::path::RelPath;
+use crate::base::path::RelPath;
 
 /// How firmly a path is asked for. Each level includes those before it.
 ///

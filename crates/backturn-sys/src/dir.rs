@@ -8,61 +8,61 @@ use rustix::{
     io::Errno,
 };
 
-use super::{FileKind, Stamp};
-use crate::{error::if_found, path::RelPath};
+use crate::{
+    fs::if_found,
+    stamp::{FileKind, Stamp},
+};
 
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
-type NamedEntry = (Vec<u8>, FileKind);
+/// A folder's entry, by its name.
+pub type NamedEntry = (Vec<u8>, FileKind);
 
 #[derive(Debug)]
-pub(crate) struct Dir(OwnedFd);
+pub struct Dir(OwnedFd);
 
 impl Dir {
-    pub(crate) fn open(path: &Path) -> io::Result<Self> {
+    pub fn open(path: &Path) -> io::Result<Self> {
         Ok(Self(fs::open(path, FOLDER, Mode::empty())?))
     }
 
-    pub(crate) fn child(&self, name: &[u8]) -> io::Result<Self> {
+    pub fn child(&self, name: &[u8]) -> io::Result<Self> {
         Ok(Self(fs::openat(&self.0, name, FOLDER | OFlags::NOFOLLOW, Mode::empty())?))
     }
 
-    pub(crate) fn descend(&self, path: &RelPath) -> io::Result<Self> {
-        let mut names = path.names();
+    /// Opens the folder at a relative path, one name at a time. An empty path is this folder.
+    pub fn descend(&self, path: &impl AsRef<Path>) -> io::Result<Self> {
+        let bytes = crate::path::to_bytes(path.as_ref());
+        let mut names = bytes.split(|&byte| byte == b'/').filter(|name| !name.is_empty());
         let first = self.child(names.next().unwrap_or(b"."))?;
         names.try_fold(first, |dir, name| dir.child(name))
     }
 
-    pub(crate) fn stamp(&self) -> io::Result<Stamp> {
+    pub fn stamp(&self) -> io::Result<Stamp> {
         Stamp::of(&self.0)
     }
 
-    pub(crate) fn stat(&self, name: &[u8]) -> io::Result<Stamp> {
+    pub fn stat(&self, name: &[u8]) -> io::Result<Stamp> {
         Ok(fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW)?.into())
     }
 
-    pub(crate) fn has(&self, name: &[u8]) -> io::Result<bool> {
+    pub fn has(&self, name: &[u8]) -> io::Result<bool> {
         Ok(if_found(self.stat(name))?.is_some())
     }
 
-    /// A path to one of its entries that is short enough for a socket, for as long as it is open.
-    pub(crate) fn short_path(&self, name: &str) -> String {
-        format!("/proc/self/fd/{}/{name}", std::os::fd::AsRawFd::as_raw_fd(&self.0))
-    }
-
     /// Whether this is the very folder at `path`.
-    pub(crate) fn is(&self, path: &Path) -> bool {
+    pub fn is(&self, path: &Path) -> bool {
         let key = |stat: fs::Stat| (stat.st_dev, stat.st_ino);
         fs::fstat(&self.0).is_ok_and(|own| fs::stat(path).map(key) == Ok(key(own)))
     }
 
     /// The folder's entries, sorted by name.
-    pub(crate) fn list(&self) -> io::Result<Vec<NamedEntry>> {
+    pub fn list(&self) -> io::Result<Vec<NamedEntry>> {
         Ok(self.list_up_to(usize::MAX)?.unwrap_or_default())
     }
 
     /// Like [`Self::list`], but gives up and returns `None` if there are more than `limit`.
-    pub(crate) fn list_up_to(&self, limit: usize) -> io::Result<Option<Vec<NamedEntry>>> {
+    pub fn list_up_to(&self, limit: usize) -> io::Result<Option<Vec<NamedEntry>>> {
         let mut entries = Vec::new();
         for entry in fs::Dir::read_from(&self.0)? {
             let entry = entry?;
@@ -87,7 +87,7 @@ impl Dir {
     }
 
     /// Opens a regular file to read. Anything else, even a pipe, is "not found" without waiting.
-    pub(crate) fn open_file(&self, name: &[u8]) -> io::Result<(File, Stamp)> {
+    pub fn open_file(&self, name: &[u8]) -> io::Result<(File, Stamp)> {
         let flags = OFlags::RDONLY | OFlags::NOFOLLOW | OFlags::NONBLOCK | OFlags::CLOEXEC;
         let file = match fs::openat(&self.0, name, flags, Mode::empty()) {
             Err(Errno::LOOP) => return Err(io::ErrorKind::NotFound.into()),
@@ -101,43 +101,43 @@ impl Dir {
     }
 
     /// The first `limit` bytes of a regular file.
-    pub(crate) fn read(&self, name: &[u8], limit: u64) -> io::Result<Vec<u8>> {
+    pub fn read(&self, name: &[u8], limit: u64) -> io::Result<Vec<u8>> {
         use io::Read;
         let mut bytes = Vec::new();
         self.open_file(name)?.0.take(limit).read_to_end(&mut bytes)?;
         Ok(bytes)
     }
 
-    pub(crate) fn read_link(&self, name: &[u8]) -> io::Result<Vec<u8>> {
+    pub fn read_link(&self, name: &[u8]) -> io::Result<Vec<u8>> {
         Ok(fs::readlinkat(&self.0, name, Vec::new())?.into_bytes())
     }
 
     /// Creates a file that must not exist yet, for its owner alone.
-    pub(crate) fn create_file(&self, name: &[u8]) -> io::Result<File> {
+    pub fn create_file(&self, name: &[u8]) -> io::Result<File> {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
         Ok(fs::openat(&self.0, name, flags, Mode::RUSR | Mode::WUSR)?.into())
     }
 
-    pub(crate) fn create_link(&self, name: &[u8], target: &[u8]) -> io::Result<()> {
+    pub fn create_link(&self, name: &[u8], target: &[u8]) -> io::Result<()> {
         Ok(fs::symlinkat(target, &self.0, name)?)
     }
 
     /// Creates a folder for its owner alone.
-    pub(crate) fn create_dir(&self, name: &[u8]) -> io::Result<()> {
+    pub fn create_dir(&self, name: &[u8]) -> io::Result<()> {
         Ok(fs::mkdirat(&self.0, name, Mode::RWXU)?)
     }
 
-    pub(crate) fn remove_file(&self, name: &[u8]) -> io::Result<()> {
+    pub fn remove_file(&self, name: &[u8]) -> io::Result<()> {
         Ok(fs::unlinkat(&self.0, name, AtFlags::empty())?)
     }
 
     /// Removes a folder only if it is empty.
-    pub(crate) fn remove_dir(&self, name: &[u8]) -> io::Result<()> {
+    pub fn remove_dir(&self, name: &[u8]) -> io::Result<()> {
         Ok(fs::unlinkat(&self.0, name, AtFlags::REMOVEDIR)?)
     }
 
     /// Moves an entry, and never over another.
-    pub(crate) fn rename(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<()> {
+    pub fn rename(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<()> {
         match fs::renameat_with(&self.0, name, &to.0, new_name, RenameFlags::NOREPLACE) {
             // Network file systems lack the flag, which leaves a short gap after the check.
             Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {
@@ -152,7 +152,7 @@ impl Dir {
 
     /// Makes two entries trade places in one step. Fails as `Unsupported` on a file system that
     /// cannot, such as a network one.
-    pub(crate) fn exchange(&self, name: &[u8], other: &Self, other_name: &[u8]) -> io::Result<()> {
+    pub fn exchange(&self, name: &[u8], other: &Self, other_name: &[u8]) -> io::Result<()> {
         match fs::renameat_with(&self.0, name, &other.0, other_name, RenameFlags::EXCHANGE) {
             Err(Errno::INVAL | Errno::NOSYS | Errno::NOTSUP) => {
                 Err(io::ErrorKind::Unsupported.into())
@@ -162,26 +162,27 @@ impl Dir {
     }
 
     /// Moves an entry over another, whose content is gone unless it has a second name.
-    pub(crate) fn rename_over(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<()> {
+    pub fn rename_over(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<()> {
         Ok(fs::renameat(&self.0, name, &to.0, new_name)?)
     }
 
     /// Gives a file or a symlink a second name.
-    pub(crate) fn hard_link(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<()> {
+    pub fn hard_link(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<()> {
         Ok(fs::linkat(&self.0, name, &to.0, new_name, AtFlags::empty())?)
     }
 
-    pub(crate) fn set_permissions(&self, permissions: u32) -> io::Result<()> {
+    pub fn set_permissions(&self, permissions: u32) -> io::Result<()> {
         Ok(fs::fchmod(&self.0, Mode::from_raw_mode(permissions as _))?)
     }
 
-    /// As root, gives `name` to the owner of `like`, so that `sudo` leaves no root-owned files.
-    pub(crate) fn give(&self, name: &[u8], like: (&Self, &[u8])) {
+    /// As root, gives `name` to the owner of the entry `model`, so that `sudo` leaves no
+    /// root-owned files in a user's project.
+    pub fn chown_like(&self, name: &[u8], model: &[u8]) {
         if !rustix::process::geteuid().is_root() {
             return;
         }
         let nofollow = AtFlags::SYMLINK_NOFOLLOW;
-        if let Ok(model) = fs::statat(&like.0.0, like.1, nofollow)
+        if let Ok(model) = fs::statat(&self.0, model, nofollow)
             && (model.st_uid, model.st_gid) != (0, 0)
         {
             let (user, group) = (fs::Uid::from_raw(model.st_uid), fs::Gid::from_raw(model.st_gid));
@@ -190,7 +191,7 @@ impl Dir {
         }
     }
 
-    pub(crate) fn sync(&self) -> io::Result<()> {
+    pub fn sync(&self) -> io::Result<()> {
         match fs::fsync(&self.0) {
             // Some file systems cannot sync a folder, and have no need to.
             Err(Errno::INVAL | Errno::NOTSUP) => Ok(()),
@@ -199,7 +200,7 @@ impl Dir {
     }
 
     /// Waits for everything written to this folder's file system.
-    pub(crate) fn sync_file_system(&self) -> io::Result<()> {
+    pub fn sync_file_system(&self) -> io::Result<()> {
         #[cfg(target_os = "linux")]
         fs::syncfs(&self.0)?;
         #[cfg(not(target_os = "linux"))]

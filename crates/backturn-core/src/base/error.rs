@@ -130,12 +130,3 @@ impl<T> Doing<T> for io::Result<T> {
         self.map_err(|cause| Error::io(verb, path.as_ref().display(), cause))
     }
 }
-
-/// Turns "no such file" into `None`.
-pub(crate) fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(cause) => Err(cause),
-    }
-}

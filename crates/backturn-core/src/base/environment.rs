@@ -2,9 +2,10 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::{
+use backturn_sys as sys;
+
+use crate::base::{
     error::{Error, ErrorKind, Result},
-    platform,
     progress::Progress,
 };
 
@@ -39,7 +40,7 @@ impl Environment {
 
         let chosen = variable("BACKTURN_HOME").and_then(|path| std::path::absolute(path).ok());
         let usual = |dir: Option<PathBuf>| dir.map(|dir| dir.join("backturn"));
-        let data = absolute("XDG_DATA_HOME").or_else(|| under_home(platform::DATA_DIR));
+        let data = absolute("XDG_DATA_HOME").or_else(|| under_home(sys::path::DATA_DIR));
         let (Some(data_dir), Some(config_dir)) =
             (chosen.clone().or(usual(data)), chosen.or(usual(xdg_config.clone())))
         else {

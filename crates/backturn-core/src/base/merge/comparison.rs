@@ -3,7 +3,7 @@
 use std::{collections::HashMap, ops::Range};
 
 use super::outline::{Outline, has_words};
-use crate::diff::lines::{self, Hunk};
+use crate::base::lines::{self, Hunk};
 
 pub(super) struct Comparison<'a> {
     pub base: &'a Outline<'a>,

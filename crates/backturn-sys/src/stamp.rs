@@ -10,7 +10,7 @@ use rustix::fs::{FileType, Stat};
 const SECOND: i64 = 1_000_000_000;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum FileKind {
+pub enum FileKind {
     File,
     Link,
     Dir,
@@ -31,7 +31,7 @@ impl From<FileType> for FileKind {
 
 /// Any write changes a file's stamp, since a program cannot set `ctime`. Times are nanoseconds.
 #[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Hash)]
-pub(crate) struct Stamp {
+pub struct Stamp {
     /// The type and the permission bits.
     pub mode: u32,
     pub size: u64,
@@ -41,20 +41,25 @@ pub(crate) struct Stamp {
 }
 
 impl Stamp {
-    pub(crate) fn of(file: impl AsFd) -> std::io::Result<Self> {
+    pub fn of(file: impl AsFd) -> std::io::Result<Self> {
         Ok(rustix::fs::fstat(file)?.into())
     }
 
     /// Follows symlinks.
-    pub(crate) fn at(path: &std::path::Path) -> Option<Self> {
+    pub fn at(path: &std::path::Path) -> Option<Self> {
         rustix::fs::stat(path).ok().map(Self::from)
     }
 
-    pub(crate) fn kind(&self) -> FileKind {
+    /// Like [`Self::at`], but for a symlink it is the link's own stamp.
+    pub fn of_entry(path: &std::path::Path) -> Option<Self> {
+        rustix::fs::lstat(path).ok().map(Self::from)
+    }
+
+    pub fn kind(&self) -> FileKind {
         FileType::from_raw_mode(self.mode as _).into()
     }
 
-    pub(crate) fn permissions(&self) -> u32 {
+    pub fn permissions(&self) -> u32 {
         self.mode & 0o7777
     }
 }
@@ -76,17 +81,17 @@ impl From<Stat> for Stamp {
 
 /// The moment before a scan began.
 #[derive(Debug, Clone, Copy)]
-pub(crate) struct Clock(i64);
+pub struct Clock(i64);
 
 impl Clock {
-    pub(crate) fn now() -> Self {
+    pub fn now() -> Self {
         let since = SystemTime::now().duration_since(UNIX_EPOCH);
         Self(since.map_or(0, |since| since.as_nanos() as i64))
     }
 
     /// Whether a later write is sure to change `stamp`. One in the same tick of the file system's
     /// clock would not, so a file changed just before the scan is read again by the next.
-    pub(crate) fn trusts(self, stamp: &Stamp) -> bool {
+    pub fn trusts(self, stamp: &Stamp) -> bool {
         // Kernel ticks are at most 10 ms. Whole seconds suggest FAT or HFS+, with up to 2 s.
         let tick = if stamp.ctime % SECOND == 0 { 2 * SECOND } else { 0 } + SECOND / 50;
         let settled = self.0 - tick;

@@ -9,14 +9,14 @@ use std::{
 
 /// Which kind of open file descriptor counts as a use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Access {
+pub enum Access {
     Write,
     ReadOrWrite,
 }
 
 /// A process that has a file open.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Holder {
+pub struct Holder {
     pub pid: u32,
     pub name: String,
 }
@@ -31,12 +31,12 @@ type FileKey = (u64, u64);
 
 /// The files that other processes have open. The list is read once, when it is first needed.
 #[derive(Default)]
-pub(crate) struct OpenFiles(OnceLock<HashMap<FileKey, Vec<Descriptor>>>);
+pub struct OpenFiles(OnceLock<HashMap<FileKey, Vec<Descriptor>>>);
 
 impl OpenFiles {
     /// Returns `None` if no program uses `file`. The list is empty if the program is hidden from
     /// this one, as is a process of another user or in another container.
-    pub(crate) fn holders(&self, file: &File, access: Access) -> Option<Vec<Holder>> {
+    pub fn holders(&self, file: &File, access: Access) -> Option<Vec<Holder>> {
         let has_writer = has_writer(file);
         if access == Access::Write && has_writer == Some(false) {
             return None;
@@ -64,7 +64,7 @@ fn has_writer(file: &File) -> Option<bool> {
     const F_SETSIG: libc::c_int = 10;
 
     // A network file system also refuses a lease when it merely cannot tell.
-    if !super::watcher::is_local(&rustix::fs::fstatfs(file).ok()?) {
+    if !crate::watch::is_local(&rustix::fs::fstatfs(file).ok()?) {
         return None;
     }
     #[allow(unsafe_code)]

@@ -3,7 +3,7 @@
 use std::ops::Range;
 
 use super::{comparison::Comparison, outline::Outline, placement};
-use crate::diff::lines::Hunk;
+use crate::base::lines::Hunk;
 
 /// Lines of the base that one side or both changed, and what each side has there.
 pub(super) struct Region {

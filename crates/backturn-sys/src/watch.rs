@@ -1,13 +1,13 @@
 //! Hearing of changes in folders. Only inotify will do: it queues an event before the call that
 //! caused it returns, so a cookie proves that all earlier changes are in. FSEvents does not.
 
-pub(crate) use system::Watcher;
+pub use system::Watcher;
 #[cfg(target_os = "linux")]
-pub(super) use system::is_local;
+pub(crate) use system::is_local;
 
 /// What happened in the folder of one watch.
 #[cfg_attr(not(target_os = "linux"), allow(dead_code))]
-pub(crate) enum Notice<'a> {
+pub enum Event<'a> {
     /// To an entry that is no folder. `is_gone` says that it was deleted or moved away.
     File { name: &'a [u8], is_gone: bool },
     /// To a folder in it: it came, went, or had its mode changed.
@@ -32,9 +32,7 @@ mod system {
         io::Errno,
     };
 
-    use super::Notice;
-    use crate::fault;
-
+    use super::Event;
     /// The file systems that only this kernel writes to: ext, XFS, Btrfs, tmpfs, overlayfs, ZFS,
     /// F2FS and bcachefs. On any other, such as NFS or FUSE, a change may come without an event.
     const LOCAL: [u32; 8] = [
@@ -52,12 +50,12 @@ mod system {
         LOCAL.contains(&(file_system.f_type as u32))
     }
 
-    pub(crate) struct Watcher(OwnedFd);
+    pub struct Watcher(OwnedFd);
 
     impl Watcher {
-        pub(crate) const IS_SUPPORTED: bool = true;
+        pub const IS_SUPPORTED: bool = true;
 
-        pub(crate) fn new() -> io::Result<Self> {
+        pub fn new() -> io::Result<Self> {
             Ok(Self(inotify::init(CreateFlags::CLOEXEC | CreateFlags::NONBLOCK)?))
         }
 
@@ -67,18 +65,17 @@ mod system {
 
         /// Fails as `Unsupported` on a file system that cannot be relied on, and as `StorageFull`
         /// at the system's limit. A folder that is watched already gives its old number.
-        pub(crate) fn add(&self, dir: &Path) -> io::Result<i32> {
-            if !is_local(&rustix::fs::statfs(dir)?) || fault::point("read-file-system").is_err() {
+        pub fn add(&self, dir: &Path) -> io::Result<i32> {
+            if !is_local(&rustix::fs::statfs(dir)?) {
                 return Err(io::ErrorKind::Unsupported.into());
             }
-            fault::point("read-watch")?;
             // A closing shows a write through a mapping, which has no event of its own.
             let content = WatchFlags::MODIFY | WatchFlags::ATTRIB | WatchFlags::CLOSE_WRITE;
             self.add_for(dir, content | WatchFlags::CREATE | WatchFlags::MOVED_TO)
         }
 
         /// Watches only for entries that go.
-        pub(crate) fn add_for_losses(&self, dir: &Path) -> io::Result<i32> {
+        pub fn add_for_losses(&self, dir: &Path) -> io::Result<i32> {
             self.add_for(dir, WatchFlags::empty())
         }
 
@@ -91,12 +88,12 @@ mod system {
             Ok(inotify::add_watch(&self.0, dir, events | always)?)
         }
 
-        pub(crate) fn remove(&self, watch: i32) {
+        pub fn remove(&self, watch: i32) {
             let _ = inotify::remove_watch(&self.0, watch); // It may have ended with its folder.
         }
 
         /// Gives `each` all that is queued.
-        pub(crate) fn drain(&self, mut each: impl FnMut(i32, Notice<'_>)) -> io::Result<()> {
+        pub fn drain(&self, mut each: impl FnMut(i32, Event<'_>)) -> io::Result<()> {
             let mut buffer = [MaybeUninit::uninit(); 16 << 10];
             let mut reader = inotify::Reader::new(&self.0, &mut buffer);
             loop {
@@ -105,17 +102,17 @@ mod system {
                     event => event?,
                 };
                 let has = |flags| event.events().intersects(flags);
-                let notice = match event.file_name().map(|name| name.to_bytes()) {
-                    _ if has(ReadFlags::QUEUE_OVERFLOW) => Notice::Overflow,
-                    Some(name) if has(ReadFlags::ISDIR) => Notice::Folder { name },
-                    Some(name) => Notice::File {
+                let change = match event.file_name().map(|name| name.to_bytes()) {
+                    _ if has(ReadFlags::QUEUE_OVERFLOW) => Event::Overflow,
+                    Some(name) if has(ReadFlags::ISDIR) => Event::Folder { name },
+                    Some(name) => Event::File {
                         name,
                         is_gone: has(ReadFlags::DELETE | ReadFlags::MOVED_FROM),
                     },
-                    None if has(ReadFlags::IGNORED) => Notice::Ended,
+                    None if has(ReadFlags::IGNORED) => Event::Ended,
                     None => continue,
                 };
-                each(event.wd(), notice);
+                each(event.wd(), change);
             }
         }
     }
@@ -125,12 +122,12 @@ mod system {
 mod system {
     use std::{io, os::fd::BorrowedFd, path::Path};
 
-    pub(crate) enum Watcher {}
+    pub enum Watcher {}
 
     impl Watcher {
-        pub(crate) const IS_SUPPORTED: bool = false;
+        pub const IS_SUPPORTED: bool = false;
 
-        pub(crate) fn new() -> io::Result<Self> {
+        pub fn new() -> io::Result<Self> {
             Err(io::ErrorKind::Unsupported.into())
         }
 
@@ -138,19 +135,19 @@ mod system {
             match *self {}
         }
 
-        pub(crate) fn add(&self, _: &Path) -> io::Result<i32> {
+        pub fn add(&self, _: &Path) -> io::Result<i32> {
             match *self {}
         }
 
-        pub(crate) fn add_for_losses(&self, _: &Path) -> io::Result<i32> {
+        pub fn add_for_losses(&self, _: &Path) -> io::Result<i32> {
             match *self {}
         }
 
-        pub(crate) fn remove(&self, _: i32) {
+        pub fn remove(&self, _: i32) {
             match *self {}
         }
 
-        pub(crate) fn drain(&self, _: impl FnMut(i32, super::Notice<'_>)) -> io::Result<()> {
+        pub fn drain(&self, _: impl FnMut(i32, super::Event<'_>)) -> io::Result<()> {
             match *self {}
         }
     }

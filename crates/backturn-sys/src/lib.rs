@@ -1,0 +1,16 @@
+//! Every call of backturn that differs between operating systems.
+//!
+//! The other crates name no system API. A port fills in these modules behind `cfg`, with the same
+//! functions and types. This crate is internal to backturn, and has no stable API.
+
+pub mod dir;
+pub mod errno;
+pub mod fs;
+pub mod identity;
+pub mod ipc;
+pub mod lock;
+pub mod open_files;
+pub mod path;
+pub mod process;
+pub mod stamp;
+pub mod watch;
