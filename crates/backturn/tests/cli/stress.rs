@@ -41,7 +41,12 @@ fn no_acknowledged_checkpoint_is_lost_to_random_kills() {
     let adapt = |scale: &mut f64, finished: bool| *scale *= if finished { 0.9 } else { 1.1 };
     let write = |writer: u64| {
         let (mut rng, mut scale, mut kept) = (Rng::with_seed(writer), 0.05, Vec::new());
-        for round in (0..).take_while(|_| kills.load(Relaxed) < wanted) {
+        for round in 0.. {
+            // On a busy machine all the kills may come before the patience has grown enough for a
+            // labelled save to finish.
+            if kills.load(Relaxed) >= wanted && !kept.is_empty() {
+                break;
+            }
             let (content, label) = (
                 rng.u8(..40).to_string().repeat(rng.usize(1..4) * 500),
                 format!("w{writer}-{round}"),
