@@ -4,7 +4,12 @@ use std::io::Write;
 
 use backturn_core::Conversation;
 
-use crate::{Agent, adapter::Source, jsonl::refusal, opencode::export, reading::Reading};
+use crate::{
+    Agent,
+    conversation::{Source, refusal},
+    opencode::export,
+    reading::Reading,
+};
 
 /// Any bytes as what each agent sends to its hook.
 pub fn hook_payload(bytes: &[u8]) {
@@ -19,9 +24,11 @@ pub fn transcript(bytes: &[u8]) {
     file.write_all(bytes).expect("room for it");
     let conversation = Conversation::kept_in("session", file.path());
     let source = Source { conversation: &conversation, dir: file.path() };
-    // opencode's comes from running it.
+    // opencode has no transcript file, so its export is parsed below.
     for agent in Agent::all().filter(|agent| agent.name() != "opencode") {
-        let _ = agent.0.read(source, &mut Reading::default());
+        if let Some(conversations) = agent.spec.conversations {
+            let _ = conversations.read(source, &mut Reading::default());
+        }
     }
     let _ = export::parse(bytes, |_, _| Ok(()), |why| refusal(why.to_owned()));
 }

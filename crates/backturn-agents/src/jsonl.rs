@@ -13,64 +13,42 @@ use serde::de::DeserializeOwned;
 use serde_json::Value;
 use tempfile::NamedTempFile;
 
-use crate::adapter::Source;
+use crate::conversation::CODE_ONLY_HINT;
 
 const STAGED_PREFIX: &str = ".backturn-";
-const CODE_ONLY: &str = "Nothing was changed. `rewind TURN --code` still takes the files back.";
-
-/// The refusal for a conversation that cannot be forked as it is.
-pub(crate) fn refusal(message: String) -> Error {
-    Error::new(ErrorKind::Refused, message).with_hint(CODE_ONLY)
-}
-
-pub(crate) fn unrecognised(what: impl std::fmt::Display, why: &str) -> Error {
-    refusal(format!(
-        "the conversation in {what} has a shape that this backturn does not know: {why}"
-    ))
-}
+const BUFFER_SIZE: usize = 256 << 10;
 
 fn cannot(verb: &str, path: &Path, cause: io::Error) -> Error {
     Error::new(ErrorKind::Io, format!("cannot {verb} the conversation {}: {cause}", path.display()))
-        .with_hint(CODE_ONLY)
+        .with_hint(CODE_ONLY_HINT)
 }
 
-impl<'a> Source<'a> {
-    pub(crate) fn transcript(&self) -> Result<&'a Path> {
-        let session = &self.conversation.session;
-        let path = self.conversation.transcript.as_deref();
-        let path = path.ok_or_else(|| {
-            refusal(format!("the agent never said where it keeps session {session}"))
-        })?;
-        if path.is_file() {
-            Ok(path)
-        } else {
-            Err(refusal(format!("the conversation {} is gone", path.display())))
-        }
-    }
-}
-
-/// JavaScript writes half a surrogate pair where it cuts a string, and serde refuses that.
+/// Parses JSON even if it is not valid Unicode. JavaScript writes half a surrogate pair where
+/// it cuts a string, and serde refuses that.
 pub(crate) fn parse<T: DeserializeOwned>(json: &[u8]) -> Option<T> {
-    serde_json::from_slice(json).ok().or_else(|| serde_json::from_str(&mend(json)).ok())
+    serde_json::from_slice(json).ok().or_else(|| serde_json::from_str(&repair_unicode(json)).ok())
 }
 
-/// Replaces whatever is not Unicode.
-pub(crate) fn mend(json: &[u8]) -> String {
+/// Replaces invalid UTF-8, and each `\u` escape that is half a surrogate pair, with U+FFFD.
+pub(crate) fn repair_unicode(json: &[u8]) -> String {
     let text = String::from_utf8_lossy(json);
-    let unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
-    let (mut mended, mut rest) = (String::new(), &*text);
+    let code_unit = |text: &str| u16::from_str_radix(text.strip_prefix("\\u")?.get(..4)?, 16).ok();
+    let mut repaired = String::new();
+    let mut rest = &*text;
     while let Some(start) = rest.find('\\') {
-        mended += &rest[..start];
+        repaired += &rest[..start];
         rest = &rest[start..];
-        let (length, is_whole) = match unit(rest) {
-            Some(0xd800..0xdc00) if matches!(unit(&rest[6..]), Some(0xdc00..0xe000)) => (12, true),
+        let (length, is_valid) = match code_unit(rest) {
+            Some(0xd800..0xdc00) if matches!(code_unit(&rest[6..]), Some(0xdc00..0xe000)) => {
+                (12, true)
+            }
             Some(0xd800..0xe000) => (6, false),
             _ => (rest.ceil_char_boundary(2), true),
         };
-        mended += if is_whole { &rest[..length] } else { "\\ufffd" };
+        repaired += if is_valid { &rest[..length] } else { "\\ufffd" };
         rest = &rest[length..];
     }
-    mended + rest
+    repaired + rest
 }
 
 /// Calls `each` with the offset and the bytes of every line in the first `limit` bytes of a file.
@@ -81,8 +59,9 @@ pub(crate) fn each_line(
     mut each: impl FnMut(u64, &[u8]) -> Result<()>,
 ) -> Result<()> {
     let file = File::open(path).map_err(|cause| cannot("read", path, cause))?;
-    let mut lines = BufReader::with_capacity(256 << 10, file.take(limit));
-    let (mut line, mut offset) = (Vec::new(), 0);
+    let mut lines = BufReader::with_capacity(BUFFER_SIZE, file.take(limit));
+    let mut line = Vec::new();
+    let mut offset = 0;
     while lines.read_until(b'\n', &mut line).map_err(|cause| cannot("read", path, cause))? > 0 {
         let is_whole = line.ends_with(b"\n") || parse::<serde::de::IgnoredAny>(&line).is_some();
         if is_whole && !line.trim_ascii().is_empty() {
@@ -100,18 +79,19 @@ pub(crate) fn first_line(path: &Path) -> Option<Value> {
     parse(&line)
 }
 
-/// A fork's transcript, under a name that no agent reads.
-pub(crate) struct Draft {
+/// A fork's transcript while it is written, under a temporary name that no agent reads.
+pub(crate) struct StagedTranscript {
     out: BufWriter<NamedTempFile>,
     path: PathBuf,
     /// The fields that hold the session's id.
     id_fields: &'static [&'static str],
+    /// The ids to replace, as JSON strings with their quotes.
     old_ids: Vec<String>,
     pub session: String,
 }
 
-impl Draft {
-    /// Its lines will have `session` in place of `old_id`, and it will be at `path`.
+impl StagedTranscript {
+    /// Starts the transcript that will be at `path`. Its lines get `session` in place of `old_id`.
     pub(crate) fn new(
         path: PathBuf,
         id_fields: &'static [&'static str],
@@ -121,19 +101,19 @@ impl Draft {
         let create = || {
             let dir = path.parent().unwrap_or(&path);
             fs::create_dir_all(dir)?;
-            sweep(dir);
+            remove_abandoned(dir);
             tempfile::Builder::new().prefix(STAGED_PREFIX).suffix(".tmp").tempfile_in(dir)
         };
         let file = create().map_err(|cause| cannot("write", &path, cause))?;
-        let mut draft = Self {
-            out: BufWriter::with_capacity(256 << 10, file),
+        let mut staged = Self {
+            out: BufWriter::with_capacity(BUFFER_SIZE, file),
             path,
             id_fields,
             old_ids: Vec::new(),
             session,
         };
-        draft.also_replace(old_id);
-        Ok(draft)
+        staged.also_replace(old_id);
+        Ok(staged)
     }
 
     pub(crate) fn also_replace(&mut self, old_id: &str) {
@@ -142,23 +122,15 @@ impl Draft {
 
     /// Adds a line as it is, but for the session's id.
     pub(crate) fn copy(&mut self, line: &[u8]) -> Result<()> {
-        // A quote within a string is escaped, so these can only be whole values.
-        let is_id = |start: usize| {
-            let key = line[..start]
-                .trim_ascii_end()
-                .strip_suffix(b":")
-                .and_then(|key| key.trim_ascii_end().strip_suffix(b"\""));
-            key.is_some_and(|key| {
-                self.id_fields.iter().any(|field| {
-                    key.strip_suffix(field.as_bytes()).is_some_and(|rest| rest.ends_with(b"\""))
-                })
-            })
-        };
-        let found = self
-            .old_ids
-            .iter()
-            .flat_map(|id| line.find_iter(id).map(|start| (start, start + id.len())));
-        let mut found: Vec<_> = found.filter(|(start, _)| is_id(*start)).collect();
+        // A quote within a string is escaped, so these matches can only be whole values.
+        let mut found = Vec::new();
+        for id in &self.old_ids {
+            for start in line.find_iter(id) {
+                if last_key(&line[..start]).is_some_and(|key| self.id_fields.contains(&key)) {
+                    found.push((start, start + id.len()));
+                }
+            }
+        }
         found.sort_unstable();
         found.dedup();
         let mut write = || {
@@ -191,13 +163,21 @@ impl Draft {
         };
         let mut forked = Forked::default();
         forked.staged = Some(keep().map_err(|cause| cannot("write", &self.path, cause))?);
-        (forked.session, forked.transcript) = (self.session, Some(self.path));
+        forked.session = self.session;
+        forked.transcript = Some(self.path);
         Ok(forked)
     }
 }
 
-/// Removes the drafts of rewinds that were killed. What stays only wastes space.
-fn sweep(dir: &Path) {
+/// The key, if `json` ends with a key and its colon.
+fn last_key(json: &[u8]) -> Option<&str> {
+    let quoted = json.trim_ascii_end().strip_suffix(b":")?.trim_ascii_end();
+    let (_, key) = quoted.strip_suffix(b"\"")?.rsplit_once_str("\"")?;
+    key.to_str().ok()
+}
+
+/// Removes the staged files of rewinds that were killed. One that stays only wastes space.
+fn remove_abandoned(dir: &Path) {
     const ABANDONED: Duration = Duration::from_secs(7 * 24 * 60 * 60);
     for entry in fs::read_dir(dir).into_iter().flatten().flatten() {
         let age = || entry.metadata().ok()?.modified().ok()?.elapsed().ok();
@@ -229,10 +209,11 @@ mod tests {
     #[test]
     fn only_the_fields_that_hold_the_id_get_the_new_one() {
         let dir = tempfile::tempdir().unwrap();
-        let mut draft =
-            Draft::new(dir.path().join("new"), &["sessionId"], "old", "new".into()).unwrap();
-        draft.copy(br#"{"sessionId" : "old","text":"old","quoted":"{\"sessionId\":\"old\"}","xsessionId":"old"}"#).unwrap();
-        let written = fs::read_to_string(draft.finish().unwrap().staged.unwrap()).unwrap();
+        let mut staged =
+            StagedTranscript::new(dir.path().join("new"), &["sessionId"], "old", "new".into())
+                .unwrap();
+        staged.copy(br#"{"sessionId" : "old","text":"old","quoted":"{\"sessionId\":\"old\"}","xsessionId":"old"}"#).unwrap();
+        let written = fs::read_to_string(staged.finish().unwrap().staged.unwrap()).unwrap();
         assert_eq!(
             written.trim(),
             r#"{"sessionId" : "new","text":"old","quoted":"{\"sessionId\":\"old\"}","xsessionId":"old"}"#

@@ -1,31 +1,43 @@
 //! backturn's adapters for Claude Code, Codex, Gemini CLI and opencode: hook events in, forked
-//! conversations out, and the summaries that go into them.
+//! conversations out, and the summaries that go into them. Like the engine, this prints nothing.
 //!
-//! Each agent is one module behind one trait, `Adapter`. Like the engine, this is silent.
+//! - [`Rewind`] takes a session's code and conversation back to just before a prompt.
+//! - [`messages`] reads a session's conversation.
+//! - [`Agent::plan_install`] registers backturn with an agent, and [`Agent::health`] checks that.
+//! - [`Agent::hear`] parses what an agent sends to its hook, and [`Hook::record`] records it.
 
 #![warn(missing_docs)]
 
-mod adapter;
+mod agent;
 mod claude;
 mod codex;
+mod conversation;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzz;
 mod gemini;
 mod hook;
 mod install;
+#[doc(hidden)]
+pub mod internal;
 mod jsonl;
 mod launch;
+#[cfg(test)]
+mod minimal_agent;
 mod opencode;
-mod payload;
 mod process;
 mod reading;
 mod rewind;
 mod summary;
 
-pub use adapter::{Agent, HOOKS_VARIABLE};
-pub use hook::{Answer, Hook, Moment};
+pub use agent::Agent;
+#[doc(hidden)]
+pub use agent::HOOKS_VARIABLE;
+pub use conversation::messages;
+#[doc(hidden)]
+pub use hook::Moment;
+pub use hook::{Answer, Hook};
 pub use install::{Concern, FileEdit, Health, Place, Setup};
+#[doc(hidden)]
 pub use launch::Launch;
-pub use reading::messages;
 pub use rewind::{Mode, Rewind, Rewound, Summarized};

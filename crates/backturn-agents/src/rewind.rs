@@ -1,6 +1,6 @@
 //! A rewind from start to end: plan, summarize, fork, apply. Every front end goes through this.
 
-use std::sync::atomic::AtomicBool;
+use std::{ops::Range, sync::atomic::AtomicBool};
 
 use backturn_core::{
     Applied, Conversation, Cut, Error, ErrorKind, Files, Plan, Result, RewindPoint, Workspace,
@@ -8,8 +8,7 @@ use backturn_core::{
 
 use crate::{
     Agent,
-    adapter::Source,
-    jsonl::refusal,
+    conversation::{Source, conversations_of, refusal},
     reading::Reading,
     summary::{Summarizer, provider},
 };
@@ -72,9 +71,9 @@ pub struct Rewind {
 pub struct Summarized {
     /// What the model wrote.
     pub text: String,
-    /// The characters of the conversation before.
+    /// The characters of the conversation before the summary.
     pub before: usize,
-    /// And after.
+    /// The characters of the conversation with the summary in place.
     pub after: usize,
 }
 
@@ -135,7 +134,7 @@ impl Rewind {
             return Ok(None);
         }
         let reading = read(workspace, &self.point, &self.source, false)?;
-        let (part, kept) = summarized_part(&reading, &self.point, self.mode)?;
+        let Split { replaced, kept } = split_for_summary(&reading, &self.point, self.mode)?;
         let summarizer = Summarizer::new(workspace, &self.source, &reading.model)?;
         if Some(summarizer.destination()) != self.summary_destination {
             return Err(Error::new(
@@ -144,8 +143,8 @@ impl Rewind {
             )
             .with_hint("Nothing was sent or changed. Make the plan again."));
         }
-        let text = summarizer.summarize(&reading.messages[part], keep, stop)?;
-        let size = |range: std::ops::Range<usize>| reading.sizes[range].iter().sum::<usize>();
+        let text = summarizer.summarize(&reading.messages[replaced], keep, stop)?;
+        let size = |range: Range<usize>| reading.sizes[range].iter().sum::<usize>();
         let before = size(reading.visible_before(reading.messages.len()));
         Ok(Some(Summarized { before, after: size(kept) + text.chars().count(), text }))
     }
@@ -166,33 +165,47 @@ impl Rewind {
             .with_hint("Pass on what `Rewind::summarize` returned."));
         }
         workspace.check_plan(&self.plan, force)?;
-        let (mut plan, source) =
-            (self.plan.clone(), Source { conversation: &self.source, dir: workspace.root() });
-        let cut = self
-            .mode
-            .cut(summarized.as_ref().map(|summary| summary.text.clone()).unwrap_or_default());
-        let forked = self
-            .agent
-            .zip(cut.as_ref())
-            .map(|(agent, cut)| agent.0.fork(source, &self.point, cut))
-            .transpose()?;
-        if let (Some(agent), Some(forked)) = (self.agent, &forked) {
-            provider::inherit(workspace, agent, &self.source.session, &forked.session);
-        }
-        let applied = cut
-            .map_or(Ok(()), |cut| {
-                workspace.continue_in(&mut plan, &self.point, &cut, forked.clone())
-            })
-            .and_then(|()| workspace.apply(&plan, force));
-        // If the files are in place and only the record failed, the next command completes both.
-        if let (Err(_), Some((agent, forked))) = (&applied, self.agent.zip(forked))
-            && !workspace.is_completing()
-        {
-            forked.staged.iter().for_each(|staged| drop(std::fs::remove_file(staged)));
-            agent.0.discard(source, &forked);
-        }
+        let mut plan = self.plan.clone();
+        let summary = summarized.as_ref().map(|summary| summary.text.clone());
+        let applied = match self.mode.cut(summary.unwrap_or_default()) {
+            Some(cut) => self.fork_and_apply(workspace, &mut plan, &cut, force)?,
+            None => workspace.apply(&plan, force)?,
+        };
         let session = plan.continues_in().unwrap_or(&self.point.current.session).to_owned();
-        Ok(Rewound { session, agent: self.agent, applied: applied?, summarized })
+        Ok(Rewound { session, agent: self.agent, applied, summarized })
+    }
+
+    /// Forks the conversation, and makes `plan` go on in the fork. If the plan then fails, the
+    /// fork is removed again.
+    fn fork_and_apply(
+        &self,
+        workspace: &Workspace,
+        plan: &mut Plan,
+        cut: &Cut,
+        force: bool,
+    ) -> Result<Option<Applied>> {
+        let mut apply = |forked| {
+            workspace.continue_in(plan, &self.point, cut, forked)?;
+            workspace.apply(plan, force)
+        };
+        let conversations = self.agent.and_then(|agent| agent.spec.conversations);
+        let (Some(agent), Some(conversations)) = (self.agent, conversations) else {
+            // The store keeps this conversation, and forks it by itself.
+            return apply(None);
+        };
+        let source = Source { conversation: &self.source, dir: workspace.root() };
+        let forked = conversations.fork(source, &self.point, cut)?;
+        provider::inherit(workspace, agent, &self.source.session, &forked.session);
+
+        let applied = apply(Some(forked.clone()));
+        // If the files are in place and only the record failed, the next command completes both.
+        if applied.is_err() && !workspace.is_completing() {
+            if let Some(staged) = &forked.staged {
+                let _ = std::fs::remove_file(staged); // A later rewind removes one that stays.
+            }
+            conversations.discard(source, &forked);
+        }
+        applied
     }
 }
 
@@ -212,7 +225,7 @@ fn check_modes(workspace: &Workspace, point: &RewindPoint, modes: &[Mode]) -> Ve
         let (source, reading) = found.as_ref().map_err(Error::clone)?;
         let mut summary_destination = None;
         if mode.summarizes() {
-            summarized_part(reading, point, mode)?;
+            split_for_summary(reading, point, mode)?;
             summary_destination =
                 Some(Summarizer::new(workspace, source, &reading.model)?.destination());
         }
@@ -225,23 +238,24 @@ fn read<'a>(
     workspace: &Workspace,
     point: &'a RewindPoint,
     conversation: &Conversation,
-    skims: bool,
+    skip_text: bool,
 ) -> Result<Reading<'a>> {
-    let mut reading = Reading { point: Some(point), skims, ..Reading::default() };
-    match conversation.agent.as_deref().map(|name| Agent::named(name).ok_or(name)) {
-        Some(Ok(agent)) => {
-            agent.0.read(Source { conversation, dir: workspace.root() }, &mut reading)?
+    let mut reading = Reading { point: Some(point), skip_text, ..Reading::default() };
+    if let Some(agent) = &conversation.agent {
+        let conversations = conversations_of(agent).ok_or_else(|| {
+            refusal(format!(
+                "backturn cannot reach the conversation of {agent}, and rewinds only its code"
+            ))
+        })?;
+        conversations.read(Source { conversation, dir: workspace.root() }, &mut reading)?;
+    } else {
+        let (before, after) = workspace.messages_around(point)?;
+        for message in before {
+            reading.add(message.role, &message.text);
         }
-        Some(Err(name)) => {
-            return Err(refusal(format!(
-                "backturn cannot reach the conversation of {name}, and rewinds only its code"
-            )));
-        }
-        None => {
-            let (before, after) = workspace.messages_around(point)?;
-            before.iter().for_each(|message| reading.add(message.role, &message.text));
-            reading.at_prompt();
-            after.iter().for_each(|message| reading.add(message.role, &message.text));
+        reading.mark_prompt();
+        for message in after {
+            reading.add(message.role, &message.text);
         }
     }
     Ok(reading)
@@ -264,27 +278,29 @@ fn find<'a>(
     )))
 }
 
-/// The messages that a summary replaces, and those that stay.
-fn summarized_part(
-    reading: &Reading<'_>,
-    point: &RewindPoint,
-    mode: Mode,
-) -> Result<(std::ops::Range<usize>, std::ops::Range<usize>)> {
+/// The positions of the messages that a summary replaces, and of those that stay.
+struct Split {
+    replaced: Range<usize>,
+    kept: Range<usize>,
+}
+
+fn split_for_summary(reading: &Reading<'_>, point: &RewindPoint, mode: Mode) -> Result<Split> {
     let refuse = |why: &str| {
         Err(Error::new(ErrorKind::Refused, format!("turn {} {why}", point.turn))
             .with_hint("Nothing was changed. Choose a later turn, or rewind with --conversation."))
     };
-    let Some(cut) = reading.cut else {
+    let Some(cut) = reading.prompt_position else {
         return refuse("is no longer part of the agent's conversation");
     };
-    let (before, after) = (reading.visible_before(cut), cut..reading.messages.len());
+    let before = reading.visible_before(cut);
+    let after = cut..reading.messages.len();
     match mode {
         Mode::Summarize if after.is_empty() => refuse("has no messages to summarize"),
-        Mode::Summarize => Ok((after, before)),
+        Mode::Summarize => Ok(Split { replaced: after, kept: before }),
         _ if reading.compactions.last().is_some_and(|&compaction| compaction > cut) => {
             refuse("lies before a compaction, which has summarized it already")
         }
         _ if before.is_empty() => refuse("has nothing before it to summarize"),
-        _ => Ok((before, after)),
+        _ => Ok(Split { replaced: before, kept: after }),
     }
 }

@@ -12,5 +12,7 @@ pub mod lock;
 pub mod open_files;
 pub mod path;
 pub mod process;
+pub mod process_group;
+pub mod program;
 pub mod stamp;
 pub mod watch;

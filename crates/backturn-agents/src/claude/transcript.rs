@@ -1,7 +1,8 @@
-//! Claude Code's transcript: a tree of records among other lines. The conversation is the way
+//! Claude Code's transcript: a tree of records among other lines. The conversation is the branch
 //! from the root to the leaf, and the tool results that hang off it.
 
 use std::{
+    cmp::Ordering,
     collections::{HashMap, HashSet},
     fs,
     hash::{BuildHasher, RandomState},
@@ -15,14 +16,33 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::{
-    jsonl::{self, Draft, each_line, unrecognised},
-    reading::{Reading, call_text, framed, text_of},
+    conversation::{Conversations, Source, unrecognised},
+    jsonl::{self, StagedTranscript, each_line},
+    reading::{Reading, call_text, framed_summary, text_of},
 };
 
-/// The small fields of a line.
+pub(super) struct Transcripts;
+
+impl Conversations for Transcripts {
+    fn read(&self, source: Source<'_>, reading: &mut Reading<'_>) -> Result<()> {
+        read(source.transcript()?, reading)
+    }
+
+    fn fork(&self, source: Source<'_>, point: &RewindPoint, cut: &Cut) -> Result<Forked> {
+        fork(source.transcript()?, &source.conversation.session, point, cut)
+    }
+
+    fn discard(&self, _: Source<'_>, forked: &Forked) {
+        if let Some(folder) = forked.transcript.as_deref().and_then(backups) {
+            let _ = fs::remove_dir_all(folder); // Claude Code expires what stays.
+        }
+    }
+}
+
+/// The small fields of a line, which can be parsed without keeping its message.
 #[derive(Default, Deserialize)]
 #[serde(default, rename_all = "camelCase")]
-struct Head {
+struct LineHeader {
     r#type: String,
     subtype: Option<String>,
     uuid: Option<String>,
@@ -35,76 +55,81 @@ struct Head {
     explicit: bool,
 }
 
-impl Head {
+impl LineHeader {
     fn of(line: &[u8]) -> Self {
         jsonl::parse(line).unwrap_or_default()
     }
 
-    fn is_result(&self, line: &[u8]) -> bool {
+    fn is_tool_result(&self, line: &[u8]) -> bool {
         self.r#type == "user" && line.contains_str("\"tool_result\"")
     }
 }
 
 /// The shape of the tree. Ids are kept as hashes, so that a long transcript takes little memory.
 #[derive(Default)]
-struct Outline {
+struct Tree {
     hasher: RandomState,
     parents: HashMap<u64, Option<u64>>,
     leaf: Option<String>,
     /// The prompt's offset, and its record.
-    prompt: Option<(u64, Head)>,
+    prompt: Option<(u64, LineHeader)>,
     /// The offset after which lines were not seen.
     end: u64,
 }
 
-impl Outline {
+impl Tree {
     fn of(path: &Path, key: Option<&str>) -> Result<Self> {
-        let mut outline =
+        let mut tree =
             Self { end: path.metadata().map_or(0, |file| file.len()), ..Self::default() };
-        let mut second_best = None;
-        each_line(path, outline.end, |offset, line| {
-            let head = Head::of(line);
-            if head.r#type == "last-prompt" && head.explicit {
-                outline.leaf.clone_from(&head.leaf_uuid);
+        let mut found_by_prompt_id = None;
+        each_line(path, tree.end, |offset, line| {
+            let header = LineHeader::of(line);
+            if header.r#type == "last-prompt" && header.explicit {
+                tree.leaf.clone_from(&header.leaf_uuid);
             }
-            let Some(uuid) = head.uuid.as_ref().filter(|_| !head.is_sidechain) else {
+            let Some(uuid) = header.uuid.as_ref().filter(|_| !header.is_sidechain) else {
                 return Ok(());
             };
-            let parent = head.parent_uuid.as_ref().or(head.logical_parent_uuid.as_ref());
-            outline.parents.insert(
-                outline.hasher.hash_one(uuid),
-                parent.map(|id| outline.hasher.hash_one(id)),
-            );
-            outline.leaf = Some(uuid.clone());
-            // `--fork-session` overwrites `promptId`, so that only counts where the other is missing.
-            match (head.turn_prompt_id.as_deref(), head.prompt_id.as_deref()) {
-                _ if head.r#type != "user" || key.is_none() => {}
-                (own, _) if own == key => _ = outline.prompt.get_or_insert((offset, head)),
-                (None, id) if id == key && !head.is_result(line) => {
-                    _ = second_best.get_or_insert((offset, head))
-                }
-                _ => {}
+            let parent = header.parent_uuid.as_ref().or(header.logical_parent_uuid.as_ref());
+            tree.parents
+                .insert(tree.hasher.hash_one(uuid), parent.map(|id| tree.hasher.hash_one(id)));
+            tree.leaf = Some(uuid.clone());
+            if header.r#type != "user" || key.is_none() {
+                return Ok(());
+            }
+            // `--fork-session` overwrites `promptId`, so that counts only without a `turnPromptId`.
+            if header.turn_prompt_id.as_deref() == key {
+                tree.prompt.get_or_insert((offset, header));
+            } else if header.turn_prompt_id.is_none()
+                && header.prompt_id.as_deref() == key
+                && !header.is_tool_result(line)
+            {
+                found_by_prompt_id.get_or_insert((offset, header));
             }
             Ok(())
         })?;
-        outline.prompt = outline.prompt.or(second_best);
-        if outline.parents.is_empty() {
+        tree.prompt = tree.prompt.or(found_by_prompt_id);
+        if tree.parents.is_empty() {
             return Err(unrecognised(path.display(), "it has no messages"));
         }
-        let parent = outline.prompt.as_ref().and_then(|(_, head)| head.parent_uuid.as_ref());
-        if parent.is_some_and(|id| !outline.parents.contains_key(&outline.hasher.hash_one(id))) {
+        let parent = tree.prompt.as_ref().and_then(|(_, header)| header.parent_uuid.as_ref());
+        if parent.is_some_and(|id| !tree.parents.contains_key(&tree.hasher.hash_one(id))) {
             return Err(unrecognised(path.display(), "the message before the prompt is missing"));
         }
-        Ok(outline)
+        Ok(tree)
     }
 
-    fn way_to_leaf(&self) -> HashSet<u64> {
-        let (mut way, mut next) =
-            (HashSet::new(), self.leaf.as_ref().map(|id| self.hasher.hash_one(id)));
-        while let Some(id) = next.filter(|id| way.insert(*id)) {
+    /// The hashed ids of the records from the root to the leaf.
+    fn active_branch(&self) -> HashSet<u64> {
+        let mut branch = HashSet::new();
+        let mut next = self.leaf.as_ref().map(|id| self.hasher.hash_one(id));
+        // A damaged transcript may have a cycle, which ends at the first id that comes twice.
+        while let Some(id) = next
+            && branch.insert(id)
+        {
             next = self.parents.get(&id).copied().flatten();
         }
-        way
+        branch
     }
 }
 
@@ -121,30 +146,34 @@ fn model_of(line: &[u8]) -> Option<String> {
     Some(jsonl::parse::<Record>(line)?.message.model).filter(|model| !model.starts_with('<'))
 }
 
-pub(super) fn read(path: &Path, reading: &mut Reading<'_>) -> Result<()> {
-    let outline = Outline::of(path, reading.key())?;
-    let way = outline.way_to_leaf();
-    let is_on_way = |id: &Option<String>| {
-        id.as_ref().is_some_and(|id| way.contains(&outline.hasher.hash_one(id)))
+fn read(path: &Path, reading: &mut Reading<'_>) -> Result<()> {
+    let tree = Tree::of(path, reading.key())?;
+    let branch = tree.active_branch();
+    let is_on_branch = |id: &Option<String>| {
+        id.as_ref().is_some_and(|id| branch.contains(&tree.hasher.hash_one(id)))
     };
-    reading.found = outline.prompt.is_some();
-    each_line(path, outline.end, |offset, line| {
-        let head = Head::of(line);
-        if !(is_on_way(&head.uuid) || (is_on_way(&head.parent_uuid) && head.is_result(line))) {
+    reading.found = tree.prompt.is_some();
+    each_line(path, tree.end, |offset, line| {
+        let header = LineHeader::of(line);
+        if !(is_on_branch(&header.uuid)
+            || (is_on_branch(&header.parent_uuid) && header.is_tool_result(line)))
+        {
             return Ok(());
         }
-        if outline.prompt.as_ref().is_some_and(|(prompt, _)| *prompt == offset) {
-            reading.at_prompt();
+        if tree.prompt.as_ref().is_some_and(|(prompt, _)| *prompt == offset) {
+            reading.mark_prompt();
         }
-        if head.subtype.as_deref() == Some("compact_boundary") {
-            reading.at_compaction();
+        if header.subtype.as_deref() == Some("compact_boundary") {
+            reading.mark_compaction();
         }
-        if head.r#type == "assistant" {
-            reading.model.name = model_of(line).or(reading.model.name.take());
+        if header.r#type == "assistant"
+            && let Some(model) = model_of(line)
+        {
+            reading.model.name = Some(model);
         }
-        match head.r#type.as_str() {
-            "user" | "assistant" if reading.skims => reading.add(Role::User, "…"),
-            _ if reading.skims => {}
+        match header.r#type.as_str() {
+            "user" | "assistant" if reading.skip_text => reading.add(Role::User, "…"),
+            _ if reading.skip_text => {}
             _ => add_messages(&jsonl::parse(line).unwrap_or_default(), reading),
         }
         Ok(())
@@ -174,88 +203,128 @@ fn add_messages(record: &Value, reading: &mut Reading<'_>) {
     }
 }
 
-pub(super) fn fork(path: &Path, session: &str, point: &RewindPoint, cut: &Cut) -> Result<Forked> {
-    let outline = Outline::of(path, point.key.as_deref())?;
-    let (at, prompt) = outline
-        .prompt
-        .ok_or_else(|| unrecognised(path.display(), "the prompt has gone from it"))?;
-    let new = Uuid::new_v4().to_string();
-    let mut draft = Draft::new(
-        path.with_file_name(format!("{new}.jsonl")),
-        &["sessionId", "session_id"],
-        session,
-        new,
-    )?;
-    let added = Uuid::new_v4().to_string();
-    let record = |parent: Option<&String>, fields: Value| {
-        let mut record = json!({"uuid": added, "parentUuid": parent, "isSidechain": false, "timestamp": jsonl::now(), "sessionId": session});
-        record
-            .as_object_mut()
-            .into_iter()
-            .zip(fields.as_object())
-            .for_each(|(record, fields)| record.extend(fields.clone()));
-        record
+fn fork(path: &Path, session: &str, point: &RewindPoint, cut: &Cut) -> Result<Forked> {
+    let tree = Tree::of(path, point.key.as_deref())?;
+    let Some((prompt_offset, prompt)) = tree.prompt else {
+        return Err(unrecognised(path.display(), "the prompt has gone from it"));
     };
-    let summary = |parent, text: &str| {
-        record(
-            parent,
-            json!({"type": "user", "isCompactSummary": true, "message": {"role": "user", "content": framed(text)}}),
-        )
-    };
+    let new_session = Uuid::new_v4().to_string();
+    let new_path = path.with_file_name(format!("{new_session}.jsonl"));
+    let staged =
+        StagedTranscript::new(new_path, &["sessionId", "session_id"], session, new_session)?;
+    let mut writer = ForkWriter { source: path, staged };
 
-    let leaf = if let Cut::SummaryBefore(text) = cut {
-        draft.add(&summary(None, text))?;
-        each_line(path, outline.end, |offset, line| match offset.cmp(&at) {
-            std::cmp::Ordering::Less => Ok(()),
-            std::cmp::Ordering::Equal => {
-                let mut prompt: Value = jsonl::parse(line).unwrap_or_default();
-                prompt["parentUuid"] = added.as_str().into();
-                draft.add(&prompt)
-            }
-            // The records of requests hold copies of the earlier messages.
-            _ if Head::of(line).r#type.starts_with("api-request") => Ok(()),
-            _ => draft.copy(line),
-        })?;
-        outline.leaf
+    let leaf = if let Cut::SummaryBefore(summary) = cut {
+        let root = writer.add_summary(None, summary)?;
+        writer.copy_from_prompt(prompt_offset, tree.end, &root)?;
+        tree.leaf
     } else {
-        // The queue's records come before the prompt's own, and hold its text.
-        each_line(path, at, |_, line| {
-            if Head::of(line).r#type == "queue-operation" { Ok(()) } else { draft.copy(line) }
-        })?;
-        match (cut, prompt.parent_uuid.as_ref()) {
-            (Cut::SummaryAfter(text), parent) => {
-                draft.add(&summary(parent, text)).map(|()| Some(added.clone()))?
-            }
-            (_, Some(parent)) => Some(parent.clone()),
-            // A session needs a record to be resumed, and the model sees nothing of this one.
-            (_, None) => {
-                let note = json!({"type": "system", "subtype": "informational", "level": "info", "content": "Rewound to the start by backturn."});
-                draft.add(&record(None, note)).map(|()| Some(added.clone()))?
-            }
-        }
+        writer.copy_before_prompt(prompt_offset)?;
+        Some(match (cut, prompt.parent_uuid) {
+            (Cut::SummaryAfter(summary), parent) => writer.add_summary(parent, summary)?,
+            (_, Some(parent)) => parent,
+            (_, None) => writer.add_placeholder()?,
+        })
     };
-    // Without this, an abandoned branch may be taken for the conversation.
-    draft.add(
-        &json!({"type": "last-prompt", "leafUuid": leaf, "explicit": true, "sessionId": session}),
-    )?;
-    let forked = draft.finish()?;
-    if let Some((from, to)) = backups(path).zip(forked.transcript.as_deref().and_then(backups)) {
+    let forked = writer.finish(leaf)?;
+    if let Some(from) = backups(path)
+        && let Some(to) = forked.transcript.as_deref().and_then(backups)
+    {
         share_backups(&from, &to);
     }
     Ok(forked)
 }
 
+/// Writes a fork's transcript. Each method that adds a record returns that record's id.
+struct ForkWriter<'a> {
+    source: &'a Path,
+    staged: StagedTranscript,
+}
+
+impl ForkWriter<'_> {
+    fn copy_before_prompt(&mut self, prompt_offset: u64) -> Result<()> {
+        each_line(self.source, prompt_offset, |_, line| {
+            // The queue's records come before the prompt's own, and hold the prompt's text.
+            if LineHeader::of(line).r#type == "queue-operation" {
+                return Ok(());
+            }
+            self.staged.copy(line)
+        })
+    }
+
+    /// Copies the prompt, with `parent` as its new parent, and the lines after it up to `end`.
+    fn copy_from_prompt(&mut self, prompt_offset: u64, end: u64, parent: &str) -> Result<()> {
+        each_line(self.source, end, |offset, line| match offset.cmp(&prompt_offset) {
+            Ordering::Less => Ok(()),
+            Ordering::Equal => {
+                let mut prompt: Value = jsonl::parse(line).unwrap_or_default();
+                prompt["parentUuid"] = parent.into();
+                self.staged.add(&prompt)
+            }
+            // The records of requests hold copies of the earlier messages.
+            Ordering::Greater if LineHeader::of(line).r#type.starts_with("api-request") => Ok(()),
+            Ordering::Greater => self.staged.copy(line),
+        })
+    }
+
+    fn add_summary(&mut self, parent: Option<String>, summary: &str) -> Result<String> {
+        let message = json!({"role": "user", "content": framed_summary(summary)});
+        let fields = json!({"type": "user", "isCompactSummary": true, "message": message});
+        self.add_record(parent, fields)
+    }
+
+    /// A session needs a record to be resumed, and the model sees nothing of this one.
+    fn add_placeholder(&mut self) -> Result<String> {
+        let fields = json!({
+            "type": "system",
+            "subtype": "informational",
+            "level": "info",
+            "content": "Rewound to the start by backturn.",
+        });
+        self.add_record(None, fields)
+    }
+
+    fn add_record(&mut self, parent: Option<String>, fields: Value) -> Result<String> {
+        let id = Uuid::new_v4().to_string();
+        let mut record = json!({
+            "uuid": id,
+            "parentUuid": parent,
+            "isSidechain": false,
+            "timestamp": jsonl::now(),
+            "sessionId": self.staged.session,
+        });
+        if let (Value::Object(record), Value::Object(fields)) = (&mut record, fields) {
+            record.extend(fields);
+        }
+        self.staged.add(&record)?;
+        Ok(id)
+    }
+
+    /// Names the leaf, without which an abandoned branch may be taken for the conversation.
+    fn finish(mut self, leaf: Option<String>) -> Result<Forked> {
+        let last_line = json!({
+            "type": "last-prompt",
+            "leafUuid": leaf,
+            "explicit": true,
+            "sessionId": self.staged.session,
+        });
+        self.staged.add(&last_line)?;
+        self.staged.finish()
+    }
+}
+
 /// The folder of a session's files for Claude Code's own restore.
-pub(super) fn backups(transcript: &Path) -> Option<PathBuf> {
+fn backups(transcript: &Path) -> Option<PathBuf> {
     Some(transcript.ancestors().nth(3)?.join("file-history").join(transcript.file_stem()?))
 }
 
-/// Without them only that restore fails in the new session, which is no reason to refuse a rewind.
+/// Without the backups only Claude Code's own restore fails in the new session, which is no reason
+/// to refuse a rewind.
 fn share_backups(from: &Path, to: &Path) {
     for entry in fs::read_dir(from).into_iter().flatten().flatten() {
         let copy = to.join(entry.file_name());
-        let _ = fs::create_dir_all(to).and_then(|()| {
-            fs::hard_link(entry.path(), &copy).or_else(|_| fs::copy(entry.path(), &copy).map(drop))
-        });
+        if fs::create_dir_all(to).is_ok() && fs::hard_link(entry.path(), &copy).is_err() {
+            let _ = fs::copy(entry.path(), &copy);
+        }
     }
 }

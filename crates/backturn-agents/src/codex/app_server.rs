@@ -2,7 +2,6 @@
 
 use std::{
     io::{self, BufRead, BufReader, Write},
-    os::unix::process::CommandExt,
     path::Path,
     process::{Child, Stdio},
     sync::mpsc::{self, Receiver},
@@ -10,17 +9,18 @@ use std::{
 };
 
 use backturn_core::{Error, ErrorKind, Result};
-use rustix::process::{Pid, Signal, kill_process_group};
+use backturn_sys::process_group;
 use serde_json::{Map, Value, json};
 
 use crate::{
-    install::{Own, is_own_command},
+    install::{Invocation, is_backturn_hook},
     process,
 };
 
-const LIMIT: Duration = Duration::from_secs(30);
+const TIMEOUT: Duration = Duration::from_secs(30);
 
-pub(super) struct Listed {
+/// One of backturn's hooks, as Codex lists it.
+pub(super) struct ListedHook {
     key: String,
     hash: Value,
     is_this_program: bool,
@@ -43,15 +43,18 @@ impl Server {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
-        let mut child = command.process_group(0).spawn()?;
+        let mut child = process_group::spawn(&mut command)?;
         let lines = BufReader::new(child.stdout.take().expect("piped above")).lines();
         let (sender, replies) = mpsc::channel();
         let mut server = Self { child, replies, calls: 0 };
         std::thread::Builder::new().spawn(move || {
-            lines
-                .map_while(Result::ok)
-                .filter_map(|line| serde_json::from_str(&line).ok())
-                .try_for_each(|reply| sender.send(reply))
+            for line in lines.map_while(Result::ok) {
+                if let Ok(reply) = serde_json::from_str(&line)
+                    && sender.send(reply).is_err()
+                {
+                    break;
+                }
+            }
         })?;
         server.call(
             "initialize",
@@ -68,7 +71,7 @@ impl Server {
     fn call(&mut self, method: &str, params: Value) -> io::Result<Value> {
         self.calls += 1;
         self.send(json!({"id": self.calls, "method": method, "params": params}))?;
-        let deadline = Instant::now() + LIMIT;
+        let deadline = Instant::now() + TIMEOUT;
         loop {
             let reply =
                 self.replies.recv_timeout(deadline.saturating_duration_since(Instant::now()));
@@ -83,55 +86,64 @@ impl Server {
         }
     }
 
-    fn own_hooks(&mut self, dir: &Path) -> io::Result<Vec<Listed>> {
+    fn own_hooks(&mut self, dir: &Path) -> io::Result<Vec<ListedHook>> {
         let listed = self.call("hooks/list", json!({"cwds": [dir.to_string_lossy()]}))?;
-        let hooks = listed["data"][0]["hooks"].as_array().into_iter().flatten();
-        let own =
-            hooks.filter(|hook| hook["command"].as_str().is_some_and(is_own_command)).map(|hook| {
-                Listed {
+        let this_program = Invocation::new("codex").ok();
+        let mut hooks = Vec::new();
+        for hook in listed["data"][0]["hooks"].as_array().into_iter().flatten() {
+            let command = hook["command"].as_str().unwrap_or_default();
+            if is_backturn_hook(command) {
+                hooks.push(ListedHook {
                     key: hook["key"].as_str().unwrap_or_default().to_owned(),
                     hash: hook["currentHash"].clone(),
-                    is_this_program: Own::new("codex").is_ok_and(|own| hook["command"] == own.hook),
+                    is_this_program: this_program
+                        .as_ref()
+                        .is_some_and(|it| it.hook_command == command),
                     is_trusted: hook["trustStatus"] == "trusted" || hook["isManaged"] == true,
                     is_enabled: hook["enabled"] != false,
-                }
-            });
-        Ok(own.collect())
+                });
+            }
+        }
+        Ok(hooks)
     }
 }
 
 impl Drop for Server {
     fn drop(&mut self) {
-        // It ends with its input, and the channel with its output.
+        // The server ends when its stdin closes, and the channel closes with the server's stdout.
         drop(self.child.stdin.take());
         let deadline = Instant::now() + Duration::from_secs(3);
-        while self.replies.recv_timeout(deadline.saturating_duration_since(Instant::now())).is_ok()
-        {
-        }
-        let _ = kill_process_group(Pid::from_child(&self.child), Signal::KILL);
-        let _ = self.child.wait();
+        let time_left = || deadline.saturating_duration_since(Instant::now());
+        while self.replies.recv_timeout(time_left()).is_ok() {}
+        let _ = process_group::kill(&mut self.child);
     }
 }
 
 /// backturn's hooks, as Codex sees them in `dir`.
-pub(super) fn hooks(dir: &Path) -> io::Result<Vec<Listed>> {
+pub(super) fn hooks(dir: &Path) -> io::Result<Vec<ListedHook>> {
     Server::start(dir)?.own_hooks(dir)
 }
 
 /// Trusts exactly the hooks that `install` writes, whatever a cloned project calls its own.
 pub(super) fn trust(dir: &Path) -> Result<()> {
-    let trust = || {
-        let mut server = Server::start(dir)?;
-        let hooks = server.own_hooks(dir)?.into_iter().filter(|hook| hook.is_this_program);
-        let state: Map<String, Value> =
-            hooks.map(|hook| (hook.key, json!({"trusted_hash": hook.hash}))).collect();
-        if state.is_empty() {
-            return Err(io::Error::other("it does not load them here"));
-        }
-        server.call("config/batchWrite", json!({"edits": [{"keyPath": "hooks.state", "mergeStrategy": "upsert", "value": state}]}))
-    };
-    trust().map(drop).map_err(|cause| {
+    write_trust(dir).map_err(|cause| {
         Error::new(ErrorKind::Io, format!("cannot make Codex trust the hooks: {cause}"))
             .with_hint("They are installed. Start `codex` here, and accept them in its review.")
     })
+}
+
+fn write_trust(dir: &Path) -> io::Result<()> {
+    let mut server = Server::start(dir)?;
+    let mut state = Map::new();
+    for hook in server.own_hooks(dir)? {
+        if hook.is_this_program {
+            state.insert(hook.key, json!({"trusted_hash": hook.hash}));
+        }
+    }
+    if state.is_empty() {
+        return Err(io::Error::other("it does not load them here"));
+    }
+    let edit = json!({"keyPath": "hooks.state", "mergeStrategy": "upsert", "value": state});
+    server.call("config/batchWrite", json!({"edits": [edit]}))?;
+    Ok(())
 }

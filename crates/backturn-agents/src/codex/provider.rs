@@ -1,13 +1,15 @@
 //! Codex's provider has a name, which its rollout records, and an address. Both come from layers
 //! of settings: the user's, a profile, the project's and the command line's.
 
-use std::{collections::BTreeMap, fs, path::Path};
+use std::{collections::BTreeMap, fs, io, path::Path, process::Command};
 
+use backturn_sys::program;
+use tempfile::NamedTempFile;
 use toml_edit::{DocumentMut, TableLike};
 
-use crate::{
-    process,
-    summary::provider::{Provider, Route, RouteRequest, RunningSession, origin},
+use crate::summary::{
+    Summaries,
+    provider::{Provider, Route, RouteRequest, RunningSession, origin},
 };
 
 const ADDRESS: &str = "address";
@@ -104,7 +106,7 @@ fn option_values<'a>(arguments: &'a [String], short: Option<&str>, long: &str) -
 
 /// The command line of the session. A shared server's says nothing about it.
 fn session_arguments(process: Option<u32>) -> Option<Vec<String>> {
-    let arguments = process::arguments(process?)?;
+    let arguments = program::arguments(process?)?;
     let is_codex =
         |word: &String| word.rsplit('/').next().is_some_and(|it| it.starts_with("codex"));
     let is_server = arguments.iter().any(|word| word == "app-server");
@@ -122,64 +124,91 @@ fn is_moved_by_a_profile(home: &Path, config: &Config, provider: &str) -> bool {
     })
 }
 
-pub(super) fn observe(home: &Path, session: &RunningSession<'_>) -> Provider {
-    let known_arguments = session_arguments(session.process);
-    let arguments = known_arguments.as_deref().unwrap_or_default();
-    let has_flag = |flag: &str| arguments.iter().any(|word| word == flag);
-    let profile = option_values(arguments, Some("-p"), "--profile").pop();
+pub(super) struct CodexSummaries;
 
-    let mut config = Config::default();
-    if !has_flag("--ignore-user-config") {
-        config = Config::of_user(home, profile);
-    }
-    let folders: Vec<&Path> =
-        session.dir.ancestors().take_while(|dir| dir.starts_with(session.root)).collect();
-    for folder in folders.into_iter().rev() {
-        config.add_file(&folder.join(".codex/config.toml"));
-    }
-    for assignment in option_values(arguments, Some("-c"), "--config") {
-        config.add_override(assignment);
-    }
-    let name = if has_flag("--oss") {
-        let chosen = option_values(arguments, None, "--local-provider").pop();
-        chosen.or(config.get("oss_provider")).unwrap_or("oss")
-    } else {
-        config.get("model_provider").unwrap_or("openai")
-    };
+impl Summaries for CodexSummaries {
+    fn observe(&self, home: &Path, session: &RunningSession<'_>) -> Provider {
+        let known_arguments = session_arguments(session.process);
+        let arguments = known_arguments.as_deref().unwrap_or_default();
+        let has_flag = |flag: &str| arguments.iter().any(|word| word == flag);
+        let profile = option_values(arguments, Some("-p"), "--profile").pop();
 
-    let mut provider = Provider::default();
-    provider.note(ADDRESS, &config.addresses(name).join("\n"));
-    provider.name = Some(name.to_owned());
-    provider.profile = profile.map(String::from);
-    if known_arguments.is_none() && is_moved_by_a_profile(home, &config, name) {
-        provider.doubt =
-            Some(format!("a profile changes the address of `{name}`, and the session may use it"));
-    }
-    provider
-}
+        let mut config = Config::default();
+        if !has_flag("--ignore-user-config") {
+            config = Config::of_user(home, profile);
+        }
+        let folders: Vec<&Path> =
+            session.dir.ancestors().take_while(|dir| dir.starts_with(session.root)).collect();
+        for folder in folders.into_iter().rev() {
+            config.add_file(&folder.join(".codex/config.toml"));
+        }
+        for assignment in option_values(arguments, Some("-c"), "--config") {
+            config.add_override(assignment);
+        }
+        let name = if has_flag("--oss") {
+            let chosen = option_values(arguments, None, "--local-provider").pop();
+            chosen.or(config.get("oss_provider")).unwrap_or("oss")
+        } else {
+            config.get("model_provider").unwrap_or("openai")
+        };
 
-pub(super) fn route(home: &Path, request: &RouteRequest<'_>) -> Result<Route, String> {
-    let provider = request.provider;
-    let name = request.model.provider.as_deref().ok_or("the session's rollout names none")?;
-    if provider.name.as_deref() != Some(name) {
-        return Err(format!("the session began with `{name}`, which its settings do not choose"));
-    }
-    let addresses = Config::of_user(home, provider.profile.as_deref()).addresses(name);
-    if !provider.had(ADDRESS, Some(&addresses.join("\n"))) {
-        return Err(format!("your settings give `{name}` another address than the session had"));
+        let mut provider = Provider::default();
+        provider.note(ADDRESS, &config.addresses(name).join("\n"));
+        provider.name = Some(name.to_owned());
+        provider.profile = profile.map(String::from);
+        if known_arguments.is_none() && is_moved_by_a_profile(home, &config, name) {
+            provider.doubt = Some(format!(
+                "a profile changes the address of `{name}`, and the session may use it"
+            ));
+        }
+        provider
     }
 
-    let mut arguments = vec![format!("--config=model_provider={}", toml_edit::Value::from(name))];
-    arguments.extend(provider.profile.iter().map(|profile| format!("--profile={profile}")));
-    Ok(Route {
-        destination: match addresses.first() {
-            Some(address) => format!("`{name}` at {}", origin(address)),
-            None => format!("`{name}`"),
-        },
-        model: request.model.name.clone(),
-        arguments,
-        ..Route::default()
-    })
+    fn route(&self, home: &Path, request: &RouteRequest<'_>) -> Result<Route, String> {
+        let provider = request.provider;
+        let name = request.model.provider.as_deref().ok_or("the session's rollout names none")?;
+        if provider.name.as_deref() != Some(name) {
+            return Err(format!(
+                "the session began with `{name}`, which its settings do not choose"
+            ));
+        }
+        let addresses = Config::of_user(home, provider.profile.as_deref()).addresses(name);
+        if !provider.had(ADDRESS, Some(&addresses.join("\n"))) {
+            return Err(format!(
+                "your settings give `{name}` another address than the session had"
+            ));
+        }
+
+        let mut arguments =
+            vec![format!("--config=model_provider={}", toml_edit::Value::from(name))];
+        if let Some(profile) = &provider.profile {
+            arguments.push(format!("--profile={profile}"));
+        }
+        Ok(Route {
+            destination: match addresses.first() {
+                Some(address) => format!("`{name}` at {}", origin(address)),
+                None => format!("`{name}`"),
+            },
+            model: request.model.name.clone(),
+            arguments,
+            ..Route::default()
+        })
+    }
+
+    /// No setting removes `apply_patch`, so the sandbox forbids writing.
+    fn configure(
+        &self,
+        command: &mut Command,
+        _: &Path,
+        _: &Route,
+    ) -> io::Result<Option<NamedTempFile>> {
+        command.args(["exec", "--ephemeral", "--skip-git-repo-check", "-s", "read-only"]);
+        for feature in ["hooks", "shell_tool", "view_image", "multi_agent", "goals"] {
+            command.arg("-c").arg(format!("features.{feature}=false"));
+        }
+        command.args(["-c", "web_search=\"disabled\""]);
+        Ok(None)
+    }
 }
 
 #[cfg(test)]

@@ -3,19 +3,23 @@
 use std::{
     fs,
     io::{self, Write},
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
 };
 
 use backturn_core::{Environment, Error, ErrorKind, Result};
 use serde::{Deserialize, Serialize};
 
-const LARGEST: u64 = 64 << 20;
+use super::Action;
+
+/// A file with more bytes than this is not taken for a settings file.
+const MAX_SIZE: u64 = 64 << 20;
 
 /// What `install` did to one file, so that `uninstall` can leave no trace.
 #[derive(Debug, Default, Serialize, Deserialize)]
 pub(super) struct Receipt {
+    /// The file's text without backturn's part, or `None` if there was no file.
     pub original: Option<String>,
+    /// The file's text as `install` left it.
     pub installed: Option<String>,
     /// The folders that were made for it, innermost first.
     pub folders: Vec<PathBuf>,
@@ -23,10 +27,8 @@ pub(super) struct Receipt {
 
 impl Receipt {
     fn path(env: &Environment, file: &Path) -> PathBuf {
-        env.data_dir().join(format!(
-            "installed/{:08x}.json",
-            crc32fast::hash(file.as_os_str().as_encoded_bytes())
-        ))
+        let hash = crc32fast::hash(file.as_os_str().as_encoded_bytes());
+        env.data_dir().join(format!("installed/{hash:08x}.json"))
     }
 
     pub(super) fn load(env: &Environment, file: &Path) -> Option<Self> {
@@ -46,7 +48,7 @@ pub struct FileEdit {
     pub after: Option<String>,
     receipt: Receipt,
     receipt_path: PathBuf,
-    installs: bool,
+    action: Action,
 }
 
 fn cannot(verb: &str, path: &Path, cause: impl std::fmt::Display) -> Error {
@@ -57,7 +59,7 @@ fn cannot(verb: &str, path: &Path, cause: impl std::fmt::Display) -> Error {
 pub(super) fn read(path: &Path) -> Result<Option<String>> {
     match fs::metadata(path) {
         Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-        Ok(file) if !file.is_file() || file.len() > LARGEST => {
+        Ok(file) if !file.is_file() || file.len() > MAX_SIZE => {
             Err(cannot("read", path, "it is no settings file"))
         }
         _ => fs::read_to_string(path).map(Some).map_err(|cause| cannot("read", path, cause)),
@@ -68,20 +70,22 @@ impl FileEdit {
     pub(super) fn new(
         env: &Environment,
         path: PathBuf,
-        (before, after): (Option<String>, Option<String>),
+        before: Option<String>,
+        after: Option<String>,
         receipt: Receipt,
-        installs: bool,
+        action: Action,
     ) -> Self {
-        Self { receipt_path: Receipt::path(env, &path), path, before, after, receipt, installs }
+        Self { receipt_path: Receipt::path(env, &path), path, before, after, receipt, action }
     }
 
-    /// Keeps `text`, which the user has changed in a file of backturn's, where no agent reads it.
-    pub(super) fn saving(env: &Environment, path: &Path, text: &str) -> Self {
+    /// Saves `text`, the user's version of a file of backturn's, under a name that no agent reads.
+    pub(super) fn backup(env: &Environment, path: &Path, text: &str) -> Self {
         let mut free = path.with_added_extension("saved");
         while free.symlink_metadata().is_ok() {
             free.add_extension("saved");
         }
-        Self::new(env, free, (None, Some(text.to_owned())), Receipt::default(), false)
+        // A backup is the user's, so like an uninstall it leaves no receipt.
+        Self::new(env, free, None, Some(text.to_owned()), Receipt::default(), Action::Uninstall)
     }
 
     /// Makes the change in one step, unless the file has changed since it was planned.
@@ -103,9 +107,10 @@ impl FileEdit {
         .map_err(|cause| cannot("write", &self.path, cause))?;
 
         // Without a receipt the hooks are still removed, if not always to the byte.
-        if self.installs {
-            let _ =
-                serde_json::to_string(&self.receipt).map(|json| replace(&self.receipt_path, &json));
+        if self.action == Action::Install {
+            if let Ok(json) = serde_json::to_string(&self.receipt) {
+                let _ = replace(&self.receipt_path, &json);
+            }
         } else {
             let _ = fs::remove_file(&self.receipt_path);
             let _ = self.receipt.folders.iter().try_for_each(fs::remove_dir);
@@ -119,12 +124,13 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
     let folder_of = |path: &Path| path.parent().unwrap_or(path).to_owned();
     let dangling = || fs::read_link(path).map(|target| folder_of(path).join(target));
     let path = path.canonicalize().or_else(|_| dangling()).unwrap_or_else(|_| path.to_owned());
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder_of(&path))?;
+    backturn_sys::fs::create_private_dir(&folder_of(&path))?;
     let mut file = tempfile::Builder::new().prefix(".backturn-").tempfile_in(folder_of(&path))?;
     if let Ok(old) = fs::metadata(&path) {
         file.as_file().set_permissions(old.permissions())?;
     }
     file.write_all(text.as_bytes())?;
     file.as_file().sync_all()?;
-    Ok(file.persist(&path).map(drop)?)
+    file.persist(&path)?;
+    Ok(())
 }

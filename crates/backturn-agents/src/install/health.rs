@@ -2,9 +2,9 @@
 
 use std::path::{Path, PathBuf};
 
-use backturn_core::Environment;
+use backturn_core::{Environment, Result};
 
-use super::{Place, read_settings};
+use super::{Action, Place, read_settings};
 use crate::Agent;
 
 /// Something that keeps hooks from working.
@@ -15,7 +15,7 @@ pub struct Concern {
     pub problem: String,
     /// How to mend it.
     pub remedy: String,
-    /// It is that the agent does not trust them.
+    /// Whether the problem is that the agent does not trust the hooks.
     pub is_about_trust: bool,
 }
 
@@ -33,7 +33,7 @@ impl Concern {
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Health {
-    /// The files that register them. There are none if they are not installed.
+    /// The files that register the hooks. There are none if the hooks are not installed.
     pub files: Vec<PathBuf>,
     /// What is wrong.
     pub concerns: Vec<Concern>,
@@ -43,29 +43,16 @@ impl Agent {
     /// Looks at the hooks that would run in the workspace `root`.
     pub fn health(self, env: &Environment, root: &Path) -> Health {
         let mut health = Health::default();
-        for (place, flag) in [(Place::User, ""), (Place::Project(root.to_owned()), " --project")] {
-            // In the home folder, a project's files are the user's.
-            if place != Place::User && std::env::home_dir().is_some_and(|home| home == root) {
-                continue;
-            }
-            let plans = self
-                .edits(env, &place, false)
-                .and_then(|present| Ok((present, self.edits(env, &place, true)?)));
-            match plans {
-                Ok((present, _)) if present.is_empty() => {}
-                Ok((present, outdated)) => {
-                    health.files.extend(present.into_iter().map(|edit| edit.path));
-                    health.concerns.extend(outdated.first().map(|edit| {
-                        let problem = format!(
-                            "{} is out of date, or names another backturn than this one",
-                            edit.path.display()
-                        );
-                        Concern::new(
-                            problem,
-                            format!("Run `backturn install {}{flag}`.", self.name()),
-                        )
-                    }));
-                    health.concerns.extend(self.0.concerns(&place, root));
+        let mut places = vec![Place::User];
+        // In the home folder, a project's files are the user's.
+        if std::env::home_dir().is_none_or(|home| home != root) {
+            places.push(Place::Project(root.to_owned()));
+        }
+        for place in places {
+            match self.health_at(env, &place, root) {
+                Ok(found) => {
+                    health.files.extend(found.files);
+                    health.concerns.extend(found.concerns);
                 }
                 Err(cause) => {
                     health.concerns.push(Concern::new(cause.to_string(), "Correct that file."))
@@ -75,19 +62,40 @@ impl Agent {
         health.concerns.dedup_by(|a, b| a.problem == b.problem);
         health
     }
+
+    fn health_at(self, env: &Environment, place: &Place, root: &Path) -> Result<Health> {
+        let registered = self.edits(env, place, Action::Uninstall)?;
+        let outdated = self.edits(env, place, Action::Install)?;
+        let mut health = Health::default();
+        if registered.is_empty() {
+            return Ok(health);
+        }
+        health.files = registered.into_iter().map(|edit| edit.path).collect();
+        if let Some(edit) = outdated.first() {
+            let file = edit.path.display();
+            let flag = if *place == Place::User { "" } else { " --project" };
+            health.concerns.push(Concern::new(
+                format!("{file} is out of date, or names another backturn than this one"),
+                format!("Run `backturn install {}{flag}`.", self.name()),
+            ));
+        }
+        health.concerns.extend((self.spec.install.concerns)(place, root));
+        Ok(health)
+    }
 }
 
 /// A concern if the first of `files` that has the setting at `pointer` gives it the value `off`.
 pub(crate) fn switched_off(files: &[PathBuf], pointer: &str, off: bool) -> Vec<Concern> {
-    let decided = files
-        .iter()
-        .find_map(|file| Some((file, read_settings(file).pointer(pointer)?.as_bool()?)));
-    let concern = |(file, _): (&PathBuf, bool)| {
-        let name = pointer[1..].replace('/', ".");
-        Concern::new(
-            format!("`{name}` in {} switches all hooks off", file.display()),
-            "Remove that setting.",
-        )
-    };
-    decided.filter(|(_, value)| *value == off).map(concern).into_iter().collect()
+    for file in files {
+        match read_settings(file).pointer(pointer).and_then(|value| value.as_bool()) {
+            Some(value) if value == off => {
+                let name = pointer[1..].replace('/', ".");
+                let problem = format!("`{name}` in {} switches all hooks off", file.display());
+                return vec![Concern::new(problem, "Remove that setting.")];
+            }
+            Some(_) => break,
+            None => {}
+        }
+    }
+    Vec::new()
 }

@@ -1,4 +1,5 @@
-//! Editing an agent's settings, with their comments and layout left as they are.
+//! Editing JSON settings, with their comments and layout left as they are. The layouts of `hooks`
+//! and `mcpServers` here are those that most agents share.
 
 use std::path::Path;
 
@@ -7,9 +8,8 @@ use jsonc_parser::{
     cst::{CstInputValue, CstNode, CstObject, CstRootNode},
 };
 use serde_json::{Value, json};
-use toml_edit::DocumentMut;
 
-use super::is_own_command;
+use super::is_backturn_hook;
 
 const BOM: char = '\u{feff}';
 
@@ -41,43 +41,47 @@ pub(crate) fn parse_settings(text: &str) -> Value {
     parse(text).ok().and_then(|root| root.to_serde_value()).unwrap_or_default()
 }
 
-fn input(value: &Value) -> CstInputValue {
+fn to_cst(value: &Value) -> CstInputValue {
     match value {
         Value::Null => CstInputValue::Null,
         Value::Bool(flag) => CstInputValue::Bool(*flag),
         Value::Number(number) => CstInputValue::Number(number.to_string()),
         Value::String(text) => CstInputValue::String(text.clone()),
-        Value::Array(items) => CstInputValue::Array(items.iter().map(input).collect()),
+        Value::Array(items) => CstInputValue::Array(items.iter().map(to_cst).collect()),
         Value::Object(fields) => CstInputValue::Object(
-            fields.iter().map(|(name, value)| (name.clone(), input(value))).collect(),
+            fields.iter().map(|(name, value)| (name.clone(), to_cst(value))).collect(),
         ),
     }
 }
 
-/// Changes the top object of a file that may not exist. If that leaves it empty, it is gone.
+/// Changes the top object of a file that may not exist. If that empties it, the file is removed.
 fn edit(
     text: Option<&str>,
     change: impl FnOnce(&CstObject) -> Result<(), String>,
 ) -> Result<Option<String>, String> {
-    let root = parse(
-        text.filter(|text| !text.trim_start_matches(BOM).trim().is_empty()).unwrap_or("{}\n"),
-    )?;
+    let old = text.unwrap_or_default();
+    let is_blank = old.trim_start_matches(BOM).trim().is_empty();
+    let root = parse(if is_blank { "{}\n" } else { old })?;
     let top = root.object_value_or_create().ok_or("it must hold a JSON object")?;
     let before = root.to_string();
     change(&top)?;
-    let after = root.to_string();
-    Ok(if after == before {
-        text.map(String::from)
-    } else {
-        let is_empty = after.chars().all(|c| c.is_whitespace() || "{}".contains(c));
-        (!is_empty).then(|| {
-            text.into_iter()
-                .flat_map(|text| text.chars().next())
-                .filter(|&c| c == BOM)
-                .chain(after.chars())
-                .collect()
-        })
-    })
+    let mut after = root.to_string();
+    if after == before {
+        return Ok(text.map(String::from));
+    }
+    if after.chars().all(|c| c.is_whitespace() || "{}".contains(c)) {
+        return Ok(None);
+    }
+    if old.starts_with(BOM) {
+        after.insert(0, BOM);
+    }
+    Ok(Some(after))
+}
+
+fn remove_property(object: &CstObject, name: &str) {
+    if let Some(property) = object.get(name) {
+        property.remove();
+    }
 }
 
 /// The settings with exactly `wanted` as backturn's handlers. Those that are right already stay
@@ -91,22 +95,20 @@ pub(super) fn with_hooks(
         if let Some(hooks) = top.object_value("hooks") {
             let had_events = !hooks.properties().is_empty();
             for event in hooks.properties() {
+                let Some(groups) = event.array_value() else { continue };
                 let name =
                     event.name().and_then(|name| name.decoded_value().ok()).unwrap_or_default();
-                let groups =
-                    event.array_value().map(|groups| groups.elements()).unwrap_or_default();
-                let had_groups = !groups.is_empty();
-                groups.into_iter().for_each(|group| weed(group, &name, &mut missing));
+                let had_groups = !groups.elements().is_empty();
+                for group in groups.elements() {
+                    remove_stale_handlers(group, &name, &mut missing);
+                }
                 let is_wanted = missing.iter().any(|(wanted, _)| *wanted == name);
-                if had_groups
-                    && !is_wanted
-                    && event.array_value().is_some_and(|groups| groups.elements().is_empty())
-                {
+                if had_groups && !is_wanted && groups.elements().is_empty() {
                     event.remove();
                 }
             }
             if had_events && missing.is_empty() && hooks.properties().is_empty() {
-                top.get("hooks").into_iter().for_each(|hooks| hooks.remove());
+                remove_property(top, "hooks");
             }
         }
         for (event, handler) in missing {
@@ -114,14 +116,15 @@ pub(super) fn with_hooks(
             let groups = hooks
                 .array_value_or_create(event)
                 .ok_or_else(|| format!("`hooks.{event}` must be a list"))?;
-            groups.append(input(&json!({"hooks": [handler]})));
+            groups.append(to_cst(&json!({"hooks": [handler]})));
         }
         Ok(())
     })
 }
 
-/// Removes backturn's handlers from a group, but for one that is `missing` no longer.
-fn weed(group: CstNode, event: &str, missing: &mut Vec<&(&str, Value)>) {
+/// Removes backturn's handlers from a group. A handler that is in `missing` stays in the group,
+/// and is taken off that list.
+fn remove_stale_handlers(group: CstNode, event: &str, missing: &mut Vec<&(&str, Value)>) {
     let Some(handlers) = group.as_object().and_then(|group| group.array_value("hooks")) else {
         return;
     };
@@ -129,8 +132,10 @@ fn weed(group: CstNode, event: &str, missing: &mut Vec<&(&str, Value)>) {
     for handler in handlers.elements() {
         let value = handler.to_serde_value().unwrap_or_default();
         match missing.iter().position(|(wanted, own)| *wanted == event && *own == value) {
-            Some(position) => drop(missing.remove(position)),
-            None if value["command"].as_str().is_some_and(is_own_command) => {
+            Some(position) => {
+                missing.remove(position);
+            }
+            None if value["command"].as_str().is_some_and(is_backturn_hook) => {
                 handler.remove();
                 removed = true;
             }
@@ -143,7 +148,7 @@ fn weed(group: CstNode, event: &str, missing: &mut Vec<&(&str, Value)>) {
 }
 
 /// The settings with `wanted` as backturn's MCP server. Fields that the user has added to it stay.
-pub(super) fn with_server(
+pub(super) fn with_mcp_server(
     text: Option<&str>,
     wanted: Option<&Value>,
 ) -> Result<Option<String>, String> {
@@ -153,10 +158,9 @@ pub(super) fn with_server(
                 && let Some(own) = servers.get("backturn")
             {
                 own.remove();
-                top.get("mcpServers")
-                    .filter(|_| servers.properties().is_empty())
-                    .into_iter()
-                    .for_each(|empty| empty.remove());
+                if servers.properties().is_empty() {
+                    remove_property(top, "mcpServers");
+                }
             }
             return Ok(());
         };
@@ -165,58 +169,14 @@ pub(super) fn with_server(
             .and_then(|servers| servers.object_value_or_create("backturn"));
         let own = own.ok_or("`mcpServers` must be an object of objects")?;
         for (name, value) in wanted.as_object().into_iter().flatten() {
-            match own.get(name) {
-                Some(field)
-                    if field.value().and_then(|old| old.to_serde_value()).as_ref()
-                        == Some(value) => {}
-                Some(field) => field.set_value(input(value)),
-                None => drop(own.append(name, input(value))),
+            let Some(field) = own.get(name) else {
+                own.append(name, to_cst(value));
+                continue;
+            };
+            if field.value().and_then(|old| old.to_serde_value()).as_ref() != Some(value) {
+                field.set_value(to_cst(value));
             }
         }
         Ok(())
     })
-}
-
-/// The same for Codex's `config.toml`, with `wanted` as the program.
-pub(super) fn with_toml_server(
-    text: Option<&str>,
-    wanted: Option<&String>,
-) -> Result<Option<String>, String> {
-    let old = text.unwrap_or_default();
-    let mut document: DocumentMut =
-        old.parse().map_err(|cause: toml_edit::TomlError| cause.message().to_owned())?;
-    let present = document
-        .get("mcp_servers")
-        .and_then(|servers| servers.get("backturn")?.get("command")?.as_str());
-    if present == wanted.map(String::as_str) {
-        return Ok(text.map(String::from));
-    }
-    let servers = document.entry("mcp_servers").or_insert_with(|| {
-        let mut table = toml_edit::Table::new();
-        table.set_implicit(true);
-        table.into()
-    });
-    let servers = servers.as_table_like_mut().ok_or("`mcp_servers` must be a table")?;
-    if let Some(program) = wanted {
-        let own = servers
-            .entry("backturn")
-            .or_insert_with(toml_edit::table)
-            .as_table_like_mut()
-            .ok_or("`mcp_servers.backturn` must be a table")?;
-        own.insert("command", toml_edit::value(program));
-        // Codex gives a server only the variables that are named.
-        for (name, words) in [
-            ("args", &["mcp"][..]),
-            ("env_vars", &["BACKTURN_HOME", "XDG_DATA_HOME", "XDG_CONFIG_HOME"]),
-        ] {
-            own.insert(name, toml_edit::value(words.iter().copied().collect::<toml_edit::Array>()));
-        }
-    } else {
-        servers.remove("backturn");
-    }
-    let mut new = document.to_string();
-    if old.contains("\r\n") {
-        new = new.replace("\r\n", "\n").replace('\n', "\r\n");
-    }
-    Ok(Some(new).filter(|new| !new.trim().is_empty()))
 }

@@ -1,31 +1,68 @@
 //! opencode: a plugin file that calls the hook with payloads like Claude Code's, and sessions in a
-//! database, which are reached through its own export and import.
+//! database, which are reached through opencode's own export and import.
 
 pub(crate) mod export;
 mod provider;
 
-use std::{
-    path::{Path, PathBuf},
-    process::Command,
-};
+use std::path::{Path, PathBuf};
 
-use backturn_core::{Cut, Forked, Link, Result, RewindPoint};
 use serde_json::json;
-use tempfile::NamedTempFile;
 
 use crate::{
-    adapter::{Adapter, Source, folder},
-    hook::Event,
-    install::{COMMAND_ABOUT, Concern, Own, Piece, Place},
+    agent::{AgentSpec, settings_folder},
+    claude::hooks::{COMMON_FIELDS, REPLIES, START_LINKS},
+    hook::{EventKind, EventSpec, Fields, HookSpec, Quirks, Target, Tools},
+    install::{COMMAND_DESCRIPTION, Concern, Fragment, InstallSpec, Invocation, Place},
     launch::Terminal,
-    payload::{Payload, Writes, patched_files},
-    reading::Reading,
-    summary::provider::{Provider, Route, RouteRequest, RunningSession},
 };
 
-pub(crate) struct Opencode;
+pub(crate) static SPEC: AgentSpec = AgentSpec {
+    name: "opencode",
+    title: "opencode",
+    // The plugin sets this variable.
+    session_variable: "BACKTURN_SESSION",
+    home,
+    hooks: HookSpec {
+        events: EVENTS,
+        fields: Fields { parent_session: &["/parent_id"], ..COMMON_FIELDS },
+        tools: Tools { readers: READERS, editors: EDITORS },
+        replies: REPLIES,
+        quirks: Quirks::NONE,
+    },
+    install: InstallSpec { concerns, ..InstallSpec::new(fragments) },
+    terminal: Terminal {
+        resume: Some("--session"),
+        session_flags: &["--continue", "-c", "--fork"],
+        session_options: &["--session", "-s", "--prompt"],
+        ready: "ctrl+p",
+        ..Terminal::PLAIN
+    },
+    conversations: Some(&export::Exports { program: "opencode" }),
+    summaries: Some(&provider::OpencodeSummaries),
+};
 
 const PLUGIN: &str = include_str!("plugin.js");
+
+/// The events that the plugin sends. It keeps its own timeouts.
+const EVENTS: &[EventSpec] = &[
+    EventSpec::new("SessionStart", EventKind::SessionStart(START_LINKS)),
+    EventSpec::new("UserPromptSubmit", EventKind::Prompt),
+    EventSpec::new("PreToolUse", EventKind::ToolStart),
+    EventSpec::new("PermissionRequest", EventKind::PermissionRequest),
+    EventSpec::new("PostToolUse", EventKind::ToolEnd),
+    EventSpec::new("SubagentStop", EventKind::SubagentEnd),
+    EventSpec::new("Stop", EventKind::TurnEnd),
+    EventSpec::new("StopFailure", EventKind::TurnInterrupted),
+    EventSpec::new("SessionEnd", EventKind::SessionEnd(&[])),
+];
+
+const EDITORS: &[(&str, Target)] = &[
+    ("write", Target::Path("/tool_input/filePath")),
+    ("edit", Target::Path("/tool_input/filePath")),
+    ("multiedit", Target::Path("/tool_input/filePath")),
+    ("apply_patch", Target::Patch("/tool_input/patchText")),
+    ("patch", Target::Patch("/tool_input/patchText")),
+];
 
 const READERS: &[&str] = &[
     "read",
@@ -44,143 +81,40 @@ const READERS: &[&str] = &[
     "plan_enter",
     "plan_exit",
     "invalid",
+    "backturn_*",
 ];
 
-fn writes(payload: &Payload) -> Writes {
-    match payload.tool() {
-        "write" | "edit" | "multiedit" => payload.writes_file("filePath"),
-        "apply_patch" | "patch" => patched_files(payload.text("/tool_input/patchText")),
-        tool if READERS.contains(&tool) || tool.starts_with("backturn_") => Writes::Nothing,
-        _ => Writes::Anything,
-    }
+fn home() -> PathBuf {
+    settings_folder("XDG_CONFIG_HOME", ".config").join("opencode")
 }
 
-impl Adapter for Opencode {
-    fn name(&self) -> &'static str {
-        "opencode"
+fn fragments(place: &Place, backturn: &Invocation) -> Vec<Fragment> {
+    let dir = match place {
+        Place::User => home(),
+        Place::Project(root) => root.join(".opencode"),
+    };
+    // The plugin does not start the hook for these tools. It knows no wildcards.
+    let readers: Vec<_> = READERS.iter().filter(|name| !name.contains('*')).collect();
+    let mut plugin = PLUGIN.to_owned();
+    for (placeholder, value) in [
+        (r#""HOOK_COMMAND""#, json!(backturn.hook_command)),
+        (r#""PROGRAM""#, json!(backturn.program)),
+        (r#""ABOUT""#, json!(COMMAND_DESCRIPTION)),
+        (r#"["READERS"]"#, json!(readers)),
+    ] {
+        plugin = plugin.replacen(placeholder, &value.to_string(), 1);
     }
+    vec![Fragment::whole_file(dir.join("plugins/backturn.js"), plugin)]
+}
 
-    fn title(&self) -> &'static str {
-        "opencode"
+fn concerns(_: &Place, _: &Path) -> Vec<Concern> {
+    if !is_switched_on("OPENCODE_PURE") {
+        return Vec::new();
     }
+    vec![Concern::new("OPENCODE_PURE is set, so opencode loads no plugins", "Unset it.")]
+}
 
-    /// The plugin sets it.
-    fn session_variable(&self) -> &'static str {
-        "BACKTURN_SESSION"
-    }
-
-    fn home(&self) -> PathBuf {
-        folder("XDG_CONFIG_HOME", ".config").join("opencode")
-    }
-
-    fn pieces(&self, place: &Place, own: &Own) -> Vec<Piece> {
-        let dir = match place {
-            Place::User => self.home(),
-            Place::Project(root) => root.join(".opencode"),
-        };
-        let values = [
-            ("\"HOOK_COMMAND\"", json!(own.hook)),
-            ("\"PROGRAM\"", json!(own.program)),
-            ("\"ABOUT\"", json!(COMMAND_ABOUT)),
-            ("[\"READERS\"]", json!(READERS)),
-        ];
-        let text = values.iter().fold(PLUGIN.to_owned(), |text, (name, value)| {
-            text.replacen(name, &value.to_string(), 1)
-        });
-        vec![Piece::file(dir.join("plugins/backturn.js"), text)]
-    }
-
-    fn terminal(&self) -> &'static Terminal {
-        &Terminal {
-            session_flags: &["--continue", "-c", "--fork"],
-            session_options: &["--session", "-s", "--prompt"],
-            prefill: None,
-            own_process: None,
-            ready: "ctrl+p",
-        }
-    }
-
-    fn concerns(&self, _: &Place, _: &Path) -> Vec<Concern> {
-        let is_pure =
-            std::env::var("OPENCODE_PURE").is_ok_and(|value| matches!(&*value, "1" | "true"));
-        is_pure
-            .then(|| {
-                Concern::new("OPENCODE_PURE is set, so opencode loads no plugins", "Unset it.")
-            })
-            .into_iter()
-            .collect()
-    }
-
-    fn hear(&self, payload: &Payload) -> Option<Event> {
-        let key = payload.owned("/prompt_id");
-        Some(match (payload.event(), payload.text("/source")) {
-            ("SessionStart", Some("clear")) => {
-                Event::session_began(Some(Link::Cleared), payload.owned("/parent_id"))
-            }
-            ("SessionStart", Some("fork")) => {
-                Event::session_began(Some(Link::Forked), payload.owned("/parent_id"))
-            }
-            ("SessionStart", _) => Event::session_began(None, None),
-            ("SessionEnd", _) => Event::SessionEnded(None),
-            ("UserPromptSubmit", _) => Event::Prompt(payload.turn_start(key, true)),
-            ("PreToolUse", _) => Event::ToolBegan(payload.step_start(writes(payload), key)?),
-            ("PermissionRequest", _) => Event::tool_waits(payload),
-            ("PostToolUse", _) => {
-                Event::ToolEnded(payload.step_finish(payload.step_start(writes(payload), key)?))
-            }
-            ("SubagentStop", _) => Event::subagent_ended(payload)?,
-            (name @ ("Stop" | "StopFailure"), _) => {
-                Event::TurnEnded(payload.turn_finish(key, name != "Stop"))
-            }
-            _ => return None,
-        })
-    }
-
-    fn read(&self, source: Source<'_>, reading: &mut Reading<'_>) -> Result<()> {
-        export::read(source, reading)
-    }
-
-    fn fork(&self, source: Source<'_>, point: &RewindPoint, cut: &Cut) -> Result<Forked> {
-        export::fork(source, point, cut)
-    }
-
-    fn discard(&self, source: Source<'_>, forked: &Forked) {
-        // If this fails too, the user sees one session more in opencode's list.
-        let _ = export::run(source.dir, &["session", "delete", &forked.session]);
-    }
-
-    fn resume(&self, session: &str) -> [String; 2] {
-        ["--session".to_owned(), session.to_owned()]
-    }
-
-    fn provider(&self, session: &RunningSession<'_>) -> Provider {
-        provider::observe(&self.home(), session)
-    }
-
-    fn provider_in_model_name<'a>(&self, model: &'a str) -> Option<&'a str> {
-        Some(model.split_once('/')?.0)
-    }
-
-    fn route(&self, request: &RouteRequest<'_>) -> Result<Route, String> {
-        provider::route(&self.home(), request)
-    }
-
-    fn ask(
-        &self,
-        command: &mut Command,
-        _: &Path,
-        route: &Route,
-    ) -> std::io::Result<Option<NamedTempFile>> {
-        let agent = json!({"mode": "primary", "prompt": "You summarize conversations.", "permission": {"*": "deny"}});
-        let mut config = provider::inline_settings();
-        provider::overlay(&mut config, &route.settings);
-        // A session that is shared would put the conversation on opencode's servers.
-        let own =
-            json!({"snapshot": false, "share": "disabled", "agent": {"backturn-summary": agent}});
-        provider::overlay(&mut config, &own);
-        // Not `--pure`: a plugin may be what logs the user in.
-        command.env("OPENCODE_DB", ":memory:").env("OPENCODE_CONFIG_CONTENT", config.to_string());
-        command.args(["run", "--agent", "backturn-summary", "--title", "summary"]);
-        Ok(None)
-    }
+/// Whether opencode takes this variable as set.
+fn is_switched_on(variable: &str) -> bool {
+    std::env::var(variable).is_ok_and(|value| value == "1" || value == "true")
 }

@@ -1,13 +1,19 @@
 //! opencode's messages name their provider, and layers of settings define it: the user's, the
 //! project's, and those that variables name.
 
-use std::path::{Path, PathBuf};
+use std::{
+    io,
+    path::{Path, PathBuf},
+    process::Command,
+};
 
 use serde_json::{Value, json};
+use tempfile::NamedTempFile;
 
 use crate::{
     install::{parse_settings, read_settings},
     summary::{
+        Summaries,
         provider::{Provider, Route, RouteRequest, RunningSession, origin},
         variables,
     },
@@ -16,7 +22,7 @@ use crate::{
 const FILE_NAMES: [&str; 2] = ["opencode.json", "opencode.jsonc"];
 
 /// The settings that `OPENCODE_CONFIG_CONTENT` holds, which overrule all files.
-pub(super) fn inline_settings() -> Value {
+fn inline_settings() -> Value {
     parse_settings(&std::env::var("OPENCODE_CONFIG_CONTENT").unwrap_or_default())
 }
 
@@ -26,11 +32,13 @@ fn files_in(folder: &Path) -> [PathBuf; 2] {
 
 /// The project's settings files for a session in `dir`, the outermost first.
 fn project_files(dir: &Path) -> Vec<PathBuf> {
-    let is_disabled = std::env::var("OPENCODE_DISABLE_PROJECT_CONFIG")
-        .is_ok_and(|value| matches!(&*value, "1" | "true"));
+    if super::is_switched_on("OPENCODE_DISABLE_PROJECT_CONFIG") {
+        return Vec::new();
+    }
     let mut files = Vec::new();
-    for folder in dir.ancestors().filter(|_| !is_disabled) {
-        files.splice(..0, files_in(folder).into_iter().chain(files_in(&folder.join(".opencode"))));
+    for folder in dir.ancestors() {
+        let in_folder = [files_in(folder), files_in(&folder.join(".opencode"))].concat();
+        files.splice(..0, in_folder);
         if folder.join(".git").exists() {
             break;
         }
@@ -43,10 +51,16 @@ fn definitions(home: &Path, dir: &Path) -> Result<Value, String> {
     let named_by = |variable: &str| std::env::var_os(variable).map(|path| dir.join(path));
     let mut files = vec![home.join("config.json")];
     files.extend(files_in(home));
-    files.extend(named_by("OPENCODE_CONFIG"));
+    if let Some(file) = named_by("OPENCODE_CONFIG") {
+        files.push(file);
+    }
     files.extend(project_files(dir));
-    files.extend(std::env::home_dir().iter().flat_map(|home| files_in(&home.join(".opencode"))));
-    files.extend(named_by("OPENCODE_CONFIG_DIR").iter().flat_map(|folder| files_in(folder)));
+    if let Some(user_home) = std::env::home_dir() {
+        files.extend(files_in(&user_home.join(".opencode")));
+    }
+    if let Some(folder) = named_by("OPENCODE_CONFIG_DIR") {
+        files.extend(files_in(&folder));
+    }
 
     let mut definitions = json!({});
     for file in files {
@@ -61,7 +75,7 @@ fn definitions(home: &Path, dir: &Path) -> Result<Value, String> {
 }
 
 /// Merges `layer` into `settings` as opencode does: objects field by field, and the rest whole.
-pub(super) fn overlay(settings: &mut Value, layer: &Value) {
+fn overlay(settings: &mut Value, layer: &Value) {
     match (settings, layer) {
         (_, Value::Null) => {}
         (Value::Object(fields), Value::Object(new_fields)) => {
@@ -83,8 +97,12 @@ fn address(definition: &Value) -> Option<String> {
     Some(address)
 }
 
+/// A text that changes whenever a provider's definition or its address does.
 fn fingerprint(definition: &Value) -> Option<String> {
-    let mut definition = Some(definition.clone()).filter(|definition| !definition.is_null())?;
+    if definition.is_null() {
+        return None;
+    }
+    let mut definition = definition.clone();
     definition.sort_all_objects();
     Some(format!("{definition}\n{}", address(&definition).unwrap_or_default()))
 }
@@ -94,72 +112,109 @@ fn is_address_variable(name: &str) -> bool {
     name.ends_with("_BASE_URL") || name == "AZURE_RESOURCE_NAME"
 }
 
-pub(super) fn observe(home: &Path, session: &RunningSession<'_>) -> Provider {
-    let mut provider = Provider::default();
-    for (name, value) in variables::from_process() {
-        if is_address_variable(&name) {
-            provider.note(&name, &value);
-        }
-    }
-    let definitions = definitions(home, session.dir).unwrap_or_else(|cause| {
-        provider.doubt = Some(cause);
-        Value::Null
-    });
-    let project: Vec<Value> =
-        project_files(session.dir).iter().map(|file| read_settings(file)).collect();
-    for (name, definition) in definitions.as_object().into_iter().flatten() {
-        provider.note(&format!("provider.{name}"), &fingerprint(definition).unwrap_or_default());
-        // Which of a project's files wins has differed between versions of opencode.
-        let mut addresses: Vec<String> =
-            project.iter().filter_map(|settings| address(&settings["provider"][name])).collect();
-        addresses.dedup();
-        if addresses.len() > 1 {
-            provider.doubt = Some(format!("the project gives `{name}` more than one address"));
-        }
-    }
-    provider
-}
+pub(super) struct OpencodeSummaries;
 
-pub(super) fn route(home: &Path, request: &RouteRequest<'_>) -> Result<Route, String> {
-    let provider = request.provider;
-    let (Some(name), Some(model)) = (&request.model.provider, &request.model.name) else {
-        return Err("the session's messages name none".to_owned());
-    };
-    // The agent runs outside the project, so it is handed the project's definition.
-    let usual_definition = definitions(home, request.scratch)?[name].take();
-    let mut definition = usual_definition.clone();
-    overlay(&mut definition, &definitions(home, Path::new(&provider.dir))?[name]);
-    if !provider.had(&format!("provider.{name}"), fingerprint(&definition).as_deref()) {
-        return Err(format!("`{name}` is not defined here as it was for the session"));
-    }
-
-    let mut address = address(&definition).filter(|address| !address.is_empty());
-    if address.as_ref().is_some_and(|address| address.contains("{file:")) {
-        return Err(format!("the address of `{name}` comes from a file, which may have changed"));
-    }
-    if address.is_none() {
-        let environment = variables::from_process();
-        let names = provider.setting_names().chain(environment.keys().map(String::as_str));
-        for variable in names.filter(|name| is_address_variable(name)) {
-            if !provider.had(variable, environment.get(variable).map(String::as_str)) {
-                return Err(format!("{variable} is not set here as it was for the session"));
+impl Summaries for OpencodeSummaries {
+    fn observe(&self, home: &Path, session: &RunningSession<'_>) -> Provider {
+        let mut provider = Provider::default();
+        for (name, value) in variables::from_process() {
+            if is_address_variable(&name) {
+                provider.note(&name, &value);
             }
         }
-        address = environment.get(&format!("{}_BASE_URL", name.to_uppercase())).cloned();
+        let definitions = definitions(home, session.dir).unwrap_or_else(|cause| {
+            provider.doubt = Some(cause);
+            Value::Null
+        });
+        let project: Vec<Value> =
+            project_files(session.dir).iter().map(|file| read_settings(file)).collect();
+        for (name, definition) in definitions.as_object().into_iter().flatten() {
+            provider
+                .note(&format!("provider.{name}"), &fingerprint(definition).unwrap_or_default());
+            // Which of a project's files wins has differed between versions of opencode.
+            let mut addresses: Vec<String> = project
+                .iter()
+                .filter_map(|settings| address(&settings["provider"][name]))
+                .collect();
+            addresses.dedup();
+            if addresses.len() > 1 {
+                provider.doubt = Some(format!("the project gives `{name}` more than one address"));
+            }
+        }
+        provider
     }
 
-    // With no other provider enabled, opencode has none to fall back on.
-    let mut settings = json!({"enabled_providers": [name], "disabled_providers": []});
-    if definition != usual_definition {
-        settings["provider"] = json!({name: definition});
+    fn route(&self, home: &Path, request: &RouteRequest<'_>) -> Result<Route, String> {
+        let provider = request.provider;
+        let (Some(name), Some(model)) = (&request.model.provider, &request.model.name) else {
+            return Err("the session's messages name none".to_owned());
+        };
+        // The agent runs outside the project, so it is handed the project's definition.
+        let usual_definition = definitions(home, request.scratch)?[name].take();
+        let mut definition = usual_definition.clone();
+        overlay(&mut definition, &definitions(home, Path::new(&provider.dir))?[name]);
+        if !provider.had(&format!("provider.{name}"), fingerprint(&definition).as_deref()) {
+            return Err(format!("`{name}` is not defined here as it was for the session"));
+        }
+
+        let mut address = address(&definition).filter(|address| !address.is_empty());
+        if address.as_ref().is_some_and(|address| address.contains("{file:")) {
+            return Err(format!(
+                "the address of `{name}` comes from a file, which may have changed"
+            ));
+        }
+        if address.is_none() {
+            let environment = variables::from_process();
+            let names = provider.setting_names().chain(environment.keys().map(String::as_str));
+            for variable in names.filter(|name| is_address_variable(name)) {
+                if !provider.had(variable, environment.get(variable).map(String::as_str)) {
+                    return Err(format!("{variable} is not set here as it was for the session"));
+                }
+            }
+            address = environment.get(&format!("{}_BASE_URL", name.to_uppercase())).cloned();
+        }
+
+        // With no other provider enabled, opencode has none to fall back on.
+        let mut settings = json!({"enabled_providers": [name], "disabled_providers": []});
+        if definition != usual_definition {
+            settings["provider"] = json!({name: definition});
+        }
+        Ok(Route {
+            destination: match address {
+                Some(address) => format!("`{name}` at {}", origin(&address)),
+                None => format!("`{name}`"),
+            },
+            model: Some(format!("{name}/{model}")),
+            settings,
+            ..Route::default()
+        })
     }
-    Ok(Route {
-        destination: match address {
-            Some(address) => format!("`{name}` at {}", origin(&address)),
-            None => format!("`{name}`"),
-        },
-        model: Some(format!("{name}/{model}")),
-        settings,
-        ..Route::default()
-    })
+
+    fn provider_in_model_name<'a>(&self, model: &'a str) -> Option<&'a str> {
+        let (provider, _) = model.split_once('/')?;
+        Some(provider)
+    }
+
+    fn configure(
+        &self,
+        command: &mut Command,
+        _: &Path,
+        route: &Route,
+    ) -> io::Result<Option<NamedTempFile>> {
+        let agent = json!({
+            "mode": "primary",
+            "prompt": "You summarize conversations.",
+            "permission": {"*": "deny"},
+        });
+        // A session that is shared would put the conversation on opencode's servers.
+        let overrides =
+            json!({"snapshot": false, "share": "disabled", "agent": {"backturn-summary": agent}});
+        let mut config = inline_settings();
+        overlay(&mut config, &route.settings);
+        overlay(&mut config, &overrides);
+        command.env("OPENCODE_DB", ":memory:").env("OPENCODE_CONFIG_CONTENT", config.to_string());
+        // There is no `--pure` here, since a plugin may be what logs the user in.
+        command.args(["run", "--agent", "backturn-summary", "--title", "summary"]);
+        Ok(None)
+    }
 }

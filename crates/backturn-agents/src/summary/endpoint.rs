@@ -11,13 +11,16 @@ use std::{
 
 use backturn_core::{Error, ErrorKind, Result};
 use serde_json::{Value, json};
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::{
+    http::HeaderMap,
+    tls::{RootCerts, TlsConfig},
+};
 
-use super::{Setback, provider::origin};
+use super::{SummaryError, provider::origin};
 use crate::reading::text_of;
 
 /// Anthropic's API demands a limit, and every model of theirs allows this one.
-const LONGEST_REPLY: u32 = 4096;
+const MAX_REPLY_TOKENS: u32 = 4096;
 
 #[derive(Clone)]
 pub(super) struct Endpoint {
@@ -28,6 +31,7 @@ pub(super) struct Endpoint {
 }
 
 impl Endpoint {
+    /// The arguments are the values of the `summary.*` settings.
     pub(super) fn new(
         base: &str,
         api: Option<String>,
@@ -53,24 +57,16 @@ impl Endpoint {
             wrong("`summary.url` is set, and `summary.model` is not", "summary.model")
         })?;
         // No key is guessed: it would go to whatever server the URL names.
-        let key = key_variable.map(|name| {
-            let key = std::env::var(&name).ok().filter(|key| !key.is_empty());
-            key.ok_or_else(|| {
-                wrong(
-                    &format!("the variable {name}, which should hold the API's key, is not set"),
-                    "summary.key_variable",
-                )
-            })
-        });
-        let (base, path) = (
-            base.trim_end_matches('/'),
-            if is_anthropic { "/messages" } else { "/chat/completions" },
-        );
-        let base = base.strip_suffix(path).unwrap_or(base);
-        let has_version =
-            if is_anthropic { base.ends_with("/v1") } else { base.matches('/').count() > 2 };
-        let url = format!("{base}{}{path}", if has_version { "" } else { "/v1" });
-        Ok(Self { url, is_anthropic, model, key: key.transpose()? })
+        let mut key = None;
+        if let Some(name) = key_variable {
+            key = std::env::var(&name).ok().filter(|key| !key.is_empty());
+            if key.is_none() {
+                let message =
+                    format!("the variable {name}, which should hold the API's key, is not set");
+                return Err(wrong(&message, "summary.key_variable"));
+            }
+        }
+        Ok(Self { url: request_url(base, is_anthropic), is_anthropic, model, key })
     }
 
     /// The server and the model, in words for the plan.
@@ -82,25 +78,26 @@ impl Endpoint {
     pub(super) fn ask(
         &self,
         request: &str,
-        limit: Duration,
+        timeout: Duration,
         stop: &AtomicBool,
-    ) -> io::Result<Result<String, Setback>> {
+    ) -> Result<String, SummaryError> {
         let (sender, receiver) = mpsc::channel();
-        let (endpoint, request) = (self.clone(), request.to_owned());
-        std::thread::Builder::new().spawn(move || sender.send(endpoint.post(&request, limit)))?;
+        let endpoint = self.clone();
+        let request = request.to_owned();
+        std::thread::Builder::new().spawn(move || sender.send(endpoint.post(&request, timeout)))?;
         while !stop.load(Relaxed) {
             match receiver.recv_timeout(Duration::from_millis(20)) {
                 Err(mpsc::RecvTimeoutError::Timeout) => {}
-                received => return received.map_err(io::Error::other),
+                received => return received.map_err(io::Error::other)?,
             }
         }
-        Err(io::ErrorKind::Interrupted.into())
+        Err(io::Error::from(io::ErrorKind::Interrupted).into())
     }
 
-    fn post(&self, request: &str, limit: Duration) -> Result<String, Setback> {
+    fn post(&self, request: &str, timeout: Duration) -> Result<String, SummaryError> {
         // A redirect would carry the conversation to a server that the user did not name.
         let config = ureq::Agent::config_builder()
-            .timeout_global(Some(limit))
+            .timeout_global(Some(timeout))
             .http_status_as_error(false)
             .max_redirects(0);
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
@@ -113,7 +110,7 @@ impl Endpoint {
         let mut body =
             json!({"model": self.model, "messages": [{"role": "user", "content": request}]});
         if self.is_anthropic {
-            body["max_tokens"] = LONGEST_REPLY.into();
+            body["max_tokens"] = MAX_REPLY_TOKENS.into();
             post = post.header("anthropic-version", "2023-06-01");
         }
         if let Some(key) = &self.key {
@@ -124,38 +121,58 @@ impl Endpoint {
             };
         }
         let unreachable = |cause| match cause {
-            ureq::Error::Timeout(_) => Setback::TimedOut,
-            cause => Setback::Passing(cause.to_string(), None),
+            ureq::Error::Timeout(_) => SummaryError::TimedOut,
+            cause => SummaryError::Transient { message: cause.to_string(), retry_after: None },
         };
         let mut response = post.send(body.to_string()).map_err(unreachable)?;
         let text = response.body_mut().read_to_string().map_err(unreachable)?;
-        let reply: Value = serde_json::from_str(&text).unwrap_or_default();
+        self.parse_response(response.status().as_u16(), retry_after(response.headers()), &text)
+    }
 
-        let status = response.status().as_u16();
-        let said = reply["error"]["message"].as_str().unwrap_or(&text);
-        let complaint = format!("HTTP {status}: {}", &said[..said.floor_char_boundary(300)]);
-        let pause = || {
-            Some(Duration::from_secs(
-                response.headers().get("retry-after")?.to_str().ok()?.trim().parse().ok()?,
-            ))
-        };
-        let (content, ending) = match status {
+    fn parse_response(
+        &self,
+        status: u16,
+        retry_after: Option<Duration>,
+        body: &str,
+    ) -> Result<String, SummaryError> {
+        let reply: Value = serde_json::from_str(body).unwrap_or_default();
+        let detail = reply["error"]["message"].as_str().unwrap_or(body);
+        let message = format!("HTTP {status}: {}", &detail[..detail.floor_char_boundary(300)]);
+        let (content, stop_reason) = match status {
             200..300 if self.is_anthropic => (&reply["content"], &reply["stop_reason"]),
             200..300 => {
                 (&reply["choices"][0]["message"]["content"], &reply["choices"][0]["finish_reason"])
             }
-            408 | 429 | 500.. => return Err(Setback::Passing(complaint, pause())),
-            413 => return Err(Setback::TooLong(complaint)),
-            _ => return Err(Setback::of_message(complaint)),
+            408 | 429 | 500.. => return Err(SummaryError::Transient { message, retry_after }),
+            413 => return Err(SummaryError::TooLong(message)),
+            _ => return Err(SummaryError::from_message(message)),
         };
-        match ending.as_str() {
-            Some("length" | "max_tokens") => Err(Setback::CutOff),
-            Some("model_context_window_exceeded") => Err(Setback::TooLong(complaint)),
-            Some("content_filter" | "refusal") => Err(Setback::Lasting("it declined".to_owned())),
-            None if content.is_null() => {
-                Err(Setback::Lasting(format!("its reply does not fit `summary.api`: {complaint}")))
+        match stop_reason.as_str() {
+            Some("length" | "max_tokens") => Err(SummaryError::CutOff),
+            Some("model_context_window_exceeded") => Err(SummaryError::TooLong(message)),
+            Some("content_filter" | "refusal") => {
+                Err(SummaryError::Permanent("it declined".to_owned()))
             }
+            None if content.is_null() => Err(SummaryError::Permanent(format!(
+                "its reply does not fit `summary.api`: {message}"
+            ))),
             _ => Ok(text_of(content)),
         }
     }
+}
+
+/// Completes `summary.url`, which may be a server's address, an API's base or the whole URL.
+fn request_url(base: &str, is_anthropic: bool) -> String {
+    let path = if is_anthropic { "/messages" } else { "/chat/completions" };
+    let base = base.trim_end_matches('/');
+    let base = base.strip_suffix(path).unwrap_or(base);
+    let has_version =
+        if is_anthropic { base.ends_with("/v1") } else { base.matches('/').count() > 2 };
+    let version = if has_version { "" } else { "/v1" };
+    format!("{base}{version}{path}")
+}
+
+fn retry_after(headers: &HeaderMap) -> Option<Duration> {
+    let seconds = headers.get("retry-after")?.to_str().ok()?.trim().parse().ok()?;
+    Some(Duration::from_secs(seconds))
 }

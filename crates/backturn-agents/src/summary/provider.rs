@@ -7,7 +7,6 @@ use std::{
     collections::{BTreeMap, BTreeSet},
     fs,
     io::{self, Write},
-    os::unix::fs::DirBuilderExt,
     path::{Path, PathBuf},
     time::Duration,
 };
@@ -61,7 +60,7 @@ pub(crate) struct SessionModel {
     pub name: Option<String>,
 }
 
-/// What an adapter needs to send a summary the way that the session went.
+/// What an agent's module needs to send a summary the way that the session went.
 pub(crate) struct RouteRequest<'a> {
     pub provider: &'a Provider,
     pub model: &'a SessionModel,
@@ -122,10 +121,14 @@ impl Provider {
 /// Notes the provider that is about to be sent the conversation. After a failure nothing is known
 /// of the session, so its summary is refused; that is no reason to disturb the agent.
 pub(crate) fn remember(workspace: &Workspace, agent: Agent, session: &str, dir: &Path) {
+    let Some(summaries) = agent.spec.summaries else {
+        return;
+    };
     let root = workspace.root();
     let process = workspace.agent_process_id();
     let dir = root.join(dir);
-    let mut provider = agent.0.provider(&RunningSession { dir: &dir, root, process });
+    let running = RunningSession { dir: &dir, root, process };
+    let mut provider = summaries.observe(&agent.home(), &running);
     provider.home = home_digest(agent);
     provider.process = process;
     provider.dir = dir.to_string_lossy().into_owned();
@@ -133,6 +136,7 @@ pub(crate) fn remember(workspace: &Workspace, agent: Agent, session: &str, dir: 
     let path = path(workspace, agent, session);
     match load(&path) {
         Some(previous) if previous == provider => {
+            // A fresh time keeps the session from being forgotten.
             let file = fs::File::open(&path);
             let _ = file.and_then(|file| file.set_modified(std::time::SystemTime::now()));
             return;
@@ -181,7 +185,7 @@ fn digest(bytes: &[u8]) -> String {
 }
 
 fn home_digest(agent: Agent) -> String {
-    let home = agent.0.home();
+    let home = agent.home();
     digest(home.canonicalize().unwrap_or(home).as_os_str().as_encoded_bytes())
 }
 
@@ -198,7 +202,7 @@ fn load(path: &Path) -> Option<Provider> {
 }
 
 fn save(folder: &Path, path: &Path, provider: &Provider) -> io::Result<()> {
-    fs::DirBuilder::new().recursive(true).mode(0o700).create(folder)?;
+    backturn_sys::fs::create_private_dir(folder)?;
     let mut file = tempfile::NamedTempFile::new_in(folder)?;
     file.write_all(&serde_json::to_vec(provider)?)?;
     file.persist(path)?;

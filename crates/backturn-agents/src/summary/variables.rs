@@ -22,7 +22,7 @@ pub(crate) fn from_process() -> Variables {
         .collect()
 }
 
-/// An agent's variables.
+/// How an agent's variables choose its provider.
 pub(crate) struct Scheme {
     pub purpose: fn(&str) -> Option<Purpose>,
     /// These are switched off if the session did not have them, wherever the agent might find them.
@@ -65,17 +65,19 @@ impl Scheme {
         let mut restored = Variables::new();
         for name in names {
             let mut candidates = sources.iter().filter_map(|source| source.get(name));
-            match candidates.find(|value| provider.had(name, Some(value))) {
-                Some(value) => restored.insert(name.to_owned(), value.clone()),
+            let value = match candidates.find(|value| provider.had(name, Some(value))) {
+                Some(value) => value.clone(),
                 // Any key for the same provider will do, but no provider gets another's key.
                 None if is_usual_provider && !self.is_destination(name) => continue,
-                None if provider.had(name, None) => restored.insert(name.to_owned(), String::new()),
+                None if provider.had(name, None) => String::new(),
                 None => {
                     return Err(format!(
-                        "the session's value of {name} is neither in this environment nor in the agent's settings"
+                        "the session's value of {name} is neither in this environment nor in the \
+                         agent's settings"
                     ));
                 }
             };
+            restored.insert(name.to_owned(), value);
         }
         Ok(restored)
     }

@@ -14,7 +14,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use backturn_agents::{Agent, Answer, HOOKS_VARIABLE, Hook, Moment};
+use backturn_agents::{Agent, Answer, HOOKS_VARIABLE, Hook, Moment, internal::HookExt};
 use backturn_core::{Environment, Workspace};
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 

@@ -1,0 +1,77 @@
+//! The optional part of an agent that reads and forks its conversations.
+
+use std::{fmt::Display, path::Path};
+
+use backturn_core::{
+    Conversation, Cut, Error, ErrorKind, Forked, Message, Result, RewindPoint, Workspace,
+};
+
+use crate::{Agent, reading::Reading};
+
+/// The hint of every error that leaves a conversation out of reach.
+pub(crate) const CODE_ONLY_HINT: &str =
+    "Nothing was changed. `rewind TURN --code` still takes the files back.";
+
+/// Access to the conversations that an agent keeps.
+pub(crate) trait Conversations: Sync {
+    /// Gives `reading` the conversation's messages, and the position of the prompt that it seeks.
+    fn read(&self, source: Source<'_>, reading: &mut Reading<'_>) -> Result<()>;
+
+    /// Makes a new session, cut at the prompt of `point`. [`Self::read`] has found that prompt.
+    fn fork(&self, source: Source<'_>, point: &RewindPoint, cut: &Cut) -> Result<Forked>;
+
+    /// Removes what [`Self::fork`] made. The caller removes the staged file.
+    fn discard(&self, _source: Source<'_>, _forked: &Forked) {}
+}
+
+/// A conversation that an agent keeps.
+#[derive(Clone, Copy)]
+pub(crate) struct Source<'a> {
+    pub conversation: &'a Conversation,
+    /// The workspace's root.
+    pub dir: &'a Path,
+}
+
+impl<'a> Source<'a> {
+    /// The file that holds the conversation.
+    pub(crate) fn transcript(&self) -> Result<&'a Path> {
+        let Some(path) = self.conversation.transcript.as_deref() else {
+            let session = &self.conversation.session;
+            return Err(refusal(format!("the agent never said where it keeps session {session}")));
+        };
+        if !path.is_file() {
+            return Err(refusal(format!("the conversation {} is gone", path.display())));
+        }
+        Ok(path)
+    }
+}
+
+/// How to reach the conversations of the agent with this name, if backturn can.
+pub(crate) fn conversations_of(agent: &str) -> Option<&'static dyn Conversations> {
+    Agent::named(agent)?.spec.conversations
+}
+
+/// The error for a conversation that cannot be forked as it is.
+pub(crate) fn refusal(message: String) -> Error {
+    Error::new(ErrorKind::Refused, message).with_hint(CODE_ONLY_HINT)
+}
+
+/// The error for a conversation at `place` whose format is not the expected one.
+pub(crate) fn unrecognised(place: impl Display, why: &str) -> Error {
+    refusal(format!(
+        "the conversation in {place} has a shape that this backturn does not know: {why}"
+    ))
+}
+
+/// The messages of the workspace's default session, from its agent or else from the store. Long
+/// tool results are shortened.
+pub fn messages(workspace: &Workspace) -> Result<Vec<Message>> {
+    let conversation = workspace.conversation(None)?;
+    let Some(conversations) = conversation.agent.as_deref().and_then(conversations_of) else {
+        return workspace.messages(&conversation.session);
+    };
+    let source = Source { conversation: &conversation, dir: workspace.root() };
+    let mut reading = Reading::default();
+    conversations.read(source, &mut reading)?;
+    Ok(reading.messages)
+}

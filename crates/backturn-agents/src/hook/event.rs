@@ -1,0 +1,142 @@
+//! The one event type that every agent's hooks come down to, and how a payload becomes one.
+
+use std::{path::PathBuf, time::Duration};
+
+use backturn_core::{Link, SessionStart, StepFinish, StepStart, Transcript, TurnFinish, TurnStart};
+
+use super::{
+    EventKind, HookSpec, Payload,
+    spec::{Links, Pointers},
+};
+
+pub(crate) enum Event {
+    SessionStart(SessionStart),
+    /// With a link, the agent goes on in another conversation.
+    SessionEnd(Option<Link>),
+    Prompt(TurnStart),
+    ToolStart(StepStart),
+    PermissionRequest {
+        call: Option<String>,
+        subagent: Option<String>,
+    },
+    ToolEnd(StepFinish),
+    TurnEnd(TurnFinish),
+}
+
+/// Reads one payload by its agent's table.
+pub(super) struct Parser<'a> {
+    pub spec: &'a HookSpec,
+    pub payload: &'a Payload,
+}
+
+impl Parser<'_> {
+    /// What the payload means, or `None` if nothing needs recording.
+    pub(super) fn event(&self) -> Option<Event> {
+        let fields = &self.spec.fields;
+        let name = self.payload.text(fields.event)?;
+        let event = match self.spec.events.iter().find(|event| event.name == name)?.kind {
+            EventKind::SessionStart(links) => Event::SessionStart(self.session_start(links)),
+            EventKind::SessionEnd(links) => Event::SessionEnd(self.link(fields.end_reason, links)),
+            EventKind::Prompt => Event::Prompt(self.turn_start()),
+            EventKind::ToolStart => Event::ToolStart(self.step_start()?),
+            EventKind::PermissionRequest => Event::PermissionRequest {
+                call: self.payload.string(fields.tool_call),
+                subagent: self.payload.string(fields.subagent),
+            },
+            EventKind::ToolEnd => Event::ToolEnd(self.step_finish()?),
+            EventKind::SubagentEnd => {
+                let mut finish = StepFinish::default();
+                finish.subagent = Some(self.payload.string(fields.subagent)?);
+                Event::ToolEnd(finish)
+            }
+            EventKind::TurnEnd => Event::TurnEnd(self.turn_finish()),
+            EventKind::TurnInterrupted => {
+                let mut finish = self.turn_finish();
+                finish.interrupted = true;
+                Event::TurnEnd(finish)
+            }
+            EventKind::Custom(parse) => parse(self.payload)?,
+        };
+        (self.spec.quirks.adjust)(self.payload, event)
+    }
+
+    pub(super) fn cwd(&self) -> PathBuf {
+        self.payload.text(self.spec.fields.cwd).unwrap_or(".").into()
+    }
+
+    fn link(&self, reason: Pointers, links: Links) -> Option<Link> {
+        let reason = self.payload.text(reason)?;
+        links.iter().find(|(name, _)| *name == reason).map(|(_, link)| *link)
+    }
+
+    fn transcript(&self) -> Option<Transcript> {
+        let path = self.payload.string(self.spec.fields.transcript)?;
+        let length = std::fs::metadata(&path).map_or(0, |file| file.len());
+        Some(Transcript { path, length })
+    }
+
+    fn session_start(&self, links: Links) -> SessionStart {
+        let fields = &self.spec.fields;
+        let mut start = SessionStart::default();
+        start.link = self.link(fields.start_reason, links);
+        if start.link.is_some() {
+            start.parent = self.payload.string(fields.parent_session);
+        }
+        start
+    }
+
+    fn turn_start(&self) -> TurnStart {
+        let fields = &self.spec.fields;
+        let mut start = TurnStart::new(self.payload.text(fields.prompt).unwrap_or_default());
+        start.key = self.payload.string(fields.turn_key);
+        start.stepwise =
+            self.spec.events.iter().any(|event| matches!(event.kind, EventKind::ToolStart));
+        start.transcript = self.transcript();
+        start
+    }
+
+    fn turn_finish(&self) -> TurnFinish {
+        let mut finish = TurnFinish::default();
+        finish.key = self.payload.string(self.spec.fields.turn_key);
+        finish.reply = self.payload.string(self.spec.fields.reply);
+        finish
+    }
+
+    /// Returns `None` for a tool that only reads.
+    fn step_start(&self) -> Option<StepStart> {
+        let fields = &self.spec.fields;
+        let tool = self.payload.text(fields.tool).unwrap_or_default();
+        if self.spec.tools.only_reads(tool) {
+            return None;
+        }
+        let mut start = StepStart::new(tool);
+        let paths = self.spec.tools.written_paths(tool, self.payload);
+        if !paths.is_empty() {
+            start.paths = Some(paths.iter().map(|path| self.cwd().join(path)).collect());
+        }
+        start.call = self.payload.string(fields.tool_call);
+        start.subagent = self.payload.string(fields.subagent);
+        start.turn_key = self.payload.string(fields.turn_key);
+        start.transcript = self.transcript();
+        Some(start)
+    }
+
+    /// Returns `None` for a tool that only reads.
+    fn step_finish(&self) -> Option<StepFinish> {
+        let fields = &self.spec.fields;
+        let start = self.step_start()?;
+        let mut finish = StepFinish::default();
+        if let Some(milliseconds) = self.payload.number(fields.tool_milliseconds) {
+            finish.ran_for = Duration::try_from_secs_f64(milliseconds / 1000.0).ok();
+        }
+        if finish.ran_for.is_none() && start.paths.is_some() {
+            // An edit takes no time to speak of.
+            finish.ran_for = Some(Duration::ZERO);
+        }
+        finish.background = self.payload.is_true(fields.in_background);
+        finish.found = self.payload.string(fields.original_content);
+        finish.calls = Vec::from_iter(start.call.clone());
+        finish.start = Some(start);
+        Some(finish)
+    }
+}
