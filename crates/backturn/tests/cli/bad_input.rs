@@ -138,11 +138,11 @@ fn any_text_is_a_session_id_or_label_and_none_reaches_the_terminal_raw() {
             &["show", "1", "--stat"],
             &["blame", &name],
             &["undo", "-y"],
-            &["show", "--", &format!("no{text}")],
-            &[text],
         ] {
-            outputs.push(with(arguments));
+            outputs.push(with(arguments).expect(0));
         }
+        outputs.push(with(&["show", "--", &format!("no{text}")]).expect(1));
+        outputs.push(with(&[text]).expect(2));
         for output in outputs {
             let raw = (output.out.clone() + &output.err)
                 .chars()

@@ -18,7 +18,8 @@ fn restore_failing(fault: &str, nth: u32) -> (bool, bool) {
     let ran = outcome(
         sandbox.backturn("restore 0 -y").env("BACKTURN_FAULT", format!("*:{nth}:{fault}")),
         b"",
-    );
+    )
+    .expect_success_or_fault(fault);
     sandbox.ok("log");
     // Trouble with tidying up after the point of no return is reported and passed over.
     if ran.err.contains("cannot delete") || ran.err.contains("cannot give") {
@@ -69,15 +70,18 @@ fn an_edit_made_after_a_crash_is_not_overwritten() {
 fn killed_captures_leave_no_lock_or_temporary_file() {
     let sandbox = Sandbox::new(FILES);
     let mut states = Vec::new();
+    let mut kills = 0;
     for round in 0..40 {
         sandbox.sh(&format!("echo {round} > a"));
-        outcome(
+        let ran = outcome(
             sandbox.backturn("save").env("BACKTURN_FAULT", format!("*:{}:kill", round % 13 + 1)),
             b"",
         );
+        kills += u32::from(ran.expect_success_or_fault("kill").was_killed);
         states
             .push((sandbox.json("save")["id"].as_str().unwrap().to_owned(), format!("{round}\n")));
     }
+    assert!(kills > 10, "{kills}");
     assert_eq!(fs::read_dir(sandbox.store().join("backturn/tmp")).unwrap().count(), 0);
     states
         .into_iter()
@@ -96,7 +100,8 @@ fn a_capture_that_cannot_write_says_so_and_the_next_one_is_whole() {
                 .backturn("--json save")
                 .env("BACKTURN_FAULT", format!("*:{}:{fault}", round / 2 + 1)),
             b"",
-        );
+        )
+        .expect_success_or_fault(fault);
         failures += ran.status;
         let saved = if ran.status == 0 { ran.json() } else { sandbox.json("save") };
         assert_eq!(sandbox.ok(&format!("show {} a", saved["id"])), format!("{round}\n"));

@@ -161,7 +161,10 @@ fn every_checkpoint_of_a_busy_database_is_sound_or_leaves_it_out() {
         );
         let mut held = 0;
         for number in 1..=13 {
-            if sandbox.run(&format!("show busy{number} app.db")).status == 0 {
+            let shown = sandbox.run(&format!("show busy{number} app.db"));
+            if shown.status != 0 {
+                shown.expect(1).says("was not captured");
+            } else {
                 sandbox.ok(&format!("restore busy{number} -y"));
                 assert_eq!(
                     sandbox.sh("sqlite3 app.db 'pragma integrity_check'"),

@@ -180,7 +180,13 @@ fn a_bisect_in_place_puts_back_what_is_ignored_by_now() {
         sandbox.sh("echo precious | tee conf out/kept; rm out/gone");
         sandbox.turn("touch bad");
         let before = sandbox.state();
-        sandbox.run(&format!("bisect --in-place -- sh -c 'test -e bad && exit 1; {ending}'"));
+        let ran =
+            sandbox.run(&format!("bisect --in-place -- sh -c 'test -e bad && exit 1; {ending}'"));
+        if ending == "exit 0" {
+            ran.expect(0).says("touch bad");
+        } else {
+            assert!(ran.was_killed, "{ran:?}");
+        }
         sandbox.ok("log");
         assert_eq!(sandbox.state(), before, "{ending}");
     }

@@ -67,7 +67,8 @@ fn a_forget_that_was_killed_is_finished_by_the_next() {
         let ran = outcome(
             sandbox.backturn("forget app/.env -y").env("BACKTURN_FAULT", format!("*:{nth}:kill")),
             b"",
-        );
+        )
+        .expect_success_or_fault("kill");
         sandbox.sh("backturn check; backturn forget app/.env -y; backturn show good a");
         assert!(!holds_secret(&sandbox), "killed at {nth}");
         if ran.status == 0 {

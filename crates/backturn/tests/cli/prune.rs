@@ -178,7 +178,8 @@ fn a_prune_may_fail_at_any_write() {
             let ran = outcome(
                 sandbox.backturn("prune").env("BACKTURN_FAULT", format!("*:{nth}:{fault}")),
                 b"",
-            );
+            )
+            .expect_success_or_fault(fault);
             sandbox.ok("check");
             let old = sandbox.run("show old/0 a");
             assert!(old.out == "0\n" || old.err.contains("expired"), "{fault} at {nth}: {old:?}");

@@ -212,7 +212,8 @@ fn a_rewind_that_fails_anywhere_has_both_halves_or_neither() {
                 .backturn("rewind 2 --both --yes")
                 .env("BACKTURN_FAULT", format!("*:{point}:{fault}")),
             b"",
-        );
+        )
+        .expect_success_or_fault(fault);
         let messages = outline(&sandbox);
         let chats = count() - before;
         let found = (sandbox.read("a.txt"), sandbox.has("b.txt"), &*messages, chats);

@@ -5,7 +5,10 @@ use std::{
     ffi::OsStr,
     fs,
     io::Write,
-    os::unix::{fs::PermissionsExt, process::CommandExt},
+    os::unix::{
+        fs::PermissionsExt,
+        process::{CommandExt, ExitStatusExt},
+    },
     path::{Path, PathBuf},
     process::{Command, Stdio},
     sync::{Arc, Once},
@@ -14,7 +17,10 @@ use std::{
 
 use bstr::BString;
 use serde_json::Value;
-use signal_hook::{consts::SIGINT, flag::register_conditional_default};
+use signal_hook::{
+    consts::{SIGINT, SIGKILL},
+    flag::register_conditional_default,
+};
 
 const NOBODY: u32 = 65534;
 
@@ -29,6 +35,7 @@ pub struct Sandbox {
 #[derive(Debug)]
 pub struct Outcome {
     pub status: i32,
+    pub was_killed: bool,
     pub stdout: BString,
     pub out: String,
     pub err: String,
@@ -212,6 +219,7 @@ pub fn outcome(command: &mut Command, input: &[u8]) -> Outcome {
     let text = |bytes: &[u8]| String::from_utf8_lossy(bytes).into_owned();
     Outcome {
         status: output.status.code().unwrap_or(-1),
+        was_killed: output.status.signal() == Some(SIGKILL),
         out: text(&output.stdout),
         err: text(&output.stderr),
         stdout: output.stdout.into(),
@@ -222,6 +230,20 @@ impl Outcome {
     #[track_caller]
     pub fn expect(self, status: i32) -> Self {
         assert_eq!(self.status, status, "stdout:\n{}\nstderr:\n{}", self.out, self.err);
+        self
+    }
+
+    /// The command must have succeeded, or have ended as the injected `fault` makes it end: by
+    /// `SIGKILL`, or with an error message. A crash is neither.
+    #[track_caller]
+    pub fn expect_success_or_fault(self, fault: &str) -> Self {
+        let ended_by_fault = match fault {
+            "kill" => self.was_killed,
+            _ => {
+                self.status == 1 && (self.err.contains("error: ") || self.out.contains("\"error\""))
+            }
+        };
+        assert!(self.status == 0 || ended_by_fault, "{fault}: {self:?}");
         self
     }
 
