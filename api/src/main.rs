@@ -18,7 +18,8 @@ fn main() -> Result<(), Box<dyn Error>> {
 
     let mut lines = BTreeSet::new();
     for item in api.items() {
-        let line = item.to_string();
+        // To a user, a tuple struct with one private field is like any struct with private fields.
+        let line = item.to_string().trim_end_matches("(_)").to_owned();
         if !unstable.is_match(&line) && !unnameable.is_match(&line) {
             lines.insert(private_modules.replace_all(&line, "$1$2").into_owned());
         }
