@@ -59,15 +59,11 @@ pub fn command(words: &[OsString], dir: &Path) -> Command {
     command
 }
 
-/// `words` as one would type them.
+/// Quotes `words` as one would type them in a shell.
 pub fn command_line(words: &[impl AsRef<OsStr>]) -> String {
-    let quote = |word: &OsStr| {
-        let word = word.to_string_lossy();
-        let is_plain = !word.is_empty()
-            && word.chars().all(|c| c.is_alphanumeric() || "-_./:=@%+,".contains(c));
-        if is_plain { word.into_owned() } else { format!("'{}'", word.replace('\'', r"'\''")) }
-    };
-    words.iter().map(|word| quote(word.as_ref())).collect::<Vec<_>>().join(" ")
+    let words: Vec<_> = words.iter().map(|word| word.as_ref().to_string_lossy()).collect();
+    let quoter = shlex::Quoter::new().allow_nul(true);
+    quoter.join(words.iter().map(AsRef::as_ref)).expect("only a nul byte can fail to be quoted")
 }
 
 /// Fails with the status that a shell would give.

@@ -8,7 +8,7 @@ use std::{
 use backturn_agents::Agent;
 use backturn_core::{Environment, RelPath, Workspace};
 
-use crate::{child, cli::Globals, failure::Result, ui::Ui};
+use crate::{child, cli::Globals, failure::Result, go_back::FrontEnd, ui::Ui};
 
 /// Tells a command that `run` starts which session it is in.
 pub const SESSION_VARIABLE: &str = "BACKTURN_SESSION";
@@ -117,14 +117,16 @@ impl<'a> Context<'a> {
         paths.iter().map(|path| Ok(workspace.locate(path)?)).collect()
     }
 
-    pub fn pass_on_notices(&self, workspace: &Workspace) {
-        workspace.take_notices().iter().for_each(|notice| self.ui.warn(notice));
+    pub fn print_notices(&self, workspace: &Workspace) {
+        for notice in FrontEnd::CommandLine.take_notices(workspace) {
+            self.ui.warn(notice);
+        }
     }
 
     /// Call once, whether the command succeeded or not.
     pub fn finish(&mut self) {
         if let Some(workspace) = self.workspace.take() {
-            self.pass_on_notices(&workspace);
+            self.print_notices(&workspace);
             // The command that `run` ran may have put a link to another folder in its place.
             if !workspace.root().is_symlink() {
                 child::start_upkeep(&workspace);

@@ -24,7 +24,7 @@ struct Parts {
     details: Vec<String>,
     hint: Option<String>,
     /// The other fields of the JSON object, such as the plan that was refused.
-    beside: Value,
+    json_fields: Value,
 }
 
 impl Failure {
@@ -35,7 +35,7 @@ impl Failure {
             message: message.to_string(),
             details: Vec::new(),
             hint,
-            beside: json!({}),
+            json_fields: json!({}),
         }))
     }
 
@@ -71,8 +71,8 @@ impl Failure {
         self
     }
 
-    pub fn beside(mut self, fields: Value) -> Self {
-        self.0.beside = fields;
+    pub fn with_json_fields(mut self, fields: Value) -> Self {
+        self.0.json_fields = fields;
         self
     }
 
@@ -87,11 +87,11 @@ impl Failure {
 
     /// Prints it, and returns the exit status.
     pub fn report(self, ui: &Ui) -> u8 {
-        let Parts { kind, status, message, details, hint, mut beside } = *self.0;
+        let Parts { kind, status, message, details, hint, mut json_fields } = *self.0;
         if ui.is_json {
-            beside["error"] =
+            json_fields["error"] =
                 json!({"kind": kind, "message": message, "details": details, "hint": hint});
-            ui.json(&beside);
+            ui.json(&json_fields);
             return status;
         }
         let mut err = ui.err();

@@ -1,17 +1,17 @@
 //! The command line of backturn. Each command is one file in `commands`.
 
-mod change;
 mod child;
 mod cli;
 mod commands;
 mod context;
 mod failure;
+mod go_back;
 mod hook;
 mod mcp;
 mod menu;
 mod render;
-mod request;
 mod setup;
+mod token;
 mod trial;
 mod ui;
 mod web;

@@ -9,7 +9,6 @@ use clap::{
 use serde_json::{Value, json};
 
 use crate::{
-    change,
     context::Context,
     failure::Result,
     render::json,
@@ -83,8 +82,10 @@ impl SetupArgs {
             return Ok(outcome(false));
         }
         if !self.yes {
-            change::confirm(context, "Go ahead?")
-                .map_err(|refusal| refusal.beside(outcome(false)))?;
+            context
+                .ui
+                .require_yes("Go ahead?")
+                .map_err(|refusal| refusal.with_json_fields(outcome(false)))?;
         }
         edits.into_iter().try_for_each(FileEdit::apply)?;
         context.ui.out().text("Done.").end();

@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
+use super::change::{ChangeArgs, ConflictArgs};
 use crate::{
-    change::{ChangeArgs, ConflictArgs, Words},
     context::Context,
     failure::Result,
+    go_back::{Action, Request},
 };
 
 /// Merge a fork's changes into this workspace
@@ -22,13 +23,8 @@ pub struct Adopt {
 
 impl Adopt {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let fork = context.other_workspace(&self.fork)?;
-        let words = Words {
-            nothing: "Nothing to adopt: the fork has no changes that are not here.",
-            way_back: Some("undo"),
-        };
-        self.change.carry_out(context, words, |workspace| {
-            workspace.plan_adopt(&fork, self.conflicts.options(false))
-        })
+        let mut request = Request::new(Action::Adopt { fork: context.path(&self.fork) });
+        request.on_conflict = self.conflicts.on_conflict;
+        self.change.go_back(context, request)
     }
 }

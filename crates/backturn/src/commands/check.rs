@@ -22,7 +22,7 @@ impl Check {
     pub fn run(self, context: &Context<'_>) -> Result {
         let workspace = context.workspace()?;
         let checked = if self.repair { workspace.repair()? } else { workspace.check()? };
-        context.pass_on_notices(workspace);
+        context.print_notices(workspace);
         let mut out = context.ui.out();
         render::list(&mut out, &checked.damage, 40, |out, text| out.put(style::BAD, text).end());
         if !checked.losses.is_empty() {
@@ -50,7 +50,7 @@ impl Check {
             (false, false) => {
                 let hint = Some("Run `backturn check --repair`.");
                 return Err(Failure::of_kind(ErrorKind::Damaged, "the store is damaged", hint)
-                    .beside(fields));
+                    .with_json_fields(fields));
             }
         };
         out.text(verdict).end();

@@ -3,7 +3,7 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use crate::{
-    change, child,
+    child,
     context::Context,
     failure::Result,
     render::{self, count},
@@ -86,8 +86,8 @@ impl Forget {
         let fields = |done: bool| json!({"path": path, "checkpoints": plan.checkpoints, "absent": plan.absent, "quoted": plan.quoted, "copies": plan.copies, "elsewhere": elsewhere, "applied": done});
         if !self.dry_run {
             if !self.yes {
-                change::confirm(context, "Go ahead?")
-                    .map_err(|refusal| refusal.beside(fields(false)))?;
+                ui.require_yes("Go ahead?")
+                    .map_err(|refusal| refusal.with_json_fields(fields(false)))?;
             }
             child::hold_signals();
             workspace.forget(&path)?;

@@ -37,6 +37,7 @@ macro_rules! commands {
 mod adopt;
 mod bisect;
 mod blame;
+mod change;
 mod check;
 mod compare;
 mod completions;
@@ -60,7 +61,7 @@ mod prune;
 mod redo;
 mod restore;
 mod revert;
-pub mod rewind;
+mod rewind;
 mod run;
 mod save;
 mod sessions;

@@ -38,7 +38,7 @@ impl Prune {
         };
         workspace.settings().warnings().iter().for_each(|warning| context.ui.warn(warning));
         let stores = workspace.prune(options)?;
-        context.pass_on_notices(&workspace);
+        context.print_notices(&workspace);
 
         let mut out = context.ui.out();
         stores.iter().for_each(|store| describe(&mut out, store));
@@ -53,7 +53,7 @@ impl Prune {
         let fields = json!({"dry_run": self.dry_run, "freed": freed, "stores": json::list(&stores, to_json)});
         let mut attempted = stores.into_iter().filter(|store| !is_newer(store));
         match attempted.find_map(|store| store.failure) {
-            Some(cause) => return Err(Failure::from(cause).beside(fields)),
+            Some(cause) => return Err(Failure::from(cause).with_json_fields(fields)),
             None => context.ui.json(&fields),
         }
         Ok(())

@@ -1,7 +1,8 @@
+use super::change::{ChangeArgs, ConflictArgs};
 use crate::{
-    change::{ChangeArgs, ConflictArgs, Words},
     context::Context,
     failure::Result,
+    go_back::{Action, Request},
 };
 
 /// Take back the last undo, revert, restore or rewind, and keep the edits made since
@@ -17,9 +18,8 @@ pub struct Redo {
 
 impl Redo {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let words = Words { nothing: "Nothing to redo.", way_back: None };
-        self.change.carry_out(context, words, |workspace| {
-            workspace.plan_redo(self.conflicts.options(false))
-        })
+        let mut request = Request::new(Action::Redo);
+        request.on_conflict = self.conflicts.on_conflict;
+        self.change.go_back(context, request)
     }
 }

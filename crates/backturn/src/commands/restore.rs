@@ -1,9 +1,10 @@
 use std::path::PathBuf;
 
+use super::change::ChangeArgs;
 use crate::{
-    change::{ChangeArgs, Words},
     context::Context,
     failure::Result,
+    go_back::{Action, Request},
 };
 
 /// Bring back exactly the state of a checkpoint, whoever changed things since
@@ -23,11 +24,6 @@ pub struct Restore {
 impl Restore {
     pub fn run(self, context: &Context<'_>) -> Result {
         let paths = context.locate(&self.paths)?;
-        let words = Words {
-            nothing: "Nothing to restore: the stored files are as they were then.",
-            way_back: Some("redo"),
-        };
-        self.change
-            .carry_out(context, words, |workspace| workspace.plan_restore(&self.point, &paths))
+        self.change.go_back(context, Request::new(Action::Restore { point: self.point, paths }))
     }
 }

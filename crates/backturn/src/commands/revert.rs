@@ -1,11 +1,10 @@
 use std::path::PathBuf;
 
-use backturn_core::Workspace;
-
+use super::change::{ChangeArgs, ConflictArgs};
 use crate::{
-    change::{ChangeArgs, ConflictArgs, Words},
     context::Context,
     failure::Result,
+    go_back::{Action, Request},
 };
 
 /// Take back the agent's changes in one turn or step, and keep all later work
@@ -30,12 +29,17 @@ pub struct Revert {
 
 impl Revert {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let (paths, options) = (context.locate(&self.paths)?, self.conflicts.options(self.unclear));
-        let words = Words { nothing: "Nothing to revert.", way_back: Some("redo") };
-        self.change.carry_out(context, words, |workspace| {
-            let plan =
-                if self.edits { Workspace::plan_revert_edits } else { Workspace::plan_revert };
-            plan(workspace, &self.turn, &paths, options)
-        })
+        let paths = context.locate(&self.paths)?;
+        let action = if self.edits {
+            Action::RevertEdits { point: self.turn, paths }
+        } else {
+            Action::Revert { turn: self.turn, paths }
+        };
+        let request = Request {
+            action,
+            on_conflict: self.conflicts.on_conflict,
+            include_unclear: self.unclear,
+        };
+        self.change.go_back(context, request)
     }
 }

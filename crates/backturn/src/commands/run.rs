@@ -35,7 +35,7 @@ impl Run {
             |cause| Failure::from(cause).with_details(["The command was not run.".to_owned()]);
         let turn = workspace.begin_command(&prompt).map_err(not_run)?;
         let began = turn.began.clone();
-        context.pass_on_notices(workspace);
+        context.print_notices(workspace);
         render::warn_of_left_out(ui, &began);
         child::start_upkeep(workspace);
 
@@ -56,7 +56,7 @@ impl Run {
         let followed = workspace.follow_folder().map_err(no_checkpoint)?;
         let workspace = followed.as_ref().unwrap_or(workspace);
         let ended = workspace.end_command(turn, status.into()).map_err(no_checkpoint)?;
-        context.pass_on_notices(workspace);
+        context.print_notices(workspace);
         context.exit_with(outcome?);
 
         let mut ended = ended.unwrap_or_else(|| began.clone());
@@ -67,7 +67,7 @@ impl Run {
             let diff = changes_of(workspace, &began.session, began.turn)?;
             ui.json(&json::join(fields, json::diff(&diff)));
             if !ui.is_json {
-                context.pass_on_notices(workspace);
+                context.print_notices(workspace);
                 let summary = changes::summary_of(&diff);
                 ui.err()
                     .put(

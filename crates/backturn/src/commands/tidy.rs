@@ -32,7 +32,7 @@ impl Tidy {
                 .into_iter()
                 .for_each(|notice| workspace.keep_notice(notice));
         } else {
-            context.pass_on_notices(&workspace);
+            context.print_notices(&workspace);
         }
         context.ui.json(&json!({}));
         Ok(())

@@ -1,7 +1,8 @@
+use super::change::{ChangeArgs, ConflictArgs};
 use crate::{
-    change::{ChangeArgs, ConflictArgs, Words},
     context::Context,
     failure::Result,
+    go_back::{Action, Request},
 };
 
 /// Take back the agent's changes in the latest turns, and keep everyone else's
@@ -23,10 +24,11 @@ pub struct Undo {
 
 impl Undo {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let options = self.conflicts.options(self.unclear);
-        let words = Words { nothing: "Nothing to undo in this session.", way_back: Some("redo") };
-        self.change.carry_out(context, words, |workspace| {
-            workspace.plan_undo(self.count as usize, options)
-        })
+        let request = Request {
+            action: Action::Undo { count: self.count as usize },
+            on_conflict: self.conflicts.on_conflict,
+            include_unclear: self.unclear,
+        };
+        self.change.go_back(context, request)
     }
 }

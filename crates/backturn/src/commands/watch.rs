@@ -6,7 +6,7 @@ use std::{
 use serde_json::json;
 
 use super::run::changes_of;
-use crate::{child, context::Context, failure::Result, render::changes, request, ui::style};
+use crate::{child, context::Context, failure::Result, render::changes, token, ui::style};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 /// A burst that never ends is cut after this long.
@@ -26,7 +26,7 @@ impl Watch {
     pub fn run(self, context: &Context<'_>) -> Result {
         let (ui, stop) = (context.ui, child::hold_signals());
         let session = context.named_session().map_or_else(
-            || request::token().map(|token| format!("watch-{token:.6}")),
+            || token::generate().map(|token| format!("watch-{token:.6}")),
             |name| Ok(name.to_owned()),
         )?;
         let workspace = context.open(Some(&session))?.for_agent("watch", Some(std::process::id()));
@@ -74,7 +74,7 @@ impl Watch {
                 .filter(|_| failure != last_failure)
                 .for_each(|cause| ui.warn(format!("changes are not being recorded: {cause}")));
             last_failure = failure;
-            context.pass_on_notices(&workspace);
+            context.print_notices(&workspace);
             if is_last {
                 ui.json(&json!({"session": session, "turns": turns}));
                 return Ok(workspace.close_session(None)?);

@@ -1,8 +1,10 @@
 //! The MCP server: the engine's calls as tools for the agent itself.
 
+mod read;
+mod schema;
 mod tools;
 
-use std::sync::Arc;
+use std::{io, sync::Arc};
 
 use rmcp::{
     ErrorData, RoleServer, ServerHandler, ServiceExt,
@@ -12,9 +14,9 @@ use rmcp::{
     },
     service::RequestContext,
 };
-use serde_json::Value;
+use serde_json::{Value, json};
 
-use self::tools::Tools;
+use self::{schema::ToolName, tools::Tools};
 use crate::{
     context::Opener,
     failure::{Failure, Result},
@@ -39,7 +41,7 @@ impl ServerHandler for Server {
         _: Option<PaginatedRequestParams>,
         _: RequestContext<RoleServer>,
     ) -> std::result::Result<ListToolsResult, ErrorData> {
-        Ok(ListToolsResult::with_all_items(tools::all()))
+        Ok(ListToolsResult::with_all_items(schema::all()))
     }
 
     async fn call_tool(
@@ -47,44 +49,40 @@ impl ServerHandler for Server {
         request: CallToolRequestParams,
         context: RequestContext<RoleServer>,
     ) -> std::result::Result<CallToolResponse, ErrorData> {
-        if tools::all().iter().all(|tool| tool.name != request.name) {
-            return Err(ErrorData::invalid_params(
-                format!("there is no tool {}", request.name),
-                None,
-            ));
-        }
+        let Ok(tool) = serde_json::from_value::<ToolName>(json!(request.name)) else {
+            let message = format!("there is no tool {}", request.name);
+            return Err(ErrorData::invalid_params(message, None));
+        };
         // Codex names its session with each call.
-        let caller = serde_json::to_value(&context.meta)
-            .ok()
-            .and_then(|meta| Some(meta["threadId"].as_str()?.to_owned()));
-        let (tools, arguments) =
-            (self.0.clone(), Value::from(request.arguments.unwrap_or_default()));
-        let called =
-            tokio::task::spawn_blocking(move || tools.call(&request.name, arguments, caller)).await;
-        Ok(match called.map_err(|cause| ErrorData::internal_error(cause.to_string(), None))? {
+        let meta = serde_json::to_value(&context.meta).unwrap_or_default();
+        let caller = meta["threadId"].as_str().map(String::from);
+        let arguments = Value::from(request.arguments.unwrap_or_default());
+        let tools = self.0.clone();
+        let answer = tokio::task::spawn_blocking(move || tools.call(tool, arguments, caller))
+            .await
+            .map_err(|cause| ErrorData::internal_error(cause.to_string(), None))?;
+        let result = match answer {
             Ok(texts) => {
                 CallToolResult::success(texts.into_iter().map(ContentBlock::text).collect())
             }
             Err(failure) => {
                 CallToolResult::error(vec![ContentBlock::text(failure.lines().join("\n"))])
             }
-        }
-        .into())
+        };
+        Ok(result.into())
     }
 }
 
 /// Serves on stdin and stdout until the client leaves.
 pub fn serve(opener: Opener) -> Result {
-    let serve = || {
-        tokio::runtime::Builder::new_current_thread().enable_all().build()?.block_on(async {
-            let service = Server(Tools::new(opener).into())
-                .serve(rmcp::transport::stdio())
-                .await
-                .map_err(std::io::Error::other)?;
-            service.waiting().await.map(drop).map_err(std::io::Error::other)
-        })
+    let server = Server(Arc::new(Tools::new(opener)));
+    let serve = async {
+        let service = server.serve(rmcp::transport::stdio()).await.map_err(io::Error::other)?;
+        service.waiting().await.map_err(io::Error::other)?;
+        Ok(())
     };
-    serve().map_err(|cause| {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+    runtime.and_then(|runtime| runtime.block_on(serve)).map_err(|cause| {
         Failure::io(
             "talk to the MCP client",
             cause,

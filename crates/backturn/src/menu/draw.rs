@@ -1,284 +1,272 @@
-//! The list on the left, the selected row's changes on the right, and the keys below.
+//! Draws the list on the left, the selected row's changes on the right, and the key hints below.
 
-use backturn_core::{Author, Entry, EntryKind, FileChange, PatchLine, is_unprintable};
+use backturn_core::{Author, Diff, Entry, EntryKind, FileChange, PatchLine};
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
-    style::Stylize,
+    style::{Style, Stylize},
     text::{Line, Span},
-    widgets::{Block, BorderType, Padding, Paragraph},
+    widgets::{Padding, Paragraph},
 };
 
-use super::{Menu, highlight::Highlighter, list::Row};
+use super::{
+    Menu,
+    highlight::Highlighter,
+    list::Row,
+    loader::LoadedLine,
+    text::{escape, file_line, line_counts, paragraph, titled_border},
+};
 use crate::render::{self, changes};
 
-const KEYS: &str = " Enter rewind   ↑↓ move   → steps   Tab diff   / search   ? help   Esc close";
-const PROMPT_LINES: usize = 4;
-const LISTED_FILES: usize = 12;
-
-/// Any text, with nothing in it that a terminal would act on.
-pub(super) fn safe(text: impl std::fmt::Display) -> String {
-    let escape = |c: char| match c {
-        '\t' => "    ".to_owned(),
-        c if is_unprintable(c) => c.escape_default().to_string(),
-        c => c.to_string(),
-    };
-    text.to_string().chars().map(escape).collect()
-}
-
-pub(super) fn frame_of(title: &str) -> Block<'static> {
-    Block::bordered()
-        .border_type(BorderType::Rounded)
-        .border_style(ratatui::style::Style::new().dim())
-        .title(format!(" {} ", safe(title)).bold().not_dim())
-}
-
-fn counts(added: u64, removed: u64) -> [Span<'static>; 2] {
-    [format!(" +{added}").green(), format!(" -{removed}").red()]
-}
-
-pub(super) fn file_line(change: &FileChange) -> Line<'static> {
-    let mut line = Line::from(vec![
-        format!("{} ", changes::letter(change)).yellow(),
-        safe(changes::name(change)).into(),
-    ]);
-    line.extend(
-        change.lines.into_iter().flat_map(|(added, removed)| counts(added.into(), removed.into())),
-    );
-    line.extend(change.mode_change().map(|(old, new)| format!(" mode {old:o} -> {new:o}").dim()));
-    let others = [&change.by].into_iter().chain(&change.also_by).filter_map(|by| match by {
-        Author::User => Some(" (you)"),
-        Author::Unclear => Some(" (unclear)"),
-        _ => None,
-    });
-    line.extend(others.map(|who| who.magenta()));
-    line
-}
-
-fn title(entry: &Entry) -> Span<'static> {
-    match entry.kind {
-        EntryKind::Turn if entry.text.trim().is_empty() => "(no prompt)".dim(),
-        EntryKind::Turn if entry.taken_back => {
-            safe(render::headline(&entry.text, 200)).crossed_out()
-        }
-        EntryKind::Turn => safe(render::headline(&entry.text, 200)).into(),
-        EntryKind::Edits => "your edits".magenta(),
-        EntryKind::Baseline => safe(format!("start of session {:.8}", entry.session)).dim(),
-        EntryKind::Operation => safe(&entry.text).dim(),
-        kind => kind.as_str().dim(),
-    }
-}
+const KEY_HINTS: &str =
+    " Enter rewind   ↑↓ move   → steps   Tab diff   / search   ? help   Esc close";
+const MAX_PROMPT_LINES: usize = 4;
+const MAX_LISTED_FILES: usize = 12;
 
 impl Menu<'_> {
     pub(super) fn draw(&mut self, frame: &mut Frame<'_>) {
-        let [body, keys] =
+        let [body, last_row] =
             Layout::vertical([Constraint::Fill(1), Constraint::Length(1)]).areas(frame.area());
-        let [left, right] = Layout::horizontal([
-            Constraint::Length((body.width * 2 / 5).clamp(38, 64).min(body.width / 2)),
-            Constraint::Fill(1),
-        ])
-        .areas(body);
+        let list_width = (body.width * 2 / 5).clamp(38, 64).min(body.width / 2);
+        let [left, right] =
+            Layout::horizontal([Constraint::Length(list_width), Constraint::Fill(1)]).areas(body);
         self.draw_list(frame, left);
         self.draw_changes(frame, right);
-        frame.render_widget(
-            self.status.as_ref().map_or(KEYS.dim(), |status| safe(format!(" {status}")).bold()),
-            keys,
-        );
+        let status = match &self.status {
+            Some(status) => escape(format!(" {status}")).bold(),
+            None => KEY_HINTS.dim(),
+        };
+        frame.render_widget(status, last_row);
         if let Some(dialog) = &self.dialog {
-            dialog.draw(frame, keys);
+            dialog.draw(frame, last_row);
         }
     }
 
     fn draw_list(&mut self, frame: &mut Frame<'_>, area: Rect) {
-        let title = match &self.list.search {
-            search if search.is_empty() => format!("Session {:.13}", self.timeline.session()),
-            search => format!("Matching \"{search}\""),
+        let border = if self.list.search.is_empty() {
+            titled_border(&format!("Session {:.13}", self.timeline.session()))
+        } else {
+            titled_border(&format!("Matching \"{}\"", self.list.search))
         };
-        let block = frame_of(&title);
-        self.list.page = block.inner(area).height.into();
-        let (visible, width) =
-            (self.list.visible(self.list.page / 2), usize::from(block.inner(area).width));
+        let inner = border.inner(area);
+        self.list.page_height = inner.height.into();
+        let visible = self.list.scroll_to_selection(self.list.page_height / 2);
+        let rows = &self.list.rows[visible.clone()];
         if let Some(selected) = self.list.selected() {
-            self.loader.want(selected, &self.list.rows[visible.clone()]);
+            self.loader.request_missing(selected, rows);
         }
-        let digits = self.list.rows[visible.clone()]
-            .iter()
-            .filter_map(|row| self.list.entries[row.entry].turn)
-            .max()
-            .unwrap_or(0)
-            .to_string()
-            .len();
+        let highest_turn = rows.iter().filter_map(|row| self.list.entries[row.entry].turn).max();
+        let digits = highest_turn.unwrap_or(0).to_string().len();
+
         let mut lines = Vec::new();
-        for position in visible {
-            let [mut first, second] = self.row_lines(self.list.rows[position], digits);
+        for (position, &row) in visible.zip(rows) {
+            let mut heading = self.row_heading(row, digits);
             if position == self.list.position {
-                first.spans[0] = "❯".into();
-                first.push_span(" ".repeat(width.saturating_sub(first.width())));
-                first = Line::from(first.to_string().reversed());
+                heading.spans[0] = "❯".into();
+                let padding = usize::from(inner.width).saturating_sub(heading.width());
+                heading.push_span(" ".repeat(padding));
+                heading = Line::from(heading.to_string().reversed());
             }
-            lines.extend([first, second]);
+            lines.push(heading);
+            lines.push(self.row_details(row, digits));
         }
-        lines.extend(self.list.rows.is_empty().then(|| Line::from(" Nothing matches.".dim())));
-        frame.render_widget(Paragraph::new(lines).block(block), area);
+        if self.list.rows.is_empty() {
+            lines.push(" Nothing matches.".dim().into());
+        }
+        frame.render_widget(Paragraph::new(lines).block(border), area);
     }
 
-    fn row_lines(&self, row: Row, digits: usize) -> [Line<'static>; 2] {
+    /// A row's first line. Its first span is the cell for the pointer, and turn numbers are
+    /// `digits` wide.
+    fn row_heading(&self, row: Row, digits: usize) -> Line<'static> {
         let entry = &self.list.entries[row.entry];
-        let mut second = Line::from(" ".repeat(digits + 4));
-        let first = match entry.steps.iter().find(|step| Some(step.number) == row.step) {
-            Some(step) => {
-                let paths: String = step.paths.iter().map(|path| format!(" {path}")).collect();
-                second.push_span(" ");
-                let number =
-                    format!("{:digits$}   {}.{} ", "", entry.turn.unwrap_or(0), step.number);
-                Line::from(vec![
-                    " ".into(),
-                    number.cyan(),
-                    safe(format!("{}{paths}", step.tool)).into(),
-                ])
-            }
-            None => {
-                let fold = match () {
-                    () if entry.steps.is_empty() => ' ',
-                    () if self.list.unfolded.contains(&row.entry) => '▾',
-                    () => '▸',
-                };
-                let number = entry.turn.map(|turn| turn.to_string()).unwrap_or_default();
-                let mut first = Line::from(vec![
-                    " ".into(),
-                    format!("{number:>digits$} ").cyan(),
-                    format!("{fold} ").dim(),
-                ]);
-                first.extend(entry.labels.iter().map(|label| {
-                    safe(format!("[{}] ", render::headline(label, 24))).yellow().bold()
-                }));
-                first.push_span(title(entry));
-                second.push_span(render::time(entry.time).dim());
-                first
-            }
-        };
-        // These come before the counts, which a narrow list may cut off.
-        let remarks = [
-            (entry.open, " under way"),
-            (entry.interrupted, " interrupted"),
-            (entry.taken_back, " taken back"),
-            (entry.partly_taken_back, " partly taken back"),
-            (entry.failure.is_some(), " capture failed"),
-        ];
-        second.extend(
-            remarks
-                .into_iter()
-                .filter(|(applies, _)| *applies && row.step.is_none())
-                .map(|(_, remark)| remark.yellow()),
-        );
-        if let Some(Ok(diff)) =
-            self.loader.changes.get(&row).filter(|_| entry.kind != EntryKind::Baseline)
-        {
-            let files = &diff.files;
-            let (added, removed) = changes::totals(files);
-            if let Some(lost) = diff.lost.first() {
-                // It takes the place of the time, since a narrow list has no room for both.
-                second.spans.truncate(1);
-                second.push_span(lost.describe().red());
-            } else if files.is_empty() {
-                second.push_span(format!(" {}", changes::summary_of(diff)).dim())
-            } else {
-                second.extend(counts(added, removed))
-            }
-            second.extend(
-                (entry.kind == EntryKind::Turn
-                    && files.iter().any(|change| change.by == Author::User))
-                .then(|| " + yours".magenta()),
-            );
+        let mut line = Line::from(" ");
+        if let Some(step) = entry.steps.iter().find(|step| Some(step.number) == row.step) {
+            let turn = entry.turn.unwrap_or(0);
+            let paths: String = step.paths.iter().map(|path| format!(" {path}")).collect();
+            line.push_span(format!("{:digits$}   {turn}.{} ", "", step.number).cyan());
+            line.push_span(escape(format!("{}{paths}", step.tool)));
+            return line;
         }
-        [first, second]
+        let number = entry.turn.map(|turn| turn.to_string()).unwrap_or_default();
+        let fold_marker = if entry.steps.is_empty() {
+            ' '
+        } else if self.list.unfolded.contains(&row.entry) {
+            '▾'
+        } else {
+            '▸'
+        };
+        line.push_span(format!("{number:>digits$} ").cyan());
+        line.push_span(format!("{fold_marker} ").dim());
+        for label in &entry.labels {
+            line.push_span(escape(format!("[{}] ", render::headline(label, 24))).yellow().bold());
+        }
+        line.push_span(entry_title(entry));
+        line
+    }
+
+    /// A row's second line: its time, its state, and the size of its changes once they are loaded.
+    fn row_details(&self, row: Row, digits: usize) -> Line<'static> {
+        let entry = &self.list.entries[row.entry];
+        let mut line = Line::from(" ".repeat(digits + 4));
+        if row.step.is_some() {
+            line.push_span(" ");
+        } else {
+            line.push_span(render::time(entry.time).dim());
+            // The state comes before the line counts, which a narrow list may cut off.
+            for (applies, state) in [
+                (entry.open, " under way"),
+                (entry.interrupted, " interrupted"),
+                (entry.taken_back, " taken back"),
+                (entry.partly_taken_back, " partly taken back"),
+                (entry.failure.is_some(), " capture failed"),
+            ] {
+                if applies {
+                    line.push_span(state.yellow());
+                }
+            }
+        }
+        let diff = match self.loader.changes.get(&row) {
+            Some(Ok(diff)) if entry.kind != EntryKind::Baseline => diff,
+            _ => return line,
+        };
+        if let Some(lost) = diff.lost.first() {
+            // The loss takes the place of the time, since a narrow list has no room for both.
+            line.spans.truncate(1);
+            line.push_span(lost.describe().red());
+        } else if diff.files.is_empty() {
+            line.push_span(format!(" {}", changes::summary_of(diff)).dim());
+        } else {
+            let (added, removed) = changes::totals(&diff.files);
+            line.extend(line_counts(added, removed));
+        }
+        let has_user_edits = diff.files.iter().any(|change| change.by == Author::User);
+        if entry.kind == EntryKind::Turn && has_user_edits {
+            line.push_span(" + yours".magenta());
+        }
+        line
     }
 
     fn draw_changes(&mut self, frame: &mut Frame<'_>, area: Rect) {
         let Some(row) = self.list.selected() else {
-            return frame.render_widget(frame_of("Changes"), area);
+            frame.render_widget(titled_border("Changes"), area);
+            return;
         };
-        let (entry, loaded) = (&self.list.entries[row.entry], self.loader.changes.get(&row));
+        let loaded = self.loader.changes.get(&row);
         let diff = loaded.and_then(|loaded| loaded.as_ref().ok());
-        let files = diff.map_or(&[][..], |diff| &diff.files);
-        let block =
-            frame_of(&diff.map_or("…".to_owned(), changes::summary_of)).padding(Padding::left(1));
-        let inner = block.inner(area);
+        let load_failure = loaded.and_then(|loaded| loaded.as_ref().err());
+        let title = diff.map_or("…".to_owned(), changes::summary_of);
+        let mut border = titled_border(&title).padding(Padding::left(1));
+        let inner = border.inner(area);
 
-        let prompt = entry.text.lines().take(PROMPT_LINES).flat_map(|line| {
-            super::dialog::wrap(&safe(render::headline(line, 1000)), inner.width.into())
-        });
-        let wrapped = |text: String| super::dialog::wrap(&safe(text), inner.width.into());
-        let lost = diff.and_then(|diff| changes::losses(&diff.lost));
-        let mut head: Vec<Line<'_>> =
-            lost.into_iter().flat_map(wrapped).map(|line| line.red().bold().into()).collect();
-        head.extend(prompt.take(PROMPT_LINES).map(|line| Line::from(line.bold())));
-        let removed = diff.and_then(|diff| changes::regenerable(&diff.regenerable));
-        head.extend(removed.into_iter().flat_map(wrapped).map(|line| Line::from(line.yellow())));
-        head.extend(
-            entry
-                .failure
-                .iter()
-                .chain(loaded.and_then(|loaded| loaded.as_ref().err()))
-                .map(|cause| safe(cause).red().into()),
-        );
-        head.extend(
-            loaded
-                .into_iter()
-                .flatten()
-                .flat_map(|diff| &diff.git)
-                .map(|movement| safe(movement).yellow().into()),
-        );
-        if files.len() > 1 {
-            head.extend(files.iter().take(LISTED_FILES).map(file_line));
-            head.extend(
-                (files.len() > LISTED_FILES)
-                    .then(|| format!("… and {} more", files.len() - LISTED_FILES).dim().into()),
-            );
+        let no_changes = Diff::default();
+        let diff = diff.unwrap_or(&no_changes);
+        let entry = &self.list.entries[row.entry];
+        let overview = overview(entry, diff, load_failure, inner.width.into());
+        let patch: &[LoadedLine] = match &self.loader.patch {
+            Some(patch) if patch.row == row => &patch.lines,
+            _ => &[],
+        };
+        let height = usize::from(inner.height);
+        let total = overview.len() + patch.len();
+        let top = self.list.diff_top.min(total.saturating_sub(height));
+        self.list.diff_top = top;
+
+        let patch_top = top.saturating_sub(overview.len());
+        let mut lines: Vec<Line<'_>> = overview.into_iter().skip(top).take(height).collect();
+        lines.extend(patch_lines(&patch[patch_top..], &diff.files, height - lines.len()));
+        if total > height {
+            let position = format!(" {}/{total} ", top + lines.len());
+            border = border.title_bottom(Line::from(position).right_aligned());
         }
-        head.extend((!head.is_empty()).then(Line::default));
-
-        let patch = self
-            .loader
-            .patch
-            .as_ref()
-            .filter(|patch| patch.row == row)
-            .map_or(&[][..], |patch| &patch.lines);
-        let (height, total) = (usize::from(inner.height), head.len() + patch.len());
-        self.list.diff_top = self.list.diff_top.min(total.saturating_sub(height));
-        let skipped = self.list.diff_top.saturating_sub(head.len());
-        let mut highlighter: Option<(usize, Highlighter)> = None;
-        let body = patch[skipped..].iter().filter_map(|(kind, file, text)| {
-            let (change, text) = (files.get(*file)?, safe(text.trim_end_matches('\r')));
-            let sign = match kind {
-                PatchLine::Header => return Some(file_line(change).bold().underlined()),
-                PatchLine::Added => "+".green().reversed(),
-                PatchLine::Removed => "-".red().reversed(),
-                PatchLine::Context if text.starts_with(' ') => " ".into(),
-                _ => {
-                    highlighter = None;
-                    return Some(text.dim().into());
-                }
-            };
-            highlighter.take_if(|(own, _)| own != file);
-            let (_, colors) = highlighter
-                .get_or_insert_with(|| (*file, Highlighter::for_file(change.path.as_ref())));
-            let code = text.get(1..).unwrap_or_default();
-            let code = if *kind == PatchLine::Removed {
-                vec![code.to_owned().red()]
-            } else {
-                colors.spans(code)
-            };
-            Some([sign, " ".into()].into_iter().chain(code).collect())
-        });
-        let lines: Vec<Line<'_>> =
-            head.into_iter().skip(self.list.diff_top).chain(body).take(height).collect();
-        let place =
-            (total > height).then(|| format!(" {}/{total} ", self.list.diff_top + lines.len()));
-        frame.render_widget(
-            Paragraph::new(lines)
-                .block(block.title_bottom(Line::from(place.unwrap_or_default()).right_aligned())),
-            area,
-        );
+        frame.render_widget(Paragraph::new(lines).block(border), area);
     }
+}
+
+fn entry_title(entry: &Entry) -> Span<'static> {
+    match entry.kind {
+        EntryKind::Turn if entry.text.trim().is_empty() => "(no prompt)".dim(),
+        EntryKind::Turn if entry.taken_back => {
+            escape(render::headline(&entry.text, 200)).crossed_out()
+        }
+        EntryKind::Turn => escape(render::headline(&entry.text, 200)).into(),
+        EntryKind::Edits => "your edits".magenta(),
+        EntryKind::Baseline => escape(format!("start of session {:.8}", entry.session)).dim(),
+        EntryKind::Operation => escape(&entry.text).dim(),
+        kind => kind.as_str().dim(),
+    }
+}
+
+/// The lines above the patch: what is lost, the prompt, any failure, and the changed files.
+fn overview(
+    entry: &Entry,
+    diff: &Diff,
+    load_failure: Option<&String>,
+    width: usize,
+) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
+    if let Some(lost) = changes::losses(&diff.lost) {
+        lines.extend(paragraph(lost, width, Style::new().red().bold()));
+    }
+    let mut prompt = Vec::new();
+    for line in entry.text.lines().take(MAX_PROMPT_LINES) {
+        prompt.extend(paragraph(render::headline(line, 1000), width, Style::new().bold()));
+    }
+    lines.extend(prompt.into_iter().take(MAX_PROMPT_LINES));
+    if let Some(removed) = changes::regenerable(&diff.regenerable) {
+        lines.extend(paragraph(removed, width, Style::new().yellow()));
+    }
+    for cause in [entry.failure.as_ref(), load_failure].into_iter().flatten() {
+        lines.push(escape(cause).red().into());
+    }
+    for movement in &diff.git {
+        lines.push(escape(movement).yellow().into());
+    }
+    // A single file is named by its patch.
+    if diff.files.len() > 1 {
+        lines.extend(diff.files.iter().take(MAX_LISTED_FILES).map(file_line));
+    }
+    if diff.files.len() > MAX_LISTED_FILES {
+        lines.push(format!("… and {} more", diff.files.len() - MAX_LISTED_FILES).dim().into());
+    }
+    if !lines.is_empty() {
+        lines.push(Line::default());
+    }
+    lines
+}
+
+/// Colours the first `count` lines of `patch`. Syntax colours start afresh at each file and hunk.
+fn patch_lines(patch: &[LoadedLine], files: &[FileChange], count: usize) -> Vec<Line<'static>> {
+    let mut lines = Vec::new();
+    let mut highlighter = None;
+    for loaded in patch.iter().take(count) {
+        let Some(change) = files.get(loaded.file) else { continue };
+        let text = escape(loaded.text.trim_end_matches('\r'));
+        let sign = match loaded.kind {
+            PatchLine::Added => "+".green().reversed(),
+            PatchLine::Removed => "-".red().reversed(),
+            PatchLine::Context if text.starts_with(' ') => " ".into(),
+            PatchLine::Header => {
+                highlighter = None;
+                lines.push(file_line(change).bold().underlined());
+                continue;
+            }
+            _ => {
+                highlighter = None;
+                lines.push(text.dim().into());
+                continue;
+            }
+        };
+        let code = text.get(1..).unwrap_or_default();
+        let mut line = Line::from(vec![sign, " ".into()]);
+        if loaded.kind == PatchLine::Removed {
+            line.push_span(code.to_owned().red());
+        } else {
+            let highlighter =
+                highlighter.get_or_insert_with(|| Highlighter::for_file(change.path.as_ref()));
+            line.extend(highlighter.spans(code));
+        }
+        lines.push(line);
+    }
+    lines
 }

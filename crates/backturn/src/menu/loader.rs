@@ -1,4 +1,4 @@
-//! Works out changes on a thread of its own, for the rows on the screen alone.
+//! Works out diffs on a thread of its own, and only for the rows that are on the screen.
 
 use std::{
     collections::HashMap,
@@ -11,16 +11,23 @@ use backturn_core::{Diff, PatchLine, Timeline, Workspace};
 use super::list::Row;
 
 /// A longer patch is cut short.
-const MOST_LINES: usize = 1_000_000;
-const LONGEST_LINE: usize = 500;
+const MAX_PATCH_LINES: usize = 1_000_000;
+const MAX_LINE_BYTES: usize = 500;
 
 pub(super) struct Patch {
     pub row: Row,
-    /// Each with the number of its file, whose first line is a header.
-    pub lines: Vec<(PatchLine, usize, String)>,
+    pub lines: Vec<LoadedLine>,
 }
 
-#[derive(Clone, Copy, PartialEq)]
+/// A line of a patch. Each file starts with one header line, which has no text.
+pub(super) struct LoadedLine {
+    pub kind: PatchLine,
+    /// The index of the line's file in the row's diff.
+    pub file: usize,
+    pub text: String,
+}
+
+#[derive(Clone, Copy)]
 enum Job {
     Changes(Row),
     Patch(Row),
@@ -32,11 +39,13 @@ enum Loaded {
 }
 
 pub(super) struct Loader {
+    /// The changed files of each row that is loaded, or why they cannot be read.
     pub changes: HashMap<Row, Result<Diff, String>>,
+    /// The patch that was loaded last.
     pub patch: Option<Patch>,
     jobs: Sender<Job>,
     results: Receiver<Loaded>,
-    /// One job is out at a time, so none is done for a row that has scrolled away.
+    /// Only one job is sent at a time, so that none waits for a row that has scrolled away.
     is_busy: bool,
 }
 
@@ -46,38 +55,43 @@ impl Loader {
         workspace: &'scope Workspace,
         timeline: &'scope Timeline<'_>,
     ) -> Self {
-        let ((jobs, queue), (sender, results)) = (mpsc::channel(), mpsc::channel());
+        let (jobs, job_queue) = mpsc::channel();
+        let (result_sender, results) = mpsc::channel();
         scope.spawn(move || {
-            let changes =
-                |row: Row| timeline.changes(row.entry, row.step).map_err(|cause| cause.to_string());
-            queue.into_iter().try_for_each(|job| {
-                sender.send(match job {
-                    Job::Changes(row) => Loaded::Changes(row, changes(row)),
-                    Job::Patch(row) => {
-                        Loaded::Patch(patch(workspace, row, &changes(row).unwrap_or_default()))
-                    }
-                })
-            })
+            for job in job_queue {
+                if result_sender.send(load(workspace, timeline, job)).is_err() {
+                    break;
+                }
+            }
         });
         Self { changes: HashMap::new(), patch: None, jobs, results, is_busy: false }
     }
 
-    /// Starts on the most urgent thing that is missing.
-    pub(super) fn want(&mut self, selected: Row, visible: &[Row]) {
-        let missing = |row: &Row| (!self.changes.contains_key(row)).then_some(Job::Changes(*row));
-        let patch = self
-            .patch
-            .as_ref()
-            .is_none_or(|patch| patch.row != selected)
-            .then_some(Job::Patch(selected));
-        let job = missing(&selected).or(patch).or_else(|| visible.iter().rev().find_map(missing));
-        self.is_busy = self.is_busy || job.is_some_and(|job| self.jobs.send(job).is_ok());
+    /// Starts on the most urgent thing that is missing: the selected row's files, then its patch,
+    /// then the files of the other `visible` rows.
+    pub(super) fn request_missing(&mut self, selected: Row, visible: &[Row]) {
+        if self.is_busy {
+            return;
+        }
+        let is_missing = |row: &Row| !self.changes.contains_key(row);
+        let job = if is_missing(&selected) {
+            Job::Changes(selected)
+        } else if self.patch.as_ref().is_none_or(|patch| patch.row != selected) {
+            Job::Patch(selected)
+        } else if let Some(row) = visible.iter().copied().rfind(is_missing) {
+            Job::Changes(row)
+        } else {
+            return;
+        };
+        self.is_busy = self.jobs.send(job).is_ok();
     }
 
-    /// Returns whether anything has arrived.
+    /// Stores the result of the current job, and returns whether there was one.
     pub(super) fn collect(&mut self) -> bool {
         match self.results.try_recv() {
-            Ok(Loaded::Changes(row, changes)) => drop(self.changes.insert(row, changes)),
+            Ok(Loaded::Changes(row, changes)) => {
+                self.changes.insert(row, changes);
+            }
             Ok(Loaded::Patch(patch)) => self.patch = Some(patch),
             Err(_) => return false,
         }
@@ -86,26 +100,39 @@ impl Loader {
     }
 }
 
-fn patch(workspace: &Workspace, row: Row, diff: &Diff) -> Patch {
+fn load(workspace: &Workspace, timeline: &Timeline<'_>, job: Job) -> Loaded {
+    let (Job::Changes(row) | Job::Patch(row)) = job;
+    let changes = timeline.changes(row.entry, row.step).map_err(|cause| cause.to_string());
+    match job {
+        Job::Changes(_) => Loaded::Changes(row, changes),
+        Job::Patch(_) => {
+            let lines = patch_lines(workspace, &changes.unwrap_or_default());
+            Loaded::Patch(Patch { row, lines })
+        }
+    }
+}
+
+fn patch_lines(workspace: &Workspace, diff: &Diff) -> Vec<LoadedLine> {
     let mut lines = Vec::new();
-    for (file, patch) in workspace.patches(&diff.files, false).into_iter().flatten().enumerate() {
-        if lines.len() >= MOST_LINES {
-            lines.push((PatchLine::Comment, file, "… `backturn diff` has the rest".to_owned()));
+    let Ok(patches) = workspace.patches(&diff.files, false) else { return lines };
+    for (file, patch) in patches.enumerate() {
+        let line = |kind, text: &str| LoadedLine { kind, file, text: text.to_owned() };
+        if lines.len() >= MAX_PATCH_LINES {
+            lines.push(line(PatchLine::Comment, "… `backturn diff` has the rest"));
             break;
         }
-        lines.push((PatchLine::Header, file, String::new()));
-        let written = patch.write(|kind, text| match kind {
-            PatchLine::Header if text.starts_with(b"Binary") => {
-                lines.push((PatchLine::Comment, file, "binary".to_owned()))
+        lines.push(line(PatchLine::Header, ""));
+        let written = patch.write(|kind, bytes| {
+            if kind != PatchLine::Header {
+                let start = &bytes[..bytes.len().min(MAX_LINE_BYTES)];
+                lines.push(line(kind, &String::from_utf8_lossy(start)));
+            } else if bytes.starts_with(b"Binary") {
+                lines.push(line(PatchLine::Comment, "binary"));
             }
-            PatchLine::Header => {}
-            _ => lines.push((
-                kind,
-                file,
-                String::from_utf8_lossy(&text[..text.len().min(LONGEST_LINE)]).into_owned(),
-            )),
         });
-        lines.extend(written.err().map(|cause| (PatchLine::Comment, file, cause.to_string())));
+        if let Err(cause) = written {
+            lines.push(line(PatchLine::Comment, &cause.to_string()));
+        }
     }
-    Patch { row, lines }
+    lines
 }

@@ -1,16 +1,17 @@
-//! The rewind menu. It chooses and shows; the engine plans and applies.
+//! The rewind menu: a list of the session's turns, the selected turn's diff, and dialogs over them.
 
 mod dialog;
 mod draw;
+mod draw_dialog;
 mod highlight;
 mod list;
 mod loader;
 mod review;
 mod screen;
+mod text;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use backturn_agents::Agent;
 use backturn_core::{Timeline, Workspace};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
@@ -19,30 +20,44 @@ use crate::{
     child,
     context::Opener,
     failure::{Failure, Result},
+    go_back::{Continuation, FrontEnd},
 };
 
-/// The conversation to go on in.
+#[derive(Clone, Copy)]
+pub struct Options {
+    pub color: bool,
+    /// The terminal already shows its alternate screen, and the caller will repaint that.
+    pub in_alternate_screen: bool,
+}
+
+/// A move to another conversation, after a rewind or the redo of one.
 pub struct Switch {
-    pub session: String,
-    pub agent: Option<Agent>,
-    /// What to put back into the input box.
+    pub to: Continuation,
+    /// The prompt to put back into the agent's input box.
     pub prompt: Option<String>,
 }
 
+/// What the user did in the menu.
 #[derive(Default)]
-pub struct Outcome {
-    /// What was done, in words.
-    pub done: Vec<String>,
+pub struct Report {
+    /// One sentence for each thing that was done.
+    pub messages: Vec<String>,
     pub switch: Option<Switch>,
 }
 
-/// What ends the showing of one timeline.
+/// What comes after the timeline that is on the screen.
 enum Next {
     Quit,
-    /// Something was done; `true` if the menu's job is done with it.
-    Done(String, bool),
-    Show(String),
-    Switch(String, Switch),
+    /// The history has changed, so the timeline is read again.
+    Reload {
+        message: String,
+    },
+    ShowSession(String),
+    /// A rewind is done, and the menu closes.
+    Finish {
+        message: String,
+        switch: Option<Switch>,
+    },
 }
 
 struct Menu<'a> {
@@ -51,102 +66,121 @@ struct Menu<'a> {
     list: List<'a>,
     loader: Loader,
     dialog: Option<Dialog>,
-    /// Shown in place of the keys until the next one is pressed.
+    /// A message that takes the place of the key hints until the next key is pressed.
     status: Option<String>,
 }
 
-/// `in_alternate_screen` says that the terminal shows that already, and its caller will repaint it.
-pub fn open(
-    opener: &Opener,
-    mut session: Option<String>,
-    color: bool,
-    in_alternate_screen: bool,
-) -> Result<Outcome> {
-    let (mut screen, mut outcome, mut place) = (None, Outcome::default(), None);
+/// Shows the menu for `session`, or for the default session, until the user is done with it.
+pub fn open(opener: &Opener, mut session: Option<String>, options: Options) -> Result<Report> {
+    let mut report = Report::default();
+    let mut screen = None;
+    let mut selected_entry = None;
     loop {
         let workspace = opener.open(session.as_deref())?.as_bystander();
         let timeline = workspace.timeline(None)?;
+        // The terminal is taken only now, so that an error above is printed in the usual way.
         let screen = match &mut screen {
             Some(screen) => screen,
-            None => screen.insert(Screen::take(color, in_alternate_screen)?),
+            None => screen.insert(Screen::take(options)?),
         };
-        let status = outcome.done.last().cloned();
-        let notices = workspace.take_notices();
-        let dialog = (!notices.is_empty()).then_some(Dialog::Notice("Note", notices));
         let next = std::thread::scope(|scope| {
-            let (list, loader) =
-                (List::new(timeline.entries(), place), Loader::start(scope, &workspace, &timeline));
-            let mut menu =
-                Menu { workspace: &workspace, timeline: &timeline, list, loader, dialog, status };
+            let mut menu = Menu {
+                workspace: &workspace,
+                timeline: &timeline,
+                list: List::new(timeline.entries(), selected_entry),
+                loader: Loader::start(scope, &workspace, &timeline),
+                dialog: None,
+                status: report.messages.last().cloned(),
+            };
+            menu.dialog = menu.first_dialog()?;
             let next = menu.run(screen);
-            place = menu.list.selected().map(|row| row.entry);
+            selected_entry = menu.list.selected().map(|row| row.entry);
             next
-        })?;
-        match next {
-            Next::Quit => return Ok(outcome),
-            Next::Show(other) => (session, place) = (Some(other), None),
-            Next::Done(words, is_last) => {
-                outcome.done.push(words);
-                if is_last {
-                    return Ok(outcome);
-                }
+        });
+        // The next timeline shows these, or else the next command or hook does.
+        for notice in workspace.take_own_notices() {
+            workspace.keep_notice(notice);
+        }
+        match next? {
+            Next::Quit => return Ok(report),
+            Next::Reload { message } => report.messages.push(message),
+            Next::ShowSession(other) => {
+                session = Some(other);
+                selected_entry = None;
             }
-            Next::Switch(words, switch) => {
-                outcome.done.push(words);
-                return Ok(Outcome { switch: Some(switch), ..outcome });
+            Next::Finish { message, switch } => {
+                report.messages.push(message);
+                report.switch = switch;
+                return Ok(report);
             }
         }
     }
 }
 
 /// Shows why the menu cannot open, until a key is pressed.
-pub fn tell(failure: &Failure, in_alternate_screen: bool) -> Result {
-    let (mut screen, notice) =
-        (Screen::take(false, in_alternate_screen)?, Dialog::Notice("backturn", failure.lines()));
-    while !child::hold_signals().load(Relaxed)
-        && !screen.next_input()?.is_some_and(|input| input.is_key_press())
-    {
+pub fn show_failure(failure: &Failure, options: Options) -> Result {
+    let mut screen = Screen::take(Options { color: false, ..options })?;
+    let notice = Dialog::Notice { title: "backturn", lines: failure.lines() };
+    while !child::hold_signals().load(Relaxed) {
+        if screen.next_input()?.is_some_and(|input| input.is_key_press()) {
+            break;
+        }
         screen.draw(|frame| {
-            notice.draw(frame, frame.area().rows().next_back().unwrap_or_default())
+            let last_row = frame.area().rows().next_back().unwrap_or_default();
+            notice.draw(frame, last_row);
         })?;
     }
     Ok(())
 }
 
 impl Menu<'_> {
+    /// The notices that wait for the user, or else the choice between several live sessions.
+    fn first_dialog(&self) -> Result<Option<Dialog>> {
+        let notices = FrontEnd::Menu.take_notices(self.workspace);
+        if !notices.is_empty() {
+            return Ok(Some(Dialog::Notice { title: "Note", lines: notices }));
+        }
+        if self.workspace.rival_sessions()?.is_empty() {
+            return Ok(None);
+        }
+        self.session_choices("Several sessions are live. Which one?").map(Some)
+    }
+
     fn run(&mut self, screen: &mut Screen) -> Result<Next> {
-        let mut is_stale = true;
+        let mut needs_redraw = true;
         while !child::hold_signals().load(Relaxed) {
-            // Keys that are waiting come first, so that one held down never lags.
-            if (self.loader.collect() | is_stale) && !screen.has_input()? {
+            needs_redraw |= self.loader.collect();
+            // Waiting keys come before drawing, so that a key that is held down never lags.
+            if needs_redraw && !screen.has_input()? {
                 screen.draw(|frame| self.draw(frame))?;
-                is_stale = false;
+                needs_redraw = false;
             }
             let Some(input) = screen.next_input()? else { continue };
-            is_stale = true;
+            needs_redraw = true;
             let Some(key) = input.as_key_press_event() else { continue };
+            if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL {
+                break;
+            }
             self.status = None;
             let next = match self.dialog.take() {
-                _ if key.code == KeyCode::Char('c') && key.modifiers == KeyModifiers::CONTROL => {
-                    Ok(Some(Next::Quit))
-                }
-                Some(dialog) => self.answer(dialog, key, screen),
-                None => self.press(key, screen),
+                Some(dialog) => self.handle_dialog_key(dialog, key, screen),
+                None => self.handle_list_key(key, screen),
             };
             match next {
                 Ok(Some(next)) => return Ok(next),
                 Ok(None) => {}
                 Err(failure) => {
-                    self.dialog = Some(Dialog::Notice("That did not work", failure.lines()))
+                    let lines = failure.lines();
+                    self.dialog = Some(Dialog::Notice { title: "That did not work", lines });
                 }
             }
         }
         Ok(Next::Quit)
     }
 
-    fn press(&mut self, key: KeyEvent, screen: &mut Screen) -> Result<Option<Next>> {
+    fn handle_list_key(&mut self, key: KeyEvent, screen: &mut Screen) -> Result<Option<Next>> {
         use KeyCode::*;
-        let page = self.list.page as isize;
+        let page = self.list.page_height as isize;
         match key.code {
             Char('d') | Tab => self.list.scroll_diff(page),
             Char('u') | BackTab => self.list.scroll_diff(-page),
@@ -154,15 +188,16 @@ impl Menu<'_> {
             Char('<') => self.list.scroll_diff(isize::MIN),
             Char('J') => self.list.scroll_diff(1),
             Char('K') => self.list.scroll_diff(-1),
-            Up | Char('k') => self.list.step(-1),
-            Down | Char('j') => self.list.step(1),
-            PageUp => self.list.step(-page / 2),
-            PageDown => self.list.step(page / 2),
-            Home | Char('g') => self.list.step(isize::MIN),
-            End | Char('G') => self.list.step(isize::MAX),
-            Right => self.list.unfold(Some(true)),
-            Left => self.list.unfold(Some(false)),
-            Char(' ') => self.list.unfold(None),
+            Up | Char('k') => self.list.move_selection(-1),
+            Down | Char('j') => self.list.move_selection(1),
+            // A row of the list is two lines high.
+            PageUp => self.list.move_selection(-page / 2),
+            PageDown => self.list.move_selection(page / 2),
+            Home | Char('g') => self.list.move_selection(isize::MIN),
+            End | Char('G') => self.list.move_selection(isize::MAX),
+            Right => self.list.set_unfolded(true),
+            Left => self.list.set_unfolded(false),
+            Char(' ') => self.list.toggle_unfolded(),
             Esc if !self.list.search.is_empty() => self.list.search_for(String::new()),
             Esc | Char('q') => return Ok(Some(Next::Quit)),
             other => self.dialog = self.dialog_for(other, screen)?,
@@ -170,9 +205,9 @@ impl Menu<'_> {
         Ok(None)
     }
 
-    /// Says what takes a moment, before it does.
-    fn busy(&mut self, screen: &mut Screen, words: &str) -> Result {
-        self.status = Some(words.to_owned());
+    /// Shows `message` in the status line, before work that takes a moment.
+    fn show_busy(&mut self, screen: &mut Screen, message: &str) -> Result {
+        self.status = Some(message.to_owned());
         screen.draw(|frame| self.draw(frame))?;
         self.status = None;
         Ok(())

@@ -1,361 +1,326 @@
-//! A plan before it is carried out: files can be unticked, and conflicts decided.
+//! The menu's front end to `go_back`: a proposal, in which the user can untick files and decide
+//! conflicts before going ahead.
 
 use std::{
     collections::HashSet,
     sync::atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use backturn_agents::{Agent, Mode, Rewind, Summarized};
-use backturn_core::{ErrorKind, Files, Plan, RelPath};
+use backturn_agents::{Mode, Summarized};
+use backturn_core::RelPath;
 use ratatui::{
     crossterm::event::{KeyCode, KeyEvent},
-    style::Stylize,
-    text::{Line, Span},
+    style::{Style, Stylize},
+    text::Line,
 };
 
 use super::{
     Menu, Next, Switch,
-    dialog::{Dialog, wrap},
-    draw::{file_line, safe},
+    dialog::Dialog,
+    draw_dialog::Content,
     screen::Screen,
+    text::{file_line, paragraph},
 };
 use crate::{
     child,
-    commands::rewind::summary_notice,
     failure::Result,
+    go_back::{Action, Completed, ConflictChoice, Consent, FrontEnd, Outcome, Proposal, Request},
     render,
-    request::{Choice, Request, Verb, undo_options},
 };
 
-#[derive(Clone)]
-pub(super) enum Job {
-    /// With what a summary should keep.
-    Rewind(String, Mode, Option<String>),
-    Request(Request),
-}
-
-#[derive(Clone, Default)]
-struct Decisions {
-    on_conflict: Option<Choice>,
-    unclear: bool,
-    exact: bool,
-    unticked: HashSet<RelPath>,
-}
+/// A remark above the files is cut to this many lines.
+const MAX_REMARK_LINES: usize = 3;
 
 pub(super) struct Review {
-    job: Job,
-    decisions: Decisions,
-    plan: Plan,
-    rewind: Option<Rewind>,
+    proposal: Proposal,
+    /// The index of the change that the cursor is on.
     cursor: usize,
-    /// Why the last yes was not enough.
+    /// What the next Enter agrees to. It grows with each objection that the user is shown.
+    consent: Consent,
+    /// Why the last Enter did not go ahead.
     objection: Option<String>,
-    /// The next one overrules that.
-    force: bool,
 }
 
 impl Menu<'_> {
-    pub(super) fn review(&mut self, job: Job, screen: &mut Screen) -> Result<Dialog> {
-        let review = self.plan(job, Decisions::default(), screen)?;
-        if review.plan.is_empty() && review.plan.conflicts.is_empty() && review.rewind.is_none() {
-            return Ok(Dialog::Notice(
-                "Nothing to do",
-                vec![format!("The {} would change nothing.", review.plan.summary)],
-            ));
+    /// Plans `request`, and returns the dialog that shows the plan.
+    pub(super) fn review(&mut self, request: Request, screen: &mut Screen) -> Result<Dialog> {
+        self.show_busy(screen, "Making the plan…")?;
+        let proposal = Proposal::new(self.workspace, request, FrontEnd::Menu)?;
+        if !proposal.has_nothing_to_do() {
+            return Ok(Dialog::Review(Review::new(proposal)));
         }
-        Ok(Dialog::Review(review.into()))
+        let plan = proposal.plan();
+        let mut lines = Vec::new();
+        if let Some(lost) = render::changes::losses(&plan.lost) {
+            lines.push(lost);
+        }
+        lines.push(format!("The {} would change nothing.", plan.summary));
+        lines.extend(plan.warnings.iter().map(|warning| format!("Note: {warning}")));
+        Ok(Dialog::Notice { title: "Nothing to do", lines })
     }
 
-    fn plan(&mut self, job: Job, decisions: Decisions, screen: &mut Screen) -> Result<Review> {
-        self.busy(screen, "Making the plan…")?;
-        let Decisions { on_conflict, unclear, exact, .. } = decisions;
-        let (plan, rewind) = match &job {
-            Job::Request(request) => {
-                (Request { on_conflict, unclear, ..request.clone() }.plan(self.workspace)?, None)
-            }
-            Job::Rewind(turn, mode, _) => {
-                let files = if exact {
-                    Files::Exact
-                } else {
-                    Files::Undo(undo_options(on_conflict, unclear))
-                };
-                let rewind = Rewind::plan(self.workspace, turn, *mode, files)?;
-                (rewind.plan.clone(), Some(rewind))
-            }
-        };
-        Ok(Review { job, decisions, plan, rewind, cursor: 0, objection: None, force: false })
-    }
-
-    pub(super) fn answer_review(
+    pub(super) fn handle_review_key(
         &mut self,
-        mut review: Review,
+        mut review: Box<Review>,
         key: KeyEvent,
         screen: &mut Screen,
     ) -> Result<Option<Next>> {
-        let (last, mut decisions) =
-            (review.plan.changes.len().saturating_sub(1), review.decisions.clone());
-        let mut replans = true;
+        let plan = review.proposal.plan();
         match key.code {
-            KeyCode::Char('c') if !review.plan.conflicts.is_empty() => {
-                decisions.on_conflict = Some(match decisions.on_conflict {
-                    Some(Choice::Keep) => Choice::Revert,
-                    Some(Choice::Revert) => Choice::Markers,
-                    _ => Choice::Keep,
-                });
-            }
-            KeyCode::Char('u') if review.has_unclear() => decisions.unclear ^= true,
-            KeyCode::Char('x') if review.can_be_exact() => decisions.exact ^= true,
-            KeyCode::Enter if !review.plan.blocked => return self.carry_out(review, screen),
+            KeyCode::Enter if !plan.blocked => return self.go_ahead(review, screen),
             KeyCode::Char('q') => return Ok(None),
-            code => {
-                replans = false;
-                match (code, review.plan.changes.get(review.cursor)) {
-                    (KeyCode::Up | KeyCode::Char('k'), _) => {
-                        review.cursor = review.cursor.saturating_sub(1)
-                    }
-                    (KeyCode::Down | KeyCode::Char('j'), _) => {
-                        review.cursor = (review.cursor + 1).min(last)
-                    }
-                    (KeyCode::Char(' '), Some(change))
-                        if !review.decisions.unticked.remove(&change.path) =>
-                    {
-                        review.decisions.unticked.insert(change.path.clone());
-                    }
-                    _ => {}
+            KeyCode::Up | KeyCode::Char('k') => review.cursor = review.cursor.saturating_sub(1),
+            KeyCode::Down | KeyCode::Char('j') => {
+                review.cursor = (review.cursor + 1).min(plan.changes.len().saturating_sub(1));
+            }
+            KeyCode::Char(' ') => review.toggle_tick(),
+            KeyCode::Char(letter) => {
+                if let Some(request) = review.request_changed_by(letter) {
+                    self.show_busy(screen, "Making the plan…")?;
+                    review = Review::new(review.proposal.revise(self.workspace, request)?);
                 }
             }
+            _ => {}
         }
-        let review = if replans { self.plan(review.job, decisions, screen)? } else { review };
-        self.dialog = Some(Dialog::Review(review.into()));
+        self.dialog = Some(Dialog::Review(review));
         Ok(None)
     }
 
-    fn carry_out(&mut self, mut review: Review, screen: &mut Screen) -> Result<Option<Next>> {
-        let (workspace, plan) = (self.workspace, review.ticked());
-        if plan.is_empty() && review.rewind.is_none() {
-            return Ok(Some(Next::Done("Nothing was changed.".to_owned(), false)));
-        }
-        if let Some(refusal) = plan.refusal() {
-            review.objection = Some(refusal.to_string());
-            self.dialog = Some(Dialog::Review(review.into()));
-            return Ok(None);
-        }
-        if let Err(cause) = workspace.check_plan(&plan, review.force) {
-            review.force = cause.kind() == ErrorKind::Refused;
-            review.objection = Some(format!("{cause}. Enter goes ahead all the same."));
-            self.dialog = Some(Dialog::Review(review.into()));
-            return Ok(None);
-        }
-        let rewinds_conversation =
-            matches!(review.job, Job::Rewind(_, mode, _) if mode != Mode::Code);
-        let done = render::plan::verdict_with_name(&plan, rewinds_conversation);
-        let outcome = match (review.rewind.take(), &review.job) {
-            (Some(mut rewind), Job::Rewind(_, mode, keep)) => {
-                rewind.plan = plan;
-                let summarized =
-                    self.summarize(&rewind, keep.as_deref(), mode.summarizes(), screen)?;
-                self.busy(screen, "Going back…")?;
-                rewind.carry_out(workspace, summarized, review.force).map(|rewound| {
-                    let sizes = rewound.summarized.map(|summary| {
-                        format!(
-                            " It had {} characters, and now has {}.",
-                            summary.before, summary.after
-                        )
-                    });
-                    let prompt = (*mode != Mode::SummarizeBefore).then_some(rewind.point.prompt);
-                    match mode {
-                        Mode::Code => Next::Done(done, true),
-                        _ => Next::Switch(
-                            done + &sizes.unwrap_or_default(),
-                            Switch { session: rewound.session, agent: rewound.agent, prompt },
-                        ),
-                    }
-                })
+    fn go_ahead(&mut self, mut review: Box<Review>, screen: &mut Screen) -> Result<Option<Next>> {
+        if let Some(objection) = review.proposal.objection(self.workspace, review.consent) {
+            let mut text = objection.cause.to_string();
+            if let Some(consent) = objection.overruled_by {
+                review.consent = consent;
+                text += ". Enter goes ahead all the same.";
             }
-            _ => workspace.apply(&plan, review.force).and_then(|_| {
-                let Some(session) = plan.continues_in() else { return Ok(Next::Done(done, false)) };
-                let agent =
-                    workspace.conversation(Some(session))?.agent.as_deref().and_then(Agent::named);
-                Ok(Next::Switch(done, Switch { session: session.to_owned(), agent, prompt: None }))
-            }),
-        };
-        match outcome {
-            Err(cause) if cause.kind() == ErrorKind::Stale => {
-                let anew = self.plan(review.job, review.decisions, screen)?;
-                self.dialog = Some(Dialog::Review(
-                    Review { objection: Some(format!("{cause}. This is the new plan.")), ..anew }
-                        .into(),
-                ));
+            review.objection = Some(text);
+            self.dialog = Some(Dialog::Review(review));
+            return Ok(None);
+        }
+        let mut summary = None;
+        if review.proposal.needs_summary() {
+            summary = self.wait_for_summary(&review.proposal, screen)?;
+        }
+        self.show_busy(screen, "Going back…")?;
+        match review.proposal.carry_out(self.workspace, review.consent, summary)? {
+            Outcome::Completed(completed) => Ok(Some(next_after(&completed))),
+            Outcome::Stale { cause, new } => {
+                let mut review = Review::new(*new);
+                review.objection = Some(render::plan::stale(&cause));
+                self.dialog = Some(Dialog::Review(review));
                 Ok(None)
             }
-            outcome => Ok(Some(outcome?)),
         }
     }
 
-    /// Waits for the model, while Esc can still give up.
-    fn summarize(
+    /// Asks the model on another thread, so that Esc can still give up.
+    fn wait_for_summary(
         &mut self,
-        rewind: &Rewind,
-        keep: Option<&str>,
-        is_needed: bool,
+        proposal: &Proposal,
         screen: &mut Screen,
     ) -> Result<Option<Summarized>> {
-        let (workspace, stop) = (self.workspace, AtomicBool::new(false));
+        let workspace = self.workspace;
+        let stop = AtomicBool::new(false);
         std::thread::scope(|scope| {
-            let asking = scope.spawn(|| rewind.summarize(workspace, keep, &stop));
-            while is_needed && !asking.is_finished() {
-                let input = self
-                    .busy(screen, "Waiting for the summary…   Esc gives up")
-                    .and_then(|()| screen.next_input());
-                let gives_up = input.map_or(true, |input| {
-                    input
-                        .and_then(|input| input.as_key_press_event())
-                        .is_some_and(|key| matches!(key.code, KeyCode::Esc | KeyCode::Char('c')))
-                });
-                stop.fetch_or(gives_up || child::hold_signals().load(Relaxed), Relaxed);
+            let summarizer = scope.spawn(|| proposal.summarize(workspace, &stop));
+            while !summarizer.is_finished() {
+                // If the terminal fails, no one is left to wait for the summary.
+                if self.user_gives_up(screen).unwrap_or(true) {
+                    stop.store(true, Relaxed);
+                }
             }
-            Ok(asking.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))?)
+            summarizer.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
         })
+    }
+
+    /// Waits a moment for Esc, Ctrl-C or a signal.
+    fn user_gives_up(&mut self, screen: &mut Screen) -> Result<bool> {
+        self.show_busy(screen, "Waiting for the summary…   Esc gives up")?;
+        let key = screen.next_input()?.and_then(|input| input.as_key_press_event());
+        let cancels = key.is_some_and(|key| matches!(key.code, KeyCode::Esc | KeyCode::Char('c')));
+        Ok(cancels || child::hold_signals().load(Relaxed))
+    }
+}
+
+fn next_after(completed: &Completed) -> Next {
+    let mut message = completed.verdict_with_name();
+    if let Some(summary) = &completed.summary {
+        message += &format!(" It {}.", render::plan::summary_sizes(summary));
+    }
+    match completed.new_session() {
+        Some(session) => {
+            let switch = Switch { to: session.clone(), prompt: completed.prompt.clone() };
+            Next::Finish { message, switch: Some(switch) }
+        }
+        None if completed.is_rewind() => Next::Finish { message, switch: None },
+        None => Next::Reload { message },
     }
 }
 
 impl Review {
-    fn has_unclear(&self) -> bool {
-        let is_redo = matches!(&self.job, Job::Request(request) if request.action == Verb::Redo);
-        !is_redo && (self.decisions.unclear || !self.plan.unclear.is_empty())
+    fn new(proposal: Proposal) -> Box<Self> {
+        Box::new(Self { proposal, cursor: 0, consent: Consent::Plan, objection: None })
+    }
+
+    fn toggle_tick(&mut self) {
+        let Some(change) = self.proposal.plan().changes.get(self.cursor) else { return };
+        let path = change.path.clone();
+        if !self.proposal.excluded.remove(&path) {
+            self.proposal.excluded.insert(path);
+        }
+    }
+
+    /// The request with the option that `letter` stands for changed, if that option applies.
+    fn request_changed_by(&self, letter: char) -> Option<Request> {
+        let mut request = self.proposal.request().clone();
+        match (letter, &mut request.action) {
+            ('c', _) if !self.proposal.plan().conflicts.is_empty() => {
+                request.on_conflict = Some(match request.on_conflict {
+                    None | Some(ConflictChoice::Markers) => ConflictChoice::Keep,
+                    Some(ConflictChoice::Keep) => ConflictChoice::Revert,
+                    Some(ConflictChoice::Revert) => ConflictChoice::Markers,
+                });
+            }
+            ('u', _) if self.has_unclear_changes() => {
+                request.include_unclear = !request.include_unclear
+            }
+            ('x', Action::Rewind(rewind)) if self.can_be_exact() => rewind.exact = !rewind.exact,
+            _ => return None,
+        }
+        Some(request)
+    }
+
+    fn has_unclear_changes(&self) -> bool {
+        let request = self.proposal.request();
+        !matches!(request.action, Action::Redo)
+            && (request.include_unclear || !self.proposal.plan().unclear.is_empty())
     }
 
     fn can_be_exact(&self) -> bool {
-        matches!(self.job, Job::Rewind(_, mode, _) if mode.changes_files())
+        self.proposal.rewind_mode().is_some_and(Mode::changes_files)
     }
 
-    /// The plan without the unticked files.
-    fn ticked(&self) -> Plan {
-        let mut plan = self.plan.clone();
-        self.plan
-            .changes
-            .iter()
-            .filter(|change| self.decisions.unticked.contains(&change.path))
-            .for_each(|change| plan.leave_out(change));
-        plan
+    /// The dialog's content, with no more files than fit on a screen of `height` rows.
+    pub(super) fn content(&self, width: usize, height: usize) -> Content {
+        let mut lines = Vec::new();
+        for (text, style) in self.remarks() {
+            lines.extend(paragraph(text, width, style).into_iter().take(MAX_REMARK_LINES));
+        }
+        lines.push(Line::default());
+
+        let changes = &self.proposal.plan().changes;
+        let selected_plan = self.proposal.selected_plan();
+        let ticked: HashSet<&RelPath> =
+            selected_plan.changes.iter().map(|change| &change.path).collect();
+        if changes.is_empty() {
+            lines.push("No file changes.".into());
+        } else {
+            let all = render::count(changes.len(), "file");
+            lines.push(format!("{} of {all} will change", ticked.len()).into());
+        }
+        // The border takes two rows, and the key hints take one.
+        let room = height.saturating_sub(lines.len() + 3).max(1);
+        let top = (self.cursor + 1).saturating_sub(room);
+        let focus = lines.len() + self.cursor - top;
+        for (index, change) in changes.iter().enumerate().skip(top).take(room) {
+            let pointer = if index == self.cursor { '❯' } else { ' ' };
+            let tick = if ticked.contains(&change.path) { 'x' } else { ' ' };
+            let mut line = Line::from(format!("{pointer} [{tick}] ").cyan());
+            line.extend(file_line(change).spans);
+            lines.push(line);
+        }
+        Content { title: "The plan".to_owned(), lines, focus, key_hints: self.key_hints() }
     }
 
-    pub(super) fn keys(&self) -> String {
-        let keys = [
-            (!self.plan.blocked, "Enter go ahead"),
-            (!self.plan.changes.is_empty(), "Space tick"),
-            (!self.plan.conflicts.is_empty(), "c conflicts"),
-            (self.has_unclear(), "u unclear"),
-            (self.can_be_exact(), "x exact"),
-            (true, "Esc cancel"),
-        ];
-        keys.iter()
-            .filter(|(applies, _)| *applies)
-            .map(|(_, words)| *words)
-            .collect::<Vec<_>>()
-            .join("   ")
-    }
+    /// All that the user should read before the list of files, the most important first.
+    fn remarks(&self) -> Vec<(String, Style)> {
+        let plan = self.proposal.plan();
+        let request = self.proposal.request();
+        let danger = Style::new().red();
+        let caution = Style::new().yellow();
 
-    /// The lines, with no more files than fit in `height`, and the one that must be in view.
-    pub(super) fn lines(&self, width: usize, height: usize) -> (Vec<Line<'static>>, usize) {
-        let (plan, mut head) = (&self.plan, Vec::new());
-        let mut say = |text: String, style: fn(Span<'static>) -> Span<'static>| {
-            head.extend(
-                wrap(&safe(text), width)
-                    .into_iter()
-                    .take(3)
-                    .map(|line| Line::from(style(line.into()))),
-            );
-        };
-        let names =
-            |names: &mut dyn Iterator<Item = String>| names.take(20).collect::<Vec<_>>().join(", ");
-        say(render::plan::title(plan), Stylize::bold);
+        let mut remarks = vec![(render::plan::title(plan), Style::new().bold())];
         if let Some(lost) = render::changes::losses(&plan.lost) {
-            say(lost, Stylize::red);
+            remarks.push((lost, danger));
         }
-        self.objection.iter().for_each(|objection| say(objection.clone(), Stylize::red));
-        if let Job::Rewind(_, mode, _) = self.job {
-            say(render::plan::conversation_half(mode).to_owned(), Stylize::dim);
+        if let Some(objection) = &self.objection {
+            remarks.push((objection.clone(), danger));
         }
-        if let Some(destination) = self.rewind.as_ref().and_then(Rewind::summary_destination) {
-            say(summary_notice(destination), Stylize::yellow);
+        if let Some(mode) = self.proposal.rewind_mode() {
+            let effect = render::plan::effect_on_conversation(mode);
+            remarks.push((effect.to_owned(), Style::new().dim()));
         }
-        if self.decisions.exact {
-            say("Exactly that state: your own edits go back too.".to_owned(), Stylize::yellow);
+        if let Some(destination) = render::plan::summary_destination(&self.proposal) {
+            remarks.push((destination, caution));
+        }
+        if request.as_rewind().is_some_and(|rewind| rewind.exact) {
+            let text = "The whole checkpoint is restored, so your own edits go back too.";
+            remarks.push((text.to_owned(), caution));
         }
         if !plan.conflicts.is_empty() {
-            say(
-                format!(
-                    "Conflicts: {}",
-                    names(&mut plan.conflicts.iter().map(render::plan::conflict))
-                ),
-                Stylize::red,
-            );
-            let decided = match self.decisions.on_conflict {
-                None => "Press c to decide them.",
-                Some(Choice::Keep) => {
-                    "There, what is in the file now stays. Press c for another way."
-                }
-                Some(Choice::Revert) => {
-                    "There, the change goes back anyway. Press c for another way."
-                }
-                Some(Choice::Markers) => {
-                    "There, both are written between markers. Press c for another way."
-                }
-            };
-            say(decided.to_owned(), Stylize::yellow);
+            let conflicts = first_names(&plan.conflicts, render::plan::conflict);
+            remarks.push((format!("Conflicts: {conflicts}"), danger));
+            remarks.push((describe_choice(request.on_conflict).to_owned(), caution));
         }
-        let lists = [
-            (
-                "Later changes that are kept",
-                names(&mut plan.kept.iter().map(|kept| kept.path.to_string())),
-            ),
-            (
-                "Kept, since it is unclear whose they are",
-                names(&mut plan.unclear.iter().map(ToString::to_string)),
-            ),
-            (
-                "Left alone, since no checkpoint holds them",
-                names(&mut plan.left.iter().map(|left| left.path.to_string())),
-            ),
-        ];
-        lists
-            .into_iter()
-            .filter(|(_, list)| !list.is_empty())
-            .for_each(|(words, list)| say(format!("{words}: {list}"), Stylize::magenta));
+        let kept = first_names(&plan.kept, |kept| kept.path.to_string());
+        let unclear = first_names(&plan.unclear, RelPath::to_string);
+        let left = first_names(&plan.left, |left| left.path.to_string());
+        for (heading, names) in [
+            ("Later changes that are kept", kept),
+            ("Kept, since it is unclear whose they are", unclear),
+            ("Left alone, since no checkpoint holds them", left),
+        ] {
+            if !names.is_empty() {
+                remarks.push((format!("{heading}: {names}"), Style::new().magenta()));
+            }
+        }
         for skipped in plan.skipped.iter().take(3) {
-            say(format!("{} stays: {}", skipped.path, skipped.describe()), Stylize::yellow);
+            remarks.push((format!("{} stays: {}", skipped.path, skipped.describe()), caution));
         }
         if let Some(removed) = render::changes::regenerable(&plan.regenerable) {
-            say(format!("Note: {removed}"), Stylize::yellow);
+            remarks.push((format!("Note: {removed}"), caution));
         }
-        plan.warnings.iter().for_each(|warning| say(format!("Note: {warning}"), Stylize::yellow));
+        for warning in &plan.warnings {
+            remarks.push((format!("Note: {warning}"), caution));
+        }
+        remarks
+    }
 
-        let going: HashSet<RelPath> =
-            self.ticked().changes.into_iter().map(|change| change.path).collect();
-        head.extend([
-            Line::default(),
-            Line::from(format!(
-                "{} of {} will change",
-                going.len(),
-                render::count(plan.changes.len(), "file")
-            )),
-        ]);
-        if plan.changes.is_empty() {
-            head.pop();
-            head.push("No file changes.".into());
+    fn key_hints(&self) -> String {
+        let plan = self.proposal.plan();
+        let mut hints = Vec::new();
+        for (applies, hint) in [
+            (!plan.blocked, "Enter go ahead"),
+            (!plan.changes.is_empty(), "Space tick"),
+            (!plan.conflicts.is_empty(), "c conflicts"),
+            (self.has_unclear_changes(), "u unclear"),
+            (self.can_be_exact(), "x exact"),
+        ] {
+            if applies {
+                hints.push(hint);
+            }
         }
-        let room = height.saturating_sub(head.len() + 3).max(1);
-        let top = (self.cursor + 1).saturating_sub(room);
-        let focus = head.len() + self.cursor - top;
-        head.extend(plan.changes.iter().enumerate().skip(top).take(room).map(|(index, change)| {
-            let marks = format!(
-                "{} [{}] ",
-                if index == self.cursor { '❯' } else { ' ' },
-                if going.contains(&change.path) { 'x' } else { ' ' }
-            );
-            [marks.cyan()].into_iter().chain(file_line(change).spans).collect::<Line<'_>>()
-        }));
-        (head, focus)
+        hints.push("Esc cancel");
+        hints.join("   ")
+    }
+}
+
+fn first_names<T>(items: &[T], name: impl Fn(&T) -> String) -> String {
+    let names: Vec<String> = items.iter().take(render::SHORT_LIST).map(name).collect();
+    names.join(", ")
+}
+
+fn describe_choice(choice: Option<ConflictChoice>) -> &'static str {
+    match choice {
+        None => "Press c to choose what happens to the conflicting lines.",
+        Some(ConflictChoice::Keep) => {
+            "Conflicting lines keep your version. Press c to change this."
+        }
+        Some(ConflictChoice::Revert) => {
+            "In conflicting lines, the change goes back anyway. Press c to change this."
+        }
+        Some(ConflictChoice::Markers) => {
+            "Conflicting lines get both versions, between markers. Press c to change this."
+        }
     }
 }

@@ -71,7 +71,8 @@ fn reading<T>(read: impl FnOnce() -> io::Result<T>) -> Result<T> {
 }
 
 impl Screen {
-    pub(super) fn take(color: bool, was_alternate: bool) -> Result<Self> {
+    pub(super) fn take(options: super::Options) -> Result<Self> {
+        let super::Options { color, in_alternate_screen: was_alternate } = options;
         child::hold_signals();
         let screen = Self {
             terminal: Terminal::new(CrosstermBackend::new(io::stdout())).map_err(lost)?,

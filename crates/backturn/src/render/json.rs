@@ -7,6 +7,7 @@ use backturn_core::{
 use serde_json::{Value, json};
 
 use super::{changes, timestamp};
+use crate::go_back::{Completed, Proposal};
 
 pub fn list<T>(items: &[T], each: impl Fn(&T) -> Value) -> Value {
     items.iter().map(each).collect()
@@ -29,7 +30,7 @@ pub fn path(path: &RelPath) -> Value {
     bytes("path", path.as_bytes())
 }
 
-/// The fields of both objects.
+/// Returns one object with the fields of both. Where both have a field, the second's value wins.
 pub fn join(mut first: Value, second: Value) -> Value {
     if let (Some(first), Value::Object(second)) = (first.as_object_mut(), second) {
         first.extend(second);
@@ -73,7 +74,11 @@ pub fn left_out(left: &LeftOut) -> Value {
 }
 
 pub fn lost(lost: &LostPath) -> Value {
-    let fields = json!({"reason": lost.reason.as_str(), "change": lost.kind.as_str(), "message": lost.describe()});
+    let fields = json!({
+        "reason": lost.reason.as_str(),
+        "change": lost.kind.as_str(),
+        "message": lost.describe(),
+    });
     join(path(&lost.path), fields)
 }
 
@@ -92,10 +97,10 @@ pub fn diff(diff: &Diff) -> Value {
 
 /// An entry of the log, without its changes.
 pub fn outline(entry: &Entry) -> Value {
-    let steps = list(
-        &entry.steps,
-        |step| json!({"step": step.number, "tool": step.tool, "paths": list(&step.paths, |path| String::from_utf8_lossy(path.as_bytes()).into())}),
-    );
+    let steps = list(&entry.steps, |step| {
+        let paths = list(&step.paths, |path| String::from_utf8_lossy(path.as_bytes()).into());
+        json!({"step": step.number, "tool": step.tool, "paths": paths})
+    });
     let is_turn = entry.kind == backturn_core::EntryKind::Turn;
     json!({
         "kind": entry.kind.as_str(),
@@ -106,7 +111,7 @@ pub fn outline(entry: &Entry) -> Value {
         "id": entry.id,
         "labels": entry.labels,
         "interjections": entry.interjections,
-    "reply": entry.reply,
+        "reply": entry.reply,
         "exit": entry.exit,
         "open": entry.open,
         "interrupted": entry.interrupted,
@@ -123,8 +128,9 @@ pub fn entry(entry: &Entry) -> Value {
 }
 
 pub fn shown(shown: &Shown) -> Value {
-    let own = json!({"title": shown.title, "id": shown.id, "time": time(shown.time)});
-    join(join(shown.turn.as_ref().map_or(json!({}), outline), own), diff(&shown.diff))
+    let turn = shown.turn.as_ref().map_or(json!({}), outline);
+    let heading = json!({"title": shown.title, "id": shown.id, "time": time(shown.time)});
+    join(join(turn, heading), diff(&shown.diff))
 }
 
 pub fn recorded(recorded: &Recorded) -> Value {
@@ -140,7 +146,9 @@ pub fn recorded(recorded: &Recorded) -> Value {
 }
 
 pub fn session(session: &Session) -> Value {
-    let parent = session.parent.as_ref().map(|parent| json!({"session": parent.session, "link": parent.link.as_str(), "turns": parent.turns}));
+    let parent = session.parent.as_ref().map(|parent| {
+json!({"session": parent.session, "link": parent.link.as_str(), "turns": parent.turns})
+});
     json!({
         "session": session.id,
         "agent": session.agent,
@@ -153,13 +161,45 @@ pub fn session(session: &Session) -> Value {
     })
 }
 
+/// A proposal's plan, and for a rewind the turn and the prompt that it goes back to.
+pub fn proposal(proposal: &Proposal) -> Value {
+    let mut fields = plan(proposal.plan(), None);
+    if let Some(rewind) = proposal.rewind() {
+        fields["turn"] = rewind.point.turn.into();
+        fields["prompt"] = rewind.point.prompt.as_str().into();
+        if let Some(destination) = rewind.summary_destination() {
+            fields["summary_destination"] = destination.into();
+        }
+    }
+    fields
+}
+
+/// A plan that was carried out, and where the conversation goes on.
+pub fn completed(completed: &Completed) -> Value {
+    let mut fields = plan(&completed.plan, completed.applied.as_ref());
+    if let Some(summary) = &completed.summary {
+        fields["summarized"] = json!({
+            "text": summary.text,
+            "characters_before": summary.before,
+            "characters_after": summary.after,
+        });
+    }
+    if let Some(continuation) = &completed.continuation {
+        fields["session"] = continuation.session.as_str().into();
+        fields["resume"] = continuation.resume_command().into();
+    }
+    fields
+}
+
 /// A plan, and whether it was carried out.
-pub fn outcome(plan: &Plan, applied: Option<&Applied>) -> Value {
+fn plan(plan: &Plan, applied: Option<&Applied>) -> Value {
     let conflicts = list(&plan.conflicts, |conflict| {
         let lines =
             list(&conflict.lines, |lines| json!({"start": lines.start, "count": lines.len()}));
         join(path(&conflict.path), json!({"kind": conflict.kind.as_str(), "lines": lines}))
     });
+    let kept =
+        list(&plan.kept, |kept| join(path(&kept.path), json!({"authors": list(&kept.by, author)})));
     let skipped = list(&plan.skipped, |skipped| {
         join(
             path(&skipped.path),
@@ -174,7 +214,7 @@ pub fn outcome(plan: &Plan, applied: Option<&Applied>) -> Value {
         "safety": applied.map(|applied| applied.safety),
         "summary": plan.summary,
         "files": list(&plan.changes, change),
-        "kept": list(&plan.kept, |kept| join(path(&kept.path), json!({"authors": list(&kept.by, author)}))),
+        "kept": kept,
         "unclear": list(&plan.unclear, path),
         "conflicts": conflicts,
         "left": list(&plan.left, left_out),

@@ -6,7 +6,7 @@ pub mod plan;
 
 use std::{fmt::Display, sync::LazyLock};
 
-use backturn_core::{LeftOut, Recorded};
+use backturn_core::{LeftOut, Recorded, Session};
 use jiff::{Timestamp, tz::TimeZone};
 
 use crate::ui::{Out, Ui, style};
@@ -25,6 +25,17 @@ pub fn headline(text: &str, limit: usize) -> String {
     let text = text.trim();
     let line: String = text.lines().next().unwrap_or_default().chars().take(limit).collect();
     if line.len() < text.len() { line + "…" } else { line }
+}
+
+/// One numbered line for each session, for the user to choose from.
+pub fn numbered_sessions(sessions: &[Session]) -> Vec<String> {
+    let mut lines = Vec::new();
+    for (session, number) in sessions.iter().zip(1..) {
+        let turns = count(session.turns, "turn");
+        let prompt = headline(session.first_prompt.as_deref().unwrap_or_default(), 50);
+        lines.push(format!("{number}. {}  {turns}  {prompt}", session.id));
+    }
+    lines
 }
 
 pub fn timestamp(milliseconds: i64) -> Timestamp {

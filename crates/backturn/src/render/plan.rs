@@ -1,20 +1,46 @@
-//! The preview of a plan.
+//! The words for a plan: its preview, and the verdict once it is carried out.
 
-use backturn_agents::{Agent, Mode};
-use backturn_core::{Conflict, Plan};
-use serde_json::{Value, json};
+use backturn_agents::{Mode, Summarized};
+use backturn_core::{Conflict, Error, Plan};
 
 use super::{SHORT_LIST, changes, count, left_out, list};
 use crate::{
     child::command_line,
+    go_back::{Continuation, Proposal},
     ui::{Out, style},
 };
 
 /// The changes themselves are what the user agrees to, so more of them are shown.
 const LONG_LIST: usize = 100;
 
-/// With `whole`, no list is cut.
-pub fn preview(out: &mut Out<'_>, plan: &Plan, whole: bool) {
+/// Prints what a proposal would do to the files and to the conversation. With `whole`, no list is cut.
+pub fn proposal(out: &mut Out<'_>, proposal: &Proposal, whole: bool) {
+    preview(out, proposal.plan(), whole);
+    if let Some(mode) = proposal.rewind_mode() {
+        out.text(effect_on_conversation(mode)).end();
+    }
+    if let Some(notice) = summary_destination(proposal) {
+        out.text(notice).end();
+    }
+}
+
+/// The sentence that says who gets to read the conversation, if the proposal needs a summary.
+pub fn summary_destination(proposal: &Proposal) -> Option<String> {
+    let destination = proposal.rewind()?.summary_destination()?;
+    Some(format!("For the summary, the conversation is sent to {destination}."))
+}
+
+/// The sentence above the new plan, where that takes the place of a stale one on the screen.
+pub fn stale(cause: &Error) -> String {
+    format!("{cause}. This is the new plan.")
+}
+
+/// How much a summary has shortened a conversation, as a phrase without its subject.
+pub fn summary_sizes(summary: &Summarized) -> String {
+    format!("had {} characters, and now has {}", summary.before, summary.after)
+}
+
+fn preview(out: &mut Out<'_>, plan: &Plan, whole: bool) {
     let (long, short) = if whole { (usize::MAX, usize::MAX) } else { (LONG_LIST, SHORT_LIST) };
     out.put(style::STRONG, title(plan)).end();
     losses(out, plan, long);
@@ -66,13 +92,18 @@ pub fn losses(out: &mut Out<'_>, plan: &Plan, limit: usize) {
     });
 }
 
-/// What to say of a plan that was carried out. It is "Done" only if all of it went back.
+/// The sentence for a plan that was carried out. It is "Done" only if all of it went back.
 pub fn verdict(plan: &Plan, rewinds_conversation: bool) -> String {
-    let lost = changes::losses(&plan.lost);
-    let stays = plan.skipped.iter().map(|skipped| skipped.path.to_string());
-    let stays = stays.take(SHORT_LIST).collect::<Vec<_>>().join(", ");
-    let stays = (!stays.is_empty()).then(|| format!("still to go back: {stays}"));
-    let exceptions = [lost, stays].into_iter().flatten().collect::<Vec<_>>().join("; ");
+    let mut exceptions = Vec::new();
+    if let Some(lost) = changes::losses(&plan.lost) {
+        exceptions.push(lost);
+    }
+    if !plan.skipped.is_empty() {
+        let named = plan.skipped.iter().take(SHORT_LIST);
+        let paths: Vec<String> = named.map(|skipped| skipped.path.to_string()).collect();
+        exceptions.push(format!("still to go back: {}", paths.join(", ")));
+    }
+    let exceptions = exceptions.join("; ");
     let has_effect =
         !plan.changes.is_empty() || plan.continues_in().is_some() || rewinds_conversation;
     match (has_effect, exceptions.is_empty()) {
@@ -81,11 +112,6 @@ pub fn verdict(plan: &Plan, rewinds_conversation: bool) -> String {
         (false, true) => "No file was changed.".to_owned(),
         (false, false) => format!("No file was changed ({exceptions})."),
     }
-}
-
-/// The same with the plan's name, for where the plan is no longer on the screen.
-pub fn verdict_with_name(plan: &Plan, rewinds_conversation: bool) -> String {
-    format!("{}: the {}.", verdict(plan, rewinds_conversation).trim_end_matches('.'), plan.summary)
 }
 
 /// What the user should know even if nothing changes.
@@ -103,39 +129,42 @@ pub fn leftovers(out: &mut Out<'_>, plan: &Plan) {
         out.text("Left alone, since a checkpoint does not hold them:").end();
         left_out(out, &plan.left, SHORT_LIST);
     }
-    plan.warnings.iter().for_each(|warning| out.put(style::NOTE, "Note: ").text(warning).end());
+    for warning in &plan.warnings {
+        out.put(style::NOTE, "Note: ").text(warning).end();
+    }
 }
 
-/// The command that goes on in `session`. A program that reports its own turns starts by reading
-/// the messages.
-pub fn resume(agent: Option<Agent>, session: &str) -> Vec<String> {
-    let read = || ["backturn", "--session", session, "conversation"].map(String::from).to_vec();
-    agent.map_or_else(read, |agent| agent.resume(session))
-}
-
-/// Says how the conversation goes on, and returns the same as JSON.
-pub fn way_on(out: &mut Out<'_>, agent: Option<Agent>, session: &str) -> Value {
-    let words = resume(agent, session);
-    let how = if agent.is_some() { "To resume it" } else { "To read it" };
+/// Prints the session in which the conversation goes on, and the command that opens it.
+pub fn how_to_resume(out: &mut Out<'_>, continuation: &Continuation) {
+    let purpose = if continuation.agent.is_some() { "To resume it" } else { "To read it" };
     out.text("The conversation goes on in session ")
-        .put(style::PLACE, session)
-        .text(format!(". {how}:"))
+        .put(style::PLACE, &continuation.session)
+        .text(format!(". {purpose}:"))
         .end();
-    out.text("  ").put(style::STRONG, command_line(&words)).end();
-    json!({"session": session, "resume": words})
+    out.text("  ").put(style::STRONG, command_line(&continuation.resume_command())).end();
 }
 
+/// Prints the prompt that a rewind took back, so that the user can send it again.
+pub fn returned_prompt(out: &mut Out<'_>, prompt: &str) {
+    out.text("Your prompt was:").end();
+    out.block("  ", prompt);
+}
+
+/// The plan's summary, with a capital letter.
 pub fn title(plan: &Plan) -> String {
     let mut summary = plan.summary.clone();
-    summary.get_mut(..1).into_iter().for_each(str::make_ascii_uppercase);
+    if let Some(first_letter) = summary.get_mut(..1) {
+        first_letter.make_ascii_uppercase();
+    }
     summary
 }
 
 pub fn conflict(conflict: &Conflict) -> String {
-    format!("{}{}: {}", conflict.path, lines(conflict), conflict.kind.describe())
+    format!("{}{}: {}", conflict.path, line_numbers(conflict), conflict.kind.describe())
 }
 
-fn lines(conflict: &Conflict) -> String {
+/// Such as `, line 3` or `, lines 3-5, 9`. It is empty if the whole file is in conflict.
+fn line_numbers(conflict: &Conflict) -> String {
     let ranges = conflict.lines.iter().map(|lines| {
         if lines.len() > 1 {
             format!("{}-{}", lines.start, lines.end - 1)
@@ -151,7 +180,7 @@ fn lines(conflict: &Conflict) -> String {
 }
 
 /// What a rewind does to the conversation.
-pub fn conversation_half(mode: Mode) -> &'static str {
+pub fn effect_on_conversation(mode: Mode) -> &'static str {
     match mode {
         Mode::Code => {
             "The conversation stays. With its next prompt the agent is told which files went back."

@@ -121,7 +121,20 @@ impl Ui {
         answer.trim().to_owned()
     }
 
-    pub fn confirm(&self, question: &str) -> bool {
-        matches!(&*self.ask(&format!("{question} [y/N]")).to_lowercase(), "y" | "yes")
+    /// Fails unless the user agrees to the plan that was just shown.
+    pub fn require_yes(&self, question: &str) -> Result {
+        if !self.can_ask() {
+            return Err(Failure::refused(
+                "there is no terminal to ask on; nothing was changed",
+                "Add --yes to carry out this plan.",
+            ));
+        }
+        match self.ask(&format!("{question} [y/N]")).to_lowercase().as_str() {
+            "y" | "yes" => Ok(()),
+            _ => Err(Failure::refused(
+                "cancelled; nothing was changed",
+                "Answer y to carry out the plan.",
+            )),
+        }
     }
 }

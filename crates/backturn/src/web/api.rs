@@ -1,7 +1,6 @@
-//! What the page asks for. Each call is one of the engine's, as JSON.
+//! The calls that the page makes, each with JSON arguments and a JSON answer.
 
-use backturn_agents::Agent;
-use backturn_core::{Diff, PatchLine, Workspace};
+use backturn_core::{Diff, Entry, PatchLine, Timeline, Workspace};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 
@@ -9,21 +8,24 @@ use crate::{
     child,
     context::Opener,
     failure::{Failure, Result},
+    go_back::{self, FrontEnd, JsonRequest, Outcome, PendingProposals, Proposal},
     render::{self, json},
-    request::{self, Pending, Request},
 };
 
-const ENTRIES: usize = 150;
-const FILES_PER_ENTRY: usize = 200;
-/// The lines of one answer's patches. A browser stalls on many more.
-const LINES: usize = 5000;
-const LONGEST_LINE: usize = 2000;
+// A browser stalls on much more than these limits allow.
+const DEFAULT_ENTRIES: usize = 150;
+const MAX_FILES_PER_ENTRY: usize = 200;
+const MAX_PATCH_FILES: usize = 500;
+const MAX_PATCH_LINES: usize = 5000;
+const MAX_BLAME_LINES: usize = 20_000;
+const MAX_LINE_BYTES: usize = 2000;
 
 pub(super) struct Api {
     opener: Opener,
-    pending: Pending,
+    pending: PendingProposals,
 }
 
+/// The arguments of every call. `plan` also reads them as a [`JsonRequest`].
 #[derive(Default, Deserialize)]
 #[serde(default)]
 struct Arguments {
@@ -36,8 +38,10 @@ struct Arguments {
     path: String,
     text: String,
     token: String,
-    /// When a plan is made again with other choices: the turns that it was first made for.
+    /// When a plan is made again with other choices, the turns that it was first made for.
     turns: Option<Vec<String>>,
+    /// Answer the token of a stale plan with the new plan, and not with an error.
+    offer_new_plan: bool,
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
@@ -48,114 +52,165 @@ fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
 
 impl Api {
     pub(super) fn new(opener: Opener) -> Self {
-        Self { opener, pending: Pending::default() }
+        Self { opener, pending: PendingProposals::default() }
     }
 
     pub(super) fn call(&self, name: &str, body: &[u8]) -> Result<Value> {
-        let asked: Arguments = parse(body)?;
-        let workspace = &self.opener.open(asked.session.as_deref())?.as_bystander();
-        Ok(match name {
-            "revision" => workspace.revision().into(),
+        let arguments: Arguments = parse(body)?;
+        let workspace = &self.opener.open(arguments.session.as_deref())?.as_bystander();
+        match name {
+            "revision" => Ok(workspace.revision().into()),
             "timeline" => {
-                let timeline = timeline(workspace, asked.limit.unwrap_or(ENTRIES))?;
-                json::join(timeline, json!({"notices": workspace.take_notices()}))
+                let limit = arguments.limit.unwrap_or(DEFAULT_ENTRIES);
+                with_notices(workspace, timeline(workspace, limit))
             }
             "changes" => {
-                patches(workspace, &workspace.timeline(None)?.changes(asked.entry, asked.step)?)?
+                let diff = workspace.timeline(None)?.changes(arguments.entry, arguments.step)?;
+                patches(workspace, &diff)
             }
-            "compare" => {
-                let mut shown = workspace.diff_between(&asked.point, &asked.to, &[])?;
-                workspace.count_lines(&mut shown.diff.files)?;
-                json::join(json!({"title": shown.title}), patches(workspace, &shown.diff)?)
+            "compare" => compare(workspace, &arguments.point, &arguments.to),
+            "blame" => blame(workspace, &arguments.path),
+            "label" => Ok(json!({"id": workspace.label(&arguments.point, &arguments.text)?})),
+            "plan" => with_notices(workspace, self.plan(workspace, parse(body)?, &arguments)),
+            "apply" => with_notices(workspace, self.apply(workspace, &arguments)),
+            _ => Err(Failure::usage(format!("there is no call `{name}`"), "Reload the page.")),
+        }
+    }
+
+    fn plan(
+        &self,
+        workspace: &Workspace,
+        request: JsonRequest,
+        arguments: &Arguments,
+    ) -> Result<Value> {
+        let proposal = Proposal::new(workspace, request.resolve(workspace)?, FrontEnd::Page)?;
+        let plan = proposal.plan();
+        if arguments.turns.as_ref().is_some_and(|turns| *turns != plan.turns()) {
+            return Err(Failure::refused(
+                format!("the history has moved on, and this would now be the {}", plan.summary),
+                "Nothing was changed. Close this, and look at the timeline again.",
+            ));
+        }
+        self.offer(proposal)
+    }
+
+    /// Describes `proposal`, with the token that carries it out.
+    fn offer(&self, proposal: Proposal) -> Result<Value> {
+        let plan = proposal.plan();
+        let conflicts: Vec<String> = plan.conflicts.iter().map(render::plan::conflict).collect();
+        let for_page = json!({
+            "session": proposal.session(),
+            "turns": plan.turns(),
+            "refusal": plan.refusal().map(|refusal| refusal.to_string()),
+            "summary": render::plan::title(plan),
+            "conflicts": conflicts,
+            "conversation": proposal.rewind_mode().map(render::plan::effect_on_conversation),
+        });
+        let mut fields = json::join(json::proposal(&proposal), for_page);
+        fields["token"] = self.pending.offer(proposal)?.into();
+        Ok(fields)
+    }
+
+    fn apply(&self, workspace: &Workspace, arguments: &Arguments) -> Result<Value> {
+        match self.pending.carry_out(workspace, &arguments.token)? {
+            Outcome::Completed(completed) => {
+                let resume = completed.new_session().map(|session| session.resume_command());
+                Ok(json!({
+                    "summary": completed.plan.summary,
+                    "verdict": completed.verdict_with_name(),
+                    "resume": resume.map(|words| child::command_line(&words)),
+                }))
             }
-            "blame" => {
-                let lines = workspace.blame(&request::from_root(workspace, &asked.path)?)?;
-                let shown = json::list(&lines[..lines.len().min(4 * LINES)], |line| {
-                    json::join(
-                        json!({"text": clipped(&line.text), "prompt": line.prompt}),
-                        json::author(&line.by),
-                    )
-                });
-                json!({"lines": shown, "count": lines.len()})
+            Outcome::Stale { cause, new } if arguments.offer_new_plan => {
+                Ok(json!({"stale": render::plan::stale(&cause), "plan": self.offer(*new)?}))
             }
-            "label" => json!({"id": workspace.label(&asked.point, &asked.text)?}),
-            "plan" => {
-                let plan = parse::<Request>(body)?.plan(workspace)?;
-                if asked.turns.is_some_and(|turns| turns != plan.turns()) {
-                    return Err(Failure::refused(
-                        format!(
-                            "the history has moved on, and this would now be the {}",
-                            plan.summary
-                        ),
-                        "Nothing was changed. Close this, and look at the timeline again.",
-                    ));
-                }
-                let refusal = plan.refusal().map(|refusal| refusal.to_string());
-                let binding = json!({"session": workspace.session()?, "turns": plan.turns(), "refusal": refusal});
-                let conflicts =
-                    json::list(&plan.conflicts, |conflict| render::plan::conflict(conflict).into());
-                json::join(
-                    json::join(json::outcome(&plan, None), binding),
-                    json!({"token": self.pending.offer(&plan)?, "summary": render::plan::title(&plan), "conflicts": conflicts}),
-                )
-            }
-            "apply" => {
-                let (plan, _) = self.pending.apply(workspace, &asked.token)?;
-                let resume = plan
-                    .continues_in()
-                    .map(|session| workspace.conversation(Some(session)))
-                    .transpose()?
-                    .map(|conversation| {
-                        child::command_line(&render::plan::resume(
-                            conversation.agent.as_deref().and_then(Agent::named),
-                            &conversation.session,
-                        ))
-                    });
-                let verdict = render::plan::verdict_with_name(&plan, false);
-                json!({"summary": plan.summary, "verdict": verdict, "resume": resume})
-            }
-            _ => {
-                return Err(Failure::usage(
-                    format!("there is no call `{name}`"),
-                    "Reload the page.",
-                ));
-            }
-        })
+            Outcome::Stale { cause, .. } => Err(cause.into()),
+        }
     }
 }
 
-fn clipped(line: &[u8]) -> String {
-    String::from_utf8_lossy(&line[..line.len().min(LONGEST_LINE)]).trim_end_matches('\r').to_owned()
+/// Adds the notices for the user to an answer, or to its failure.
+fn with_notices(workspace: &Workspace, answer: Result<Value>) -> Result<Value> {
+    let notices = FrontEnd::Page.take_notices(workspace);
+    match answer {
+        Ok(answer) => Ok(json::join(answer, json!({"notices": notices}))),
+        Err(failure) => Err(failure.with_details(notices)),
+    }
 }
 
-/// The sessions, and the last `limit` entries of one.
+/// A line of a file as text, cut to a length that the page can show.
+fn clipped(line: &[u8]) -> String {
+    let start = &line[..line.len().min(MAX_LINE_BYTES)];
+    String::from_utf8_lossy(start).trim_end_matches('\r').to_owned()
+}
+
+/// The list of sessions, and the last `limit` entries of the current session.
 fn timeline(workspace: &Workspace, limit: usize) -> Result<Value> {
-    let (revision, sessions) = (workspace.revision(), workspace.sessions()?);
-    let mut page = json!({"workspace": workspace.root().to_string_lossy(), "revision": revision, "sessions": json::list(&sessions, json::session), "entries": []});
+    let revision = workspace.revision();
+    let sessions = workspace.sessions()?;
+    let mut answer = json!({
+        "workspace": workspace.root().to_string_lossy(),
+        "revision": revision,
+        "sessions": json::list(&sessions, json::session),
+        "entries": [],
+    });
     if sessions.is_empty() {
-        return Ok(page);
+        return Ok(answer);
     }
     let timeline = workspace.timeline(None)?;
-    let entries = timeline.entries().iter().enumerate().skip(timeline.entries().len().saturating_sub(limit)).map(|(index, entry)| {
-        let (mut fields, changes) = (json::outline(entry), timeline.changes(index, None));
-        if let (Err(cause), None) = (&changes, &entry.failure) {
-            fields["failure"] = cause.to_string().into();
-        }
-        let diff = changes.unwrap_or_default();
-        let files = json::list(&diff.files[..diff.files.len().min(FILES_PER_ENTRY)], json::change);
-        json::join(fields, json!({"index": index, "size": render::changes::summary_of(&diff), "lost": json::list(&diff.lost, json::lost), "regenerable": json::list(&diff.regenerable, json::path), "files": files, "git": diff.git}))
-    });
-    (page["entries"], page["session"]) = (entries.collect(), timeline.session().into());
-    Ok(page)
+    let skipped = timeline.entries().len().saturating_sub(limit);
+    let entries = timeline.entries().iter().enumerate().skip(skipped);
+    answer["entries"] =
+        entries.map(|(index, entry)| timeline_entry(&timeline, index, entry)).collect();
+    answer["session"] = timeline.session().into();
+    answer["session_is_guess"] = (!workspace.rival_sessions()?.is_empty()).into();
+    Ok(answer)
 }
 
-/// The files, each with its hunks' lines while there is room for them.
+fn timeline_entry(timeline: &Timeline<'_>, index: usize, entry: &Entry) -> Value {
+    let mut outline = json::outline(entry);
+    let changes = timeline.changes(index, None);
+    if let (Err(cause), None) = (&changes, &entry.failure) {
+        outline["failure"] = cause.to_string().into();
+    }
+    let diff = changes.unwrap_or_default();
+    let files: Value = diff.files.iter().take(MAX_FILES_PER_ENTRY).map(json::change).collect();
+    let changes = json!({
+        "index": index,
+        "size": render::changes::summary_of(&diff),
+        "lost": json::list(&diff.lost, json::lost),
+        "regenerable": json::list(&diff.regenerable, json::path),
+        "files": files,
+        "git": diff.git,
+    });
+    json::join(outline, changes)
+}
+
+fn compare(workspace: &Workspace, from: &str, to: &str) -> Result<Value> {
+    let mut shown = workspace.diff_between(from, to, &[])?;
+    workspace.count_lines(&mut shown.diff.files)?;
+    Ok(json::join(json!({"title": shown.title}), patches(workspace, &shown.diff)?))
+}
+
+fn blame(workspace: &Workspace, path: &str) -> Result<Value> {
+    let lines = workspace.blame(&go_back::path_from_root(workspace, path)?)?;
+    let mut shown = Vec::new();
+    for line in lines.iter().take(MAX_BLAME_LINES) {
+        let fields = json!({"text": clipped(&line.text), "prompt": line.prompt});
+        shown.push(json::join(fields, json::author(&line.by)));
+    }
+    Ok(json!({"lines": shown, "count": lines.len()}))
+}
+
+/// The changed files, each with the lines of its hunks while there is room for them.
 fn patches(workspace: &Workspace, diff: &Diff) -> Result<Value> {
-    let (mut files, mut room) = (Vec::new(), LINES);
-    let changes = &diff.files[..diff.files.len().min(LINES / 10)];
+    let changes = &diff.files[..diff.files.len().min(MAX_PATCH_FILES)];
     let mut patches = workspace.patches(changes, false)?;
+    let mut files = Vec::new();
+    let mut room = MAX_PATCH_LINES;
     for change in changes {
-        let (mut lines, mut is_cut) = (Vec::new(), room == 0);
+        let mut lines = Vec::new();
+        let mut is_cut = room == 0;
         if !is_cut && let Some(patch) = patches.next() {
             patch.write(|kind, text| match kind {
                 PatchLine::Header => {}

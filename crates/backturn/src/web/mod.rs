@@ -21,7 +21,7 @@ use crate::{
     child,
     context::Opener,
     failure::{Failure, Result},
-    request,
+    token,
 };
 
 pub struct Site {
@@ -49,8 +49,8 @@ impl Site {
             listener,
             shared: Shared {
                 port,
-                token: request::token()?,
-                nonce: request::token()?,
+                token: token::generate()?,
+                nonce: token::generate()?,
                 api: Api::new(opener),
             }
             .into(),

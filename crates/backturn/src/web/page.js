@@ -26,8 +26,8 @@
  * @property {{ step: number, tool: string }[]} steps
  * @property {Change[]} files
  * @typedef {{ session: string, agent: ?string, turns: number, live: boolean, first_prompt: ?string, parent: ?{ session: string, link: string, turns: number } }} Session
- * @typedef {{ workspace: string, revision: number, session?: string, sessions: Session[], entries: Entry[], notices?: string[] }} Timeline
- * @typedef {{ action: string, point?: string, on_conflict?: string, unclear?: boolean, session?: string, turns?: string[] }} Wish
+ * @typedef {{ workspace: string, revision: number, session?: string, sessions: Session[], entries: Entry[], session_is_guess?: boolean }} Timeline
+ * @typedef {{ action: string, point?: string, mode?: string, on_conflict?: string, unclear?: boolean, session?: string, turns?: string[] }} Wish
  * @typedef {Node | string | null | undefined | false} Child
  */
 
@@ -93,7 +93,16 @@ async function ask(name, fields) {
   const body = JSON.stringify({ session: state.timeline.session, ...fields });
   const response = await fetch(`/api/${name}`, { method: "POST", headers: { "x-backturn-token": token }, body });
   if (!response.ok) throw new Error(await response.text());
-  return response.json();
+  const answer = await response.json();
+  for (const text of answer.notices ?? []) showNotice(text);
+  return answer;
+}
+
+/** The server gives each notice once, so it stays until it is dismissed. @param {string} text */
+function showNotice(text) {
+  /** @type {HTMLElement} */
+  const notice = h("p", { className: "bad" }, text, " ", button("Dismiss", () => notice.remove()));
+  byId("notices").append(notice);
 }
 
 /** @param {Partial<typeof state>} changes */
@@ -104,11 +113,6 @@ function go(changes) {
 
 async function load() {
   state.timeline = await ask("timeline", { session: state.session, limit: state.limit });
-  // The server gives each notice once, so it stays until it is dismissed.
-  for (const text of state.timeline.notices ?? []) {
-    const notice = h("p", { className: "bad" }, text, " ", button("Dismiss", () => notice.remove()));
-    byId("notices").append(notice);
-  }
   await draw();
 }
 
@@ -179,6 +183,7 @@ async function changesView(entry) {
     h("div", { className: "bar" },
       entry.kind === "turn" && button(state.step ? "Revert this step" : "Revert this turn", () => review({ action: "revert", point })),
       button("Restore to here", () => review({ action: "restore", point })),
+      entry.kind === "turn" && !state.step && button("Rewind to before it", () => chooseRewind(point)),
       button("Label", () => label(point)),
       button("Compare with now", () => go({ tab: "Compare", from: point, to: "now" }))),
     steps.length > 0 && h("div", { className: "bar" }, button("Whole turn", () => go({ step: undefined }), !state.step), ...steps),
@@ -309,22 +314,43 @@ function done(words) {
 /** @param {string} point */
 const label = (point) => open("Label this point", form("Save", [["Label", ""]], ([text]) => ask("label", { point, text }).then(() => done("Labelled."), refuse)));
 
-/** Shows the plan, which only its own token can then carry out. @param {Wish} wish */
+/** @param {string} point */
+function chooseRewind(point) {
+  const modes = [["both", "Code and conversation"], ["conversation", "Conversation only"], ["code", "Code only"]];
+  const choices = modes.map(([mode, words]) => button(words, () => review({ action: "rewind", point, mode })));
+  open("What goes back?", h("div", { className: "bar" }, ...choices, button("Cancel", () => dialog.close())));
+}
+
+/** Asks for a plan, and shows it. @param {Wish} wish */
 async function review(wish) {
-  const plan = await ask("plan", wish).catch(refuse);
-  if (!plan) return;
+  // If the page only guessed among several live sessions, the server makes the user choose one.
+  const session = state.timeline.session_is_guess ? undefined : state.timeline.session;
+  const plan = await ask("plan", { session, ...wish }).catch(refuse);
+  if (plan) showPlan(wish, plan);
+}
+
+/**
+ * Shows a plan, which only its own token can then carry out.
+ * @param {Wish} wish @param {any} plan @param {string} [whyNew] Why it replaces the plan that the user agreed to.
+ */
+function showPlan(wish, plan, whyNew) {
   // A plan that is made again with other choices stays with its session and its turns.
   const bound = { ...wish, session: plan.session, turns: plan.turns };
   const ways = [["keep", "Keep what is there"], ["revert", "Take it back anyway"], ["markers", "Write both"]];
   const goAhead = button("Go ahead", () => {
     // A token works once, so a second click would report a failure after the success.
     goAhead.disabled = true;
-    return ask("apply", { token: plan.token }).then(({ verdict, resume }) => done(`${verdict}${resume ? ` Go on with: ${resume}` : ""}`), refuse);
+    return ask("apply", { token: plan.token, offer_new_plan: true }).then((outcome) => {
+      if (outcome.stale) return showPlan(wish, outcome.plan, outcome.stale);
+      return done(outcome.resume ? `${outcome.verdict} Go on with: ${outcome.resume}` : outcome.verdict);
+    }, refuse);
   });
   goAhead.disabled = !plan.token;
   open(plan.summary,
     list("", remarks(plan.lost), "bad"),
+    whyNew && trouble(whyNew),
     plan.refusal && trouble(plan.refusal),
+    plan.conversation && faint(plan.conversation),
     list("These files change:", plan.files.map(describe)) || faint("No file changes."),
     list("Later changes that are kept:", paths(plan.kept)),
     list("Kept, since it is unclear whose they are:", paths(plan.unclear)),

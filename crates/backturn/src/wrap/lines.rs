@@ -6,7 +6,7 @@ use backturn_agents::Agent;
 use backturn_core::{TurnFinish, TurnStart, Workspace};
 
 use super::{keys::Key, pty::Echo, screen::Screen};
-use crate::{context::Opener, failure::Result, request};
+use crate::{context::Opener, failure::Result, token};
 
 pub(super) struct Lines {
     pub session: String,
@@ -28,7 +28,7 @@ fn without_blanks(text: &str) -> String {
 impl Lines {
     pub(super) fn begin(opener: &Opener, program: &OsStr) -> Result<Self> {
         let name = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
-        let session = format!("{name}-{:.6}", request::token()?);
+        let session = format!("{name}-{:.6}", token::generate()?);
         let agent = if Agent::named(&name).is_some() {
             format!("{name} without hooks")
         } else {

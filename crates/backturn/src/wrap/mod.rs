@@ -225,14 +225,15 @@ impl Wrapper<'_> {
             Recorder::Lines(lines) => Some(lines.session.clone()),
         };
         show(self.screen.put_modes_aside().as_bytes())?;
-        let outcome = menu::open(self.opener, session, self.color, self.screen.is_alternate());
-        let outcome = outcome.or_else(|failure| {
-            menu::tell(&failure, self.screen.is_alternate()).map(|()| menu::Outcome::default())
+        let options =
+            menu::Options { color: self.color, in_alternate_screen: self.screen.is_alternate() };
+        let outcome = menu::open(self.opener, session, options).or_else(|failure| {
+            menu::show_failure(&failure, options).map(|()| menu::Report::default())
         });
         show(self.screen.bring_back().as_bytes())?;
         self.resize();
         let switch = outcome.map_err(|failure| io::Error::other(failure.to_string()))?.switch;
-        Ok(switch.filter(|switch| matches!(&self.recorder, Recorder::Hooks(agent, _) if switch.agent == Some(*agent))))
+        Ok(switch.filter(|switch| matches!(&self.recorder, Recorder::Hooks(agent, _) if switch.to.agent == Some(*agent))))
     }
 
     fn relaunch(
@@ -247,10 +248,10 @@ impl Wrapper<'_> {
         let Launch { arguments, paste, .. } = agent.relaunch(
             arguments,
             |word| news.was_sent(word),
-            &switch.session,
+            &switch.to.session,
             switch.prompt.as_deref(),
         );
-        news.start_over(&switch.session);
+        news.start_over(&switch.to.session);
         self.paste = paste.map(|(sign, text)| (sign, text, Instant::now()));
         self.screen = Screen::new(self.terminal.size());
         self.pty = Pty::spawn(

@@ -10,6 +10,7 @@ mod daemon;
 mod databases;
 mod find;
 mod git_config;
+mod go_back;
 mod history;
 mod hooks;
 mod install;

@@ -149,3 +149,33 @@ test("it says what is lost, and what recovery did", async (t) => {
   await sees("#entries", "deleted, and cannot be brought back");
   await sees("#view .bad", "data: deleted, and cannot be brought back");
 });
+
+test("a stale plan is replaced by the new one, and a turn can be rewound", async (t) => {
+  const { url, sh, read } = await serve(t, "echo 0 > a; backturn run -m first -- sh -c 'seq 9 > a'; backturn run -m second -- sed -i s/1/one/ a");
+  const { page, sees } = await browse(t, url);
+  await sees("#view h3", "second");
+  await page.getByRole("button", { name: "Rewind to before it" }).click();
+  await page.getByRole("button", { name: "Code only" }).click();
+  await sees("dialog[open]", "The conversation stays");
+  sh("echo mine >> a");
+  await page.getByRole("button", { name: "Go ahead" }).click();
+  await sees("dialog[open]", "This is the new plan");
+  assert.match(read("a"), /^one\n[^]*mine\n$/);
+  await page.getByRole("button", { name: "Go ahead" }).click();
+  await sees("#status", "Done");
+  assert.match(read("a"), /^1\n[^]*mine\n$/);
+});
+
+test("it does not guess among several live sessions", async (t) => {
+  const turn = (name) => `backturn --session ${name} turn begin -m from-${name}; echo 1 > ${name}`;
+  const { url } = await serve(t, `${turn("one")}; ${turn("two")}`);
+  const { page, sees } = await browse(t, url);
+  await sees("#view h3", "from-two");
+  await page.keyboard.press("u");
+  await sees("dialog[open]", "several sessions are live");
+  await page.keyboard.press("Escape");
+  await page.getByRole("button", { name: /from-two/ }).first().click();
+  await page.waitForResponse((response) => response.url().endsWith("/revision"));
+  await page.keyboard.press("u");
+  await sees("dialog[open]", "Undo of turn 1");
+});

@@ -1,0 +1,168 @@
+//! The tools that only read. Every answer is a page of bounded size, and none holds the content of
+//! an ignored file.
+
+use backturn_core::{Content, Entry, EntryKind, LogQuery, RelPath, Workspace};
+use serde_json::{Value, json};
+
+use super::tools::Arguments;
+use crate::{
+    failure::{Failure, Result},
+    render::{self, changes, json},
+};
+
+const PAGE_BYTES: usize = 24_000;
+const TURNS_PER_PAGE: usize = 20;
+const FILES_PER_TURN: usize = 10;
+const LABELS_PER_TURN: usize = 50;
+/// A diff is not worked out further than this many bytes past the requested page's start.
+const DIFF_LOOKAHEAD: usize = 100 * PAGE_BYTES;
+
+/// Returns the part of `text` that starts at `offset`, ending with a whole line where it can.
+pub(super) fn page(text: &str, offset: usize) -> String {
+    let start = text.floor_char_boundary(offset);
+    let mut end = text.floor_char_boundary(start.saturating_add(PAGE_BYTES));
+    if end == text.len() {
+        return text[start..].to_owned();
+    }
+    if let Some(newline) = text[start..end].rfind('\n') {
+        end = start + newline + 1;
+    }
+    let remaining = text.len() - end;
+    format!("{}\n[{remaining} more bytes; call again with offset {end}]", &text[start..end])
+}
+
+fn require_public(workspace: &Workspace, point: &str, path: &RelPath) -> Result {
+    if workspace.private_among(point, std::slice::from_ref(path))?.is_empty() {
+        return Ok(());
+    }
+    Err(Failure::refused(
+        format!("{path} is ignored or may hold secrets, so its content is not given out here"),
+        "The user can see it with `backturn show`.",
+    ))
+}
+
+pub(super) fn list_turns(workspace: &Workspace, arguments: &Arguments) -> Result<String> {
+    let mut query = LogQuery::default();
+    query.paths = arguments.path_filter(workspace)?;
+    query.text = arguments.search.clone();
+    // One turn more than the page holds shows whether there is a next page.
+    query.limit = Some(arguments.offset.saturating_add(TURNS_PER_PAGE + 1));
+    let mut entries = workspace.log(&query)?;
+    entries.retain(|entry| {
+        matches!(entry.kind, EntryKind::Turn | EntryKind::Save) || !entry.labels.is_empty()
+    });
+
+    let mut turns = Vec::new();
+    let mut size = 0;
+    for entry in entries.iter().rev().skip(arguments.offset).take(TURNS_PER_PAGE) {
+        let turn = describe_turn(entry);
+        size += turn.to_string().len();
+        if size > PAGE_BYTES && !turns.is_empty() {
+            break;
+        }
+        turns.push(turn);
+    }
+    let end = arguments.offset.saturating_add(turns.len());
+    let next_offset = (end < entries.len()).then_some(end);
+    let session = workspace.session().ok();
+    Ok(json!({"session": session, "turns": turns, "next_offset": next_offset}).to_string())
+}
+
+fn describe_turn(entry: &Entry) -> Value {
+    let mut files = Vec::new();
+    for change in entry.diff.files.iter().take(FILES_PER_TURN) {
+        let letter = changes::letter(change);
+        files.push(format!("{letter} {} ({})", changes::name(change), change.by.as_str()));
+    }
+    let labels = entry.labels.iter().take(LABELS_PER_TURN);
+    let labels: Vec<String> = labels.map(|label| render::headline(label, 200)).collect();
+    let lost: Vec<Value> = entry.diff.lost.iter().take(FILES_PER_TURN).map(json::lost).collect();
+    json!({
+        "lost": lost,
+        "partly_taken_back": entry.partly_taken_back,
+        "turn": entry.turn,
+        "id": entry.id.map(|id| format!("{id:.10}")),
+        "prompt": render::headline(&entry.text, 200),
+        "labels": labels,
+        "taken_back": entry.taken_back,
+        "changed": changes::summary_of(&entry.diff),
+        "files": files,
+    })
+}
+
+pub(super) fn diff(workspace: &Workspace, arguments: &Arguments) -> Result<String> {
+    let paths = arguments.path_filter(workspace)?;
+    let point = arguments.point.as_deref();
+    let shown = match &arguments.to {
+        Some(to) => workspace.diff_between(point.unwrap_or("0"), to, &paths)?,
+        None => workspace.diff(point, &paths)?,
+    };
+    let mut changed_paths = Vec::new();
+    for change in &shown.diff.files {
+        changed_paths.push(change.path.clone());
+        if let Some(old_path) = &change.old_path {
+            changed_paths.push(old_path.clone());
+        }
+    }
+    let private = workspace.private_among("now", &changed_paths)?;
+
+    let mut text = String::new();
+    if let Some(lost) = changes::losses(&shown.diff.lost) {
+        text += &format!("# {lost}\n");
+    }
+    text += &format!("# {}\n", shown.title);
+    if let Some(removed) = changes::regenerable(&shown.diff.regenerable) {
+        text += &format!("# {removed}\n");
+    }
+    for patch in workspace.patches(&shown.diff.files, false)? {
+        if text.len() > arguments.offset.saturating_add(DIFF_LOOKAHEAD) {
+            break;
+        }
+        let change = patch.change;
+        let was_private = change.old_path.as_ref().is_some_and(|path| private.contains(path));
+        if change.ignored || was_private || private.contains(&change.path) {
+            text += &format!("# {} changed, and may hold secrets\n", changes::name(change));
+            continue;
+        }
+        patch.write(|_, line| {
+            text += &String::from_utf8_lossy(line);
+            text.push('\n');
+        })?;
+    }
+    Ok(text)
+}
+
+pub(super) fn read_file(workspace: &Workspace, point: &str, path: &RelPath) -> Result<String> {
+    require_public(workspace, point, path)?;
+    match workspace.content(point, path)? {
+        Content::File { id, .. } => {
+            let mut bytes = Vec::new();
+            workspace
+                .write_content(id, &mut bytes)?
+                .map_err(|cause| Failure::io("read the file", cause, "Try again."))?;
+            if bytes.contains(&0) {
+                return Ok(format!("[binary, {} bytes]", bytes.len()));
+            }
+            Ok(String::from_utf8_lossy(&bytes).into_owned())
+        }
+        Content::Link(target) => Ok(format!("[a link to {}]", String::from_utf8_lossy(&target))),
+        Content::Folder(entries) => {
+            let mut listing = String::new();
+            for (path, content) in &entries {
+                let suffix = if matches!(content, Content::Folder(_)) { "/" } else { "" };
+                listing += &format!("{path}{suffix}\n");
+            }
+            Ok(listing)
+        }
+        _ => Ok("[not captured]".to_owned()),
+    }
+}
+
+pub(super) fn blame(workspace: &Workspace, path: &RelPath) -> Result<String> {
+    require_public(workspace, "now", path)?;
+    let mut text = String::new();
+    for (line, number) in workspace.blame(path)?.iter().zip(1..) {
+        text += &format!("{number} ({}) {}\n", line.by, String::from_utf8_lossy(&line.text));
+    }
+    Ok(text)
+}
