@@ -85,8 +85,10 @@ impl Failure {
         [&self.0.message].into_iter().chain(&self.0.details).chain(&self.0.hint).cloned().collect()
     }
 
-    /// Prints it, and returns the exit status.
+    /// Prints the failure, and returns the exit status.
     pub fn report(self, ui: &Ui) -> u8 {
+        // The message may quote an argument or a model's answer, so the log only gets the kind.
+        log::debug!("the command failed with an error of kind {}", self.0.kind);
         let Parts { kind, status, message, details, hint, mut json_fields } = *self.0;
         if ui.is_json {
             json_fields["error"] =

@@ -4,6 +4,7 @@ mod child;
 mod cli;
 mod commands;
 mod context;
+mod debug_log;
 mod failure;
 mod go_back;
 mod hook;
@@ -22,34 +23,48 @@ use std::process::ExitCode;
 use crate::{cli::Cli, context::Context, failure::Failure, ui::Ui};
 
 fn main() -> ExitCode {
-    if let Some(call) = hook::Call::from_arguments() {
-        call.answer();
+    if let Some(invocation) = hook::Invocation::from_arguments() {
+        invocation.run();
         return ExitCode::SUCCESS;
     }
     let cli = match Cli::read() {
         Ok(cli) => cli,
-        Err(complaint) => return usage(&complaint),
+        Err(complaint) => return print_help_or_usage_error(&complaint),
     };
     let ui = Ui::new(cli.globals.json, cli.globals.color);
-    let outcome = Context::new(cli.globals, &ui).and_then(|mut context| {
-        let outcome = cli.command.run(&context);
-        context.finish();
-        outcome.and_then(|()| ui.check_output()).map(|()| context.exit_status())
-    });
-    outcome.unwrap_or_else(|failure| failure.report(&ui)).into()
+    if let Err(failure) = debug_log::start() {
+        ui.warn(failure.lines().join(". "));
+    }
+    let name = cli.command.name();
+    log::debug!("`{name}` started, with backturn {}", env!("CARGO_PKG_VERSION"));
+    let status = run(cli, &ui).unwrap_or_else(|failure| failure.report(&ui));
+    log::debug!("`{name}` ended with exit status {status}");
+    status.into()
 }
 
-/// Prints help, or says what is wrong with the arguments, which may hold anything.
-fn usage(complaint: &clap::Error) -> ExitCode {
+/// Runs the command, and returns its exit status.
+fn run(cli: Cli, ui: &Ui) -> failure::Result<u8> {
+    let mut context = Context::new(cli.globals, ui)?;
+    let outcome = cli.command.run(&context);
+    context.finish();
+    outcome?;
+    ui.check_output()?;
+    Ok(context.exit_status())
+}
+
+/// A usage error may quote any argument, so it is printed through [`Ui`], which escapes it.
+fn print_help_or_usage_error(complaint: &clap::Error) -> ExitCode {
     if !complaint.use_stderr() {
         let _ = complaint.print(); // A closed pipe is no failure.
         return ExitCode::SUCCESS;
     }
-    let mut own = std::env::args_os().take_while(|argument| argument != "--");
-    let ui = Ui::new(own.any(|argument| argument == "--json"), clap::ColorChoice::Auto);
+    let mut own_arguments = std::env::args_os().take_while(|argument| argument != "--");
+    let ui = Ui::new(own_arguments.any(|argument| argument == "--json"), clap::ColorChoice::Auto);
     let text = complaint.render().to_string();
     let Some(text) = text.strip_prefix("error: ") else {
-        text.lines().for_each(|line| ui.err().text(line).end());
+        for line in text.lines() {
+            ui.err().text(line).end();
+        }
         return failure::USAGE.into();
     };
     let (message, rest) = text.split_once("\n\n").unwrap_or((text, ""));

@@ -51,7 +51,7 @@ impl Bisect {
         (options.in_place, options.without_dependencies, options.force) =
             (self.in_place, self.no_ignored, self.force);
 
-        let interrupted = child::hold_signals();
+        let interrupted = backturn_sys::signal::hold_termination();
         let (mut last_output, mut trouble, mut runs) = (Vec::new(), None, 0);
         let found = workspace.bisect(&options, |probe| {
             if interrupted.load(std::sync::atomic::Ordering::Relaxed) {

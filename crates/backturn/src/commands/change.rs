@@ -5,7 +5,6 @@ use clap::Args;
 use serde_json::json;
 
 use crate::{
-    child,
     context::Context,
     failure::{Failure, Result},
     go_back::{Action, Completed, ConflictChoice, Consent, FrontEnd, Outcome, Proposal, Request},
@@ -71,7 +70,9 @@ impl ChangeArgs {
         let mut summary = None;
         if proposal.needs_summary() {
             let _waiting = context.env.progress().begin("Waiting for the summary", None);
-            summary = proposal.summarize(workspace, child::hold_signals()).map_err(with_plan)?;
+            summary = proposal
+                .summarize(workspace, backturn_sys::signal::hold_termination())
+                .map_err(with_plan)?;
         }
         match proposal.carry_out(workspace, consent, summary).map_err(with_plan)? {
             Outcome::Completed(completed) => {

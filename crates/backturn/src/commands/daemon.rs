@@ -43,8 +43,9 @@ impl Daemon {
         let workspace = context.opener()?.open(None)?;
         match self.action {
             Action::Run { idle } => {
-                // It must hold neither the user's terminal nor the workspace.
-                let _ = (rustix::process::setsid(), std::env::set_current_dir("/"));
+                backturn_sys::background::detach();
+                // A folder that is some process's current one cannot be unmounted.
+                let _ = std::env::set_current_dir("/");
                 return Ok(workspace.run_daemon(Duration::from_secs(idle.into()))?);
             }
             Action::Stop => drop(workspace.stop_daemon()?),

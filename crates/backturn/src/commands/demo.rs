@@ -70,7 +70,7 @@ impl Demo {
             Failure::io("set up the demo", cause, "Set TMPDIR to a folder that you can write to.")
         };
         // The scratch folder is removed after Ctrl-C too.
-        child::hold_signals();
+        backturn_sys::signal::hold_termination();
         let mut scratch =
             tempfile::Builder::new().prefix("backturn-demo-").tempdir().map_err(cannot)?;
         scratch.disable_cleanup(self.keep);
@@ -116,7 +116,7 @@ impl Demo {
             if ui.is_json {
                 command.stdout(std::io::stderr());
             }
-            let status = child::run_in_front(&mut command)?;
+            let status = child::run_in_foreground(&mut command)?;
             if status != 0 {
                 let stopped = Failure::refused(
                     format!("the demo stopped at `{typed}`"),

@@ -1,10 +1,14 @@
+use std::path::PathBuf;
+
 use backturn_agents::Agent;
+use backturn_core::Session;
 use serde_json::{Value, json};
 
 use crate::{
     context::Context,
+    debug_log,
     failure::{self, Result},
-    hook::notes::Notes,
+    hook::status::HookStatus,
     render::{self, json},
     ui::{Out, style},
 };
@@ -15,75 +19,121 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Doctor {}
 
+/// The state of one agent's hooks.
+struct Diagnosis {
+    agent: Agent,
+    /// The settings files that have the hooks. Without any, they are not installed.
+    files: Vec<PathBuf>,
+    is_trusted: bool,
+    last_hook: Option<i64>,
+    last_checkpoint: Option<i64>,
+    problems: Vec<Problem>,
+}
+
+#[derive(serde::Serialize)]
+struct Problem {
+    problem: String,
+    remedy: String,
+}
+
 impl Doctor {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let (workspace, ui) = (context.workspace()?, context.ui);
+        let workspace = context.workspace()?;
         let sessions = workspace.sessions()?;
-        let mut reports = Vec::new();
+        let mut agents = Vec::new();
         for agent in Agent::all() {
-            let health = agent.health(&context.env, workspace.root());
-            let (last_hook, failure) = Notes::new(&context.env, agent).last_fired().unzip();
-            let own =
-                sessions.iter().filter(|session| session.agent.as_deref() == Some(agent.name()));
-            let last_checkpoint = own.filter_map(|session| session.last_checkpoint).max();
-            let is_installed = !health.files.is_empty();
-            let is_trusted = !health.concerns.iter().any(|concern| concern.is_about_trust);
-            let mut problems: Vec<(String, String)> = health
-                .concerns
-                .into_iter()
-                .map(|concern| (concern.problem, concern.remedy))
-                .collect();
-            let failed = failure.flatten().filter(|_| is_installed);
-            problems.extend(failed.map(|cause| {
-                (
-                    format!("the last hook failed: {cause}"),
-                    "Mend that, then send a prompt.".to_owned(),
-                )
-            }));
-
-            let mut out = ui.out();
-            out.put(style::STRONG, agent.title());
-            if is_installed {
-                out.end();
-                health.files.iter().for_each(|file| row(&mut out, "Hooks", file.display()));
-                row(&mut out, "Trusted", if is_trusted { "yes" } else { "no" });
-                let never = format!("not yet; restart {} and send a prompt", agent.title());
-                row(
-                    &mut out,
-                    "Firing",
-                    last_hook.map_or(never, |time| format!("last on {}", render::time(time))),
-                );
-                row(
-                    &mut out,
-                    "Checkpoint",
-                    last_checkpoint.map_or("none in this workspace".to_owned(), |time| {
-                        format!("last on {}", render::time(time))
-                    }),
-                );
-            } else if agent.is_present() {
-                out.text(format!(" has no hooks. `backturn install {}` adds them.", agent.name()))
-                    .end();
-            } else {
-                out.put(style::FAINT, " was not found.").end();
-            }
-            for (problem, remedy) in &problems {
-                out.put(style::BAD, format!("  {:<12}", "Problem")).text(problem).end();
-                row(&mut out, "", remedy);
+            let diagnosis = Diagnosis::new(context, agent, &sessions)?;
+            diagnosis.print(&mut context.ui.out());
+            if !diagnosis.problems.is_empty() {
                 context.exit_with(failure::ERROR);
             }
-            reports.push(json!({
-                "agent": agent.name(),
-                "found": agent.is_present(),
-                "installed": is_installed,
-                "files": json::list(&health.files, |file| file.to_string_lossy().into()),
-                "trusted": is_installed && is_trusted,
-                "last_hook": last_hook.map(json::time),
-                "last_checkpoint": last_checkpoint.map(json::time),
-                "problems": json::list(&problems, |(problem, remedy)| json!({"problem": problem, "remedy": remedy})),
-            }));
+            agents.push(diagnosis.to_json());
         }
-        ui.json(&json!({"workspace": workspace.root().to_string_lossy(), "agents": Value::from(reports)}));
+        context.ui.out().text(debug_log_advice(context)).end();
+        context
+            .ui
+            .json(&json!({"workspace": workspace.root().to_string_lossy(), "agents": agents}));
         Ok(())
+    }
+}
+
+fn debug_log_advice(context: &Context<'_>) -> String {
+    let variable = debug_log::VARIABLE;
+    match debug_log::open() {
+        Ok(Some((path, _))) => format!(
+            "The debug log is {}. Hooks write to it if the agent was started with {variable} too.",
+            path.display()
+        ),
+        Ok(None) => format!(
+            "If a turn is not recorded, start the agent with {variable}=1. Each hook then says \
+             what it did in {}",
+            debug_log::default_path(&context.env).display()
+        ),
+        Err(failure) => format!("{variable} is set, but backturn {failure}."),
+    }
+}
+
+impl Diagnosis {
+    fn new(context: &Context<'_>, agent: Agent, sessions: &[Session]) -> Result<Self> {
+        let health = agent.health(&context.env, context.workspace()?.root());
+        let last_run = HookStatus::new(&context.env, agent).last_run();
+        let last_hook = last_run.as_ref().map(|run| run.time);
+        let own_sessions =
+            sessions.iter().filter(|session| session.agent.as_deref() == Some(agent.name()));
+        let last_checkpoint = own_sessions.filter_map(|session| session.last_checkpoint).max();
+        let is_installed = !health.files.is_empty();
+        let is_trusted =
+            is_installed && !health.concerns.iter().any(|concern| concern.is_about_trust);
+        let mut problems = Vec::new();
+        for concern in health.concerns {
+            problems.push(Problem { problem: concern.problem, remedy: concern.remedy });
+        }
+        if is_installed && let Some(cause) = last_run.and_then(|run| run.failure) {
+            problems.push(Problem {
+                problem: format!("the last hook failed: {cause}"),
+                remedy: "Mend that, then send a prompt.".to_owned(),
+            });
+        }
+        Ok(Self { agent, files: health.files, is_trusted, last_hook, last_checkpoint, problems })
+    }
+
+    fn print(&self, out: &mut Out<'_>) {
+        let agent = self.agent;
+        out.put(style::STRONG, agent.title());
+        if !self.files.is_empty() {
+            out.end();
+            for file in &self.files {
+                row(out, "Hooks", file.display());
+            }
+            row(out, "Trusted", if self.is_trusted { "yes" } else { "no" });
+            let last_on = |time| format!("last on {}", render::time(time));
+            let never_fired = format!("not yet; restart {} and send a prompt", agent.title());
+            row(out, "Firing", self.last_hook.map_or(never_fired, last_on));
+            let no_checkpoint = "none in this workspace".to_owned();
+            row(out, "Checkpoint", self.last_checkpoint.map_or(no_checkpoint, last_on));
+        } else if agent.is_present() {
+            out.text(format!(" has no hooks. `backturn install {}` adds them.", agent.name()))
+                .end();
+        } else {
+            out.put(style::FAINT, " was not found.").end();
+        }
+        for Problem { problem, remedy } in &self.problems {
+            out.put(style::BAD, format!("  {:<12}", "Problem")).text(problem).end();
+            row(out, "", remedy);
+        }
+    }
+
+    fn to_json(&self) -> Value {
+        json!({
+            "agent": self.agent.name(),
+            "found": self.agent.is_present(),
+            "installed": !self.files.is_empty(),
+            "files": json::list(&self.files, |file| file.to_string_lossy().into()),
+            "trusted": self.is_trusted,
+            "last_hook": self.last_hook.map(json::time),
+            "last_checkpoint": self.last_checkpoint.map(json::time),
+            "problems": self.problems,
+        })
     }
 }
 

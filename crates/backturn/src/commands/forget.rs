@@ -3,7 +3,6 @@ use std::path::PathBuf;
 use serde_json::json;
 
 use crate::{
-    child,
     context::Context,
     failure::Result,
     render::{self, count},
@@ -89,7 +88,7 @@ impl Forget {
                 ui.require_yes("Go ahead?")
                     .map_err(|refusal| refusal.with_json_fields(fields(false)))?;
             }
-            child::hold_signals();
+            backturn_sys::signal::hold_termination();
             workspace.forget(&path)?;
             ui.out().text("Done. If it was a secret, change it all the same.").end();
         }

@@ -25,6 +25,12 @@ macro_rules! commands {
         }
 
         impl Command {
+            pub fn name(&self) -> &'static str {
+                match self {
+                    $(Self::$name(_) => stringify!($module),)*
+                }
+            }
+
             pub fn run(self, context: &Context<'_>) -> Result {
                 match self {
                     $(Self::$name(command) => command.run(context),)*

@@ -12,7 +12,7 @@ pub struct Monitor {
 
 impl Monitor {
     pub fn run(self, context: &Context<'_>) -> Result {
-        context.exit_with(wrap::pty::monitor(&mut child::command(&self.command, context.dir()))?);
+        context.exit_with(wrap::monitor(&mut child::command(&self.command, context.dir()))?);
         Ok(())
     }
 }

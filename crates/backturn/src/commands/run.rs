@@ -45,7 +45,7 @@ impl Run {
             command.stdout(std::io::stderr());
         }
         drop(ui.err()); // This clears the progress bar.
-        let outcome = child::run_in_front(&mut command);
+        let outcome = child::run_in_foreground(&mut command);
         let status = outcome.as_ref().map_or_else(Failure::status, |status| *status);
         let no_checkpoint = |cause| {
             let failure = Failure::from(cause).with_details([format!(

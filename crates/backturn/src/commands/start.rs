@@ -1,7 +1,6 @@
 use std::{
     ffi::OsString,
     io::{self, IsTerminal},
-    os::unix::process::CommandExt,
 };
 
 use backturn_agents::Agent;
@@ -82,7 +81,7 @@ impl Start {
     /// Becomes the program, or says why not.
     fn hand_over(&self, context: &Context<'_>) -> Failure {
         let mut command = child::command(&self.command, context.dir());
-        let cause = command.exec();
-        child::not_started(&command, cause)
+        let cause = backturn_sys::child::replace_this_process(&mut command);
+        child::cannot_start(&command, cause)
     }
 }

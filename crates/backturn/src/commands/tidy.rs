@@ -19,8 +19,8 @@ pub struct Tidy {
 impl Tidy {
     pub fn run(self, context: &Context<'_>) -> Result {
         if self.background {
-            // Without these it is only less polite.
-            let _ = (rustix::process::setsid(), rustix::process::nice(15));
+            backturn_sys::background::detach();
+            backturn_sys::background::lower_priority();
         }
         // Not the context's own, whose end would start this again after a failure.
         let workspace = context.open(None)?;

@@ -24,7 +24,7 @@ pub struct Watch {
 
 impl Watch {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let (ui, stop) = (context.ui, child::hold_signals());
+        let (ui, stop) = (context.ui, backturn_sys::signal::hold_termination());
         let session = context.named_session().map_or_else(
             || token::generate().map(|token| format!("watch-{token:.6}")),
             |name| Ok(name.to_owned()),

@@ -1,5 +1,3 @@
-use std::process::Command;
-
 use serde_json::json;
 
 use crate::{child, context::Context, failure::Result, ui::style, web::Site};
@@ -27,9 +25,9 @@ impl Web {
             .text("   (Ctrl-C ends this)")
             .end();
         context.ui.json(&json!({"url": site.url()}));
-        let opener = if cfg!(target_os = "macos") { "open" } else { "xdg-open" };
+        let mut browser = backturn_sys::child::browser_command(&site.url());
         if self.open
-            && let Err(failure) = child::spawn_unattended(Command::new(opener).arg(site.url()))
+            && let Err(failure) = child::spawn_unattended(&mut browser)
         {
             context.ui.warn(failure);
         }

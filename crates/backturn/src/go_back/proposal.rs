@@ -6,7 +6,7 @@ use backturn_agents::{Agent, Mode, Rewind, Summarized};
 use backturn_core::{Error, ErrorKind, Files, Plan, RelPath, Workspace};
 
 use super::{Action, Completed, Continuation, FrontEnd, Outcome, Request};
-use crate::{child, failure::Result};
+use crate::failure::Result;
 
 /// What a request would do. Nothing has changed yet.
 pub struct Proposal {
@@ -188,7 +188,7 @@ impl Proposal {
         consent: Consent,
         summary: Option<Summarized>,
     ) -> Result<Outcome> {
-        child::hold_signals();
+        backturn_sys::signal::hold_termination();
         log::debug!("carrying out the plan, with consent {consent:?}");
         match self.apply(workspace, consent, summary) {
             Ok(completed) => {

@@ -1,50 +1,61 @@
-//! The `/backturn` command, answered by the hook so that no model is called.
+//! The `/backturn` command, which the hook answers so that no model is called.
+//!
+//! It runs the ordinary command in another process, so the rules for going back are the command
+//! line's, and a change that outlasts the hook's time limit is not cut short.
 
 use std::{
     io::{self, Read, Seek},
     path::Path,
-    process::{Command, Stdio},
+    process::Stdio,
     time::{Duration, Instant},
 };
+
+use crate::child;
 
 const COMMANDS: [&str; 11] = [
     "log", "diff", "undo", "redo", "label", "rewind", "revert", "restore", "show", "blame",
     "status",
 ];
-/// Past its limit for a hook, the agent would send the command to the model.
-const LIMIT: Duration = Duration::from_secs(25);
-const MOST_LINES: usize = 60;
+/// Past its own limit for a hook, the agent would send the command to the model.
+const TIME_LIMIT: Duration = Duration::from_secs(25);
+const MAX_OUTPUT_BYTES: u64 = 1 << 20;
+const MAX_LINES: usize = 60;
+const MAX_LINE_BYTES: usize = 400;
 
-/// What the user sees for `/backturn` with `arguments`.
+/// Returns what the user sees for `/backturn` with `arguments`.
 pub(super) fn answer(dir: &Path, session: &str, arguments: &str) -> String {
-    let words = shlex::split(arguments)
-        .unwrap_or_else(|| arguments.split_whitespace().map(String::from).collect());
-    let usage = format!(
-        "/backturn takes {}, as on the command line. To go back: /backturn rewind TURN --both --yes",
-        COMMANDS.join(", ")
-    );
-    let said = match words.iter().map(String::as_str).collect::<Vec<_>>()[..] {
-        [] | ["rewind"] => {
-            run(dir, session, &["log", "-n", "20"]).map(|log| format!("{log}\n\n{usage}"))
-        }
-        ref words @ [command, ..] if COMMANDS.contains(&command) => run(dir, session, words),
-        _ => Ok(usage),
+    let Some(words) = shlex::split(arguments) else {
+        return "A quote is not closed, so nothing was run. Quote text as in a shell: \"it's good\"".to_owned();
     };
-    said.unwrap_or_else(|cause| format!("cannot run backturn: {cause}"))
+    let words: Vec<&str> = words.iter().map(String::as_str).collect();
+    let output = match words[..] {
+        // The menu needs a terminal, so the list of turns stands in for it.
+        [] | ["rewind"] => {
+            run(dir, session, &["log", "-n", "20"]).map(|log| format!("{log}\n\n{}", usage()))
+        }
+        [command, ..] if COMMANDS.contains(&command) => run(dir, session, &words),
+        _ => Ok(usage()),
+    };
+    output.unwrap_or_else(|cause| format!("cannot run backturn: {cause}"))
 }
 
+fn usage() -> String {
+    format!(
+        "/backturn takes {}, as on the command line. To go back: /backturn rewind TURN --both --yes",
+        COMMANDS.join(", ")
+    )
+}
+
+/// Runs backturn with `words`, and returns what it printed.
 fn run(dir: &Path, session: &str, words: &[&str]) -> io::Result<String> {
     let mut output = tempfile::tempfile()?;
-    let mut command = Command::new(std::env::current_exe()?);
-    command.arg("-C").arg(dir).args(["--session", session]).args(words);
-    let mut child = command
-        .stdin(Stdio::null())
-        .stdout(output.try_clone()?)
-        .stderr(output.try_clone()?)
-        .spawn()?;
+    let mut command = child::backturn(dir)?;
+    command.args(["--session", session]).args(words);
+    command.stdin(Stdio::null()).stdout(output.try_clone()?).stderr(output.try_clone()?);
+    let mut process = command.spawn()?;
     let began = Instant::now();
-    while child.try_wait()?.is_none() {
-        if began.elapsed() > LIMIT {
+    while process.try_wait()?.is_none() {
+        if began.elapsed() > TIME_LIMIT {
             return Ok(
                 "That goes on in the background; `/backturn log` shows when it is done.".to_owned()
             );
@@ -52,17 +63,21 @@ fn run(dir: &Path, session: &str, words: &[&str]) -> io::Result<String> {
         std::thread::sleep(Duration::from_millis(5));
     }
     let mut bytes = Vec::new();
-    output.rewind().and_then(|()| output.take(1 << 20).read_to_end(&mut bytes))?;
-    let text = String::from_utf8_lossy(&bytes)
-        .replace(|c| backturn_core::is_unprintable(c) && c != '\n' && c != '\t', "\u{fffd}");
+    output.rewind()?;
+    output.take(MAX_OUTPUT_BYTES).read_to_end(&mut bytes)?;
+    Ok(shorten(&String::from_utf8_lossy(&bytes)))
+}
+
+/// Makes a command's output safe and short enough for an agent's screen.
+fn shorten(output: &str) -> String {
+    let is_unsafe = |c| backturn_core::is_unprintable(c) && c != '\n' && c != '\t';
+    let text = output.replace(is_unsafe, "\u{fffd}");
     let mut lines: Vec<&str> =
-        text.lines().map(|line| &line[..line.floor_char_boundary(400)]).collect();
-    // The end has the outcome, and the newest turns.
-    if lines.len() > MOST_LINES {
-        lines.splice(
-            MOST_LINES / 2..lines.len() - MOST_LINES / 2,
-            ["… (run it in a terminal for all of it)"],
-        );
+        text.lines().map(|line| &line[..line.floor_char_boundary(MAX_LINE_BYTES)]).collect();
+    // The middle goes, since the start names what is lost and the end has the outcome.
+    if lines.len() > MAX_LINES {
+        let middle = MAX_LINES / 2..lines.len() - MAX_LINES / 2;
+        lines.splice(middle, ["… (run it in a terminal for all of it)"]);
     }
-    Ok(if lines.is_empty() { "No changes.".to_owned() } else { lines.join("\n") })
+    if lines.is_empty() { "No changes.".to_owned() } else { lines.join("\n") }
 }

@@ -1,125 +1,149 @@
 //! `backturn hook`: what an agent runs at each event.
 //!
-//! Whatever happens, it exits with 0, in time, and prints nothing but its reply. So it takes its
-//! arguments apart by hand, and leaves the recording to a worker that it need not wait for.
+//! Whatever happens, it exits with 0, in time, and prints nothing but its reply. So it parses its
+//! arguments by hand, and leaves the recording to a worker that it need not wait for.
 
 mod command;
-pub mod notes;
+pub mod status;
 mod worker;
 
 use std::{
-    io::{self, IsTerminal, Read, Write},
-    os::fd::AsFd,
+    io::{self, IsTerminal, Write},
+    panic::{self, AssertUnwindSafe},
     path::PathBuf,
     time::{Duration, Instant},
 };
 
 use backturn_agents::{Agent, Answer, HOOKS_VARIABLE, Hook, Moment, internal::HookExt};
 use backturn_core::{Environment, Workspace};
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use backturn_sys::deadline::DeadlineReader;
 
-use self::{notes::Notes, worker::Outcome};
+use self::{status::HookStatus, worker::Outcome};
+use crate::{debug_log, wrap};
 
-const USUAL: Duration = Duration::from_secs(10);
-const FOR_BASELINE: Duration = Duration::from_secs(120);
+const USUAL_LIMIT: Duration = Duration::from_secs(10);
+/// The limit before the agent's first write, while the session's first checkpoint is unfinished.
+const BASELINE_LIMIT: Duration = Duration::from_secs(120);
 /// Agents allow about a second at an interrupt and at their end, and should not start slowly.
-const BRIEF: Duration = Duration::from_millis(600);
+const BRIEF_LIMIT: Duration = Duration::from_millis(600);
 
+/// The arguments of `backturn hook`.
 #[derive(Default)]
-pub struct Call {
+pub struct Invocation {
     agent: Option<Agent>,
-    /// The agent's process.
+    /// The id of the agent's process.
     pid: Option<u32>,
-    dir: Option<PathBuf>,
+    /// Where relative paths start.
+    dir: PathBuf,
 }
 
-/// A reader that fails once its time is up.
-struct Until<R>(R, Instant);
-
-impl<R: Read + AsFd> Read for Until<R> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let left = Timespec::try_from(self.1.saturating_duration_since(Instant::now()))
-            .map_err(io::Error::other)?;
-        match poll(&mut [PollFd::new(&self.0, PollFlags::IN)], Some(&left))? {
-            0 => Err(io::ErrorKind::TimedOut.into()),
-            _ => self.0.read(buffer),
-        }
-    }
-}
-
-impl Call {
-    /// `None` if the command is another, or only its help is wanted.
+impl Invocation {
+    /// Returns `None` if the command is another one, or if only its help is wanted.
     pub fn from_arguments() -> Option<Self> {
-        let (mut arguments, mut call, mut is_hook) =
-            (std::env::args_os().skip(1), Self::default(), false);
+        let mut arguments = std::env::args_os().skip(1);
+        let mut invocation = Self::default();
+        let mut is_hook = false;
         while let Some(argument) = arguments.next() {
             match argument.to_str().unwrap_or_default() {
                 "-h" | "--help" => return None,
-                "-C" => call.dir = arguments.next().map(PathBuf::from),
-                "--pid" => call.pid = arguments.next().and_then(|pid| pid.to_str()?.parse().ok()),
-                "--session" | "--color" => drop(arguments.next()),
+                "-C" => invocation.dir = arguments.next().unwrap_or_default().into(),
+                "--pid" => {
+                    invocation.pid = arguments.next().and_then(|pid| pid.to_str()?.parse().ok());
+                }
+                "--session" | "--color" => {
+                    arguments.next();
+                }
                 option if option.starts_with('-') => {}
                 "hook" if !is_hook => is_hook = true,
                 _ if !is_hook => return None,
-                name => call.agent = call.agent.or(Agent::named(name)),
+                name => invocation.agent = invocation.agent.or(Agent::named(name)),
             }
         }
-        is_hook.then_some(call)
+        is_hook.then_some(invocation)
     }
 
-    pub fn answer(self) {
-        std::panic::set_hook(Box::new(|_| {}));
-        match self.agent {
-            Some(agent) if !io::stdin().is_terminal() => {
-                drop(std::panic::catch_unwind(std::panic::AssertUnwindSafe(|| self.serve(agent))))
+    pub fn run(self) {
+        let _ = debug_log::start(); // A hook may not complain. `doctor` reports the problem.
+        // A panic's message may quote the payload, so only its place is logged.
+        panic::set_hook(Box::new(|panic| {
+            if let Some(location) = panic.location() {
+                log::debug!("hook failed: a panic at {location}");
             }
-            _ if io::stderr().is_terminal() => {
-                let _ = writeln!(
-                    io::stderr(),
-                    "`backturn hook AGENT` is for agents to run. `backturn install` sets that up."
-                );
+        }));
+        let Some(agent) = self.agent.filter(|_| !io::stdin().is_terminal()) else {
+            log::debug!("hook skipped: no known agent is named, or stdin is a terminal");
+            if io::stderr().is_terminal() {
+                let note =
+                    "`backturn hook AGENT` is for agents to run. `backturn install` sets that up.";
+                let _ = writeln!(io::stderr(), "{note}");
             }
-            _ => {}
+            return;
+        };
+        if let Ok(Some(reply)) = panic::catch_unwind(AssertUnwindSafe(|| self.handle(agent))) {
+            let _ = writeln!(io::stdout(), "{reply}"); // The agent may have stopped listening.
         }
     }
 
-    fn serve(&self, agent: Agent) -> Option<()> {
+    /// Reads the event from stdin and acts on it. Returns the reply for the agent, if there is one.
+    fn handle(&self, agent: Agent) -> Option<String> {
         let began = Instant::now();
-        // Unbuffered, or `poll` would wait for what the buffer holds already.
-        let input = std::fs::File::from(io::stdin().as_fd().try_clone_to_owned().ok()?);
-        let heard = agent.hear(Until(input, began + USUAL)).transpose()?;
+        log::debug!(
+            "hook started by {}, with backturn {}",
+            agent.name(),
+            env!("CARGO_PKG_VERSION")
+        );
+        // The payload is read even if hooks are off, so that the agent's write does not fail.
+        let parsed = agent.hear(DeadlineReader::stdin(began + USUAL_LIMIT).ok()?);
         if std::env::var_os(HOOKS_VARIABLE).is_some_and(|value| value == "off") {
+            log::debug!("hook skipped: {HOOKS_VARIABLE} is off");
             return None;
         }
-        let env = Environment::from_process().map(Environment::skipping_broken_settings);
-        let hook = heard
-            .inspect_err(|cause| {
-                env.iter().for_each(|env| Notes::new(env, agent).fired(Some(cause.to_string())))
-            })
-            .ok()?;
-        crate::wrap::news::tell(agent, self.pid, &hook);
+        let environment = || Environment::from_process().map(Environment::skipping_broken_settings);
+        let hook = match parsed {
+            Ok(Some(hook)) => hook,
+            Ok(None) => {
+                log::debug!(
+                    "hook skipped: the event needs no record, as for a tool that only reads"
+                );
+                return None;
+            }
+            Err(cause) => {
+                log::debug!("hook failed: {cause}");
+                HookStatus::new(&environment().ok()?, agent).record_run(Some(&cause.to_string()));
+                return None;
+            }
+        };
+        log::debug!(
+            "hook received: {:?} of session {}, in {}",
+            hook.moment(),
+            hook.session(),
+            hook.dir().display()
+        );
+        wrap::hook_events::send(agent, self.pid, &hook);
+
+        let env = environment();
         if let Some(arguments) = hook.command() {
-            let text = command::answer(
-                &self.dir_for_command(env.as_ref().ok(), &hook),
-                hook.session(),
-                arguments,
-            );
-            return writeln!(io::stdout(), "{}", hook.reply_in_place(&text)).ok();
+            log::debug!("hook skipped: the prompt is the /backturn command, which is no turn");
+            let dir = self.dir_for_command(env.as_ref().ok(), &hook);
+            return Some(hook.reply_in_place(&command::answer(&dir, hook.session(), arguments)));
         }
         let answer = match &env {
             Ok(env) => self.record(env, agent, &hook, began),
-            Err(cause) => warning(format!("this turn is not protected: {cause}")),
+            Err(cause) => {
+                log::debug!("hook failed: {cause}");
+                warning(format!("this turn is not protected: {cause}"))
+            }
         };
-        writeln!(io::stdout(), "{}", hook.reply(&answer)?).ok()
+        hook.reply(&answer)
     }
 
     fn open(&self, env: &Environment, hook: &Hook) -> backturn_core::Result<Workspace> {
-        hook.open_workspace(env, &self.dir.clone().unwrap_or_default(), self.pid)
+        hook.open_workspace(env, &self.dir, self.pid)
     }
 
     /// Where `/backturn` runs: in the agent's folder, unless that has left the session's workspace.
     fn dir_for_command(&self, env: Option<&Environment>, hook: &Hook) -> PathBuf {
-        let dir = self.dir.clone().unwrap_or_default().join(hook.dir());
+        let dir = self.dir.join(hook.dir());
         // The command itself reports a workspace that cannot be opened.
         let Some(workspace) = env.and_then(|env| self.open(env, hook).ok()) else { return dir };
         match Workspace::root_of(workspace.environment(), &dir) {
@@ -128,40 +152,52 @@ impl Call {
         }
     }
 
+    /// Has a worker record the event, and warns the user if it fails or is late.
     fn record(&self, env: &Environment, agent: Agent, hook: &Hook, began: Instant) -> Answer {
-        let (notes, moment) = (Notes::new(env, agent), hook.moment());
+        let status = HookStatus::new(env, agent);
+        let is_prompt = hook.moment() == Moment::Prompt;
         let open = || self.open(env, hook);
-        let is_brief = matches!(moment, Moment::Start | Moment::Interrupt | Moment::End);
-        let limit = |has_baseline: bool| match () {
-            () if is_brief => BRIEF,
-            () if hook.precedes_writes() && !has_baseline => FOR_BASELINE,
-            () => USUAL,
-        };
-        let trouble = match worker::run(hook, open, &notes, |has_baseline| {
-            began + limit(has_baseline)
-        }) {
+        let deadline = |has_baseline| began + time_limit(hook, has_baseline);
+        let problem = match worker::run(hook, open, &status, deadline) {
             Outcome::Recorded(answer) => {
-                if moment == Moment::Prompt {
-                    notes.forget_warning(hook.session());
+                if is_prompt {
+                    status.clear_warned(hook.session());
                 }
                 return answer;
             }
-            _ if is_brief => return Answer::default(),
+            _ if must_be_brief(hook) => return Answer::default(),
             // The first tool that writes will wait for the baseline.
             Outcome::Late { has_baseline: false } if !hook.precedes_writes() => {
                 return Answer::default();
             }
             Outcome::Late { has_baseline } => {
                 let _ = open().and_then(|workspace| workspace.let_agent_go()); // The user is told anyway.
+                let seconds = time_limit(hook, has_baseline).as_secs();
                 format!(
-                    "a checkpoint is taking over {} s and goes on in the background, so this turn is not fully protected",
-                    limit(has_baseline).as_secs()
+                    "a checkpoint is taking over {seconds} s and goes on in the background, \
+                     so this turn is not fully protected"
                 )
             }
             Outcome::Failed(cause) => format!("this turn is not protected: {cause}"),
         };
-        let is_first = notes.note_warning(hook.session());
-        if is_first || moment == Moment::Prompt { warning(trouble) } else { Answer::default() }
+        // The user is warned once in a turn, and not at each of its tools.
+        let is_first_warning = status.mark_warned(hook.session());
+        if is_first_warning || is_prompt { warning(problem) } else { Answer::default() }
+    }
+}
+
+fn must_be_brief(hook: &Hook) -> bool {
+    matches!(hook.moment(), Moment::Start | Moment::Interrupt | Moment::End)
+}
+
+/// How long the agent is kept waiting for the event to be recorded.
+fn time_limit(hook: &Hook, has_baseline: bool) -> Duration {
+    if must_be_brief(hook) {
+        BRIEF_LIMIT
+    } else if hook.precedes_writes() && !has_baseline {
+        BASELINE_LIMIT
+    } else {
+        USUAL_LIMIT
     }
 }
 

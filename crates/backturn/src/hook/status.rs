@@ -1,69 +1,74 @@
-//! What hooks remember outside any store, since they must work where no store does. Nothing
-//! depends on these notes, so a failure to write one is passed over.
+//! When an agent's hook last ran, and which sessions were warned of a failure.
+//!
+//! This is kept outside any store, since it must work where no store does. No checkpoint depends on
+//! it, so a failure to write it is ignored.
 
 use std::{
-    fs::{self, File},
+    fs,
     hash::{DefaultHasher, Hash, Hasher},
-    io::Write,
-    os::unix::fs::{DirBuilderExt, OpenOptionsExt},
+    io::{self, Write},
     path::PathBuf,
     time::UNIX_EPOCH,
 };
 
 use backturn_agents::Agent;
 use backturn_core::Environment;
+use backturn_sys::fs::{create_private_dir, private_file};
 
-pub struct Notes {
+pub struct HookStatus {
     dir: PathBuf,
     agent: Agent,
 }
 
-impl Notes {
+pub struct LastRun {
+    /// In milliseconds since 1970.
+    pub time: i64,
+    /// Why the hook failed, if it did.
+    pub failure: Option<String>,
+}
+
+impl HookStatus {
     pub fn new(env: &Environment, agent: Agent) -> Self {
         Self { dir: env.data_dir().join("hooks"), agent }
     }
 
-    fn create(&self, name: &str, only_if_new: bool) -> std::io::Result<File> {
-        fs::DirBuilder::new().recursive(true).mode(0o700).create(&self.dir)?;
-        File::options()
-            .write(true)
-            .create(true)
-            .truncate(false)
-            .create_new(only_if_new)
-            .mode(0o600)
-            .open(self.dir.join(name))
+    /// Records that a hook has run, and why it failed if it did.
+    pub(super) fn record_run(&self, failure: Option<&str>) {
+        let _ = self.write_last_run(&format!("{}\n", failure.unwrap_or_default()));
     }
 
-    /// Notes that a hook has run, and why it failed if it did.
-    pub(super) fn fired(&self, failure: Option<String>) {
-        let text = failure.unwrap_or_default() + "\n";
+    fn write_last_run(&self, text: &str) -> io::Result<()> {
+        create_private_dir(&self.dir)?;
+        let mut file = private_file().open(self.dir.join(self.agent.name()))?;
         // Emptying the file first would make some file systems flush it.
-        let _ = self.create(self.agent.name(), false).and_then(|mut file| {
-            file.write_all(text.as_bytes())?;
-            file.set_len(text.len() as u64)
-        });
+        file.write_all(text.as_bytes())?;
+        file.set_len(text.len() as u64)
     }
 
-    /// When a hook last ran, in milliseconds since 1970, and why it failed if it did.
-    pub fn last_fired(&self) -> Option<(i64, Option<String>)> {
+    pub fn last_run(&self) -> Option<LastRun> {
         let path = self.dir.join(self.agent.name());
         let time = path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
         let failure = String::from_utf8_lossy(&fs::read(path).ok()?).trim().to_owned();
-        Some((time.as_millis() as i64, Some(failure).filter(|failure| !failure.is_empty())))
+        Some(LastRun {
+            time: time.as_millis() as i64,
+            failure: (!failure.is_empty()).then_some(failure),
+        })
     }
 
-    fn warning_name(&self, session: &str) -> String {
+    /// The empty file whose presence says that `session` was warned in its current turn.
+    fn warned_marker(&self, session: &str) -> PathBuf {
         let mut hasher = DefaultHasher::new();
         session.hash(&mut hasher);
-        format!("{}-warned-{:016x}", self.agent.name(), hasher.finish())
+        self.dir.join(format!("{}-warned-{:016x}", self.agent.name(), hasher.finish()))
     }
 
-    /// Notes that the user is warned of this turn. Returns false if they were already.
-    pub(super) fn note_warning(&self, session: &str) -> bool {
-        self.create(&self.warning_name(session), true).is_ok()
+    /// Records that the user is warned in this turn. Returns false if they were warned already.
+    pub(super) fn mark_warned(&self, session: &str) -> bool {
+        create_private_dir(&self.dir).is_ok()
+            && private_file().create_new(true).open(self.warned_marker(session)).is_ok()
     }
 
-    pub(super) fn forget_warning(&self, session: &str) {
-        let _ = fs::remove_file(self.dir.join(self.warning_name(session)));
+    pub(super) fn clear_warned(&self, session: &str) {
+        let _ = fs::remove_file(self.warned_marker(session));
     }
 }

@@ -11,7 +11,6 @@ use serde_json::{Value, json};
 
 use super::{read, schema::ToolName};
 use crate::{
-    child,
     context::Opener,
     failure::{self, Failure, Result},
     go_back::{self, FrontEnd, JsonRequest, Outcome, PendingProposals, Proposal},
@@ -201,7 +200,7 @@ impl Tools {
 fn exit_on_signal_when_idle() {
     static WATCHER: Once = Once::new();
     WATCHER.call_once(|| {
-        let signalled = child::hold_signals();
+        let signalled = backturn_sys::signal::hold_termination();
         std::thread::spawn(|| {
             while !signalled.load(Relaxed) {
                 std::thread::sleep(Duration::from_millis(100));

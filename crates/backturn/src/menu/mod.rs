@@ -17,7 +17,6 @@ use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use self::{dialog::Dialog, list::List, loader::Loader, screen::Screen};
 use crate::{
-    child,
     context::Opener,
     failure::{Failure, Result},
     go_back::{Continuation, FrontEnd},
@@ -121,7 +120,7 @@ pub fn open(opener: &Opener, mut session: Option<String>, options: Options) -> R
 pub fn show_failure(failure: &Failure, options: Options) -> Result {
     let mut screen = Screen::take(Options { color: false, ..options })?;
     let notice = Dialog::Notice { title: "backturn", lines: failure.lines() };
-    while !child::hold_signals().load(Relaxed) {
+    while !backturn_sys::signal::hold_termination().load(Relaxed) {
         if screen.next_input()?.is_some_and(|input| input.is_key_press()) {
             break;
         }
@@ -148,7 +147,7 @@ impl Menu<'_> {
 
     fn run(&mut self, screen: &mut Screen) -> Result<Next> {
         let mut needs_redraw = true;
-        while !child::hold_signals().load(Relaxed) {
+        while !backturn_sys::signal::hold_termination().load(Relaxed) {
             needs_redraw |= self.loader.collect();
             // Waiting keys come before drawing, so that a key that is held down never lags.
             if needs_redraw && !screen.has_input()? {

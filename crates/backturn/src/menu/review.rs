@@ -22,7 +22,6 @@ use super::{
     text::{file_line, paragraph},
 };
 use crate::{
-    child,
     failure::Result,
     go_back::{Action, Completed, ConflictChoice, Consent, FrontEnd, Outcome, Proposal, Request},
     render,
@@ -138,7 +137,7 @@ impl Menu<'_> {
         self.show_busy(screen, "Waiting for the summary…   Esc gives up")?;
         let key = screen.next_input()?.and_then(|input| input.as_key_press_event());
         let cancels = key.is_some_and(|key| matches!(key.code, KeyCode::Esc | KeyCode::Char('c')));
-        Ok(cancels || child::hold_signals().load(Relaxed))
+        Ok(cancels || backturn_sys::signal::hold_termination().load(Relaxed))
     }
 }
 

@@ -9,6 +9,7 @@ use std::{
     time::Duration,
 };
 
+use backturn_sys::terminal as system_terminal;
 use ratatui::{
     Frame, Terminal,
     backend::CrosstermBackend,
@@ -19,16 +20,7 @@ use ratatui::{
     style::Color,
 };
 
-use rustix::{
-    event::{PollFd, PollFlags, poll},
-    io::Errno,
-    termios,
-};
-
-use crate::{
-    child,
-    failure::{Failure, Result},
-};
+use crate::failure::{Failure, Result};
 
 const TICK: Duration = Duration::from_millis(15);
 
@@ -38,7 +30,7 @@ pub(super) struct Screen {
     was_alternate: bool,
 }
 
-fn lost(cause: io::Error) -> Failure {
+fn terminal_failure(cause: io::Error) -> Failure {
     Failure::io(
         "use the terminal",
         cause,
@@ -53,13 +45,11 @@ fn reading<T>(read: impl FnOnce() -> io::Result<T>) -> Result<T> {
     static WATCHDOG: Once = Once::new();
     WATCHDOG.call_once(|| {
         std::thread::spawn(|| {
-            let stdin = io::stdin();
-            // With no event asked for, only a hang-up or an error ends the wait.
-            while poll(&mut [PollFd::new(&stdin, PollFlags::empty())], None) == Err(Errno::INTR) {}
+            system_terminal::wait_for_hangup();
             loop {
                 std::thread::sleep(10 * TICK);
-                if IS_READING.load(SeqCst) && termios::tcgetattr(&stdin).is_err() {
-                    std::process::exit(128 + libc::SIGHUP);
+                if IS_READING.load(SeqCst) && system_terminal::is_closed() {
+                    std::process::exit(system_terminal::CLOSED_EXIT_CODE.into());
                 }
             }
         });
@@ -67,39 +57,43 @@ fn reading<T>(read: impl FnOnce() -> io::Result<T>) -> Result<T> {
     IS_READING.store(true, SeqCst);
     let outcome = read();
     IS_READING.store(false, SeqCst);
-    outcome.map_err(lost)
+    outcome.map_err(terminal_failure)
 }
 
 impl Screen {
     pub(super) fn take(options: super::Options) -> Result<Self> {
         let super::Options { color, in_alternate_screen: was_alternate } = options;
-        child::hold_signals();
+        backturn_sys::signal::hold_termination();
         let screen = Self {
-            terminal: Terminal::new(CrosstermBackend::new(io::stdout())).map_err(lost)?,
+            terminal: Terminal::new(CrosstermBackend::new(io::stdout()))
+                .map_err(terminal_failure)?,
             color,
             was_alternate,
         };
-        terminal::enable_raw_mode().map_err(lost)?;
+        terminal::enable_raw_mode().map_err(terminal_failure)?;
         if !was_alternate {
-            execute!(io::stdout(), terminal::EnterAlternateScreen).map_err(lost)?;
+            execute!(io::stdout(), terminal::EnterAlternateScreen).map_err(terminal_failure)?;
         }
         execute!(
             io::stdout(),
             ratatui::crossterm::style::ResetColor,
             terminal::Clear(terminal::ClearType::All)
         )
-        .map_err(lost)?;
+        .map_err(terminal_failure)?;
         Ok(screen)
     }
 
     pub(super) fn draw(&mut self, draw: impl FnOnce(&mut Frame<'_>)) -> Result {
         let drawn = self.terminal.draw(|frame| {
             draw(frame);
-            for cell in frame.buffer_mut().content.iter_mut().filter(|_| !self.color) {
-                (cell.fg, cell.bg) = (Color::Reset, Color::Reset);
+            if !self.color {
+                for cell in &mut frame.buffer_mut().content {
+                    cell.fg = Color::Reset;
+                    cell.bg = Color::Reset;
+                }
             }
         });
-        drawn.map(drop).map_err(lost)
+        drawn.map(drop).map_err(terminal_failure)
     }
 
     pub(super) fn has_input(&self) -> Result<bool> {
@@ -108,7 +102,7 @@ impl Screen {
 
     /// Waits only briefly, since results come from another thread.
     pub(super) fn next_input(&self) -> Result<Option<Event>> {
-        reading(|| event::poll(TICK).and_then(|is_ready| is_ready.then(event::read).transpose()))
+        reading(|| if event::poll(TICK)? { event::read().map(Some) } else { Ok(None) })
     }
 }
 

@@ -54,7 +54,7 @@ impl<'a> Out<'a> {
         self.pager = pager.spawn().ok();
         if let Some(input) = self.pager.as_mut().and_then(|pager| pager.stdin.take()) {
             // Ctrl-C is the pager's, and this process must outlive it to give the terminal back.
-            crate::child::hold_signals();
+            backturn_sys::signal::hold_termination();
             *self.sink.get_mut() = Box::new(input);
         }
         self

@@ -18,7 +18,6 @@ use axum::{
 
 use self::api::Api;
 use crate::{
-    child,
     context::Opener,
     failure::{Failure, Result},
     token,
@@ -63,7 +62,7 @@ impl Site {
 
     /// Serves until Ctrl-C. A restore that is under way then still ends in order.
     pub fn serve(self) -> Result {
-        let stop = child::hold_signals();
+        let stop = backturn_sys::signal::hold_termination();
         let stopped = async {
             while !stop.load(Relaxed) {
                 tokio::time::sleep(Duration::from_millis(100)).await;

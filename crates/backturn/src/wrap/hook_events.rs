@@ -1,4 +1,6 @@
-//! How an agent's hooks tell the wrapper around it which session it is in, and whether it works.
+//! How an agent's hooks tell the wrapper around it which session it is in, and whether it is busy.
+//!
+//! Each hook appends a line of JSON to a temporary file, which the wrapper reads when it needs to know.
 
 use std::{
     collections::HashSet,
@@ -13,70 +15,78 @@ use backturn_agents::{Agent, Hook, Moment};
 use serde::{Deserialize, Serialize};
 use tempfile::NamedTempFile;
 
-/// Names the file that hooks add a line to.
+/// The environment variable that names the file.
 pub(super) const VARIABLE: &str = "BACKTURN_WRAPPER";
 
 /// How long an agent may take to stop after an interrupt.
-const TO_STOP: Duration = Duration::from_secs(2);
+const TIME_TO_STOP: Duration = Duration::from_secs(2);
 
+/// One line of the file. After an upgrade, a running wrapper reads what a newer hook writes.
 #[derive(Serialize, Deserialize)]
-struct Item {
+struct Event {
     agent: String,
     pid: Option<u32>,
     session: String,
-    /// A turn has begun or ended.
-    works: Option<bool>,
-    prompt: Option<u64>,
+    /// True when a turn begins, false when it ends, and `None` in between.
+    #[serde(rename = "works")]
+    is_busy: Option<bool>,
+    #[serde(rename = "prompt")]
+    prompt_hash: Option<u64>,
 }
 
-fn mark(prompt: &str) -> u64 {
+fn hash_prompt(prompt: &str) -> u64 {
     let mut hasher = DefaultHasher::new();
     prompt.trim().hash(&mut hasher);
     hasher.finish()
 }
 
-/// Tells the wrapper of `hook`, if there is one.
-pub fn tell(agent: Agent, pid: Option<u32>, hook: &Hook) -> Option<()> {
-    let mut file = File::options().append(true).open(std::env::var_os(VARIABLE)?).ok()?;
-    let works = match hook.moment() {
+/// In a hook: tells the wrapper of the event, if the agent runs in one.
+pub fn send(agent: Agent, pid: Option<u32>, hook: &Hook) {
+    let Some(path) = std::env::var_os(VARIABLE) else { return };
+    let is_busy = match hook.moment() {
         Moment::Prompt => Some(hook.command().is_none()),
         Moment::Start | Moment::Idle | Moment::Interrupt => Some(false),
-        Moment::End => return None,
+        Moment::End => return,
         _ => None,
     };
-    let item = Item {
+    let event = Event {
         agent: agent.name().to_owned(),
         pid,
         session: hook.session().to_owned(),
-        works,
-        prompt: hook.prompt().map(mark),
+        is_busy,
+        prompt_hash: hook.prompt().map(hash_prompt),
     };
-    file.write_all((serde_json::to_string(&item).ok()? + "\n").as_bytes()).ok()
+    let line = serde_json::to_string(&event).expect("plain data") + "\n";
+    let file = File::options().append(true).open(path);
+    if let Err(cause) = file.and_then(|mut file| file.write_all(line.as_bytes())) {
+        log::debug!("cannot tell the wrapper of the event: {cause}");
+    }
 }
 
-pub(super) struct News {
+/// In the wrapper: the agent's state, as far as its hooks have reported it.
+pub(super) struct HookEvents {
     file: NamedTempFile,
     agent: Agent,
-    /// The first process to report. One that the agent starts inherits the variable too.
-    pid: Option<Option<u32>>,
+    /// The `pid` of the first event. Events with another are from an agent that this one started,
+    /// which inherits the variable too.
+    first_pid: Option<Option<u32>>,
     session: Option<String>,
-    works: bool,
-    /// When a key that interrupts was first pressed since the last news.
-    interrupted: Option<Instant>,
-    prompts: HashSet<u64>,
+    is_busy: bool,
+    /// When a key that interrupts was first pressed, since a turn last began or ended.
+    interrupted_at: Option<Instant>,
+    prompt_hashes: HashSet<u64>,
 }
 
-impl News {
+impl HookEvents {
     pub(super) fn new(agent: Agent) -> io::Result<Self> {
-        let file = tempfile::Builder::new().prefix("backturn-start-").tempfile()?;
         Ok(Self {
-            file,
+            file: tempfile::Builder::new().prefix("backturn-start-").tempfile()?,
             agent,
-            pid: None,
+            first_pid: None,
             session: None,
-            works: false,
-            interrupted: None,
-            prompts: HashSet::new(),
+            is_busy: false,
+            interrupted_at: None,
+            prompt_hashes: HashSet::new(),
         })
     }
 
@@ -84,40 +94,52 @@ impl News {
         self.file.path()
     }
 
-    fn catch_up(&mut self) {
+    fn read_new_events(&mut self) {
         let lines = io::read_to_string(self.file.as_file()).unwrap_or_default();
-        for item in lines.lines().filter_map(|line| serde_json::from_str::<Item>(line).ok()) {
-            if item.agent == self.agent.name() && *self.pid.get_or_insert(item.pid) == item.pid {
-                (self.session, self.works, self.interrupted) = (
-                    Some(item.session),
-                    item.works.unwrap_or(self.works),
-                    self.interrupted.filter(|_| item.works.is_none()),
-                );
-                self.prompts.extend(item.prompt);
+        for line in lines.lines() {
+            let Ok(event) = serde_json::from_str::<Event>(line) else { continue };
+            if event.agent != self.agent.name()
+                || *self.first_pid.get_or_insert(event.pid) != event.pid
+            {
+                continue;
+            }
+            self.session = Some(event.session);
+            if let Some(is_busy) = event.is_busy {
+                self.is_busy = is_busy;
+                self.interrupted_at = None;
+            }
+            if let Some(hash) = event.prompt_hash {
+                self.prompt_hashes.insert(hash);
             }
         }
     }
 
-    /// Call at a key that may interrupt. Not every agent reports an interrupt or an error, so one
-    /// that has fallen quiet after such a key counts as idle too.
+    /// Call this at each key that may interrupt. Not every agent reports an interrupt or an error,
+    /// so one that has fallen quiet after such a key counts as idle too.
     pub(super) fn is_idle(&mut self, is_quiet: bool) -> bool {
-        self.catch_up();
-        !self.works
-            || (self.interrupted.get_or_insert_with(Instant::now).elapsed() > TO_STOP && is_quiet)
+        self.read_new_events();
+        if !self.is_busy {
+            return true;
+        }
+        let interrupted_at = self.interrupted_at.get_or_insert_with(Instant::now);
+        is_quiet && interrupted_at.elapsed() > TIME_TO_STOP
     }
 
     pub(super) fn session(&mut self) -> Option<String> {
-        self.catch_up();
+        self.read_new_events();
         self.session.clone()
     }
 
-    pub(super) fn was_sent(&self, prompt: &str) -> bool {
-        self.prompts.contains(&mark(prompt))
+    /// Whether the agent has had `text` as a prompt.
+    pub(super) fn was_prompt(&self, text: &str) -> bool {
+        self.prompt_hashes.contains(&hash_prompt(text))
     }
 
-    /// For the agent's next process, which resumes `session`.
-    pub(super) fn start_over(&mut self, session: &str) {
-        self.catch_up();
-        (self.pid, self.session, self.works) = (None, Some(session.to_owned()), false);
+    /// Prepares for the agent's next process, which resumes `session`.
+    pub(super) fn restart(&mut self, session: &str) {
+        self.read_new_events();
+        self.first_pid = None;
+        self.session = Some(session.to_owned());
+        self.is_busy = false;
     }
 }

@@ -5,27 +5,30 @@ use std::{ffi::OsStr, path::Path};
 use backturn_agents::Agent;
 use backturn_core::{TurnFinish, TurnStart, Workspace};
 
-use super::{keys::Key, pty::Echo, screen::Screen};
+use backturn_sys::pty::Echo;
+
+use super::{keys::Key, screen::Screen};
 use crate::{context::Opener, failure::Result, token};
 
-pub(super) struct Lines {
+pub(super) struct LineRecorder {
     pub session: String,
     workspace: Workspace,
+    /// The line so far.
     typed: Vec<u8>,
     /// The screen, without blanks, when the line's first key was pressed.
-    before: String,
+    screen_before: String,
     /// Some of the line was typed while echo was off.
     is_secret: bool,
     /// A key such as the up arrow may have filled the line.
     is_recalled: bool,
-    is_open: bool,
+    has_open_turn: bool,
 }
 
 fn without_blanks(text: &str) -> String {
     text.split_whitespace().collect()
 }
 
-impl Lines {
+impl LineRecorder {
     pub(super) fn begin(opener: &Opener, program: &OsStr) -> Result<Self> {
         let name = Path::new(program).file_name().unwrap_or(program).to_string_lossy();
         let session = format!("{name}-{:.6}", token::generate()?);
@@ -40,27 +43,32 @@ impl Lines {
             session,
             workspace,
             typed: Vec::new(),
-            before: String::new(),
+            screen_before: String::new(),
             is_secret: false,
             is_recalled: false,
-            is_open: false,
+            has_open_turn: false,
         })
     }
 
-    pub(super) fn note(&mut self, key: &Key, echo: Echo, screen: &Screen) {
+    /// Follows the line as the user edits it.
+    pub(super) fn track_key(&mut self, key: &Key, echo: Echo, screen: &Screen) {
         match key {
             Key::Text(_) if echo == Echo::Hidden => self.is_secret = true,
             Key::Text(text) => {
                 if self.typed.is_empty() {
-                    self.before = without_blanks(&screen.text());
+                    self.screen_before = without_blanks(&screen.text());
                 }
                 self.typed.extend(text);
             }
-            Key::Backspace => self
-                .typed
-                .truncate(self.typed.iter().rposition(|byte| byte & 0xc0 != 0x80).unwrap_or(0)),
+            Key::Backspace => {
+                // The last character starts at the last byte that is no UTF-8 continuation byte.
+                let start = self.typed.iter().rposition(|byte| byte & 0xc0 != 0x80);
+                self.typed.truncate(start.unwrap_or(0));
+            }
             Key::Enter | Key::Control(b'c' | b'u') => {
-                (self.typed, self.is_secret, self.is_recalled) = (Vec::new(), false, false)
+                self.typed.clear();
+                self.is_secret = false;
+                self.is_recalled = false;
             }
             Key::Other | Key::Control(b'p' | b'r') => self.is_recalled = true,
             _ => {}
@@ -70,15 +78,17 @@ impl Lines {
     /// Whether the program echoes by itself, and has not shown the line. It may be a password.
     pub(super) fn awaits_echo(&self, echo: Echo, screen: &Screen) -> bool {
         let line = without_blanks(&String::from_utf8_lossy(&self.typed));
-        echo == Echo::Own
-            && !line.is_empty()
-            && without_blanks(&screen.text()).matches(&line).count()
-                <= self.before.matches(&line).count()
+        if echo != Echo::ByProgram || line.is_empty() {
+            return false;
+        }
+        let occurrences = |screen: &str| screen.matches(&line).count();
+        occurrences(&without_blanks(&screen.text())) <= occurrences(&self.screen_before)
     }
 
+    /// Ends the last turn and begins one for the line, unless the line is secret or empty.
     pub(super) fn submit(&mut self, echo: Echo, screen: &Screen) -> Result {
         let is_empty = self.typed.is_empty() && !self.is_recalled;
-        if self.is_secret || echo == Echo::Hidden || (is_empty && self.is_open) {
+        if self.is_secret || echo == Echo::Hidden || (is_empty && self.has_open_turn) {
             return Ok(());
         }
         let prompt = if self.awaits_echo(echo, screen) {
@@ -86,16 +96,16 @@ impl Lines {
         } else {
             String::from_utf8_lossy(&self.typed).replace('\r', "\n")
         };
-        if std::mem::take(&mut self.is_open) {
+        if std::mem::take(&mut self.has_open_turn) {
             self.workspace.end_turn(&TurnFinish::default())?;
         }
         self.workspace.begin_turn(&TurnStart::new(prompt))?;
-        self.is_open = true;
+        self.has_open_turn = true;
         Ok(())
     }
 
     pub(super) fn end(self) -> Result {
-        if self.is_open {
+        if self.has_open_turn {
             self.workspace.end_turn(&TurnFinish::default())?;
         }
         crate::child::start_upkeep(&self.workspace);

@@ -1,28 +1,33 @@
-//! `backturn start`: a program on a pseudo-terminal, with every byte passed on but the menu's key.
+//! `backturn start`: runs a program on a pseudo-terminal, and passes on every byte but the menu's key.
 
+pub mod hook_events;
 mod keys;
 mod lines;
-pub mod news;
-pub mod pty;
 mod screen;
 
 use std::{
     ffi::{OsStr, OsString},
     io::{self, Write},
+    path::Path,
+    process::Command,
     time::{Duration, Instant},
 };
 
-use backturn_agents::{Agent, Launch};
+use backturn_agents::Agent;
+use backturn_sys::{
+    pty::{self, Event, Pty},
+    terminal::RawTerminal,
+};
 
 use self::{
-    keys::{Key, Trigger},
-    lines::Lines,
-    news::News,
-    pty::{Happening, Pty, Terminal},
+    hook_events::HookEvents,
+    keys::{Key, MenuKey},
+    lines::LineRecorder,
     screen::Screen,
 };
 use crate::{
-    context::Opener,
+    child,
+    context::{Opener, SESSION_VARIABLE},
     failure::{Failure, Result},
     menu::{self, Switch},
 };
@@ -32,31 +37,42 @@ const QUIET: Duration = Duration::from_millis(700);
 /// After this long, a prompt is pasted even if the input box was not recognised.
 const LONGEST_START: Duration = Duration::from_secs(20);
 
-/// Who tells of the program's turns.
+/// What records the program's turns.
 enum Recorder {
-    Hooks(Agent, News),
-    Lines(Box<Lines>),
+    Hooks(Agent, HookEvents),
+    Lines(Box<LineRecorder>),
 }
 
 struct Wrapper<'a> {
     opener: &'a Opener,
     color: bool,
-    terminal: Terminal,
-    trigger: Trigger,
+    terminal: RawTerminal,
+    menu_key: MenuKey,
     recorder: Recorder,
     pty: Pty,
     screen: Screen,
     last_output: Instant,
-    /// The sign of the input box, the text for it, and since when it has waited.
-    paste: Option<(&'static str, String, Instant)>,
+    pending_paste: Option<PendingPaste>,
 }
 
-fn lost(cause: io::Error) -> Failure {
-    Failure::io(
-        "use the terminal",
-        cause,
-        "Start the agent without `backturn start`; its hooks still record.",
-    )
+/// A prompt that waits for the input box of a relaunched agent.
+struct PendingPaste {
+    /// Text on the screen that shows that the input box is there.
+    marker: &'static str,
+    prompt: String,
+    since: Instant,
+}
+
+/// Why the wrapper stops relaying for the program's current process.
+enum Stop {
+    Exited(u8),
+    /// The user has moved to another conversation in the menu.
+    Switch(Switch),
+}
+
+fn terminal_failure(cause: io::Error) -> Failure {
+    let hint = "Start the agent without `backturn start`; its hooks still record.";
+    Failure::io("use the terminal", cause, hint)
 }
 
 /// Runs `program` to its end, and returns its exit status. Without `agent`, it has no hooks.
@@ -67,32 +83,35 @@ pub fn run(
     program: &OsStr,
     arguments: &[OsString],
 ) -> Result<u8> {
-    let trigger = Trigger::parse(opener.open(None)?.settings().text("menu.key").unwrap_or("off"))?;
-    let (recorder, launch) = match agent {
-        Some(agent) => (
-            Recorder::Hooks(agent, News::new(agent).map_err(lost)?),
-            agent.launch(arguments).arguments,
-        ),
-        None => (Recorder::Lines(Lines::begin(opener, program)?.into()), arguments.to_vec()),
+    let menu_key = MenuKey::parse(opener.open(None)?.settings().text("menu.key").unwrap_or("off"))?;
+    let recorder = match agent {
+        Some(agent) => Recorder::Hooks(agent, HookEvents::new(agent).map_err(terminal_failure)?),
+        None => Recorder::Lines(Box::new(LineRecorder::begin(opener, program)?)),
     };
-    let terminal = Terminal::take().map_err(lost)?;
-    let pty =
-        Pty::spawn(&terminal, opener.dir(), program, &launch, recorder.variable()).map_err(lost)?;
+    let first_arguments = match agent {
+        Some(agent) => agent.launch(arguments).arguments,
+        None => arguments.to_vec(),
+    };
+    let terminal = RawTerminal::enter().map_err(terminal_failure)?;
+    let pty = spawn(&terminal, opener.dir(), program, &first_arguments, &recorder)
+        .map_err(terminal_failure)?;
     let mut wrapper = Wrapper {
         opener,
         color,
         screen: Screen::new(terminal.size()),
         terminal,
-        trigger,
+        menu_key,
         recorder,
         pty,
         last_output: Instant::now(),
-        paste: None,
+        pending_paste: None,
     };
     let status = loop {
-        match wrapper.relay().map_err(lost)? {
-            Ok(status) => break status,
-            Err(switch) => wrapper.relaunch(program, arguments, &switch).map_err(lost)?,
+        match wrapper.relay().map_err(terminal_failure)? {
+            Stop::Exited(status) => break status,
+            Stop::Switch(switch) => {
+                wrapper.relaunch(program, arguments, &switch).map_err(terminal_failure)?
+            }
         }
     };
     drop(wrapper.terminal);
@@ -102,87 +121,107 @@ pub fn run(
     Ok(status)
 }
 
-impl Recorder {
-    fn variable(&self) -> (&'static str, OsString) {
-        match self {
-            Self::Hooks(_, news) => (news::VARIABLE, news.path().into()),
-            Self::Lines(lines) => (crate::context::SESSION_VARIABLE, lines.session.clone().into()),
-        }
-    }
+/// Starts `program` on a new pseudo-terminal, by way of `backturn monitor`.
+fn spawn(
+    terminal: &RawTerminal,
+    dir: &Path,
+    program: &OsStr,
+    arguments: &[OsString],
+    recorder: &Recorder,
+) -> io::Result<Pty> {
+    let mut monitor = child::backturn(dir)?;
+    monitor.args(["monitor", "--"]).arg(program).args(arguments);
+    match recorder {
+        Recorder::Hooks(_, events) => monitor.env(hook_events::VARIABLE, events.path()),
+        Recorder::Lines(lines) => monitor.env(SESSION_VARIABLE, &lines.session),
+    };
+    Pty::spawn(terminal, monitor)
 }
 
-fn show(bytes: &[u8]) -> io::Result<()> {
+/// The job of `backturn monitor`: runs `program` as a shell would, and returns its exit status.
+pub fn monitor(program: &mut Command) -> Result<u8> {
+    pty::lead_session(program).map_err(terminal_failure)?;
+    pty::supervise(&child::spawn(program)?).map_err(terminal_failure)
+}
+
+fn write_to_terminal(bytes: impl AsRef<[u8]>) -> io::Result<()> {
     let mut out = io::stdout().lock();
-    out.write_all(bytes).and_then(|()| out.flush())
+    out.write_all(bytes.as_ref())?;
+    out.flush()
 }
 
 impl Wrapper<'_> {
-    /// Returns the exit status, or the conversation that the menu has moved to.
-    fn relay(&mut self) -> io::Result<std::result::Result<u8, Switch>> {
+    fn relay(&mut self) -> io::Result<Stop> {
         loop {
-            match self.pty.next(Some(&self.terminal), self.paste.as_ref().map(|_| QUIET / 4))? {
-                Happening::Printed(bytes) => self.pass_on(&bytes)?,
-                Happening::Typed(bytes) => {
-                    if let Some(switch) = self.typed(&bytes)? {
-                        return Ok(Err(switch));
+            let timeout = self.pending_paste.is_some().then_some(QUIET / 4);
+            match self.pty.next_event(&self.terminal, timeout)? {
+                Event::Output(bytes) => self.relay_output(&bytes)?,
+                Event::Input(bytes) => {
+                    if let Some(switch) = self.relay_input(&bytes)? {
+                        return Ok(Stop::Switch(switch));
                     }
                 }
-                Happening::Resized => self.resize(),
-                Happening::Stopped => {
+                Event::Resized => self.resize(),
+                Event::Suspended => {
                     self.terminal.suspend()?;
                     self.resize();
                     self.pty.resume();
                 }
-                Happening::Ended(status) => return Ok(Ok(status)),
-                Happening::Nothing => {}
+                Event::Exited(status) => return Ok(Stop::Exited(status)),
+                Event::Idle => {}
             }
-            let is_ready = |(sign, _, since): &mut (&str, String, Instant)| {
-                let has_settled =
-                    self.last_output.elapsed() > QUIET || since.elapsed() > LONGEST_START / 2;
-                // Gemini CLI reads pastes without asking the terminal to mark them.
-                (has_settled && self.screen.text().contains(*sign))
-                    || (since.elapsed() > LONGEST_START && self.screen.takes_pastes())
-            };
-            if let Some((_, text, _)) = self.paste.take_if(is_ready) {
-                self.pty.send(format!("\x1b[200~{text}\x1b[201~").as_bytes());
-            }
+            self.paste_if_ready();
         }
     }
 
-    fn pass_on(&mut self, bytes: &[u8]) -> io::Result<()> {
-        show(bytes)?;
-        self.screen.follow(bytes);
+    fn paste_if_ready(&mut self) {
+        let Some(paste) = &self.pending_paste else { return };
+        let waited = paste.since.elapsed();
+        let has_settled = self.last_output.elapsed() > QUIET || waited > LONGEST_START / 2;
+        // The input box is enough, since Gemini CLI reads pastes without asking for them to be marked.
+        let shows_input_box = has_settled && self.screen.text().contains(paste.marker);
+        if shows_input_box || (waited > LONGEST_START && self.screen.has_bracketed_paste()) {
+            self.pty.send(format!("\x1b[200~{}\x1b[201~", paste.prompt).as_bytes());
+            self.pending_paste = None;
+        }
+    }
+
+    fn relay_output(&mut self, bytes: &[u8]) -> io::Result<()> {
+        write_to_terminal(bytes)?;
+        self.screen.process_output(bytes);
         self.last_output = Instant::now();
         Ok(())
     }
 
     fn resize(&mut self) {
-        self.screen.resize(self.terminal.size());
-        self.pty.resize(self.terminal.size());
+        let size = self.terminal.size();
+        self.screen.resize(size);
+        self.pty.resize(size);
     }
 
-    fn typed(&mut self, bytes: &[u8]) -> io::Result<Option<Switch>> {
-        let keys = self.trigger.split(bytes);
+    /// Passes keys on to the program, unless they open the menu.
+    fn relay_input(&mut self, input: &[u8]) -> io::Result<Option<Switch>> {
+        let keys = self.menu_key.decode(input);
         let mut keys = keys.iter().peekable();
         while let Some((key, bytes)) = keys.next() {
             let is_quiet = self.last_output.elapsed() > QUIET;
             let is_idle = || match &mut self.recorder {
-                Recorder::Hooks(_, news) => news.is_idle(is_quiet),
+                Recorder::Hooks(_, events) => events.is_idle(is_quiet),
                 Recorder::Lines(_) => is_quiet,
             };
-            if self.trigger.fires(key, is_idle) {
+            if self.menu_key.opens_menu(key, is_idle) {
                 return self.open_menu();
             }
-            // Of two that came together, the agent need not see the first.
-            if self.trigger.is_armed() && keys.peek().is_some_and(|(next, _)| *next == Key::Escape)
-            {
+            // If both presses of Esc came together, the agent need not see the first.
+            let escape_follows = keys.peek().is_some_and(|(next, _)| *next == Key::Escape);
+            if self.menu_key.awaits_second_press() && escape_follows {
                 continue;
             }
             if *key == Key::Enter && matches!(self.recorder, Recorder::Lines(_)) {
-                self.submit()?;
+                self.begin_turn_for_line()?;
             }
             if let Recorder::Lines(lines) = &mut self.recorder {
-                lines.note(key, self.pty.echo(), &self.screen);
+                lines.track_key(key, self.pty.echo(), &self.screen);
             }
             self.pty.send(bytes);
         }
@@ -190,77 +229,84 @@ impl Wrapper<'_> {
     }
 
     /// Takes the checkpoint before the program sees the end of the line.
-    fn submit(&mut self) -> io::Result<()> {
-        let (echo, began) = (self.pty.echo(), Instant::now());
-        while matches!(&self.recorder, Recorder::Lines(lines) if lines.awaits_echo(echo, &self.screen))
+    fn begin_turn_for_line(&mut self) -> io::Result<()> {
+        let echo = self.pty.echo();
+        let began = Instant::now();
+        // A line is only recorded once the program has shown it, so give it a moment to do so.
+        while let Recorder::Lines(lines) = &self.recorder
+            && lines.awaits_echo(echo, &self.screen)
             && began.elapsed() < QUIET / 2
         {
-            if let Happening::Printed(bytes) = self.pty.next(None, Some(QUIET / 20))? {
-                self.pass_on(&bytes)?;
+            if let Some(bytes) = self.pty.next_output(QUIET / 20)? {
+                self.relay_output(&bytes)?;
             }
         }
         if let Recorder::Lines(lines) = &mut self.recorder
             && let Err(failure) = lines.submit(echo, &self.screen)
         {
-            show(
-                format!(
-                    "\r\nbackturn: this turn is not protected: {}\r\n",
-                    failure.to_string().escape_debug()
-                )
-                .as_bytes(),
-            )?;
+            log::debug!("the wrapper cannot begin a turn: {failure}");
+            let cause = failure.to_string().escape_debug().to_string();
+            write_to_terminal(format!("\r\nbackturn: this turn is not protected: {cause}\r\n"))?;
         }
         Ok(())
     }
 
-    fn open_menu(&mut self) -> io::Result<Option<Switch>> {
-        let session = match &mut self.recorder {
-            Recorder::Hooks(agent, news) => news.session().or_else(|| {
-                let sessions = self.opener.open(None).ok()?.sessions().ok()?;
-                sessions
-                    .into_iter()
-                    .rfind(|session| session.agent.as_deref() == Some(agent.name()))
-                    .map(|session| session.id)
-            }),
+    /// The session that the program is in. Before any hook has said so, it is the agent's newest.
+    fn current_session(&mut self) -> Option<String> {
+        match &mut self.recorder {
             Recorder::Lines(lines) => Some(lines.session.clone()),
-        };
-        show(self.screen.put_modes_aside().as_bytes())?;
-        let options =
-            menu::Options { color: self.color, in_alternate_screen: self.screen.is_alternate() };
-        let outcome = menu::open(self.opener, session, options).or_else(|failure| {
-            menu::show_failure(&failure, options).map(|()| menu::Report::default())
-        });
-        show(self.screen.bring_back().as_bytes())?;
-        self.resize();
-        let switch = outcome.map_err(|failure| io::Error::other(failure.to_string()))?.switch;
-        Ok(switch.filter(|switch| matches!(&self.recorder, Recorder::Hooks(agent, _) if switch.to.agent == Some(*agent))))
+            Recorder::Hooks(agent, events) => events.session().or_else(|| {
+                let mut sessions = self.opener.open(None).ok()?.sessions().ok()?.into_iter();
+                let newest =
+                    sessions.rfind(|session| session.agent.as_deref() == Some(agent.name()))?;
+                Some(newest.id)
+            }),
+        }
     }
 
+    /// Returns the conversation that the user moved to, if the running agent can resume it.
+    fn open_menu(&mut self) -> io::Result<Option<Switch>> {
+        let session = self.current_session();
+        let options =
+            menu::Options { color: self.color, in_alternate_screen: self.screen.is_alternate() };
+        write_to_terminal(self.screen.suspend_sequence())?;
+        let switch = match menu::open(self.opener, session, options) {
+            Ok(report) => Ok(report.switch),
+            Err(failure) => menu::show_failure(&failure, options).map(|()| None),
+        };
+        write_to_terminal(self.screen.restore_sequence())?;
+        self.resize();
+        let switch = switch.map_err(|failure| io::Error::other(failure.to_string()))?;
+        match &self.recorder {
+            Recorder::Hooks(agent, _) => {
+                Ok(switch.filter(|switch| switch.to.agent == Some(*agent)))
+            }
+            Recorder::Lines(_) => Ok(None),
+        }
+    }
+
+    /// Ends the agent, and starts it again in the conversation of `switch`.
     fn relaunch(
         &mut self,
         program: &OsStr,
         arguments: &[OsString],
         switch: &Switch,
     ) -> io::Result<()> {
-        let Recorder::Hooks(agent, news) = &mut self.recorder else { return Ok(()) };
+        let Recorder::Hooks(agent, events) = &mut self.recorder else { return Ok(()) };
         self.pty.end()?;
-        show(self.screen.reset().as_bytes())?;
-        let Launch { arguments, paste, .. } = agent.relaunch(
-            arguments,
-            |word| news.was_sent(word),
-            &switch.to.session,
-            switch.prompt.as_deref(),
-        );
-        news.start_over(&switch.to.session);
-        self.paste = paste.map(|(sign, text)| (sign, text, Instant::now()));
+        write_to_terminal(self.screen.reset_sequence())?;
+        let session = &switch.to.session;
+        let was_prompt = |argument: &str| events.was_prompt(argument);
+        let launch = agent.relaunch(arguments, was_prompt, session, switch.prompt.as_deref());
+        events.restart(session);
+        self.pending_paste = launch.paste.map(|(marker, prompt)| PendingPaste {
+            marker,
+            prompt,
+            since: Instant::now(),
+        });
         self.screen = Screen::new(self.terminal.size());
-        self.pty = Pty::spawn(
-            &self.terminal,
-            self.opener.dir(),
-            program,
-            &arguments,
-            self.recorder.variable(),
-        )?;
+        self.pty =
+            spawn(&self.terminal, self.opener.dir(), program, &launch.arguments, &self.recorder)?;
         Ok(())
     }
 }

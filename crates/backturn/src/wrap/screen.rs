@@ -2,20 +2,25 @@
 
 use std::{collections::BTreeSet, num::NonZeroU16};
 
-use rustix::termios::Winsize;
+use backturn_sys::terminal::Size;
 
 /// The private modes that change what the terminal sends, or hold back its drawing.
 const MODES: [u16; 13] =
     [1, 1000, 1002, 1003, 1004, 1005, 1006, 1015, 1016, 2004, 2026, 2031, 2048];
 
+const BRACKETED_PASTE: u16 = 2004;
+
 pub(super) struct Screen {
-    picture: vt100::Parser,
+    /// Keeps the screen's text and the cursor.
+    emulator: vt100::Parser,
+    /// Feeds `modes`, which the emulator does not all keep.
     parser: vte::Parser,
     modes: Modes,
 }
 
 #[derive(Default)]
 struct Modes {
+    /// Which of [`MODES`] are set.
     on: BTreeSet<u16>,
     uses_kitty_keys: bool,
     /// xterm's `modifyOtherKeys`.
@@ -38,79 +43,87 @@ impl vte::Perform for Modes {
     }
 }
 
-fn cells(size: Winsize) -> (NonZeroU16, NonZeroU16) {
+fn cells(size: Size) -> (NonZeroU16, NonZeroU16) {
     let at_least = |cells: u16| NonZeroU16::new(cells.max(2)).expect("at least 2");
-    (at_least(size.ws_row), at_least(size.ws_col))
+    (at_least(size.rows()), at_least(size.columns()))
 }
 
 impl Screen {
-    pub(super) fn new(size: Winsize) -> Self {
+    pub(super) fn new(size: Size) -> Self {
         let (rows, columns) = cells(size);
         Self {
-            picture: vt100::Parser::new(rows, columns, 0),
+            emulator: vt100::Parser::new(rows, columns, 0),
             parser: vte::Parser::new(),
             modes: Modes::default(),
         }
     }
 
-    pub(super) fn follow(&mut self, bytes: &[u8]) {
-        self.picture.process(bytes);
+    pub(super) fn process_output(&mut self, bytes: &[u8]) {
+        self.emulator.process(bytes);
         self.parser.advance(&mut self.modes, bytes);
     }
 
-    pub(super) fn resize(&mut self, size: Winsize) {
+    pub(super) fn resize(&mut self, size: Size) {
         let (rows, columns) = cells(size);
-        if self.picture.screen().size() != (rows, columns) {
-            self.picture.screen_mut().set_size(rows, columns);
+        if self.emulator.screen().size() != (rows, columns) {
+            self.emulator.screen_mut().set_size(rows, columns);
         }
     }
 
     pub(super) fn text(&self) -> String {
-        self.picture.screen().contents()
+        self.emulator.screen().contents()
     }
 
     pub(super) fn is_alternate(&self) -> bool {
-        self.picture.screen().alternate_screen()
+        self.emulator.screen().alternate_screen()
     }
 
-    pub(super) fn takes_pastes(&self) -> bool {
-        self.modes.on.contains(&2004)
+    pub(super) fn has_bracketed_paste(&self) -> bool {
+        self.modes.on.contains(&BRACKETED_PASTE)
     }
 
-    /// The sequences that switch the program's modes off, or on again.
-    fn switch(&self, on: bool) -> String {
-        let Modes { uses_kitty_keys, other_keys, scrolling_region, .. } = self.modes;
-        let mut text: String = self
-            .modes
-            .on
-            .iter()
-            .map(|mode| format!("\x1b[?{mode}{}", if on { 'h' } else { 'l' }))
-            .collect();
-        text.extend(uses_kitty_keys.then_some(if on { "\x1b[<1u" } else { "\x1b[>0u" }));
-        text.extend(
-            (other_keys > 0).then(|| format!("\x1b[>4;{}m", if on { other_keys } else { 0 })),
-        );
-        // Setting a region moves the cursor.
-        let region = |(top, bottom)| if on { format!("{top};{bottom}") } else { String::new() };
-        text.extend(scrolling_region.map(|rows| format!("\x1b7\x1b[{}r\x1b8", region(rows))));
-        text
+    /// The escape sequence that switches the program's modes off, or on again.
+    fn mode_sequence(&self, on: bool) -> String {
+        let mut sequence = String::new();
+        for mode in &self.modes.on {
+            sequence += &format!("\x1b[?{mode}{}", if on { 'h' } else { 'l' });
+        }
+        if self.modes.uses_kitty_keys {
+            // Plain keys are pushed onto kitty's stack, and popping them restores the program's.
+            sequence += if on { "\x1b[<1u" } else { "\x1b[>0u" };
+        }
+        if self.modes.other_keys > 0 {
+            sequence += &format!("\x1b[>4;{}m", if on { self.modes.other_keys } else { 0 });
+        }
+        if let Some((top, bottom)) = self.modes.scrolling_region {
+            let region = if on { format!("{top};{bottom}") } else { String::new() };
+            // Setting a region moves the cursor, so that is saved and restored.
+            sequence += &format!("\x1b7\x1b[{region}r\x1b8");
+        }
+        sequence
     }
 
-    pub(super) fn put_modes_aside(&self) -> String {
-        self.switch(false)
+    /// The escape sequence that makes the terminal fit for the menu.
+    pub(super) fn suspend_sequence(&self) -> String {
+        self.mode_sequence(false)
     }
 
-    /// The terminal keeps the main screen by itself, but the menu has drawn over the alternate one.
-    pub(super) fn bring_back(&self) -> String {
-        let screen = self.picture.screen();
-        let picture = if self.is_alternate() { screen.contents_formatted() } else { String::new() };
-        picture + &self.switch(true) + if screen.hide_cursor() { "\x1b[?25l" } else { "" }
+    /// The escape sequence that gives the terminal back to the program after the menu.
+    pub(super) fn restore_sequence(&self) -> String {
+        let screen = self.emulator.screen();
+        // The terminal keeps the main screen by itself, but the menu has drawn over the alternate one.
+        let content = if self.is_alternate() { screen.contents_formatted() } else { String::new() };
+        let cursor = if screen.hide_cursor() { "\x1b[?25l" } else { "" };
+        content + &self.mode_sequence(true) + cursor
     }
 
-    /// What a program that was ended could not do itself, and then an empty screen.
-    pub(super) fn reset(&self) -> String {
+    /// The escape sequence that cleans up after a program that was ended, and clears the screen.
+    pub(super) fn reset_sequence(&self) -> String {
         let pop_keys = if self.modes.uses_kitty_keys { "\x1b[<99u" } else { "" };
         let leave = if self.is_alternate() { "\x1b[?1049l" } else { "" };
-        format!("{}{pop_keys}{leave}{pop_keys}\x1b[0m\x1b[?25h\x1b[H\x1b[2J", self.switch(false))
+        format!(
+            "{}{pop_keys}{leave}{pop_keys}\x1b[0m\x1b[?25h\x1b[H\x1b[2J",
+            self.mode_sequence(false)
+        )
     }
 }

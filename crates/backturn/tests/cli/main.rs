@@ -8,6 +8,7 @@ mod capture;
 mod crash;
 mod daemon;
 mod databases;
+mod debug_log;
 mod find;
 mod git_config;
 mod go_back;

@@ -196,6 +196,7 @@ fn the_slash_command_is_answered_by_the_hook_and_is_no_turn() {
         answer("/backturn").contains("make a")
             && answer("/backturn run touch b").contains("/backturn takes")
     );
+    assert!(answer("/backturn label 1 'open").contains("A quote is not closed"));
     assert!(answer("/backturn undo").contains("Add --yes") && sandbox.has("a"));
     answer("/backturn label 1 '$(touch b); c'");
     assert!(

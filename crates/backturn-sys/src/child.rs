@@ -1,0 +1,77 @@
+//! Running other programs in the foreground, unattended, or in place of this one.
+
+use std::{
+    io,
+    os::unix::process::{CommandExt, ExitStatusExt},
+    process::{Child, Command, ExitStatus},
+};
+
+use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use signal_hook::{
+    consts::{SIGCHLD, SIGINT, SIGQUIT},
+    iterator::{SignalsInfo, exfiltrator::WithRawSiginfo},
+};
+
+use crate::signal::terminating_signals;
+
+/// The number that a shell would report for `status`.
+pub fn exit_code(status: ExitStatus) -> u8 {
+    let by_signal = status.signal().map(|signal| 128 + signal);
+    status.code().or(by_signal).unwrap_or(1) as u8
+}
+
+/// Passes requests to end this process on to a child, so that this process outlives the child.
+pub struct Foreground(SignalsInfo<WithRawSiginfo>);
+
+impl Foreground {
+    /// Call this before the child is started, so that no request is missed.
+    pub fn prepare() -> io::Result<Self> {
+        SignalsInfo::new(terminating_signals().chain([SIGCHLD])).map(Self)
+    }
+
+    pub fn wait(mut self, child: &mut Child) -> io::Result<ExitStatus> {
+        loop {
+            if let Some(status) = child.try_wait()? {
+                return Ok(status);
+            }
+            for received in self.0.wait() {
+                // A signal that was typed at the terminal has reached the child already.
+                let is_typed =
+                    matches!(received.si_signo, SIGINT | SIGQUIT) && received.si_code > 0;
+                if received.si_signo == SIGCHLD || is_typed {
+                    continue;
+                }
+                if let Some(signal) = Signal::from_named_raw(received.si_signo) {
+                    let _ = kill_process(Pid::from_child(child), signal); // It may just have ended.
+                }
+            }
+        }
+    }
+}
+
+/// Makes `command` start in a group of its own, which Ctrl-C at the terminal does not reach.
+pub fn in_own_group(command: &mut Command) -> &mut Command {
+    command.process_group(0)
+}
+
+/// Asks a child of [`in_own_group`], and all that it started, to end.
+pub fn ask_group_to_end(child: &Child) {
+    let _ = kill_process_group(Pid::from_child(child), Signal::TERM); // The group may be empty.
+}
+
+/// Ends a child of [`in_own_group`], and all that it started, by force.
+pub fn kill_group(child: &Child) {
+    let _ = kill_process_group(Pid::from_child(child), Signal::KILL); // The group may be empty.
+}
+
+/// Runs `command` in place of this process. It returns only if the command cannot be started.
+pub fn replace_this_process(command: &mut Command) -> io::Error {
+    command.exec()
+}
+
+/// The command that opens `url` in the user's browser.
+pub fn browser_command(url: &str) -> Command {
+    let mut command = Command::new(if cfg!(target_os = "macos") { "open" } else { "xdg-open" });
+    command.arg(url);
+    command
+}
