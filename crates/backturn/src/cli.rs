@@ -1,10 +1,15 @@
-//! The options that every command takes.
+//! The parser of the command line, and the options that every command takes.
 
 use std::path::PathBuf;
 
-use clap::{Args, ColorChoice, Parser};
+use clap::{Args, ColorChoice, CommandFactory, FromArgMatches, Parser};
 
-use crate::commands::{Command, Deferred};
+use crate::{
+    commands::{Command, DeferredCommand},
+    help,
+};
+
+pub const MAX_HELP_WIDTH: usize = 100;
 
 const POINTS: &str = "\
 A POINT is 7 (after turn 7), before:7 (when its prompt was sent), 7.2 (after its step 2), \
@@ -14,7 +19,7 @@ Exit status: 0 done, 1 error, 2 usage, 3 refused or in conflict with nothing cha
 
 /// Undo for AI coding agents: checkpoint every turn, see what it changed, take it back
 #[derive(Parser)]
-#[command(name = "backturn", version, after_help = POINTS, max_term_width = 100)]
+#[command(name = "backturn", version, after_help = POINTS, max_term_width = MAX_HELP_WIDTH)]
 pub struct Cli {
     #[command(flatten)]
     pub globals: Globals,
@@ -22,21 +27,24 @@ pub struct Cli {
     pub command: Command,
 }
 
+// The same as `Cli`, but only the command that is named gets its arguments built.
 #[derive(Parser)]
-struct Quick {
+struct QuickCli {
     #[command(flatten)]
     globals: Globals,
     #[command(subcommand)]
-    command: Deferred,
+    command: DeferredCommand,
 }
 
 impl Cli {
-    /// Building every command takes a tenth of a checkpoint's time, so only help and errors do it.
-    pub fn read() -> Result<Self, clap::Error> {
-        match Quick::try_parse() {
-            Ok(Quick { globals, command }) => Ok(Self { globals, command: command.into() }),
-            Err(_) => Self::try_parse(),
+    /// Parses this process's arguments. Building every command takes a tenth of a checkpoint's time,
+    /// so that is only done for help and for errors.
+    pub fn from_arguments() -> Result<Self, clap::Error> {
+        if let Ok(QuickCli { globals, command }) = QuickCli::try_parse() {
+            return Ok(Self { globals, command: command.into() });
         }
+        let matches = help::with_grouped_commands(Self::command()).try_get_matches()?;
+        Self::from_arg_matches(&matches)
     }
 }
 
@@ -59,8 +67,6 @@ pub struct Globals {
 
 #[cfg(test)]
 mod tests {
-    use clap::CommandFactory;
-
     use super::*;
 
     #[test]

@@ -7,6 +7,7 @@ mod context;
 mod debug_log;
 mod failure;
 mod go_back;
+mod help;
 mod hook;
 mod mcp;
 mod menu;
@@ -27,7 +28,7 @@ fn main() -> ExitCode {
         invocation.run();
         return ExitCode::SUCCESS;
     }
-    let cli = match Cli::read() {
+    let cli = match Cli::from_arguments() {
         Ok(cli) => cli,
         Err(complaint) => return print_help_or_usage_error(&complaint),
     };

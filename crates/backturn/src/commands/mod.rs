@@ -2,6 +2,7 @@
 
 use crate::{context::Context, failure::Result};
 
+/// Defines the enum of the commands, each a struct with a `run` method in a module of its name.
 macro_rules! commands {
     ($($module:ident :: $name:ident),* $(,)?) => {
         #[derive(clap::Subcommand)]
@@ -9,17 +10,17 @@ macro_rules! commands {
             $($name($module::$name),)*
         }
 
-        /// The same, but only the command that is named gets its arguments built, and none its help.
+        /// Like `Command`, but quick to parse: clap builds only the named command, and no help.
         #[derive(clap::Subcommand)]
         #[command(defer = true)]
-        pub enum Deferred {
+        pub enum DeferredCommand {
             $($name($module::$name),)*
         }
 
-        impl From<Deferred> for Command {
-            fn from(command: Deferred) -> Self {
+        impl From<DeferredCommand> for Command {
+            fn from(command: DeferredCommand) -> Self {
                 match command {
-                    $(Deferred::$name(command) => Self::$name(command),)*
+                    $(DeferredCommand::$name(command) => Self::$name(command),)*
                 }
             }
         }
@@ -81,14 +82,17 @@ mod uninstall;
 mod watch;
 mod web;
 
-// In the order of the help.
+// In the order of the groups in `help.rs`, and then the hidden commands.
 commands! {
-    run::Run, save::Save, turn::Turn, watch::Watch, label::Label,
-    status::Status, sessions::Sessions, log::Log, diff::Diff, show::Show, conversation::Conversation,
-    undo::Undo, revert::Revert, restore::Restore, redo::Redo, rewind::Rewind,
+    undo::Undo, redo::Redo, rewind::Rewind, revert::Revert, restore::Restore,
+    log::Log, diff::Diff, show::Show, status::Status, sessions::Sessions,
+    conversation::Conversation, web::Web,
+    install::Install, doctor::Doctor, start::Start, uninstall::Uninstall,
+    save::Save, run::Run, label::Label, watch::Watch,
     bisect::Bisect, blame::Blame,
     fork::Fork, compare::Compare, adopt::Adopt, export::Export,
-    install::Install, uninstall::Uninstall, doctor::Doctor, start::Start, hook::Hook, mcp::Mcp, web::Web,
-    prune::Prune, check::Check, forget::Forget, config::Config, daemon::Daemon,
-    completions::Completions, man::Man, demo::Demo, tidy::Tidy, monitor::Monitor,
+    config::Config, prune::Prune, check::Check, forget::Forget, daemon::Daemon,
+    completions::Completions, man::Man, demo::Demo,
+    turn::Turn, hook::Hook, mcp::Mcp,
+    tidy::Tidy, monitor::Monitor,
 }
