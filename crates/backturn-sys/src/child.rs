@@ -1,4 +1,4 @@
-//! Running other programs in the foreground, unattended, or in place of this one.
+//! Running other programs in the foreground, or in place of this one.
 
 use std::{
     io,
@@ -6,7 +6,7 @@ use std::{
     process::{Child, Command, ExitStatus},
 };
 
-use rustix::process::{Pid, Signal, kill_process, kill_process_group};
+use rustix::process::{Pid, Signal, kill_process};
 use signal_hook::{
     consts::{SIGCHLD, SIGINT, SIGQUIT},
     iterator::{SignalsInfo, exfiltrator::WithRawSiginfo},
@@ -47,21 +47,6 @@ impl Foreground {
             }
         }
     }
-}
-
-/// Makes `command` start in a group of its own, which Ctrl-C at the terminal does not reach.
-pub fn in_own_group(command: &mut Command) -> &mut Command {
-    command.process_group(0)
-}
-
-/// Asks a child of [`in_own_group`], and all that it started, to end.
-pub fn ask_group_to_end(child: &Child) {
-    let _ = kill_process_group(Pid::from_child(child), Signal::TERM); // The group may be empty.
-}
-
-/// Ends a child of [`in_own_group`], and all that it started, by force.
-pub fn kill_group(child: &Child) {
-    let _ = kill_process_group(Pid::from_child(child), Signal::KILL); // The group may be empty.
 }
 
 /// Runs `command` in place of this process. It returns only if the command cannot be started.

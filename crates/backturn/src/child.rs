@@ -10,7 +10,7 @@ use std::{
 };
 
 use backturn_core::Workspace;
-use backturn_sys::{child as sys, signal};
+use backturn_sys::{child as sys, process_group, signal};
 
 use crate::failure::{Failure, Result};
 
@@ -75,7 +75,7 @@ pub enum Ending {
 /// Starts a command with no input, in a process group of its own.
 pub fn spawn_unattended(command: &mut Command) -> Result<Child> {
     signal::hold_termination();
-    spawn(sys::in_own_group(command.stdin(Stdio::null())))
+    process_group::spawn(command.stdin(Stdio::null())).map_err(|cause| cannot_start(command, cause))
 }
 
 /// Waits for a child of [`spawn_unattended`]. If time runs out or the user interrupts, the child is
@@ -99,14 +99,12 @@ pub fn wait_unattended(child: &mut Child, timeout: Option<Duration>) -> Result<E
 }
 
 fn end_group(child: &mut Child) -> io::Result<()> {
-    sys::ask_group_to_end(child);
+    process_group::ask_to_end(child);
     let asked = Instant::now();
     while child.try_wait()?.is_none() && asked.elapsed() < GRACE {
         std::thread::sleep(POLL_INTERVAL);
     }
-    sys::kill_group(child);
-    child.wait()?;
-    Ok(())
+    process_group::kill(child)
 }
 
 /// Starts backturn again, holding none of this process's pipes, and does not wait for it.

@@ -39,11 +39,13 @@ impl Opener {
 }
 
 /// Tells `workspace` which session was named, and which ones this process runs in.
-fn in_session(workspace: Workspace, named: Option<&str>) -> Result<Workspace> {
+fn in_session(mut workspace: Workspace, named: Option<&str>) -> Result<Workspace> {
     // An agent that `run` started has a session of its own, which is the nearer one.
-    let variables = Agent::all().map(Agent::session_variable).chain([SESSION_VARIABLE]);
-    let callers = variables.filter_map(|name| std::env::var(name).ok());
-    let workspace = callers.fold(workspace, Workspace::called_from);
+    for name in Agent::all().map(Agent::session_variable).chain([SESSION_VARIABLE]) {
+        if let Ok(session) = std::env::var(name) {
+            workspace = workspace.called_from(session);
+        }
+    }
     Ok(match named {
         Some(id) => workspace.with_session(id)?,
         None => workspace,
@@ -53,7 +55,7 @@ fn in_session(workspace: Workspace, named: Option<&str>) -> Result<Workspace> {
 impl<'a> Context<'a> {
     pub fn new(globals: Globals, ui: &'a Ui) -> Result<Self> {
         let env = Environment::from_process()?;
-        ui.watch(env.progress());
+        ui.show_progress(env.progress());
         Ok(Self { ui, env, globals, workspace: OnceCell::new(), exit_status: Cell::new(0) })
     }
 
@@ -79,17 +81,20 @@ impl<'a> Context<'a> {
         Ok(self.keep(in_session(workspace, session)?))
     }
 
+    /// Makes `workspace` the one that this command uses, and warns of its settings.
     fn keep(&self, workspace: Workspace) -> &Workspace {
-        workspace.settings().warnings().iter().for_each(|warning| self.ui.warn(warning));
+        for warning in workspace.settings().warnings() {
+            self.ui.warn(warning);
+        }
         self.workspace.get_or_init(|| workspace)
     }
 
-    /// The workspace, with another session than the options name.
+    /// Opens the workspace anew, with `session` in place of the one that the options name.
     pub fn open(&self, session: Option<&str>) -> Result<Workspace> {
         Opener { env: self.env.clone(), dir: self.dir().to_owned(), session: None }.open(session)
     }
 
-    /// For a front end that has the screen or stdout to itself, so no progress bar follows it.
+    /// An opener for a front end that has the screen or stdout to itself. It draws no progress bar.
     pub fn opener(&self) -> Result<Opener> {
         Ok(Opener {
             env: Environment::from_process()?,
@@ -102,16 +107,12 @@ impl<'a> Context<'a> {
         self.globals.session.as_deref()
     }
 
-    /// The workspace that another folder belongs to.
-    pub fn other_workspace(&self, dir: &Path) -> Result<Workspace> {
-        Ok(Workspace::open(&self.env, self.path(dir))?)
-    }
-
     /// Where a path that the user typed leads.
     pub fn path(&self, typed: &Path) -> PathBuf {
         self.globals.dir.clone().unwrap_or_default().join(typed)
     }
 
+    /// Turns paths that the user typed into paths from the workspace's root.
     pub fn locate(&self, paths: &[PathBuf]) -> Result<Vec<RelPath>> {
         let workspace = self.workspace()?;
         paths.iter().map(|path| Ok(workspace.locate(path)?)).collect()
@@ -123,7 +124,7 @@ impl<'a> Context<'a> {
         }
     }
 
-    /// Call once, whether the command succeeded or not.
+    /// Prints the last notices and starts the upkeep. Call it whether the command succeeded or not.
     pub fn finish(&mut self) {
         if let Some(workspace) = self.workspace.take() {
             self.print_notices(&workspace);
@@ -136,6 +137,7 @@ impl<'a> Context<'a> {
         }
     }
 
+    /// Sets the exit status of a command that returns no failure.
     pub fn exit_with(&self, status: u8) {
         self.exit_status.set(status);
     }

@@ -7,12 +7,14 @@ use serde_json::{Value, json};
 
 use crate::ui::{Ui, style};
 
+// The exit statuses.
 pub const ERROR: u8 = 1;
 pub const USAGE: u8 = 2;
 pub const REFUSED: u8 = 3;
 
 pub type Result<T = ()> = std::result::Result<T, Failure>;
 
+/// An error for the user. It is boxed, so that a `Result` stays small.
 #[derive(Debug)]
 pub struct Failure(Box<Parts>);
 
@@ -98,8 +100,12 @@ impl Failure {
         }
         let mut err = ui.err();
         err.put(style::BAD, "error: ").text(message).end();
-        details.iter().for_each(|line| err.text("  ").text(line).end());
-        hint.iter().for_each(|hint| err.put(style::NOTE, "hint: ").text(hint).end());
+        for line in details {
+            err.text("  ").text(line).end();
+        }
+        if let Some(hint) = hint {
+            err.put(style::NOTE, "hint: ").text(hint).end();
+        }
         status
     }
 }

@@ -1,4 +1,4 @@
-//! The way of `install` and `uninstall`: plan for every agent, preview, ask, write.
+//! What `install` and `uninstall` share: they preview each agent's edits, ask, and write.
 
 use backturn_agents::{Agent, FileEdit, Place, Setup};
 use backturn_core::Workspace;
@@ -45,17 +45,17 @@ impl SetupArgs {
         })
     }
 
-    /// The agents that are named, or else those that `suits`.
-    pub fn agents(&self, suits: impl Fn(Agent) -> bool) -> Vec<Agent> {
-        Agent::all()
-            .filter(|agent| {
-                if self.agents.is_empty() { suits(*agent) } else { self.agents.contains(agent) }
-            })
-            .collect()
+    /// The agents that are named, or else all for which `is_default` is true.
+    pub fn agents(&self, is_default: impl Fn(Agent) -> bool) -> Vec<Agent> {
+        if self.agents.is_empty() {
+            return Agent::all().filter(|agent| is_default(*agent)).collect();
+        }
+        Agent::all().filter(|agent| self.agents.contains(agent)).collect()
     }
 
     /// Shows the edits, and makes them if the user agrees. Returns the command's JSON.
-    pub fn carry_out(
+    /// `unchanged` follows the name of an agent that needs no edit.
+    pub fn apply(
         &self,
         context: &Context<'_>,
         setups: Vec<Setup>,
@@ -74,7 +74,9 @@ impl SetupArgs {
             out.put(style::STRONG, setup.agent.title())
                 .text(if setup.edits.is_empty() { unchanged } else { "" })
                 .end();
-            setup.edits.iter().for_each(|edit| preview(&mut out, edit, self.dry_run));
+            for edit in &setup.edits {
+                preview(&mut out, edit, self.dry_run);
+            }
         }
         drop(out);
         let edits: Vec<FileEdit> = setups.into_iter().flat_map(|setup| setup.edits).collect();
@@ -87,7 +89,9 @@ impl SetupArgs {
                 .require_yes("Go ahead?")
                 .map_err(|refusal| refusal.with_json_fields(outcome(false)))?;
         }
-        edits.into_iter().try_for_each(FileEdit::apply)?;
+        for edit in edits {
+            edit.apply()?;
+        }
         context.ui.out().text("Done.").end();
         Ok(outcome(true))
     }
@@ -104,8 +108,8 @@ fn verb(edit: &FileEdit) -> &'static str {
 /// The rest of a settings file may hold keys, so only lines that change are ever shown.
 fn preview(out: &mut Out<'_>, edit: &FileEdit, whole: bool) {
     out.text(format!("  {} ", verb(edit))).put(style::PLACE, edit.path.display()).end();
-    let [before, after] =
-        [&edit.before, &edit.after].map(|text| text.as_deref().unwrap_or_default());
+    let before = edit.before.as_deref().unwrap_or_default();
+    let after = edit.after.as_deref().unwrap_or_default();
     let mut shown = std::collections::HashSet::new();
     for (is_added, line) in backturn_core::changed_lines(before, after) {
         // The commands are what the user agrees to; the rest says when they run.
@@ -113,19 +117,25 @@ fn preview(out: &mut Out<'_>, edit: &FileEdit, whole: bool) {
         let (color, sign) = if is_added { (style::ADDED, '+') } else { (style::REMOVED, '-') };
         if whole {
             out.put(color, format!("    {sign} {}", line.trim_end())).end();
-        } else if let Some(command) = is_command
-            .then(|| command_in(line))
-            .filter(|command| shown.insert((sign, command.clone())))
-        {
-            out.put(color, format!("    {sign} {command}")).end();
+        } else if is_command {
+            let command = command_in(line);
+            // The same command is run at many events.
+            if shown.insert((sign, command.clone())) {
+                out.put(color, format!("    {sign} {command}")).end();
+            }
         }
     }
 }
 
 /// The string around backturn's command in a line of JSON or JavaScript.
 fn command_in(line: &str) -> String {
-    let strings = line.match_indices('"').filter_map(|(start, _)| {
-        serde_json::Deserializer::from_str(&line[start..]).into_iter::<String>().next()?.ok()
-    });
-    { strings }.find(|text| text.contains(" hook ")).unwrap_or_else(|| line.trim().to_owned())
+    for (start, _) in line.match_indices('"') {
+        let mut strings = serde_json::Deserializer::from_str(&line[start..]).into_iter::<String>();
+        if let Some(Ok(text)) = strings.next()
+            && text.contains(" hook ")
+        {
+            return text;
+        }
+    }
+    line.trim().to_owned()
 }

@@ -1,17 +1,19 @@
-use std::ffi::OsString;
+use std::{ffi::OsString, sync::atomic::Ordering::Relaxed};
 
-use backturn_core::{Author, BisectOptions, Culprit, ErrorKind, Verdict};
-use serde_json::json;
+use backturn_core::{Author, BisectOptions, Culprit, ErrorKind, Verdict, Workspace};
+use serde_json::{Value, json};
 
 use crate::{
     child::{self, Ending},
     context::Context,
     failure::{Failure, Result},
     render::{self, changes, json},
-    trial::{Trial, TrialArgs},
-    ui::style,
+    test_command::WorkspaceCopy,
+    test_command::{TestArgs, TestRun},
+    ui::{Out, style},
 };
 
+/// The exit status by which a test says that a state cannot be tested, as for `git bisect run`.
 const SKIP: u8 = 125;
 
 /// Find the first turn, step or hand edit at which a command fails
@@ -36,134 +38,160 @@ pub struct Bisect {
     #[arg(long, conflicts_with = "in_place")]
     no_ignored: bool,
     #[command(flatten)]
-    trial: TrialArgs,
+    test: TestArgs,
     /// The program and its arguments
     #[arg(value_name = "CMD", required = true, trailing_var_arg = true)]
     command: Vec<OsString>,
 }
 
+/// The result of a search.
+struct Finding {
+    culprit: Culprit,
+    /// The end of the test's output at the culprit.
+    output: Vec<String>,
+    /// The command that takes the culprit back.
+    remedy: Vec<String>,
+    /// The command that takes back the user's own edits of the same moment, if there are any.
+    remedy_for_edits: Option<Vec<String>>,
+}
+
 impl Bisect {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let (workspace, ui) = (context.workspace()?, context.ui);
-        let below = workspace.locate(".")?;
+        let workspace = context.workspace()?;
+        let (mut culprit, output) = self.search(context, workspace)?;
+        workspace.count_lines(&mut culprit.change.diff.files)?;
+        let has_edits = culprit.change.diff.files.iter().any(|change| change.by == Author::User);
+        let finding = Finding {
+            remedy: remedy(&culprit, workspace.sessions()?.len() > 1),
+            remedy_for_edits: (has_edits && culprit.by != Author::User)
+                .then(|| remedy_for_edits(&culprit)),
+            culprit,
+            output,
+        };
+        if context.ui.is_json {
+            context.ui.json(&finding.to_json(workspace)?);
+            return Ok(());
+        }
+        finding.print(&mut context.ui.out(), workspace)
+    }
+
+    /// Returns the first state that fails, and the end of the test's output there.
+    fn search(
+        &self,
+        context: &Context<'_>,
+        workspace: &Workspace,
+    ) -> Result<(Culprit, Vec<String>)> {
+        let current_folder = workspace.locate(".")?;
         let mut options = BisectOptions::default();
-        (options.good, options.bad) = (self.good, self.bad);
-        (options.in_place, options.without_dependencies, options.force) =
-            (self.in_place, self.no_ignored, self.force);
+        options.good = self.good.clone();
+        options.bad = self.bad.clone();
+        options.in_place = self.in_place;
+        options.without_dependencies = self.no_ignored;
+        options.force = self.force;
 
         let interrupted = backturn_sys::signal::hold_termination();
-        let (mut last_output, mut trouble, mut runs) = (Vec::new(), None, 0);
+        let mut last_bad_output = Vec::new();
+        let mut failure_to_start = None;
+        let mut runs = 0;
         let found = workspace.bisect(&options, |probe| {
-            if interrupted.load(std::sync::atomic::Ordering::Relaxed) {
+            if interrupted.load(Relaxed) {
                 return Verdict::Stop;
             }
             runs += 1;
-            let trial = match self.trial.run(
-                &self.command,
-                &probe.root.join(&below),
-                (workspace.root(), probe.root),
-            ) {
-                Ok(trial) => trial,
+            let copy = WorkspaceCopy { original: workspace.root(), root: probe.root };
+            let run = match self.test.run(&self.command, &probe.root.join(&current_folder), copy) {
+                Ok(run) => run,
                 // The script or its folder may be newer than this state.
-                Err(failure) if runs > 1 => Trial {
+                Err(failure) if runs > 1 => TestRun {
                     ending: Ending::Exited(failure.status()),
                     tail: vec![failure.to_string()],
                 },
                 Err(failure) => {
-                    trouble = Some(failure.with_status(crate::failure::ERROR));
+                    failure_to_start = Some(failure.with_status(crate::failure::ERROR));
                     return Verdict::Stop;
                 }
             };
-            let (verdict, color, word) = match trial.ending {
-                Ending::Exited(0) => (Verdict::Good, style::ADDED, trial.outcome()),
+            let (verdict, color, result) = match run.ending {
+                Ending::Exited(0) => (Verdict::Good, style::ADDED, run.describe()),
                 Ending::Exited(SKIP) => (Verdict::Skip, style::NOTE, "skipped".to_owned()),
                 Ending::Interrupted => return Verdict::Stop,
-                _ => (Verdict::Bad, style::REMOVED, trial.outcome()),
+                Ending::Exited(_) | Ending::TimedOut => {
+                    (Verdict::Bad, style::REMOVED, run.describe())
+                }
             };
-            ui.err().put(color, format!("{word:<12}")).text(probe.moment).end();
+            context.ui.err().put(color, format!("{result:<12}")).text(probe.moment).end();
             if verdict == Verdict::Bad {
-                last_output = trial.tail;
+                last_bad_output = run.tail;
             }
             verdict
         });
-        let mut culprit = match (found, trouble) {
-            (Err(cause), Some(trouble)) if cause.kind() == ErrorKind::Refused => {
-                return Err(trouble);
-            }
-            (Err(cause), _) if cause.kind() == ErrorKind::Refused => {
-                return Err(Failure::from(cause).with_details(last_output));
-            }
-            (found, _) => found?,
-        };
-        workspace.count_lines(&mut culprit.change.diff.files)?;
-        let remedy = remedy(&culprit, workspace.sessions()?.len() > 1);
-        let has_edits = culprit.change.diff.files.iter().any(|change| change.by == Author::User);
-        let other_remedy =
-            (has_edits && culprit.by != Author::User).then(|| remedy_for_edits(&culprit));
-        if ui.is_json {
-            let by = match culprit.by {
-                Author::Agent { .. } => "agent",
-                Author::Unclear if !culprit.between_turns => "agent",
-                _ => "user",
-            };
-            let own = json!({
-                "turn": culprit.turn,
-                "by": by,
-                "author": culprit.by.as_str(),
-                "session": culprit.session,
-                "between_turns": culprit.between_turns,
-                "last_good": culprit.last_good,
-                "skipped": culprit.skipped,
-                "runs": culprit.runs,
-                "revert": remedy,
-                "revert_edits": other_remedy,
-            });
-            let shown = json::join(
-                json::author(&culprit.by),
-                super::diff::with_patch(workspace, &culprit.change, false)?,
-            );
-            ui.json(&json::join(shown, own));
-            return Ok(());
+        match found {
+            Ok(culprit) => Ok((culprit, last_bad_output)),
+            Err(cause) if cause.kind() == ErrorKind::Refused => Err(failure_to_start
+                .unwrap_or_else(|| Failure::from(cause).with_details(last_bad_output))),
+            Err(cause) => Err(cause.into()),
         }
+    }
+}
 
-        let mut out = ui.out();
+impl Finding {
+    fn to_json(&self, workspace: &Workspace) -> Result<Value> {
+        let culprit = &self.culprit;
+        // `by` is only ever one of these two. `author` can also say that it is unclear.
+        let by = match culprit.by {
+            Author::Agent { .. } => "agent",
+            Author::Unclear if !culprit.between_turns => "agent",
+            _ => "user",
+        };
+        let fields = json!({
+            "turn": culprit.turn,
+            "by": by,
+            "author": culprit.by.as_str(),
+            "session": culprit.session,
+            "between_turns": culprit.between_turns,
+            "last_good": culprit.last_good,
+            "skipped": culprit.skipped,
+            "runs": culprit.runs,
+            "revert": self.remedy,
+            "revert_edits": self.remedy_for_edits,
+        });
+        let change = super::diff::with_patch(workspace, &culprit.change, false)?;
+        Ok(json::join(json::join(json::author(&culprit.by), change), fields))
+    }
+
+    fn print(&self, out: &mut Out<'_>, workspace: &Workspace) -> Result {
+        let culprit = &self.culprit;
         out.end();
         super::show::heading(out.put(style::BAD, "First failure: "), &culprit.change);
         if !culprit.skipped.is_empty() {
-            out.put(
-                style::NOTE,
-                "These came just before and could not be tested, so any may be the first. The diff includes them:",
-            )
-            .end();
-            render::list(&mut out, &culprit.skipped, render::SHORT_LIST, |out, moment| {
+            let note = "These came just before and could not be tested, so any may be the first. \
+                The diff includes them:";
+            out.put(style::NOTE, note).end();
+            render::list(out, &culprit.skipped, render::SHORT_LIST, |out, moment| {
                 out.text("  ").text(moment).end()
             });
         }
-        changes::patch(&mut out, workspace, &culprit.change.diff, true)?;
+        changes::patch(out, workspace, &culprit.change.diff, true)?;
         out.end();
-        if !last_output.is_empty() {
+        if !self.output.is_empty() {
             out.text("The command's output there ended with:").end();
-            out.block("    ", &last_output.join("\n"));
+            out.block("    ", &self.output.join("\n"));
         }
         match culprit.by {
-            Author::User => out
-                .text(format!(
-                    "This was your own edit{}, not the agent's.",
-                    if culprit.between_turns { " between turns" } else { "" }
-                ))
-                .end(),
+            Author::User => {
+                let when = if culprit.between_turns { " between turns" } else { "" };
+                out.text(format!("This was your own edit{when}, not the agent's.")).end();
+            }
             Author::Unclear => out.text("It is unclear whether the agent made this change.").end(),
             _ => {}
         }
-        out.text(format!("Found in {}. To take it back:", render::count(culprit.runs, "run")))
-            .end();
-        out.text("  ").put(style::STRONG, child::command_line(&remedy)).end();
-        if let Some(remedy) = other_remedy {
-            out.text(
-                "Your own edits of the same moment may be the cause instead. To take those back:",
-            )
-            .end();
-            out.text("  ").put(style::STRONG, child::command_line(&remedy)).end();
+        let runs = render::count(culprit.runs, "run");
+        out.text(format!("Found in {runs}. To take it back:")).end();
+        out.text("  ").put(style::STRONG, child::command_line(&self.remedy)).end();
+        if let Some(remedy) = &self.remedy_for_edits {
+            out.text("Your own edits of the same moment may be the cause instead.");
+            out.text(" To take those back:").end();
+            out.text("  ").put(style::STRONG, child::command_line(remedy)).end();
         }
         Ok(())
     }
@@ -173,18 +201,15 @@ impl Bisect {
 fn remedy(culprit: &Culprit, name_session: bool) -> Vec<String> {
     let session = if name_session { format!("{}/", culprit.session) } else { String::new() };
     let turn = format!("{session}{}", culprit.turn);
-    let mut words = vec!["backturn".to_owned()];
+    let revert = |arguments: &[&str]| {
+        ["backturn", "revert"].iter().chain(arguments).map(ToString::to_string).collect()
+    };
     match &culprit.by {
-        Author::Agent { step, .. } => words.extend([
-            "revert".to_owned(),
-            step.map_or(turn.clone(), |step| format!("{turn}.{step}")),
-        ]),
-        Author::Unclear if !culprit.between_turns => {
-            words.extend(["revert".to_owned(), turn, "--unclear".to_owned()])
-        }
-        _ => return remedy_for_edits(culprit),
+        Author::Agent { step: Some(step), .. } => revert(&[&format!("{turn}.{step}")]),
+        Author::Agent { step: None, .. } => revert(&[&turn]),
+        Author::Unclear if !culprit.between_turns => revert(&[&turn, "--unclear"]),
+        _ => remedy_for_edits(culprit),
     }
-    words
 }
 
 fn remedy_for_edits(culprit: &Culprit) -> Vec<String> {

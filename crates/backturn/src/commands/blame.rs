@@ -1,7 +1,7 @@
 use std::path::PathBuf;
 
 use backturn_core::{Author, BlameLine};
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::{
     context::Context,
@@ -23,17 +23,14 @@ impl Blame {
         let path = workspace.locate(&self.path)?;
         let lines = workspace.blame(&path)?;
         if context.ui.is_json {
-            let each = |(line, number): (&BlameLine, u32)| {
-                let fields = json::join(json!({"line": number}), json::author(&line.by));
-                json::join(
-                    fields,
-                    json!({"prompt": line.prompt, "text": String::from_utf8_lossy(&line.text)}),
-                )
-            };
-            context.ui.json(&json::join(
-                json::path(&path),
-                json!({"lines": lines.iter().zip(1..).map(each).collect::<Value>()}),
-            ));
+            let mut objects = Vec::new();
+            for (line, number) in lines.iter().zip(1..) {
+                let mut fields = json::join(json!({"line": number}), json::author(&line.by));
+                fields["prompt"] = line.prompt.as_deref().into();
+                fields["text"] = String::from_utf8_lossy(&line.text).into();
+                objects.push(fields);
+            }
+            context.ui.json(&json::join(json::path(&path), json!({"lines": objects})));
             return Ok(());
         }
 
@@ -49,10 +46,12 @@ impl Blame {
             }
             other => other.as_str().to_owned(),
         };
+        // A run is a stretch of lines by one author, whose label is worked out once.
         let runs: Vec<(String, &[BlameLine])> =
             lines.chunk_by(|a, b| a.by == b.by).map(|run| (who(&run[0]), run)).collect();
         let width = runs.iter().map(|(who, _)| who.chars().count()).max().unwrap_or(0);
-        let (digits, mut number) = (lines.len().to_string().len(), 0);
+        let digits = lines.len().to_string().len();
+        let mut number = 0;
         let mut out = context.ui.paged();
         for (who, run) in runs {
             let who = format!("{who:width$}");

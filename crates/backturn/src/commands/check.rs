@@ -27,7 +27,9 @@ impl Check {
         render::list(&mut out, &checked.damage, 40, |out, text| out.put(style::BAD, text).end());
         if !checked.losses.is_empty() {
             out.put(style::BAD, if self.repair { "Lost:" } else { "Incomplete:" }).end();
-            checked.losses.iter().for_each(|loss| describe(&mut out, loss));
+            for loss in &checked.losses {
+                describe(&mut out, loss);
+            }
         }
         let loss =
             |loss: &Loss| json!({"point": loss.point, "moment": loss.words, "paths": loss.paths});

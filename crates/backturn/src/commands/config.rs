@@ -41,47 +41,48 @@ enum Action {
 
 impl Config {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let (env, ui) = (&context.env, context.ui);
+        let env = &context.env;
+        let ui = context.ui;
         let file = if self.project { SettingsFile::Project } else { SettingsFile::User };
-        // Changing a file must work while one of its values is wrong.
+        // The workspace is not opened, since changing a file must work while one of its values is wrong.
         let root = Workspace::root_of(env, context.dir())?;
-        let (key, value) = match self.action.unwrap_or(Action::List) {
-            Action::Set { key, value } => (key, Some(value)),
-            Action::Unset { key } => (key, None),
+        let path = file.path(env, &root);
+        let report_change = |verb: &str, key: &str| {
+            ui.out().text(format!("{verb} {key} in {}", path.display())).end();
+            ui.json(&json!({"key": key, "path": path.to_string_lossy()}));
+        };
+        match self.action.unwrap_or(Action::List) {
+            Action::Set { key, value } => {
+                file.set(env, &root, &key, Some(&value))?;
+                report_change("Set", &key);
+            }
+            Action::Unset { key } => {
+                file.set(env, &root, &key, None)?;
+                report_change("Unset", &key);
+            }
             Action::Path => {
-                ui.out().text(file.path(env, &root).display()).end();
-                ui.json(&json!({"path": file.path(env, &root).to_string_lossy()}));
-                return Ok(());
+                ui.out().text(path.display()).end();
+                ui.json(&json!({"path": path.to_string_lossy()}));
             }
             Action::Get { key } => {
                 let setting = context.workspace()?.settings().get(&key)?;
                 ui.out().text(&setting.value).end();
                 ui.json(&describe(setting));
-                return Ok(());
             }
             Action::List => {
-                let (settings, mut out) = (context.workspace()?.settings().all(), ui.out());
+                let settings = context.workspace()?.settings().all();
+                let mut out = ui.out();
                 for setting in settings {
-                    let source = setting.source.map_or("default".to_owned(), |file| {
-                        format!("set in {}", file.path(env, &root).display())
-                    });
+                    let source = match setting.source {
+                        Some(file) => format!("set in {}", file.path(env, &root).display()),
+                        None => "default".to_owned(),
+                    };
                     out.put(style::FAINT, format!("# {} ({source})", setting.about)).end();
                     out.put(style::PLACE, setting.key).text(format!(" = {}", setting.value)).end();
                 }
                 ui.json(&json!({"settings": json::list(settings, describe)}));
-                return Ok(());
             }
-        };
-        file.set(env, &root, &key, value.as_deref())?;
-        let path = file.path(env, &root);
-        ui.out()
-            .text(format!(
-                "{} {key} in {}",
-                if value.is_some() { "Set" } else { "Unset" },
-                path.display()
-            ))
-            .end();
-        ui.json(&json!({"key": key, "path": path.to_string_lossy()}));
+        }
         Ok(())
     }
 }

@@ -12,10 +12,10 @@ impl Conversation {
         let workspace = context.workspace()?;
         let messages = backturn_agents::messages(workspace)?;
         if context.ui.is_json {
-            let messages = json::list(
-                &messages,
-                |message| json!({"role": message.role.as_str(), "text": message.text, "turn": message.turn}),
-            );
+            let messages = json::list(&messages, |message| {
+                let role = message.role.as_str();
+                json!({"role": role, "text": message.text, "turn": message.turn})
+            });
             context.ui.json(&json!({"session": workspace.session()?, "messages": messages}));
         }
         let mut out = context.ui.paged();

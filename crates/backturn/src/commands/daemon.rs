@@ -1,6 +1,6 @@
 use std::time::{Duration, Instant};
 
-use backturn_core::{DaemonStatus, ErrorKind};
+use backturn_core::{DaemonStatus, ErrorKind, Workspace};
 use serde_json::{Value, json};
 
 use crate::{
@@ -39,7 +39,7 @@ enum Action {
 
 impl Daemon {
     pub fn run(self, context: &Context<'_>) -> Result {
-        // Not the context's own, whose end would start a daemon.
+        // The context's own workspace would start a daemon when this command ends.
         let workspace = context.opener()?.open(None)?;
         match self.action {
             Action::Run { idle } => {
@@ -48,31 +48,33 @@ impl Daemon {
                 let _ = std::env::set_current_dir("/");
                 return Ok(workspace.run_daemon(Duration::from_secs(idle.into()))?);
             }
-            Action::Stop => drop(workspace.stop_daemon()?),
-            Action::Status => {}
-            Action::Start => {
-                workspace.check_daemon()?;
-                child::start_detached(workspace.root(), &["daemon", "run"]).map_err(|cause| {
-                    Failure::io("start the daemon", cause, "Checkpoints work without it.")
-                })?;
-                let began = Instant::now();
-                while workspace.daemon_status().pid.is_none() {
-                    if began.elapsed() > Duration::from_secs(20) {
-                        return Err(Failure::of_kind(
-                            ErrorKind::Io,
-                            "the daemon did not start",
-                            Some("`backturn daemon run` shows why. Checkpoints work without it."),
-                        ));
-                    }
-                    std::thread::sleep(Duration::from_millis(10));
-                }
+            Action::Stop => {
+                workspace.stop_daemon()?;
             }
+            Action::Status => {}
+            Action::Start => start(&workspace)?,
         }
         let status = workspace.daemon_status();
         context.ui.out().text(format!("Daemon: {}", describe(&status))).end();
         context.ui.json(&to_json(&status));
         Ok(())
     }
+}
+
+/// Starts the daemon, and waits until it answers.
+fn start(workspace: &Workspace) -> Result {
+    workspace.check_daemon()?;
+    child::start_detached(workspace.root(), &["daemon", "run"])
+        .map_err(|cause| Failure::io("start the daemon", cause, "Checkpoints work without it."))?;
+    let began = Instant::now();
+    while workspace.daemon_status().pid.is_none() {
+        if began.elapsed() > Duration::from_secs(20) {
+            let hint = "`backturn daemon run` shows why. Checkpoints work without it.";
+            return Err(Failure::of_kind(ErrorKind::Io, "the daemon did not start", Some(hint)));
+        }
+        std::thread::sleep(Duration::from_millis(10));
+    }
+    Ok(())
 }
 
 pub(super) fn describe(status: &DaemonStatus) -> String {

@@ -1,4 +1,4 @@
-use std::{fs, path::Path, process::Command};
+use std::{fs, io, path::Path, process::Command};
 
 use serde_json::json;
 
@@ -74,50 +74,40 @@ impl Demo {
         let mut scratch =
             tempfile::Builder::new().prefix("backturn-demo-").tempdir().map_err(cannot)?;
         scratch.disable_cleanup(self.keep);
-        let (project, home) = (scratch.path().join("shop"), scratch.path().join("home"));
-        // A `.git` makes the folder its own workspace, wherever the temporary folder is.
-        fs::create_dir_all(project.join(".git/objects"))
-            .and_then(|()| fs::write(project.join(".git/HEAD"), "ref: refs/heads/main\n"))
-            .map_err(cannot)?;
-        FILES
-            .iter()
-            .try_for_each(|(name, text)| fs::write(project.join(name), text))
-            .map_err(cannot)?;
-        let program = std::env::current_exe().map_err(cannot)?;
+        let project = scratch.path().join("shop");
+        let home = scratch.path().join("home");
+        create_project(&project).map_err(cannot)?;
+        let backturn = std::env::current_exe().map_err(cannot)?;
 
         for scene in SCENES {
-            let (program, words, typed): (&Path, Vec<&str>, _) = match *scene {
+            let mut command =
+                Command::new(if matches!(scene, Shell(_)) { Path::new("sh") } else { &backturn });
+            let typed = match *scene {
                 Say(text) => {
                     ui.out().end();
                     ui.out().put(style::NOTE, format!("# {text}")).end();
                     continue;
                 }
-                Shell(script) => (Path::new("sh"), vec!["-c", script], Some(script.to_owned())),
-                Turn(prompt, script) => (
-                    &program,
-                    vec!["run", "-m", prompt, "--", "sh", "-c", script],
-                    Some(format!("backturn run -m '{prompt}' -- sh -c \"{script}\"")),
-                ),
-                Backturn(words) => (&program, words.to_vec(), None),
+                Shell(script) => {
+                    command.args(["-c", script]);
+                    script.to_owned()
+                }
+                Turn(prompt, script) => {
+                    let words = ["run", "-m", prompt, "--", "sh", "-c", script];
+                    command.args(words);
+                    format!("backturn {}", child::command_line(&words))
+                }
+                Backturn(words) => {
+                    command.args(words);
+                    format!("backturn {}", child::command_line(words))
+                }
             };
-            let typed =
-                typed.unwrap_or_else(|| format!("backturn {}", child::command_line(&words)));
             ui.out().put(style::STRONG, format!("$ {typed}")).end();
-            let mut command = Command::new(program);
-            command.args(words).current_dir(&project).env_clear();
-            command.envs(std::env::vars_os().filter(|(name, _)| {
-                ["PATH", "TERM", "TZ", "NO_COLOR"].iter().any(|kept| name == kept)
-            }));
-            command
-                .env("HOME", &home)
-                .env("BACKTURN_HOME", &home)
-                .env("TMPDIR", scratch.path())
-                .env("PAGER", "");
+            isolate(command.current_dir(&project), &home, scratch.path());
             if ui.is_json {
-                command.stdout(std::io::stderr());
+                command.stdout(io::stderr());
             }
-            let status = child::run_in_foreground(&mut command)?;
-            if status != 0 {
+            if child::run_in_foreground(&mut command)? != 0 {
                 let stopped = Failure::refused(
                     format!("the demo stopped at `{typed}`"),
                     "It needs `sh` and `sed` on the PATH.",
@@ -137,7 +127,31 @@ impl Demo {
         } else {
             out.text("Now try it in a project of yours: backturn run -- CMD").end();
         }
-        ui.json(&json!({"workspace": self.keep.then(|| project.to_string_lossy()), "home": self.keep.then(|| home.to_string_lossy())}));
+        ui.json(&json!({
+            "workspace": self.keep.then(|| project.to_string_lossy()),
+            "home": self.keep.then(|| home.to_string_lossy()),
+        }));
         Ok(())
     }
+}
+
+fn create_project(project: &Path) -> io::Result<()> {
+    // A `.git` makes the folder its own workspace, wherever the temporary folder is.
+    fs::create_dir_all(project.join(".git/objects"))?;
+    fs::write(project.join(".git/HEAD"), "ref: refs/heads/main\n")?;
+    for (name, text) in FILES {
+        fs::write(project.join(name), text)?;
+    }
+    Ok(())
+}
+
+/// Keeps `command` away from the user's own settings, stores and pager.
+fn isolate(command: &mut Command, home: &Path, temporary: &Path) {
+    command.env_clear();
+    for name in ["PATH", "TERM", "TZ", "NO_COLOR"] {
+        if let Some(value) = std::env::var_os(name) {
+            command.env(name, value);
+        }
+    }
+    command.env("HOME", home).env("BACKTURN_HOME", home).env("TMPDIR", temporary).env("PAGER", "");
 }

@@ -28,7 +28,8 @@ pub struct Diff {
 
 impl Diff {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let (workspace, paths) = (context.workspace()?, context.locate(&self.paths)?);
+        let workspace = context.workspace()?;
+        let paths = context.locate(&self.paths)?;
         let shown = match &self.points[..] {
             [from, to] => workspace.diff_between(from, to, &paths)?,
             points if context.ui.is_json => {
@@ -73,6 +74,7 @@ pub(super) fn print(
     Ok(())
 }
 
+/// The JSON of `shown`, with the text of its patch unless `stat` asks for the list alone.
 pub(super) fn with_patch(
     workspace: &Workspace,
     shown: &Shown,

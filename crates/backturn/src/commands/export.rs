@@ -1,4 +1,8 @@
-use std::{fs, io::Write, path::PathBuf};
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
 
 use backturn_core::Exported;
 use bstr::ByteSlice;
@@ -27,36 +31,30 @@ pub struct Export {
 
 impl Export {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let (turns, ui): (Vec<&str>, _) =
-            (self.turns.iter().map(String::as_str).collect(), context.ui);
+        let ui = context.ui;
+        let turns: Vec<&str> = self.turns.iter().map(String::as_str).collect();
         let series = context.workspace()?.export(&turns)?;
         if series.is_empty() {
             ui.warn("those turns changed nothing that git would track");
         }
-        let (mut out, mut objects) = (ui.out(), Vec::new());
+        let mut out = ui.out();
+        let mut objects = Vec::new();
         for (patch, number) in series.iter().zip(1..) {
-            let (mail, mut fields) =
-                (mail(patch), json!({"turn": patch.turn, "message": patch.message}));
+            let mail = mail(patch);
+            let mut fields = json!({"turn": patch.turn, "message": patch.message});
             if let Some(dir) = &self.output {
-                let path = context.path(dir).join(format!(
-                    "{number:04}-{}.patch",
-                    patch.turn.map_or("others".to_owned(), |turn| format!("turn-{turn}"))
-                ));
-                let write = || {
-                    fs::create_dir_all(context.path(dir))
-                        .and_then(|()| fs::File::create_new(&path)?.write_all(&mail))
-                };
-                write().map_err(|cause| {
-                    Failure::io(
-                        format!("write {}", path.display()),
-                        cause,
-                        "Choose a new or empty folder.",
-                    )
-                })?;
+                let name = patch.turn.map_or("others".to_owned(), |turn| format!("turn-{turn}"));
+                let path = write_new_file(
+                    &context.path(dir),
+                    &format!("{number:04}-{name}.patch"),
+                    &mail,
+                )?;
                 out.text(path.display()).end();
                 fields["path"] = path.to_string_lossy().into();
             } else if ui.is_for_people() {
-                mail.lines().for_each(|line| out.bytes(style::PLAIN, line).end());
+                for line in mail.lines() {
+                    out.bytes(style::PLAIN, line).end();
+                }
             } else {
                 out.raw(&mail);
                 fields = json::join(fields, json::bytes("patch", &mail));
@@ -68,6 +66,18 @@ impl Export {
     }
 }
 
+/// Writes a file that must not exist yet into `dir`, and returns its path.
+fn write_new_file(dir: &Path, name: &str, content: &[u8]) -> Result<PathBuf> {
+    let path = dir.join(name);
+    let written =
+        fs::create_dir_all(dir).and_then(|()| fs::File::create_new(&path)?.write_all(content));
+    written.map_err(|cause| {
+        Failure::io(format!("write {}", path.display()), cause, "Choose a new or empty folder.")
+    })?;
+    Ok(path)
+}
+
+/// The patch as a mail in the format of `git format-patch`.
 fn mail(patch: &Exported) -> Vec<u8> {
     let message = patch.message.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "");
     let message = message.trim();
@@ -90,34 +100,44 @@ fn mail(patch: &Exported) -> Vec<u8> {
     body.extend(b"---\n");
     body.extend(&patch.patch);
     // Git drops carriage returns from a mail, unless they are encoded.
-    let encoding = if body.contains(&b'\r') { "quoted-printable" } else { "8bit" };
+    let mut encoding = "8bit";
     if body.contains(&b'\r') {
-        body = encode(&body, |byte| byte != b'=' && byte != b'\r');
+        encoding = "quoted-printable";
+        body = quoted_printable(&body, |byte| byte != b'=' && byte != b'\r');
     }
     let subject = if subject.is_ascii() && !subject.contains("=?") {
         subject
     } else {
         format!(
             "=?UTF-8?q?{}?=",
-            encode(subject.as_bytes(), |byte| byte.is_ascii_alphanumeric()).as_bstr()
+            quoted_printable(subject.as_bytes(), |byte| byte.is_ascii_alphanumeric()).as_bstr()
         )
     };
     let date = jiff::fmt::rfc2822::DateTimePrinter::new()
         .timestamp_to_string(&render::timestamp(patch.time))
         .unwrap_or_default();
     let head = format!(
-        "From {} Mon Sep 17 00:00:00 2001\nFrom: backturn <backturn@localhost>\nDate: {date}\nSubject: [PATCH] {subject}\n\
-         MIME-Version: 1.0\nContent-Type: text/plain; charset=UTF-8\nContent-Transfer-Encoding: {encoding}\n\n",
+        "From {} Mon Sep 17 00:00:00 2001\n\
+         From: backturn <backturn@localhost>\n\
+         Date: {date}\n\
+         Subject: [PATCH] {subject}\n\
+         MIME-Version: 1.0\n\
+         Content-Type: text/plain; charset=UTF-8\n\
+         Content-Transfer-Encoding: {encoding}\n\n",
         patch.id
     );
     [head.as_bytes(), &body, b"\n"].concat()
 }
 
-fn encode(bytes: &[u8], is_plain: fn(u8) -> bool) -> Vec<u8> {
-    bytes
-        .iter()
-        .flat_map(
-            |&byte| if is_plain(byte) { vec![byte] } else { format!("={byte:02X}").into_bytes() },
-        )
-        .collect()
+/// Encodes `bytes` as quoted-printable, leaving those alone for which `is_plain` is true.
+fn quoted_printable(bytes: &[u8], is_plain: fn(u8) -> bool) -> Vec<u8> {
+    let mut encoded = Vec::new();
+    for &byte in bytes {
+        if is_plain(byte) {
+            encoded.push(byte);
+        } else {
+            encoded.extend(format!("={byte:02X}").bytes());
+        }
+    }
+    encoded
 }

@@ -29,7 +29,8 @@ pub struct Forget {
 
 impl Forget {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let (ui, workspace) = (context.ui, context.workspace()?);
+        let ui = context.ui;
+        let workspace = context.workspace()?;
         let path = workspace.locate(&self.path)?;
         if self.capture_again {
             let was_forgotten = workspace.capture_again(&path)?;
@@ -46,14 +47,15 @@ impl Forget {
             "the agents' own transcripts, and messages that quote just a part of a value"
                 .to_owned(),
         ];
-        elsewhere.extend(
-            plan.forks
-                .iter()
-                .map(|fork| format!("the workspace {}, and its store", fork.display())),
-        );
-        elsewhere.extend(plan.published.then(|| {
-            "objects that git.refs put in the project's git, until `git gc --prune=now`".to_owned()
-        }));
+        for fork in &plan.forks {
+            elsewhere.push(format!("the workspace {}, and its store", fork.display()));
+        }
+        if plan.published {
+            let place =
+                "objects that git.refs put in the project's git, until `git gc --prune=now`";
+            elsewhere.push(place.to_owned());
+        }
+
         let mut out = ui.out();
         let holders = count(plan.checkpoints, "checkpoint");
         out.put(
@@ -79,10 +81,22 @@ impl Forget {
             });
         }
         out.text("Copies may remain in:").end();
-        elsewhere.iter().for_each(|place| out.text(format!("  {place}")).end());
+        for place in &elsewhere {
+            out.text(format!("  {place}")).end();
+        }
         drop(out);
 
-        let fields = |done: bool| json!({"path": path, "checkpoints": plan.checkpoints, "absent": plan.absent, "quoted": plan.quoted, "copies": plan.copies, "elsewhere": elsewhere, "applied": done});
+        let fields = |applied: bool| {
+            json!({
+                "path": path,
+                "checkpoints": plan.checkpoints,
+                "absent": plan.absent,
+                "quoted": plan.quoted,
+                "copies": plan.copies,
+                "elsewhere": elsewhere,
+                "applied": applied,
+            })
+        };
         if !self.dry_run {
             if !self.yes {
                 ui.require_yes("Go ahead?")

@@ -1,8 +1,10 @@
 use std::{
+    collections::BTreeMap,
     ffi::OsString,
     io::{self, BufRead, BufReader},
     path::{Path, PathBuf},
     sync::mpsc::{self, Sender},
+    time::Duration,
 };
 
 use backturn_core::Workspace;
@@ -13,7 +15,7 @@ use crate::{
     context::{Context, SESSION_VARIABLE},
     failure::{Failure, Result},
     render::{changes, json},
-    trial,
+    test_command::WorkspaceCopy,
     ui::style,
 };
 
@@ -39,119 +41,131 @@ pub struct Fork {
     command: Vec<OsString>,
 }
 
+/// The exit status that a shell reports for a command that Ctrl-C has ended.
+const INTERRUPTED: u8 = 130;
+
+/// What a fork's thread tells the main thread, which does all the printing.
 enum Report {
-    Line(Vec<u8>),
-    Ended(Result<u8>),
+    Line { fork: usize, text: Vec<u8> },
+    Ended { fork: usize, status: Result<u8> },
+}
+
+/// The command's run in one fork.
+struct Job<'a> {
+    /// The fork's index.
+    index: usize,
+    fork: &'a Workspace,
+    original: &'a Path,
+    command: &'a [OsString],
+    reports: Sender<Report>,
 }
 
 impl Fork {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let (workspace, ui) = (context.workspace()?, context.ui);
+        let ui = context.ui;
+        let workspace = context.workspace()?;
         let forks = workspace.fork(&self.point, &self.dirs, !self.no_ignored)?;
-        let mut fields =
-            json::list(&forks, |fork| json!({"workspace": fork.root().to_string_lossy()}));
-        forks
-            .iter()
-            .for_each(|fork| ui.out().text(format!("Forked to {}", fork.root().display())).end());
-
-        let mut statuses = self.run_everywhere(context, workspace.root(), &forks);
-        statuses.sort_by_key(|(index, _)| *index);
-        for (index, status) in statuses {
+        let mut objects = Vec::new();
+        for fork in &forks {
+            ui.out().text(format!("Forked to {}", fork.root().display())).end();
+            objects.push(json!({"workspace": fork.root().to_string_lossy()}));
+        }
+        for (index, status) in self.run_in_each(context, workspace.root(), &forks) {
             let status = status?;
-            let followed = forks[index].follow_folder()?;
-            let diff = followed.as_ref().unwrap_or(&forks[index]).changes_since_fork()?;
-            ui.out()
-                .put(style::PLACE, self.dirs[index].display())
-                .text(format!(": exit {status}, {}", changes::summary_of(&diff)))
-                .end();
-            fields[index] = json::join(
-                fields[index].take(),
-                json::join(json!({"exit": status}), json::diff(&diff)),
-            );
+            // The command may have moved or replaced the fork's folder.
+            let moved = forks[index].follow_folder()?;
+            let diff = moved.as_ref().unwrap_or(&forks[index]).changes_since_fork()?;
+            let result = format!(": exit {status}, {}", changes::summary_of(&diff));
+            ui.out().put(style::PLACE, self.dirs[index].display()).text(result).end();
+            objects[index]["exit"] = status.into();
+            objects[index] = json::join(objects[index].take(), json::diff(&diff));
             if status != 0 {
                 context.exit_with(crate::failure::ERROR);
             }
         }
-        ui.json(&json!({"forks": fields}));
+        ui.json(&json!({"forks": objects}));
         Ok(())
     }
 
-    /// Each fork's number, with its command's exit status.
-    fn run_everywhere(
+    /// Runs the command, if there is one, in all forks at once. Returns its exit status by fork.
+    fn run_in_each(
         &self,
         context: &Context<'_>,
-        origin: &Path,
+        original: &Path,
         forks: &[Workspace],
-    ) -> Vec<(usize, Result<u8>)> {
+    ) -> BTreeMap<usize, Result<u8>> {
+        let mut statuses = BTreeMap::new();
+        if self.command.is_empty() {
+            return statuses;
+        }
+        let prompt = &self.prompt.clone().unwrap_or_else(|| child::command_line(&self.command));
         let (reports, received) = mpsc::channel();
-        let forks = if self.command.is_empty() { &[] } else { forks };
-        let mut statuses = Vec::new();
         std::thread::scope(|scope| {
             for (index, fork) in forks.iter().enumerate() {
-                let reports = reports.clone();
+                let job =
+                    Job { index, fork, original, command: &self.command, reports: reports.clone() };
                 scope.spawn(move || {
-                    reports.send((index, Report::Ended(self.run_in(fork, index, origin, &reports))))
+                    let status = job.run_as_turn(prompt);
+                    job.reports.send(Report::Ended { fork: index, status })
                 });
             }
             while statuses.len() < forks.len()
-                && let Ok((index, report)) = received.recv()
+                && let Ok(report) = received.recv()
             {
                 match report {
-                    Report::Line(line) => context
-                        .ui
-                        .err()
-                        .put(style::PLACE, format!("{} | ", self.dirs[index].display()))
-                        .bytes(style::PLAIN, &line)
-                        .end(),
-                    Report::Ended(status) => statuses.push((index, status)),
+                    Report::Line { fork, text } => {
+                        let prefix = format!("{} | ", self.dirs[fork].display());
+                        context.ui.err().put(style::PLACE, prefix).bytes(style::PLAIN, &text).end();
+                    }
+                    Report::Ended { fork, status } => {
+                        statuses.insert(fork, status);
+                    }
                 }
             }
         });
         statuses
     }
+}
 
-    fn run_in(
-        &self,
-        fork: &Workspace,
-        index: usize,
-        origin: &Path,
-        reports: &Sender<(usize, Report)>,
-    ) -> Result<u8> {
-        let turn = fork.begin_command(
-            &self.prompt.clone().unwrap_or_else(|| child::command_line(&self.command)),
-        )?;
-        let run = || {
-            let no_pipe = |cause| Failure::io("make a pipe", cause, "Make fewer forks at once.");
-            let (output, input) = io::pipe().map_err(no_pipe)?;
-            let mut command = child::command(&self.command, fork.root());
-            trial::relocate(&mut command, origin, fork.root());
-            command
-                .env(SESSION_VARIABLE, &turn.began.session)
-                .env("BACKTURN_FORK", (index + 1).to_string());
-            let mut child = child::spawn_unattended(
-                command.stdout(input.try_clone().map_err(no_pipe)?).stderr(input),
-            )?;
-            drop(command);
-
-            let (reports, (at_end, ended)) = (reports.clone(), mpsc::channel::<()>());
-            std::thread::spawn(move || {
-                let _at_end = at_end;
-                BufReader::new(output)
-                    .split(b'\n')
-                    .map_while(io::Result::ok)
-                    .try_for_each(|line| reports.send((index, Report::Line(line))))
-            });
-            let ending = child::wait_unattended(&mut child, None)?;
-            // A server that the command left running may hold the pipe for ever.
-            let _ = ended.recv_timeout(std::time::Duration::from_secs(1));
-            Ok(if let Ending::Exited(status) = ending { status } else { 130 })
-        };
-        let outcome = run();
-        let followed = fork.follow_folder()?;
-        followed.as_ref().unwrap_or(fork).end_command(
-            turn,
-            outcome.as_ref().map_or_else(Failure::status, |status| *status).into(),
-        )?;
+impl Job<'_> {
+    fn run_as_turn(&self, prompt: &str) -> Result<u8> {
+        let turn = self.fork.begin_command(prompt)?;
+        let outcome = self.run_command(&turn.began.session);
+        let status = outcome.as_ref().map_or_else(Failure::status, |status| *status);
+        let moved = self.fork.follow_folder()?;
+        moved.as_ref().unwrap_or(self.fork).end_command(turn, status.into())?;
         outcome
+    }
+
+    fn run_command(&self, session: &str) -> Result<u8> {
+        let no_pipe = |cause| Failure::io("make a pipe", cause, "Make fewer forks at once.");
+        let (reader, writer) = io::pipe().map_err(no_pipe)?;
+        let root = self.fork.root();
+        let mut command = child::command(self.command, root);
+        WorkspaceCopy { original: self.original, root }.redirect_variables(&mut command);
+        command.env(SESSION_VARIABLE, session).env("BACKTURN_FORK", (self.index + 1).to_string());
+        command.stdout(writer.try_clone().map_err(no_pipe)?).stderr(writer);
+        let mut process = child::spawn_unattended(&mut command)?;
+        // This closes our copies of the pipe's writing end, so that the reader sees its end.
+        drop(command);
+
+        let fork = self.index;
+        let reports = self.reports.clone();
+        let (finished_sender, finished) = mpsc::channel();
+        std::thread::spawn(move || {
+            for text in BufReader::new(reader).split(b'\n').map_while(io::Result::ok) {
+                if reports.send(Report::Line { fork, text }).is_err() {
+                    break;
+                }
+            }
+            finished_sender.send(())
+        });
+        let ending = child::wait_unattended(&mut process, None)?;
+        // A server that the command left running may hold the pipe for ever.
+        let _ = finished.recv_timeout(Duration::from_secs(1));
+        match ending {
+            Ending::Exited(status) => Ok(status),
+            Ending::Interrupted | Ending::TimedOut => Ok(INTERRUPTED),
+        }
     }
 }

@@ -22,9 +22,11 @@ pub struct Install {
 
 impl Install {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let (agents, place) = (self.setup.agents(Agent::is_present), self.setup.place(context)?);
+        let agents = self.setup.agents(Agent::is_present);
+        let place = self.setup.place(context)?;
         if agents.is_empty() {
-            let hint = "Install one, or name it: `backturn install claude`. For any other, use `backturn run -- CMD`.";
+            let hint = "Install one, or name it: `backturn install claude`. \
+                For any other, use `backturn run -- CMD`.";
             return Err(Failure::of_kind(
                 ErrorKind::NotFound,
                 "found none of claude, codex, gemini and opencode",
@@ -38,7 +40,7 @@ impl Install {
             .map(|agent| format!("alias {0}='backturn start {0}'", agent.name()))
             .collect();
         let last_steps: Vec<_> = setups.iter().map(|setup| setup.last_step).collect();
-        let mut fields = self.setup.carry_out(context, setups, " is set up already.")?;
+        let mut fields = self.setup.apply(context, setups, " is set up already.")?;
         let root = Workspace::root_of(&context.env, context.dir())?;
         for (number, (agent, last_step)) in agents.into_iter().zip(last_steps).enumerate() {
             if self.trust && !self.setup.dry_run && agent.trust(&root)? {
@@ -49,8 +51,11 @@ impl Install {
             }
         }
         let mut out = context.ui.out();
-        out.text("For Esc Esc to open the rewind menu inside the agent, add to your shell's start-up file:").end();
-        aliases.iter().for_each(|alias| out.text("  ").put(style::STRONG, alias).end());
+        out.text("For Esc Esc to open the rewind menu inside the agent, ");
+        out.text("add to your shell's start-up file:").end();
+        for alias in &aliases {
+            out.text("  ").put(style::STRONG, alias).end();
+        }
         fields["aliases"] = aliases.into();
         context.ui.json(&fields);
         Ok(())

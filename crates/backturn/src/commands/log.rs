@@ -33,8 +33,10 @@ pub struct Log {
 impl Log {
     pub fn run(self, context: &Context<'_>) -> Result {
         let mut query = LogQuery::default();
-        (query.paths, query.text) = (context.locate(&self.paths)?, self.grep);
-        (query.limit, query.all_sessions) = (self.limit, self.all);
+        query.paths = context.locate(&self.paths)?;
+        query.text = self.grep;
+        query.limit = self.limit;
+        query.all_sessions = self.all;
         let entries = context.workspace()?.log(&query)?;
         if context.ui.is_json {
             let all: Vec<Value> = entries.iter().map(json::entry).collect();
@@ -44,15 +46,12 @@ impl Log {
         }
         if entries.is_empty() {
             let is_filtered = query.text.is_some() || !query.paths.is_empty();
-            context
-                .ui
-                .err()
-                .text(if is_filtered {
-                    "No turn matches."
-                } else {
-                    "Nothing is recorded yet. Start with `backturn run -- CMD`."
-                })
-                .end();
+            let note = if is_filtered {
+                "No turn matches."
+            } else {
+                "Nothing is recorded yet. Start with `backturn run -- CMD`."
+            };
+            context.ui.err().text(note).end();
             return Ok(());
         }
 
@@ -63,17 +62,18 @@ impl Log {
         let width = |cell: &dyn Fn(&Entry) -> String| {
             entries.iter().map(|entry| cell(entry).chars().count()).max().unwrap_or(0)
         };
-        let (names, sizes) = (width(&name), width(&size));
+        let name_width = width(&name);
+        let size_width = width(&size);
         let mut out = context.ui.paged();
         for entry in &entries {
-            out.put(style::PLACE, format!("{:>names$}  ", name(entry)))
+            out.put(style::PLACE, format!("{:>name_width$}  ", name(entry)))
                 .put(style::FAINT, render::time(entry.time));
             if let Some(lost) = changes::losses(&entry.diff.lost) {
                 out.text("  ").put(style::BAD, format!("{lost}."));
             }
-            describe(out.text(format!("  {:sizes$}  ", size(entry))), entry);
+            describe(out.text(format!("  {:size_width$}  ", size(entry))), entry);
             if self.stat {
-                let indent = " ".repeat(names + 2);
+                let indent = " ".repeat(name_width + 2);
                 for step in &entry.steps {
                     let paths: String = step.paths.iter().map(|path| format!(" {path}")).collect();
                     out.text(&indent)
@@ -88,6 +88,7 @@ impl Log {
     }
 }
 
+/// The column for the size of an entry's changes. It is empty where that is not known.
 fn size(entry: &Entry) -> String {
     let is_known = !entry.expired && entry.failure.is_none();
     if (entry.kind == EntryKind::Turn && is_known) || !entry.diff.files.is_empty() {
@@ -97,11 +98,13 @@ fn size(entry: &Entry) -> String {
     }
 }
 
+/// Prints the rest of an entry's line: its title, its labels and its remarks.
 fn describe(out: &mut Out<'_>, entry: &Entry) {
     let files = &entry.diff.files;
     let has =
         |by: Author| files.iter().any(|change| change.by == by || change.also_by.contains(&by));
     let id = entry.id.map(|id| format!(" {id:.10}")).unwrap_or_default();
+    // The first of git's movements may serve as the title. The others are remarks.
     let mut git = entry.diff.git.iter().cloned();
     match entry.kind {
         EntryKind::Turn => out.text(render::headline(&entry.text, 72)),

@@ -28,29 +28,39 @@ pub struct Prune {
 impl Prune {
     pub fn run(self, context: &Context<'_>) -> Result {
         let mut options = PruneOptions::default();
-        (options.all, options.dry_run) = (self.all, self.dry_run);
-        // Not the context's own, whose end would start the daily prune after a dry run.
+        options.all = self.all;
+        options.dry_run = self.dry_run;
+        // The context's own workspace would start the daily prune, even after a dry run.
         let workspace = match Workspace::open(&context.env, context.dir()) {
             Err(cause) if self.all && cause.kind() == ErrorKind::NewerFormat => {
                 Workspace::open_without_store(&context.env, context.dir())?
             }
             opened => opened?,
         };
-        workspace.settings().warnings().iter().for_each(|warning| context.ui.warn(warning));
+        for warning in workspace.settings().warnings() {
+            context.ui.warn(warning);
+        }
         let stores = workspace.prune(options)?;
         context.print_notices(&workspace);
 
         let mut out = context.ui.out();
-        stores.iter().for_each(|store| describe(&mut out, store));
+        for store in &stores {
+            describe(&mut out, store);
+        }
         let freed: u64 = stores.iter().map(|store| store.freed).sum();
-        out.text(match self.dry_run {
-            true => format!("Would free {}, and whatever compression gains.", format_size(freed)),
-            false => format!("Freed {}.", format_size(freed)),
-        })
-        .end();
+        let size = format_size(freed);
+        if self.dry_run {
+            out.text(format!("Would free {size}, and whatever compression gains.")).end();
+        } else {
+            out.text(format!("Freed {size}.")).end();
+        }
         drop(out);
 
-        let fields = json!({"dry_run": self.dry_run, "freed": freed, "stores": json::list(&stores, to_json)});
+        let fields = json!({
+            "dry_run": self.dry_run,
+            "freed": freed,
+            "stores": json::list(&stores, to_json),
+        });
         let mut attempted = stores.into_iter().filter(|store| !is_newer(store));
         match attempted.find_map(|store| store.failure) {
             Some(cause) => return Err(Failure::from(cause).with_json_fields(fields)),

@@ -29,7 +29,8 @@ pub struct Run {
 
 impl Run {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let (workspace, ui) = (context.workspace()?, context.ui);
+        let ui = context.ui;
+        let workspace = context.workspace()?;
         let prompt = self.prompt.unwrap_or_else(|| child::command_line(&self.command));
         let not_run =
             |cause| Failure::from(cause).with_details(["The command was not run.".to_owned()]);
@@ -53,6 +54,7 @@ impl Run {
             )]);
             failure.with_status(status.max(1))
         };
+        // The command may have moved or replaced the workspace's folder.
         let followed = workspace.follow_folder().map_err(no_checkpoint)?;
         let workspace = followed.as_ref().unwrap_or(workspace);
         let ended = workspace.end_command(turn, status.into()).map_err(no_checkpoint)?;
@@ -69,15 +71,8 @@ impl Run {
             if !ui.is_json {
                 context.print_notices(workspace);
                 let summary = changes::summary_of(&diff);
-                ui.err()
-                    .put(
-                        style::FAINT,
-                        format!(
-                            "backturn: turn {} of session {}: {summary}",
-                            began.turn, began.session
-                        ),
-                    )
-                    .end();
+                let turn = format!("turn {} of session {}", began.turn, began.session);
+                ui.err().put(style::FAINT, format!("backturn: {turn}: {summary}")).end();
             }
         }
         Ok(())

@@ -15,7 +15,8 @@ pub struct Save {
 
 impl Save {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let (saved, ui) = (context.workspace()?.save(self.label.as_deref())?, context.ui);
+        let ui = context.ui;
+        let saved = context.workspace()?.save(self.label.as_deref())?;
         render::warn_of_left_out(ui, &saved);
         let files = render::count(saved.files, "file");
         ui.out()

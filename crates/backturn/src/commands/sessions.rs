@@ -35,15 +35,17 @@ impl Sessions {
                 render::count(session.turns, "turn"),
                 render::headline(session.first_prompt.as_deref().unwrap_or_default(), 50)
             ));
-            let parent = session
-                .parent
-                .as_ref()
-                .map(|parent| format!("{} from {}", parent.link.as_str(), parent.session));
-            for remark in [session.agent.clone(), parent, session.live.then(|| "live".to_owned())]
-                .into_iter()
-                .flatten()
-            {
-                out.put(style::NOTE, format!("  ({remark})"));
+            if let Some(agent) = &session.agent {
+                out.put(style::NOTE, format!("  ({agent})"));
+            }
+            if let Some(parent) = &session.parent {
+                out.put(
+                    style::NOTE,
+                    format!("  ({} from {})", parent.link.as_str(), parent.session),
+                );
+            }
+            if session.live {
+                out.put(style::NOTE, "  (live)");
             }
             out.end();
         }

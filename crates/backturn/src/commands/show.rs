@@ -35,7 +35,8 @@ impl Show {
                 heading,
             );
         };
-        let (path, ui) = (workspace.locate(path)?, context.ui);
+        let ui = context.ui;
+        let path = workspace.locate(path)?;
         let content = workspace.content(&self.point, &path)?;
         let mut fields = describe(&path, &content);
         let mut out = ui.paged();
@@ -52,12 +53,16 @@ impl Show {
                     out.text(format!("{path} is binary; redirect the output to get its bytes"))
                         .end();
                 } else {
-                    bytes.lines().for_each(|line| out.bytes(style::PLAIN, line).end());
+                    for line in bytes.lines() {
+                        out.bytes(style::PLAIN, line).end();
+                    }
                 }
             }
             Content::Folder(entries) => {
                 fields["entries"] = json::list(&entries, |(path, content)| describe(path, content));
-                entries.iter().for_each(|(path, content)| line(&mut out, path, content));
+                for (path, content) in &entries {
+                    line(&mut out, path, content);
+                }
             }
             other => line(&mut out, &path, &other),
         }
@@ -91,28 +96,34 @@ fn line(out: &mut Out<'_>, path: &RelPath, content: &Content) {
     .end();
 }
 
+fn print_message(out: &mut Out<'_>, heading: &str, text: &str) {
+    if !text.is_empty() {
+        out.text(heading).end();
+        out.block("    ", text);
+    }
+}
+
+/// Prints what comes before a point's changes: its title, its time, and its turn's messages.
 pub(super) fn heading(out: &mut Out<'_>, shown: &Shown) {
     out.put(style::STRONG, &shown.title).end();
     let id = shown.id.map(|id| format!("checkpoint {id:.10}, ")).unwrap_or_default();
     out.put(style::FAINT, format!("{id}{}", render::time(shown.time))).end();
     if let Some(turn) = &shown.turn {
-        turn.labels.iter().for_each(|label| out.text("Label: ").text(label).end());
-        let further = turn.interjections.iter().map(|text| ("Typed meanwhile:", Some(text)));
-        for (name, text) in [("Prompt:", Some(&turn.text))]
-            .into_iter()
-            .chain(further)
-            .chain([("Reply:", turn.reply.as_ref())])
-        {
-            if let Some(text) = text.filter(|text| !text.is_empty()) {
-                out.text(name).end();
-                out.block("    ", text);
-            }
+        for label in &turn.labels {
+            out.text("Label: ").text(label).end();
         }
+        print_message(out, "Prompt:", &turn.text);
+        for text in &turn.interjections {
+            print_message(out, "Typed meanwhile:", text);
+        }
+        print_message(out, "Reply:", turn.reply.as_deref().unwrap_or_default());
         for step in &turn.steps {
             let paths: String = step.paths.iter().map(|path| format!(" {path}")).collect();
             out.text(format!("Step {}: {}{paths}", step.number, step.tool)).end();
         }
-        turn.exit.iter().for_each(|status| out.text(format!("Exit status: {status}")).end());
+        if let Some(status) = turn.exit {
+            out.text(format!("Exit status: {status}")).end();
+        }
     }
     out.end();
 }

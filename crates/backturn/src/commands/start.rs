@@ -31,10 +31,10 @@ pub struct Start {
 
 impl Start {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let (program, arguments) = (&self.command[0], &self.command[1..]);
+        let (program, arguments) = self.command.split_first().expect("a required argument");
         let named =
             std::path::Path::new(program).file_name().and_then(|name| Agent::named(name.to_str()?));
-        // As an alias, this also stands before every use of the agent in a pipe.
+        // If this command is the agent's alias, it also runs when the agent is used in a pipe.
         if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
             if named.is_none() {
                 context
@@ -46,7 +46,7 @@ impl Start {
         let workspace = context.workspace();
         let root = workspace.as_ref().map_or(context.dir(), |workspace| workspace.root());
         let agent = named.filter(|agent| agent.is_installed(&context.env, root));
-        // As an alias, it must start the agent wherever that alone would start.
+        // The alias must start the agent even in a folder where backturn cannot work.
         let can_record = workspace.and_then(|workspace| match agent {
             Some(_) => Ok(()),
             None => Ok(workspace.require_allowed()?),
@@ -78,7 +78,7 @@ impl Start {
         Ok(())
     }
 
-    /// Becomes the program, or says why not.
+    /// Replaces this process with the program. It returns only if the program cannot be started.
     fn hand_over(&self, context: &Context<'_>) -> Failure {
         let mut command = child::command(&self.command, context.dir());
         let cause = backturn_sys::child::replace_this_process(&mut command);

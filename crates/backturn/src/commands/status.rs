@@ -8,6 +8,7 @@ use crate::{
     ui::style,
 };
 
+/// Without `--all`, each list is cut to this many lines.
 const PER_REASON: usize = 8;
 
 /// Say where the store is, what is left out and why, and whether any capture failed
@@ -26,6 +27,10 @@ impl Status {
         let daemon = workspace.daemon_status();
         // With `store.path`, the data folder has a link to it.
         let store = workspace.store_path().map(|path| path.read_link().unwrap_or(path.to_owned()));
+        let failures = json::list(
+            &status.failures,
+            |(time, cause)| json!({"time": json::time(*time), "cause": cause}),
+        );
         context.ui.json(&json!({
             "workspace": workspace.root().to_string_lossy(),
             "store": store.as_ref().map(|path| path.to_string_lossy()),
@@ -38,7 +43,7 @@ impl Status {
             "file_count": status.files,
             "bytes": status.bytes,
             "left_out": json::list(&status.left_out, json::left_out),
-            "failures": json::list(&status.failures, |(time, cause)| json!({"time": json::time(*time), "cause": cause})),
+            "failures": failures,
             "daemon": super::daemon::to_json(&daemon),
             "obstacle": status.obstacle.as_ref().map(ToString::to_string),
         }));
@@ -84,7 +89,9 @@ impl Status {
                 "none yet; `backturn save` or `backturn run -- CMD` makes it".to_owned(),
             ),
         }
-        status.session.into_iter().for_each(|session| row("Session", session));
+        if let Some(session) = status.session {
+            row("Session", session);
+        }
         row("Daemon", super::daemon::describe(&daemon));
 
         let limit = if self.all { usize::MAX } else { PER_REASON };

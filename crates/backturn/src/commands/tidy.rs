@@ -4,7 +4,7 @@ use serde_json::json;
 
 use crate::{context::Context, failure::Result};
 
-/// The first moments after a first checkpoint are the agent's.
+/// Background upkeep waits this long, so that it does not slow the agent's first steps.
 const HEAD_START: Duration = Duration::from_secs(5);
 
 /// Do the store's slow upkeep now; backturn starts this by itself
@@ -22,15 +22,14 @@ impl Tidy {
             backturn_sys::background::detach();
             backturn_sys::background::lower_priority();
         }
-        // Not the context's own, whose end would start this again after a failure.
+        // The context's own workspace would start this command again after a failure.
         let workspace = context.open(None)?;
         workspace.tidy(if self.background { HEAD_START } else { Duration::ZERO })?;
         if self.background {
             // No one reads this process's output.
-            workspace
-                .take_own_notices()
-                .into_iter()
-                .for_each(|notice| workspace.keep_notice(notice));
+            for notice in workspace.take_own_notices() {
+                workspace.keep_notice(notice);
+            }
         } else {
             context.print_notices(&workspace);
         }

@@ -13,11 +13,11 @@ use crate::{
 #[derive(clap::Args)]
 pub struct Turn {
     #[command(subcommand)]
-    moment: Moment,
+    event: Event,
 }
 
 #[derive(clap::Subcommand)]
-enum Moment {
+enum Event {
     /// A prompt was sent; call this before the agent acts
     Begin {
         /// The prompt, or - to read it from stdin
@@ -73,27 +73,31 @@ enum Moment {
 
 impl Turn {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let workspace = context.workspace_for_turn(matches!(self.moment, Moment::Begin { .. }))?;
-        let (verb, recorded) = match self.moment {
-            Moment::Begin { prompt } => {
-                ("Began", workspace.begin_turn(&TurnStart::new(text(prompt)?))?)
+        let workspace = context.workspace_for_turn(matches!(self.event, Event::Begin { .. }))?;
+        let (verb, recorded) = match self.event {
+            Event::Begin { prompt } => {
+                ("Began", workspace.begin_turn(&TurnStart::new(argument_or_stdin(prompt)?))?)
             }
-            Moment::Step { approved: true, .. } => ("Approved", workspace.approve_step()?),
-            Moment::Step { done: true, call, background, .. } => {
+            Event::Step { approved: true, .. } => ("Approved", workspace.approve_step()?),
+            Event::Step { done: true, call, background, .. } => {
                 let mut finish = StepFinish::default();
-                (finish.calls, finish.background) = (Vec::from_iter(call), background);
+                finish.calls = Vec::from_iter(call);
+                finish.background = background;
                 ("Ended", workspace.end_step(&finish)?)
             }
-            Moment::Step { tool, paths, call, waiting, .. } => {
+            Event::Step { tool, paths, call, waiting, .. } => {
+                // This refuses a path outside the workspace.
                 context.locate(&paths)?;
                 let mut start = StepStart::new(tool.unwrap_or_default());
-                (start.paths, start.call, start.waiting) =
-                    ((!paths.is_empty()).then_some(paths), call, waiting);
+                start.paths = (!paths.is_empty()).then_some(paths);
+                start.call = call;
+                start.waiting = waiting;
                 ("Began", workspace.begin_step(&start)?)
             }
-            Moment::End { reply, interrupted, background } => {
+            Event::End { reply, interrupted, background } => {
                 let mut finish = TurnFinish::default();
-                (finish.reply, finish.interrupted) = (reply.map(text).transpose()?, interrupted);
+                finish.reply = reply.map(argument_or_stdin).transpose()?;
+                finish.interrupted = interrupted;
                 finish.background = background.then_some(true);
                 ("Ended", workspace.end_turn(&finish)?)
             }
@@ -120,7 +124,7 @@ impl Turn {
     }
 }
 
-fn text(argument: String) -> Result<String> {
+fn argument_or_stdin(argument: String) -> Result<String> {
     if argument != "-" {
         return Ok(argument);
     }

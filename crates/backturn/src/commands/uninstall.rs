@@ -16,7 +16,7 @@ impl Uninstall {
             .into_iter()
             .map(|agent| agent.plan_uninstall(&context.env, &place));
         let setups = setups.collect::<backturn_core::Result<_>>()?;
-        context.ui.json(&self.setup.carry_out(context, setups, " has nothing to remove.")?);
+        context.ui.json(&self.setup.apply(context, setups, " has nothing to remove.")?);
         Ok(())
     }
 }

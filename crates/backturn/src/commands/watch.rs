@@ -3,10 +3,18 @@ use std::{
     time::{Duration, Instant},
 };
 
+use backturn_core::{Id, Workspace};
 use serde_json::json;
 
 use super::run::changes_of;
-use crate::{child, context::Context, failure::Result, render::changes, token, ui::style};
+use crate::{
+    child,
+    context::Context,
+    failure::Result,
+    render::changes,
+    token,
+    ui::{Ui, style},
+};
 
 const SHORTEST_PAUSE: Duration = Duration::from_millis(250);
 /// A burst that never ends is cut after this long.
@@ -22,69 +30,104 @@ pub struct Watch {
     settle: u16,
 }
 
+/// Finds the ends of bursts, and records each burst as a turn.
+struct Watcher<'a> {
+    workspace: &'a Workspace,
+    session: &'a str,
+    /// A burst is over after this long without a change.
+    quiet_time: Duration,
+    /// The tree ids of the unrecorded state that the last poll found, if it found one.
+    last_state: Option<(Id, Id)>,
+    last_change: Instant,
+    /// When the workspace last had nothing to record.
+    last_recorded: Instant,
+    turns: usize,
+}
+
 impl Watch {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let (ui, stop) = (context.ui, backturn_sys::signal::hold_termination());
-        let session = context.named_session().map_or_else(
-            || token::generate().map(|token| format!("watch-{token:.6}")),
-            |name| Ok(name.to_owned()),
-        )?;
+        let ui = context.ui;
+        let stop = backturn_sys::signal::hold_termination();
+        let session = match context.named_session() {
+            Some(name) => name.to_owned(),
+            None => format!("watch-{:.6}", token::generate()?),
+        };
         let workspace = context.open(Some(&session))?.for_agent("watch", Some(std::process::id()));
         workspace.save(None)?;
         child::start_upkeep(&workspace);
         let note = format!(
-            "Watching {} as session {session}. Each burst of changes is a turn, which rewinds code only. Ctrl-C ends this.",
+            "Watching {} as session {session}. Each burst of changes is a turn, which rewinds code \
+             only. Ctrl-C ends this.",
             workspace.root().display()
         );
         ui.err().put(style::FAINT, note).end();
 
-        let (mut seen, mut changed, mut recorded, mut turns) =
-            (None, Instant::now(), Instant::now(), 0);
+        let mut watcher = Watcher {
+            workspace: &workspace,
+            session: &session,
+            quiet_time: Duration::from_secs(self.settle.into()),
+            last_state: None,
+            last_change: Instant::now(),
+            last_recorded: Instant::now(),
+            turns: 0,
+        };
         let mut last_failure = None;
         loop {
-            let (is_last, began) = (stop.load(Relaxed), Instant::now());
-            let mut look = || -> Result {
-                let state = workspace.unrecorded_state()?;
-                if std::mem::replace(&mut seen, state) != state {
-                    changed = began;
-                }
-                let is_over = is_last
-                    || changed.elapsed().as_secs() >= self.settle.into()
-                    || recorded.elapsed() > LONGEST_BURST;
-                if state.is_none() || is_over {
-                    recorded = began;
-                }
-                if let Some(ended) = (state.is_some() && is_over)
-                    .then(|| workspace.record_as_turn("changes on disk"))
-                    .transpose()?
-                    .flatten()
-                {
-                    turns += 1;
-                    let summary =
-                        changes::summary_of(&changes_of(&workspace, &session, ended.turn)?);
-                    ui.out().put(style::PLACE, ended.turn).text(format!("  {summary}")).end();
-                    child::start_upkeep(&workspace);
-                }
-                Ok(())
-            };
-            // A full disk may not last, so it is told once and watching goes on.
-            let failure = look().err().map(|failure| failure.to_string());
-            failure
-                .iter()
-                .filter(|_| failure != last_failure)
-                .for_each(|cause| ui.warn(format!("changes are not being recorded: {cause}")));
+            let is_last = stop.load(Relaxed);
+            let began = Instant::now();
+            // A full disk may not last, so the user is told once and watching goes on.
+            let failure = watcher.poll(ui, is_last).err().map(|failure| failure.to_string());
+            if let Some(cause) = &failure
+                && failure != last_failure
+            {
+                ui.warn(format!("changes are not being recorded: {cause}"));
+            }
             last_failure = failure;
             context.print_notices(&workspace);
             if is_last {
-                ui.json(&json!({"session": session, "turns": turns}));
+                ui.json(&json!({"session": session, "turns": watcher.turns}));
                 return Ok(workspace.close_session(None)?);
             }
-            // Looking takes at most a twentieth of the time.
-            let until =
-                Instant::now() + (began.elapsed() * 20).clamp(SHORTEST_PAUSE, LONGEST_BURST);
+            // Polling takes at most a twentieth of the time.
+            let pause = (began.elapsed() * 20).clamp(SHORTEST_PAUSE, LONGEST_BURST);
+            let until = Instant::now() + pause;
             while Instant::now() < until && !stop.load(Relaxed) {
                 std::thread::sleep(SHORTEST_PAUSE / 5);
             }
         }
+    }
+}
+
+impl Watcher<'_> {
+    /// Scans once, and records a turn if a burst is over. The last poll ends any burst.
+    fn poll(&mut self, ui: &Ui, is_last: bool) -> Result {
+        let began = Instant::now();
+        let state = self.workspace.unrecorded_state()?;
+        if state != self.last_state {
+            self.last_state = state;
+            self.last_change = began;
+        }
+        if state.is_none() {
+            self.last_recorded = began;
+            return Ok(());
+        }
+        let is_over = is_last
+            || self.last_change.elapsed() >= self.quiet_time
+            || self.last_recorded.elapsed() > LONGEST_BURST;
+        if !is_over {
+            return Ok(());
+        }
+        self.last_recorded = began;
+        if let Some(ended) = self.workspace.record_as_turn("changes on disk")? {
+            self.turns += 1;
+            let diff = changes_of(self.workspace, self.session, ended.turn)?;
+            ui.out()
+                .put(style::PLACE, ended.turn)
+                .text("  ")
+                .text(changes::summary_of(&diff))
+                .end();
+            child::start_upkeep(self.workspace);
+        }
+        Ok(())
     }
 }

@@ -25,7 +25,8 @@ const MAX_LINE_BYTES: usize = 400;
 /// Returns what the user sees for `/backturn` with `arguments`.
 pub(super) fn answer(dir: &Path, session: &str, arguments: &str) -> String {
     let Some(words) = shlex::split(arguments) else {
-        return "A quote is not closed, so nothing was run. Quote text as in a shell: \"it's good\"".to_owned();
+        let hint = "Quote text as in a shell: \"it's good\"";
+        return format!("A quote is not closed, so nothing was run. {hint}");
     };
     let words: Vec<&str> = words.iter().map(String::as_str).collect();
     let output = match words[..] {

@@ -22,9 +22,10 @@ use crate::{
     failure::{Failure, Result},
 };
 
-const INSTRUCTIONS: &str = "backturn checkpoints this project at every turn. Use it to see what earlier turns changed, \
-    to save a checkpoint before risky work, and to go back when the user asks. A point is 7 (after turn 7), before:7, \
-    7.2 (after its step 2), SESSION/7, a label, an id, or now.";
+const INSTRUCTIONS: &str = "backturn checkpoints this project at every turn. Use it to see what \
+    earlier turns changed, to save a checkpoint before risky work, and to go back when the user \
+    asks. A point is 7 (after turn 7), before:7, 7.2 (after its step 2), SESSION/7, a label, an \
+    id, or now.";
 
 struct Server(Arc<Tools>);
 

@@ -12,10 +12,13 @@ use crate::{
 
 /// Lines added and removed.
 pub fn totals(changes: &[FileChange]) -> (u64, u64) {
-    let lines = changes.iter().filter_map(|change| change.lines);
-    lines.fold((0, 0), |sum, (added, removed)| {
-        (sum.0 + u64::from(added), sum.1 + u64::from(removed))
-    })
+    let mut total_added = 0;
+    let mut total_removed = 0;
+    for (added, removed) in changes.iter().filter_map(|change| change.lines) {
+        total_added += u64::from(added);
+        total_removed += u64::from(removed);
+    }
+    (total_added, total_removed)
 }
 
 /// Such as `3 files, +10 -2`.
@@ -78,7 +81,7 @@ fn all_authors(change: &FileChange) -> String {
     authors([&change.by].into_iter().chain(&change.also_by))
 }
 
-/// One line for one change, without its end.
+/// Prints the line for one change, and leaves the line open.
 pub fn line<'o, 'a>(out: &'o mut Out<'a>, indent: &str, change: &FileChange) -> &'o mut Out<'a> {
     let color = match change.kind() {
         ChangeKind::Added => style::ADDED,
@@ -98,7 +101,7 @@ pub fn line<'o, 'a>(out: &'o mut Out<'a>, indent: &str, change: &FileChange) -> 
     out
 }
 
-/// A line for each of `changes`, whose lines are counted, with its authors.
+/// Prints a line for each change, with its authors. The changes' lines must have been counted.
 pub fn stat(out: &mut Out<'_>, indent: &str, changes: &[FileChange]) {
     for change in changes {
         let binary =
@@ -123,14 +126,17 @@ pub fn remarks(out: &mut Out<'_>, diff: &Diff) {
     if let Some(removed) = regenerable(&diff.regenerable) {
         out.put(style::NOTE, format!("# {removed}")).end();
     }
-    diff.git.iter().for_each(|movement| out.put(style::NOTE, format!("# {movement}")).end());
+    for movement in &diff.git {
+        out.put(style::NOTE, format!("# {movement}")).end();
+    }
     for left in &diff.uncompared {
         out.put(style::NOTE, format!("# not compared: {}, {}", left.path, left.reason.describe()))
             .end();
     }
 }
 
-/// In git's format: coloured and harmless for people, and otherwise exact, with binary data.
+/// Prints `diff` in git's format. For people it is coloured and escaped. For programs it is exact,
+/// and includes binary data.
 pub fn patch(out: &mut Out<'_>, workspace: &Workspace, diff: &Diff, for_people: bool) -> Result {
     remarks(out, diff);
     for patch in workspace.patches(&diff.files, !for_people)? {
@@ -150,7 +156,11 @@ pub fn patch(out: &mut Out<'_>, workspace: &Workspace, diff: &Diff, for_people: 
                 PatchLine::Comment => style::NOTE,
                 _ => style::PLAIN,
             };
-            if for_people { out.bytes(color, text) } else { out.raw(text) }.end();
+            if for_people {
+                out.bytes(color, text).end();
+            } else {
+                out.raw(text).end();
+            }
         })?;
     }
     Ok(())

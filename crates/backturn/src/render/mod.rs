@@ -48,16 +48,18 @@ pub fn time(milliseconds: i64) -> String {
     ZONE.to_datetime(timestamp(milliseconds)).strftime("%b %d %H:%M").to_string()
 }
 
-/// Up to `limit` lines, and then how many more there are.
+/// Prints up to `limit` of `items` with `line`, and then how many more there are.
 pub fn list<T>(
     out: &mut Out<'_>,
     items: &[T],
     limit: usize,
     mut line: impl FnMut(&mut Out<'_>, &T),
 ) {
-    // One more line is no longer than the line that would stand for it.
+    // A single item past the limit takes no more room than "… and 1 more" would.
     let limit = if items.len() <= limit.saturating_add(1) { items.len() } else { limit };
-    items[..limit].iter().for_each(|item| line(out, item));
+    for item in &items[..limit] {
+        line(out, item);
+    }
     if items.len() > limit {
         out.put(style::FAINT, format!("  … and {} more", items.len() - limit)).end();
     }

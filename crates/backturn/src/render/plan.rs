@@ -186,10 +186,12 @@ pub fn effect_on_conversation(mode: Mode) -> &'static str {
             "The conversation stays. With its next prompt the agent is told which files went back."
         }
         Mode::Summarize => {
-            "A new session gets the earlier messages, and a model's summary of the rest. The original stays whole."
+            "A new session gets the earlier messages, and a model's summary of the rest. \
+             The original stays whole."
         }
         Mode::SummarizeBefore => {
-            "A new session gets a model's summary of the earlier messages, and then the rest. The original stays whole."
+            "A new session gets a model's summary of the earlier messages, and then the rest. \
+             The original stays whole."
         }
         _ => "A new session gets the messages before that prompt. The original stays whole.",
     }

@@ -6,7 +6,7 @@ pub mod style;
 
 use std::{
     cell::RefCell,
-    fmt::{Display, Write},
+    fmt::Display,
     io::{self, IsTerminal},
 };
 
@@ -22,16 +22,16 @@ pub struct Ui {
     color: ColorChoice,
     bar: progress::Bar,
     /// The first write to stdout that failed.
-    trouble: RefCell<Option<io::Error>>,
+    write_failure: RefCell<Option<io::Error>>,
 }
 
 impl Ui {
     pub fn new(is_json: bool, color: ColorChoice) -> Self {
-        Self { is_json, color, bar: progress::Bar::default(), trouble: RefCell::default() }
+        Self { is_json, color, bar: progress::Bar::default(), write_failure: RefCell::default() }
     }
 
     /// Draws a bar whenever the engine is slow.
-    pub fn watch(&self, progress: &Progress) {
+    pub fn show_progress(&self, progress: &Progress) {
         if io::stderr().is_terminal() {
             self.bar.watch(progress.clone());
         }
@@ -56,12 +56,12 @@ impl Ui {
         !self.is_json && (io::stdout().is_terminal() || self.color == ColorChoice::Always)
     }
 
-    /// For results. With `--json` it discards what it is given.
+    /// The stream for results. With `--json` it discards what it is given.
     pub fn out(&self) -> Out<'_> {
         self.bar.clear();
         let sink: Box<dyn io::Write> =
             if self.is_json { Box::new(io::sink()) } else { Box::new(io::stdout()) };
-        Out::new(sink, self.uses_color(io::stdout().is_terminal()), Some(&self.trouble))
+        Out::new(sink, self.uses_color(io::stdout().is_terminal()), Some(&self.write_failure))
     }
 
     /// Like [`Self::out`], through the user's pager if stdout is a terminal.
@@ -87,19 +87,21 @@ impl Ui {
         // JSON allows some characters raw that a terminal would act on. They only occur in strings.
         let mut text = String::new();
         for c in value.to_string().chars() {
-            let _ = if is_unprintable(c) {
-                write!(text, "\\u{:04x}", u32::from(c))
+            if is_unprintable(c) {
+                text += &format!("\\u{:04x}", u32::from(c));
             } else {
-                text.write_char(c)
-            };
+                text.push(c);
+            }
         }
         self.bar.clear();
-        Out::new(Box::new(io::stdout()), false, Some(&self.trouble)).raw(text.as_bytes()).end();
+        Out::new(Box::new(io::stdout()), false, Some(&self.write_failure))
+            .raw(text.as_bytes())
+            .end();
     }
 
-    /// A closed pipe is no failure, but a full disk is.
+    /// Fails if a write to stdout has failed, as on a full disk. A closed pipe is no failure.
     pub fn check_output(&self) -> Result {
-        match self.trouble.take().filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
+        match self.write_failure.take().filter(|cause| cause.kind() != io::ErrorKind::BrokenPipe) {
             Some(cause) => {
                 Err(Failure::io("write the output", cause, "Check where it is redirected to."))
             }

@@ -17,29 +17,30 @@ pub struct Out<'a> {
     color: bool,
     pager: Option<Child>,
     closed: bool,
-    trouble: Option<&'a RefCell<Option<io::Error>>>,
+    write_failure: Option<&'a RefCell<Option<io::Error>>>,
 }
 
 impl<'a> Out<'a> {
     pub(super) fn new(
         sink: Box<dyn Write>,
         color: bool,
-        trouble: Option<&'a RefCell<Option<io::Error>>>,
+        write_failure: Option<&'a RefCell<Option<io::Error>>>,
     ) -> Self {
         Self {
             sink: BufWriter::with_capacity(64 << 10, sink),
             color,
             pager: None,
             closed: false,
-            trouble,
+            write_failure,
         }
     }
 
-    /// Without a pager that starts, the output goes where it went.
+    /// Sends the output through the user's pager. If no pager starts, it goes to stdout as before.
     pub(super) fn through_pager(mut self) -> Self {
         let chosen =
             ["BACKTURN_PAGER", "PAGER"].into_iter().find_map(|name| std::env::var(name).ok());
         let line = chosen.unwrap_or_else(|| "less".to_owned());
+        // A plain command is started directly, since only then is a missing pager noticed.
         let words = if line.contains(['|', '>', '$', ';', '=']) {
             vec!["sh".to_owned(), "-c".to_owned(), line]
         } else {
@@ -60,11 +61,11 @@ impl<'a> Out<'a> {
         self
     }
 
-    fn note(&mut self, outcome: io::Result<()>) {
+    fn record_failure(&mut self, outcome: io::Result<()>) {
         if let Err(cause) = outcome {
             self.closed = true;
-            if let Some(trouble) = self.trouble {
-                trouble.borrow_mut().get_or_insert(cause);
+            if let Some(write_failure) = self.write_failure {
+                write_failure.borrow_mut().get_or_insert(cause);
             }
         }
     }
@@ -74,16 +75,16 @@ impl<'a> Out<'a> {
         self.closed
     }
 
-    /// Exact bytes, for a program.
+    /// Writes `bytes` unchanged, for a program to read.
     pub fn raw(&mut self, bytes: &[u8]) -> &mut Self {
         if !self.closed {
             let outcome = self.sink.write_all(bytes);
-            self.note(outcome);
+            self.record_failure(outcome);
         }
         self
     }
 
-    /// Any bytes, with an escape for whatever is not printable text or a tab.
+    /// Writes `bytes` with an escape for whatever is neither printable text nor a tab.
     pub fn bytes(&mut self, style: Style, bytes: &[u8]) -> &mut Self {
         let style = if self.color && !bytes.is_empty() { style } else { style::PLAIN };
         let mut text = style.render().to_string();
@@ -100,6 +101,7 @@ impl<'a> Out<'a> {
         self.raw(text.as_bytes()).raw(style.render_reset().to_string().as_bytes())
     }
 
+    /// Writes `text`, escaped, in `style`.
     pub fn put(&mut self, style: Style, text: impl Display) -> &mut Self {
         self.bytes(style, text.to_string().as_bytes())
     }
@@ -108,11 +110,14 @@ impl<'a> Out<'a> {
         self.put(style::PLAIN, text)
     }
 
-    /// Text of any number of lines, each after `indent`.
+    /// Writes each line of `text` after `indent`.
     pub fn block(&mut self, indent: &str, text: &str) {
-        text.trim_end().lines().for_each(|line| self.text(indent).text(line).end());
+        for line in text.trim_end().lines() {
+            self.text(indent).text(line).end();
+        }
     }
 
+    /// Ends the line.
     pub fn end(&mut self) {
         self.raw(b"\n");
     }
@@ -131,7 +136,7 @@ impl Write for Out<'_> {
 impl Drop for Out<'_> {
     fn drop(&mut self) {
         let outcome = self.sink.flush();
-        self.note(outcome);
+        self.record_failure(outcome);
         // This closes the pager's input.
         *self.sink.get_mut() = Box::new(io::sink());
         if let Some(pager) = &mut self.pager {

@@ -8,46 +8,48 @@ use std::{
 use backturn_core::{Progress, Task};
 use indicatif::{ProgressBar, ProgressStyle};
 
-const QUIET: Duration = Duration::from_millis(500);
+/// Work that ends sooner than this gets no bar.
+const DELAY: Duration = Duration::from_millis(500);
 const TICK: Duration = Duration::from_millis(50);
 
+/// The bar that is on the screen, if there is one.
 #[derive(Default)]
 pub(super) struct Bar(Arc<Mutex<Option<ProgressBar>>>);
 
 impl Bar {
     pub(super) fn watch(&self, progress: Progress) {
-        let shown = Self(self.0.clone());
-        let draw = move || {
-            let (mut since, mut last_busy) = (Instant::now(), Instant::now());
-            loop {
-                std::thread::sleep(TICK);
-                let mut bar = shown.0.lock().unwrap_or_else(PoisonError::into_inner);
-                match progress.current() {
-                    Some(task) => {
-                        last_busy = Instant::now();
-                        if since.elapsed() >= QUIET {
-                            update(bar.get_or_insert_with(ProgressBar::no_length), task);
-                        }
-                    }
-                    None => {
-                        bar.take().inspect(|bar| bar.finish_and_clear());
-                        // A short gap lies between two tasks of one piece of work.
-                        if last_busy.elapsed() > QUIET {
-                            since = Instant::now();
-                        }
-                    }
+        let bar = Self(self.0.clone());
+        // If no thread can be started, the work goes on without a bar.
+        let _ = std::thread::Builder::new().spawn(move || bar.follow(&progress));
+    }
+
+    fn follow(&self, progress: &Progress) -> ! {
+        let mut work_began = Instant::now();
+        let mut last_busy = Instant::now();
+        loop {
+            std::thread::sleep(TICK);
+            let mut shown = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+            if let Some(task) = progress.current() {
+                last_busy = Instant::now();
+                if work_began.elapsed() >= DELAY {
+                    update(shown.get_or_insert_with(ProgressBar::no_length), task);
                 }
+                continue;
             }
-        };
-        let _ = std::thread::Builder::new().spawn(draw); // The work goes on without a bar.
+            if let Some(bar) = shown.take() {
+                bar.finish_and_clear();
+            }
+            // After a shorter gap, the next task is part of the same piece of work.
+            if last_busy.elapsed() > DELAY {
+                work_began = Instant::now();
+            }
+        }
     }
 
     pub(super) fn clear(&self) {
-        self.0
-            .lock()
-            .unwrap_or_else(PoisonError::into_inner)
-            .take()
-            .inspect(|bar| bar.finish_and_clear());
+        if let Some(bar) = self.0.lock().unwrap_or_else(PoisonError::into_inner).take() {
+            bar.finish_and_clear();
+        }
     }
 }
 

@@ -44,16 +44,13 @@ impl Site {
     pub fn bind(opener: Opener, port: u16) -> Result<Self> {
         let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, port)).map_err(cannot_listen)?;
         let port = listener.local_addr().map_err(cannot_listen)?.port();
-        Ok(Self {
-            listener,
-            shared: Shared {
-                port,
-                token: token::generate()?,
-                nonce: token::generate()?,
-                api: Api::new(opener),
-            }
-            .into(),
-        })
+        let shared = Shared {
+            port,
+            token: token::generate()?,
+            nonce: token::generate()?,
+            api: Api::new(opener),
+        };
+        Ok(Self { listener, shared: Arc::new(shared) })
     }
 
     pub fn url(&self) -> String {
@@ -81,8 +78,9 @@ impl Site {
 }
 
 impl Shared {
-    /// Another site can make a browser send a request here, and by DNS tricks read the answer.
-    fn objection(&self, uri: &Uri, headers: &HeaderMap) -> Option<&'static str> {
+    /// Why a request is turned away, if it is. Another site can make a browser send a request here,
+    /// and read the answer by DNS rebinding.
+    fn rejection(&self, uri: &Uri, headers: &HeaderMap) -> Option<&'static str> {
         let header = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or_default());
         let host = header("host").unwrap_or_default();
         let in_url = uri
@@ -90,7 +88,7 @@ impl Shared {
             .and_then(|query| query.strip_prefix("token="))
             .filter(|_| uri.path() == "/");
         let token = header("x-backturn-token").or(in_url).unwrap_or_default();
-        // The time that this takes says nothing of how much was right.
+        // The comparison takes constant time, so it does not show how much of a token was right.
         let difference = token.bytes().zip(self.token.bytes()).fold(0, |sum, (a, b)| sum | (a ^ b));
         if !["127.0.0.1", "localhost"].iter().any(|name| host == format!("{name}:{}", self.port)) {
             Some("This server only answers as 127.0.0.1 or localhost.")
@@ -119,34 +117,54 @@ async fn answer(
     headers: HeaderMap,
     body: Bytes,
 ) -> Response {
-    const TEXT: &str = "text/plain; charset=utf-8";
-    let (status, kind, body) =
-        match (shared.objection(&uri, &headers), method, uri.path().strip_prefix("/api/")) {
-            (Some(objection), ..) => (StatusCode::FORBIDDEN, TEXT, objection.to_owned()),
-            (_, Method::GET, _) if uri.path() == "/" => {
-                (StatusCode::OK, "text/html; charset=utf-8", shared.page())
-            }
-            (_, Method::POST, Some(name)) => {
-                let (shared, name) = (shared.clone(), name.to_owned());
-                match tokio::task::spawn_blocking(move || shared.api.call(&name, &body)).await {
-                    Ok(Ok(value)) => (StatusCode::OK, "application/json", value.to_string()),
-                    Ok(Err(failure)) => {
-                        (StatusCode::UNPROCESSABLE_ENTITY, TEXT, failure.lines().join("\n"))
-                    }
-                    Err(cause) => (StatusCode::INTERNAL_SERVER_ERROR, TEXT, cause.to_string()),
-                }
-            }
-            _ => (StatusCode::NOT_FOUND, TEXT, "There is nothing here.".to_owned()),
-        };
     let policy = format!(
-        "default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; connect-src 'self'; img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
+        "default-src 'none'; script-src 'nonce-{0}'; style-src 'nonce-{0}'; connect-src 'self'; \
+         img-src data:; base-uri 'none'; form-action 'none'; frame-ancestors 'none'",
         shared.nonce
     );
-    let fixed = [
-        ("content-type", kind),
+    let reply = if let Some(reason) = shared.rejection(&uri, &headers) {
+        Reply::text(StatusCode::FORBIDDEN, reason)
+    } else if method == Method::GET && uri.path() == "/" {
+        Reply::ok("text/html; charset=utf-8", shared.page())
+    } else if method == Method::POST
+        && let Some(name) = uri.path().strip_prefix("/api/")
+    {
+        call_api(shared, name.to_owned(), body).await
+    } else {
+        Reply::text(StatusCode::NOT_FOUND, "There is nothing here.")
+    };
+    let headers = [
+        ("content-type", reply.content_type),
         ("cache-control", "no-store"),
         ("referrer-policy", "same-origin"),
         ("x-content-type-options", "nosniff"),
+        ("content-security-policy", &policy),
     ];
-    (status, fixed, [("content-security-policy", policy)], body).into_response()
+    (reply.status, headers, reply.body).into_response()
+}
+
+async fn call_api(shared: Arc<Shared>, name: String, body: Bytes) -> Reply {
+    match tokio::task::spawn_blocking(move || shared.api.call(&name, &body)).await {
+        Ok(Ok(value)) => Reply::ok("application/json", value.to_string()),
+        Ok(Err(failure)) => {
+            Reply::text(StatusCode::UNPROCESSABLE_ENTITY, failure.lines().join("\n"))
+        }
+        Err(panic) => Reply::text(StatusCode::INTERNAL_SERVER_ERROR, panic.to_string()),
+    }
+}
+
+struct Reply {
+    status: StatusCode,
+    content_type: &'static str,
+    body: String,
+}
+
+impl Reply {
+    fn ok(content_type: &'static str, body: String) -> Self {
+        Self { status: StatusCode::OK, content_type, body }
+    }
+
+    fn text(status: StatusCode, body: impl Into<String>) -> Self {
+        Self { status, content_type: "text/plain; charset=utf-8", body: body.into() }
+    }
 }

@@ -48,7 +48,8 @@ impl MenuKey {
                 Some(Key::Control(letter))
             }
             _ => {
-                let hint = "Set it to \"esc esc\", to ctrl- and a letter other than h, i, j and m, or to off.";
+                let hint = "Set it to \"esc esc\", to ctrl- and a letter other than \
+                    h, i, j and m, or to off.";
                 return Err(Failure::of_kind(
                     ErrorKind::Settings,
                     format!("`menu.key` cannot be \"{setting}\""),
