@@ -179,3 +179,11 @@ test("it does not guess among several live sessions", async (t) => {
   await page.keyboard.press("u");
   await sees("dialog[open]", "Undo of turn 1");
 });
+
+test("a plan brings the notices that arose since the timeline was read", async (t) => {
+  const { url, sh } = await serve(t, "echo 0 > a; backturn run -- sh -c 'echo 1 > a'");
+  sh("BACKTURN_FAULT=move:1:kill backturn undo --yes || true");
+  const headers = { "x-backturn-token": url.searchParams.get("token") };
+  const response = await fetch(new URL("/api/plan", url), { method: "POST", headers, body: JSON.stringify({ action: "undo" }) });
+  assert.match((await response.json()).notices.join(), /has been rolled back/);
+});
