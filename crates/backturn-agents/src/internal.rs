@@ -2,7 +2,10 @@
 
 use std::path::Path;
 
-use backturn_core::{Environment, HookContext, HookEvent, Result, Workspace};
+use backturn_core::{
+    Environment, Result, Workspace,
+    internal::{HookContext, HookEvent, WorkspaceExt},
+};
 
 use crate::{Hook, hook::Event};
 

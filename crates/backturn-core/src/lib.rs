@@ -1,8 +1,19 @@
-//! The engine of backturn: checkpoints of a folder at every
-//! turn of an agent, and exact, reversible ways back.
+//! The engine of backturn: checkpoints of a folder at every turn of an agent, and exact,
+//! reversible ways back.
 //!
-//! It is silent and synchronous. Everything starts at a [`Workspace`]; whatever changes files is
-//! first a [`Plan`].
+//! It prints nothing and starts no runtime. Everything begins at a [`Workspace`], and whatever
+//! changes files is first a [`Plan`] that you can show to the user.
+//!
+//! | To | Call |
+//! |---|---|
+//! | Open a folder | [`Workspace::open`], with an [`Environment`] |
+//! | Record a prompt and what follows | [`Workspace::begin_turn`], [`Workspace::end_turn`] |
+//! | Record each tool, so that the user's edits can be told from it | [`Workspace::begin_step`], [`Workspace::end_step`] |
+//! | See what happened | [`Workspace::log`], [`Workspace::diff`] |
+//! | Plan a way back | [`Workspace::plan_undo`], [`Workspace::plan_restore`], [`Workspace::plan_redo`] |
+//! | Carry a plan out | [`Workspace::apply`] |
+//! | Hear of repairs and losses | [`Workspace::take_notices`] |
+//! | Keep the store small | [`Workspace::tidy`], off the agent's path, when [`Workspace::needs_tidying`] |
 //!
 //! ```
 //! use backturn_core::{Environment, TurnFinish, TurnStart, UndoOptions, Workspace};
@@ -27,19 +38,23 @@
 
 #![warn(missing_docs)]
 
+// The layers. tests/layers.rs has their order, and docs/architecture.md their jobs.
 mod apply;
 mod base;
 mod bisect;
+mod borrowed;
 mod copy;
 mod daemon;
 mod diff;
 mod fork;
-#[cfg(feature = "fuzzing")]
-#[doc(hidden)]
-pub mod fuzz;
 mod git;
 mod history;
 mod plan;
+mod planning;
+mod publish;
+mod query;
+mod record;
+mod repo;
 mod scan;
 mod settings;
 mod snapshot;
@@ -47,29 +62,41 @@ mod store;
 mod upkeep;
 mod workspace;
 
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzz;
+#[doc(hidden)]
+pub mod internal;
+
 pub use apply::Applied;
-pub use base::environment::Environment;
-pub use base::error::{Error, ErrorKind, Result};
-pub use base::id::Id;
-pub use base::lines::changed_lines;
-pub use base::merge::OnConflict;
-pub use base::path::RelPath;
-pub use base::progress::{Progress, Running, Task};
-pub use base::text::{format_size, is_unprintable};
+pub use base::{
+    environment::Environment,
+    error::{Error, ErrorKind, Result},
+    id::Id,
+    merge::OnConflict,
+    path::RelPath,
+    progress::{Progress, Task},
+};
+// These were released, so they stay. Only the binary needs them.
+#[doc(hidden)]
+pub use base::{
+    lines::changed_lines,
+    progress::Running,
+    text::{format_size, is_unprintable},
+};
 pub use bisect::{BisectOptions, Culprit, Probe, Verdict};
 pub use daemon::DaemonStatus;
 pub use diff::{BlameLine, ChangeKind, Diff, Exported, FileChange, LostPath, Patch, PatchLine};
 pub use history::{Author, Link, Parent, Transcript};
-pub use plan::{
-    Conflict, ConflictKind, Cut, Files, Forked, Kept, Plan, RewindPoint, Skipped, UndoOptions,
+pub use plan::{Conflict, ConflictKind, Files, Kept, Plan, Skipped, UndoOptions};
+pub use planning::{Cut, Forked, RewindPoint};
+pub use query::{
+    Content, Conversation, Entry, EntryKind, LogQuery, Message, Role, Session, Shown, Status,
+    StepEntry, Timeline,
 };
+pub use record::{Recorded, RunningTurn, StepFinish, StepStart, TurnFinish, TurnStart};
+pub use repo::SessionStart;
 pub use settings::{Setting, SettingValue, Settings, SettingsFile};
 pub use snapshot::{LeftOut, Reason};
 pub use upkeep::{Checked, Forgetting, Loss, PruneOptions, Pruned};
-pub use workspace::{
-    Content, Conversation, Entry, EntryKind, LogQuery, Message, Recorded, Role, RunningTurn,
-    Session, SessionStart, Shown, Status, StepEntry, StepFinish, StepStart, Timeline, TurnFinish,
-    TurnStart, Workspace,
-};
-#[doc(hidden)]
-pub use workspace::{HookContext, HookEvent};
+pub use workspace::Workspace;

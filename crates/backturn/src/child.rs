@@ -9,7 +9,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use backturn_core::Workspace;
+use backturn_core::{Workspace, internal::WorkspaceExt};
 use backturn_sys::{child as sys, process_group, signal};
 
 use crate::failure::{Failure, Result};

@@ -6,7 +6,7 @@ use std::{
 };
 
 use backturn_agents::Agent;
-use backturn_core::{Environment, RelPath, Workspace};
+use backturn_core::{Environment, RelPath, Workspace, internal::WorkspaceExt};
 
 use crate::{child, cli::Globals, failure::Result, go_back::FrontEnd, ui::Ui};
 

@@ -10,7 +10,9 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use backturn_core::{Error, ErrorKind, LeftOut, Recorded, RelPath, Result, Workspace};
+use backturn_core::{
+    Error, ErrorKind, LeftOut, Recorded, RelPath, Result, Workspace, internal::WorkspaceExt,
+};
 use serde_json::{Map, Value};
 
 use self::event::Parser;

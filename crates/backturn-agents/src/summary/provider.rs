@@ -11,7 +11,7 @@ use std::{
     time::Duration,
 };
 
-use backturn_core::Workspace;
+use backturn_core::{Workspace, internal::WorkspaceExt};
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};

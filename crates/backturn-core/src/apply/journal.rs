@@ -14,8 +14,8 @@ use crate::{
     },
     history::{Effect, Event, Exceptions, Ledger, Switch},
     plan::{Action, Database, Plan},
-    store::{Store, Sync},
-    workspace::Workspace,
+    repo::{Notice, Repo},
+    store::{LockedStore, Store, Sync, layout},
 };
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -33,9 +33,9 @@ impl Phase {
 
     fn path(self, store: &Store) -> PathBuf {
         store.file(match self {
-            Self::Staging => "journal-staging",
-            Self::Moving => "journal-moving",
-            Self::Done => "journal-done",
+            Self::Staging => layout::JOURNAL_STAGING,
+            Self::Moving => layout::JOURNAL_MOVING,
+            Self::Done => layout::JOURNAL_DONE,
         })
     }
 }
@@ -100,7 +100,7 @@ impl Journal {
     }
 
     /// Writes the journal as being in `phase`, and waits for the disk.
-    pub(super) fn save(&self, store: &Store, phase: Phase) -> Result<()> {
+    pub(super) fn save(&self, store: &LockedStore<'_>, phase: Phase) -> Result<()> {
         let json = serde_json::to_vec(self).expect("plain data");
         store.replace(&phase.path(store), &json, Sync::Wait)
     }
@@ -130,7 +130,7 @@ impl Journal {
     }
 
     /// A journal that cannot be read is set aside, or it would block every command.
-    pub(super) fn load(workspace: &Workspace, store: &Store) -> Result<Option<(Self, Phase)>> {
+    pub(super) fn load(repo: &Repo, store: &Store) -> Result<Option<(Self, Phase)>> {
         let Some(phase) = Self::phase(store) else { return Ok(None) };
         let path = phase.path(store);
         if let Ok(journal) = serde_json::from_slice(&fs::read(&path).doing("read", &path)?) {
@@ -138,11 +138,8 @@ impl Journal {
         }
         let last_checkpoint = Ledger::load(store)?.last_checkpoint;
         let safety = last_checkpoint.map_or(Id::NULL, |checkpoint| checkpoint.id);
-        workspace.keep_notice(format!(
-            "a restore was interrupted and its journal is damaged; \
-             `backturn restore {safety:.10}` returns to the moment before it"
-        ));
-        fs::copy(&path, store.file("journal-damaged")).doing("copy", &path)?;
+        repo.notify(Notice::JournalDamaged { safety });
+        fs::copy(&path, store.file(layout::JOURNAL_DAMAGED)).doing("copy", &path)?;
         Self::remove(store)?;
         Ok(None)
     }
@@ -153,7 +150,7 @@ impl Journal {
         let rename = || {
             fault::point("journal-write")?;
             fs::rename(Phase::Moving.path(store), &done)?;
-            sys::fs::sync_path(&store.file(""))
+            sys::fs::sync_path(&store.own_dir())
         };
         rename().doing("write", &done)
     }
@@ -166,8 +163,8 @@ impl Journal {
                 if_found(fs::remove_file(phase.path(store)))?;
             }
             // A journal that came back after a power cut would be replayed over later work.
-            sys::fs::sync_path(&store.file(""))
+            sys::fs::sync_path(&store.own_dir())
         };
-        remove().doing("remove the journal from", store.file(""))
+        remove().doing("remove the journal from", store.own_dir())
     }
 }

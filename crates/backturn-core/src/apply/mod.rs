@@ -35,12 +35,11 @@ use crate::{
         text::name_some,
         threads::on_all_cores,
     },
-    history::{Event, Operation, Writer},
+    history::{Event, Operation},
     plan::{Action, Plan},
-    scan::CACHE_FILE,
+    repo::{Caller, Locked, Notice, Repo, ScanScope},
     snapshot::{Lookup, Node},
-    store::Store,
-    workspace::{Reach, Workspace},
+    store::{LockedStore, Store, layout},
 };
 
 /// A plan this new has just scanned everything, so only its own paths are looked at again.
@@ -54,54 +53,49 @@ pub struct Applied {
     pub safety: Id,
 }
 
-impl Workspace {
-    /// Carries out `plan` whole, or not at all. It fails as [`ErrorKind::Stale`] if a planned path
-    /// has changed since. `force` overrules [`Plan::doubtful`] and another agent's running tool.
-    /// Returns `None` for an empty plan.
-    pub fn apply(&self, plan: &Plan, force: bool) -> Result<Option<Applied>> {
-        let mut writer = self.writer()?;
-        check(self, &writer, plan, force)?;
-        if plan.is_empty() {
-            return Ok(None);
-        }
-        let mut reach = plan.reach.clone();
-        // What is written must be captured afterwards too, whatever the rules then say.
-        plan.actions.iter().for_each(|action| reach.pins.insert(&action.path, Pin::Forced));
-        writer.ledger.pins.iter().for_each(|path| reach.pins.insert(path, Pin::Named));
-        if plan.made.elapsed() < FRESH {
-            reach = reach.focused_on(plan.actions.iter().map(|action| &action.path));
-        }
-        let root = moves::open_root(self)?;
-        let safety = store_the_present(self, &mut writer, plan, &reach)?;
-        let checked = verify(self, writer.store, &root, plan)?;
-        writer.sync()?;
-
-        let mut journal =
-            Journal::new(plan, safety, moves::read_only_folders(&root, &plan.actions));
-        if let Err(cause) = put_in_place(self, writer.store, &mut journal, &checked) {
-            return Err(recover_from_failure(self, &mut writer, cause));
-        }
-        let mover = Mover::new(self, writer.store, &journal)?;
-        mover.delete_old_files(&checked);
-        mover.set_folder_modes(Goal::After.side());
-        let reach = reach.focused_on(plan.actions.iter().map(|action| &action.path));
-        record(self, &mut writer, &journal, &reach)?;
-        Ok(Some(Applied { safety }))
+/// Carries out `plan` whole, or not at all. Returns `None` for an empty plan.
+pub(crate) fn apply(
+    repo: &Repo,
+    caller: &Caller,
+    plan: &Plan,
+    force: bool,
+) -> Result<Option<Applied>> {
+    let mut locked = repo.lock()?;
+    check(&locked, caller, plan, force)?;
+    if plan.is_empty() {
+        return Ok(None);
     }
-
-    /// Whether a plan's files are all in place, so that the next call completes it even though
-    /// [`Self::apply`] has failed.
-    pub fn is_completing(&self) -> bool {
-        self.store().is_ok_and(|store| Journal::phase(store) == Some(Phase::Done))
+    let mut scope = ScanScope { pins: plan.pins.clone(), ..ScanScope::default() };
+    // What is written must be captured afterwards too, whatever the rules then say.
+    plan.actions.iter().for_each(|action| scope.pins.insert(&action.path, Pin::Forced));
+    locked.ledger.pins.iter().for_each(|path| scope.pins.insert(path, Pin::Named));
+    if plan.made.elapsed() < FRESH {
+        scope = scope.focused_on(plan.actions.iter().map(|action| &action.path));
     }
+    let root = moves::open_root(repo)?;
+    let safety = store_the_present(&mut locked, plan, &scope)?;
+    let checked = verify(repo, &locked.store, &root, plan)?;
+    locked.sync()?;
 
-    /// Fails as [`Self::apply`] would before it looks at any file.
-    pub fn check_plan(&self, plan: &Plan, force: bool) -> Result<()> {
-        check(self, &self.writer()?, plan, force)
+    let mut journal = Journal::new(plan, safety, moves::read_only_folders(&root, &plan.actions));
+    if let Err(cause) = put_in_place(repo, &locked.store, &mut journal, &checked) {
+        return Err(recover_from_failure(repo, &mut locked, cause));
     }
+    let mover = Mover::new(repo, &locked.store, &journal)?;
+    mover.delete_old_files(&checked);
+    mover.set_folder_modes(Goal::After.side());
+    let scope = scope.focused_on(plan.actions.iter().map(|action| &action.path));
+    record(&mut locked, &journal, &scope)?;
+    Ok(Some(Applied { safety }))
 }
 
-fn check(workspace: &Workspace, writer: &Writer<'_>, plan: &Plan, force: bool) -> Result<()> {
+/// Whether a plan's files are all in place, so that the next holder of the lock completes it.
+pub(crate) fn is_completing(store: &Store) -> bool {
+    Journal::phase(store) == Some(Phase::Done)
+}
+
+/// Fails if the plan must not be applied, as far as that can be told without looking at a file.
+pub(crate) fn check(locked: &Locked<'_>, caller: &Caller, plan: &Plan, force: bool) -> Result<()> {
     if plan.blocked {
         let count = plan.conflicts.len();
         let message = format!(
@@ -112,7 +106,7 @@ fn check(workspace: &Workspace, writer: &Writer<'_>, plan: &Plan, force: bool) -
             .with_hint("Decide with --on-conflict keep, revert or markers."));
     }
     if let Some((taken, _)) =
-        plan.afterwards.iter().find(|(id, _)| writer.ledger.sessions.contains_key(id))
+        plan.afterwards.iter().find(|(id, _)| locked.ledger.sessions.contains_key(id))
     {
         return Err(Error::new(
             ErrorKind::Stale,
@@ -120,7 +114,7 @@ fn check(workspace: &Workspace, writer: &Writer<'_>, plan: &Plan, force: bool) -
         )
         .with_hint("Nothing was changed. Run the command again."));
     }
-    if let Some(refusal) = plan.refusal() {
+    if let Some(refusal) = plan.why_futile() {
         return Err(refusal);
     }
     if force || plan.actions.is_empty() {
@@ -129,7 +123,7 @@ fn check(workspace: &Workspace, writer: &Writer<'_>, plan: &Plan, force: bool) -
     if let Some(doubt) = plan.doubt.as_ref().filter(|_| plan.doubtful) {
         return Err(doubt.clone());
     }
-    workspace.require_idle(writer.store, &writer.ledger)
+    caller.require_idle(&locked.store, &locked.ledger)
 }
 
 fn stale(path: &RelPath) -> Error {
@@ -138,20 +132,15 @@ fn stale(path: &RelPath) -> Error {
 }
 
 /// Records the safety checkpoint, and returns its id.
-fn store_the_present(
-    workspace: &Workspace,
-    writer: &mut Writer<'_>,
-    plan: &Plan,
-    reach: &Reach,
-) -> Result<Id> {
-    let store = writer.store;
-    let batch = store.batch();
+fn store_the_present(locked: &mut Locked<'_>, plan: &Plan, scope: &ScanScope) -> Result<Id> {
+    let store = locked.store.for_reading();
+    let batch = locked.store.batch();
     plan.blob.as_ref().map(|blob| batch.add(gix_object::Kind::Blob, blob)).transpose()?;
-    let captured = workspace.capture(writer, &batch, reach)?;
+    let captured = locked.capture(&batch, scope)?;
     let (safety, snapshot) = (captured.checkpoint.id, captured.checkpoint.snapshot);
-    let mut events = workspace.obituaries(store, &writer.ledger);
+    let mut events = locked.ledger.overdue_end_events(store);
     events.push((plan.session.clone(), Event::Safety {}));
-    workspace.commit(writer, batch, captured, events)?;
+    locked.commit(batch, captured, events)?;
 
     let mut now = Lookup::new(&store.objects, snapshot);
     for action in &plan.actions {
@@ -171,8 +160,8 @@ fn store_the_present(
 /// what the checkpoint says, no program may have opened it for writing, and the stored copy must
 /// be readable. Returns the stamp of each action's old file.
 fn verify(
-    workspace: &Workspace,
-    store: &Store,
+    repo: &Repo,
+    store: &LockedStore<'_>,
     root: &Dir,
     plan: &Plan,
 ) -> Result<Vec<Option<Stamp>>> {
@@ -183,7 +172,7 @@ fn verify(
             return Err(stale(&database.path));
         }
     }
-    let progress = &workspace.env.progress;
+    let progress = &repo.env.progress;
     let task = progress.begin("Checking stored copies", Some(plan.actions.len() as u64));
     let repairs = store.batch().without_reuse();
     let verify = |files: &mut Files<'_>, action: &Action| {
@@ -195,7 +184,7 @@ fn verify(
         let repairs = (!store.objects.is_sound(id)).then_some(&repairs);
         match files.hash(&action.path, repairs)? {
             Some(found) if found.id == id => Ok(Some(found.stamp)),
-            _ => store.remove(CACHE_FILE).and(Err(stale(&action.path))),
+            _ => store.remove(layout::STAT_CACHE).and(Err(stale(&action.path))),
         }
     };
     let stamps: Result<_> =
@@ -207,36 +196,30 @@ fn verify(
 
 /// Takes the plan through its phases, up to the point of no return.
 fn put_in_place(
-    workspace: &Workspace,
-    store: &Store,
+    repo: &Repo,
+    store: &LockedStore<'_>,
     journal: &mut Journal,
     checked: &[Option<Stamp>],
 ) -> Result<()> {
     journal.save(store, Phase::Staging)?;
-    let mover = Mover::new(workspace, store, journal)?;
+    let mover = Mover::new(repo, store, journal)?;
     mover.make_folders_writable()?;
     journal.written = mover.stage()?;
     journal.save(store, Phase::Moving)?;
-    Mover::new(workspace, store, journal)?.swap(checked)?;
+    Mover::new(repo, store, journal)?.swap(checked)?;
     Journal::mark_done(store)
 }
 
 /// Records the operation of a journal whose files are in place, and removes the journal.
-fn record(
-    workspace: &Workspace,
-    writer: &mut Writer<'_>,
-    journal: &Journal,
-    reach: &Reach,
-) -> Result<()> {
+fn record(locked: &mut Locked<'_>, journal: &Journal, scope: &ScanScope) -> Result<()> {
     let unrecorded = |cause: Error| {
         cause.with_details([format!(
             "The files of the {} are in place. The next command records it.",
             journal.summary
         )])
     };
-    let append = |writer: &mut Writer<'_>| {
-        let store = writer.store;
-        let batch = store.batch();
+    let append = |locked: &mut Locked<'_>| {
+        let batch = locked.store.batch();
         let paths = journal.actions.iter().map(|action| &action.path);
         let operation = Operation {
             safety: journal.safety,
@@ -248,25 +231,21 @@ fn record(
         };
         let mut events = vec![(journal.session.clone(), Event::Operation(Box::new(operation)))];
         events.extend(journal.afterwards.iter().cloned());
-        match workspace.capture(writer, &batch, reach) {
-            Ok(captured) => workspace.commit(writer, batch, captured, events).map(drop),
+        match locked.capture(&batch, scope) {
+            Ok(captured) => locked.commit(batch, captured, events).map(drop),
             // A limit would refuse every later attempt too, and with it every later command.
             Err(cause) if cause.kind() == ErrorKind::Refused => {
-                batch.finish().map(|_| workspace.commit_failure(writer, events, &cause))
+                batch.finish().map(|_| locked.commit_failure(events, &cause))
             }
             Err(cause) => Err(cause),
         }
     };
     journal.publish_fork().map_err(unrecorded)?;
     // A crash after the record and before the journal's removal leaves both.
-    if writer.ledger.last_operation != Some(journal.safety) {
-        append(writer).map_err(unrecorded)?;
+    if locked.ledger.last_operation != Some(journal.safety) {
+        append(locked).map_err(unrecorded)?;
     }
-    writer.sync().and_then(|()| Journal::remove(writer.store)).map_err(unrecorded)
-}
-
-pub(crate) fn was_interrupted(store: &Store) -> bool {
-    Journal::phase(store).is_some()
+    locked.sync().and_then(|()| Journal::remove(&locked.store)).map_err(unrecorded)
 }
 
 /// Where recovery has left a plan.
@@ -310,14 +289,14 @@ fn recover_files(mover: &Mover<'_>, phase: Phase, after_crash: bool) -> Result<R
 /// Completes or rolls back the plan in the journal, if there is one. `report` is called before the
 /// journal goes, so that no crash can lose what it keeps.
 fn recover_journal(
-    workspace: &Workspace,
-    writer: &mut Writer<'_>,
+    repo: &Repo,
+    locked: &mut Locked<'_>,
     after_crash: bool,
     report: impl FnOnce(&Journal, &Recovered),
 ) -> Result<()> {
-    let store = writer.store;
-    let Some((mut journal, phase)) = Journal::load(workspace, store)? else { return Ok(()) };
-    let mover = Mover::new(workspace, store, &journal)?;
+    let store = locked.store.for_reading();
+    let Some((mut journal, phase)) = Journal::load(repo, store)? else { return Ok(()) };
+    let mover = Mover::new(repo, store, &journal)?;
     let recovered = recover_files(&mover, phase, after_crash).map_err(|cause| {
         cause.with_details([format!(
             "The {} is still half done; the next command tries again. \
@@ -330,23 +309,23 @@ fn recover_journal(
         journal.discard_fork();
         return Journal::remove(store);
     }
-    let mut reach = Reach::usual(writer);
+    let mut scope = locked.usual_scope();
     for action in &journal.actions {
-        reach.pins.insert(&action.path, Pin::Forced);
+        scope.pins.insert(&action.path, Pin::Forced);
     }
     // What someone else has written since is their change, which a redo must keep.
     journal.actions.retain(|action| !recovered.differing.contains(&action.path));
     journal.exceptions.declined.extend(recovered.differing);
-    record(workspace, writer, &journal, &reach)
+    record(locked, &journal, &scope)
 }
 
 /// Rolls back a plan that has just failed, and returns the error that says what is so now.
-fn recover_from_failure(workspace: &Workspace, writer: &mut Writer<'_>, cause: Error) -> Error {
+fn recover_from_failure(repo: &Repo, locked: &mut Locked<'_>, cause: Error) -> Error {
     let mut error = cause.clone().with_details(["Everything was put back as it was.".to_owned()]);
     // The hint of a stale plan says that nothing was changed, and so does its exit status.
     let with_changes =
         |detail: String| Error::new(ErrorKind::Io, cause.to_string()).with_details([detail]);
-    let recovered = recover_journal(workspace, writer, false, |journal, recovered| {
+    let recovered = recover_journal(repo, locked, false, |journal, recovered| {
         if recovered.goal == Goal::After {
             error = with_changes(format!("The {} has happened all the same.", journal.summary));
         } else if !recovered.differing.is_empty() {
@@ -365,20 +344,14 @@ fn recover_from_failure(workspace: &Workspace, writer: &mut Writer<'_>, cause: E
 }
 
 /// Completes or rolls back a plan whose process died. The writer holds the lock, so it has.
-pub(crate) fn recover(workspace: &Workspace, writer: &mut Writer<'_>) -> Result<()> {
-    recover_journal(workspace, writer, true, |journal, recovered| {
-        let outcome = match recovered.goal {
-            Goal::Before => "rolled back",
-            Goal::After => "completed",
-        };
-        let mut notice = format!("the {} was interrupted, and has been {outcome}", journal.summary);
-        if !recovered.differing.is_empty() {
-            notice += &format!(
-                ", except for what has been changed since: {}. Checkpoint {:.10} has those paths from before",
-                name_some(&recovered.differing),
-                journal.safety
-            );
-        }
-        workspace.keep_notice(notice);
+pub(crate) fn recover(locked: &mut Locked<'_>) -> Result<()> {
+    let repo = locked.repo;
+    recover_journal(repo, locked, true, |journal, recovered| {
+        repo.notify(Notice::PlanRecovered {
+            summary: journal.summary.clone(),
+            is_completed: recovered.goal == Goal::After,
+            differing: recovered.differing.clone(),
+            safety: journal.safety,
+        });
     })
 }

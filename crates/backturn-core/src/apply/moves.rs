@@ -28,9 +28,10 @@ use crate::{
         threads::on_all_cores,
     },
     plan::Action,
+    repo::Notice,
+    repo::Repo,
     snapshot::Node,
     store::Store,
-    workspace::Workspace,
 };
 
 /// For more files or folders than this, one sync of the whole file system is quicker.
@@ -38,8 +39,8 @@ const MOST_SYNCED_SINGLY: usize = 64;
 /// The permission bits that let a folder's owner list, change and enter it.
 const OWNER_ALL: u32 = 0o700;
 
-pub(super) fn open_root(workspace: &Workspace) -> Result<Dir> {
-    Dir::open(workspace.root()).doing("open", workspace.root())
+pub(super) fn open_root(repo: &Repo) -> Result<Dir> {
+    Dir::open(repo.root()).doing("open", repo.root())
 }
 
 /// The folders that `actions` write in without changing them, and that their owner cannot write
@@ -107,7 +108,7 @@ impl Move<'_> {
 }
 
 pub(super) struct Mover<'a> {
-    pub workspace: &'a Workspace,
+    pub repo: &'a Repo,
     pub store: &'a Store,
     pub journal: &'a Journal,
     pub root: Dir,
@@ -115,11 +116,7 @@ pub(super) struct Mover<'a> {
 }
 
 impl<'a> Mover<'a> {
-    pub(super) fn new(
-        workspace: &'a Workspace,
-        store: &'a Store,
-        journal: &'a Journal,
-    ) -> Result<Self> {
+    pub(super) fn new(repo: &'a Repo, store: &'a Store, journal: &'a Journal) -> Result<Self> {
         let actions: HashMap<&RelPath, &Action> =
             journal.actions.iter().map(|action| (&action.path, action)).collect();
         let lasts = |folder: &RelPath| {
@@ -132,7 +129,7 @@ impl<'a> Mover<'a> {
             let stem = folder.join(format!(".backturn-{:.12}-{index}", journal.safety).as_bytes());
             Move { action, index, stem }
         });
-        Ok(Self { workspace, store, journal, root: open_root(workspace)?, moves: moves.collect() })
+        Ok(Self { repo, store, journal, root: open_root(repo)?, moves: moves.collect() })
     }
 
     /// Lets the owner, and no one else, write in every folder that the plan writes in.
@@ -155,7 +152,7 @@ impl<'a> Mover<'a> {
     /// Writes every new file under its temporary name, and waits for the disk.
     pub(super) fn stage(&self) -> Result<Vec<Option<Fingerprint>>> {
         let count = self.moves.iter().filter(|each| is_file(each.action.after)).count();
-        let task = self.workspace.env.progress.begin("Writing files", Some(count as u64));
+        let task = self.repo.env.progress.begin("Writing files", Some(count as u64));
         let write = |files: &mut Files<'_>, each: &Move<'_>| {
             let Some(node) = each.action.after.filter(|node| node.blob().is_some()) else {
                 return Ok((None, None));
@@ -174,7 +171,7 @@ impl<'a> Mover<'a> {
         } else {
             open_files.into_iter().flatten().try_for_each(|file| file.sync_all())
         };
-        synced.doing("sync", self.workspace.root())?;
+        synced.doing("sync", self.repo.root())?;
         Ok(fingerprints)
     }
 
@@ -214,7 +211,7 @@ impl<'a> Mover<'a> {
     /// Puts the new files in place. `checked` has, for each action, the stamp that its old file
     /// had when its stored copy was verified.
     pub(super) fn swap(&self, checked: &[Option<Stamp>]) -> Result<()> {
-        let progress = &self.workspace.env.progress;
+        let progress = &self.repo.env.progress;
         let task = progress.begin("Moving files into place", Some(self.moves.len() as u64));
         let (removals, placements): (Vec<_>, Vec<_>) =
             self.moves.iter().partition(|each| each.action.after.is_none());
@@ -250,7 +247,7 @@ impl<'a> Mover<'a> {
             let mut folders = touched.iter().filter_map(|path| self.root.descend(path).ok());
             folders.try_for_each(|dir| dir.sync())
         };
-        synced.doing("sync", self.workspace.root())
+        synced.doing("sync", self.repo.root())
     }
 
     /// Deletes the old files, once all new ones are in place.
@@ -285,16 +282,16 @@ impl<'a> Mover<'a> {
         let ending = format!(".kept-{:.8}", self.journal.safety);
         let visible = temporary.parent().join(&[path.name(), ending.as_bytes()].concat());
         let kept = if files.rename(temporary, &visible).is_ok() { &visible } else { temporary };
-        self.workspace.keep_notice(format!(
-            "a program wrote to {path} during the {}; that version is kept as {kept}",
-            self.journal.summary
-        ));
+        self.repo.notify(Notice::WrittenDuringPlan {
+            path: path.clone(),
+            summary: self.journal.summary.clone(),
+            kept_as: kept.clone(),
+        });
     }
 
     pub(super) fn delete_temporary(&self, files: &mut Files<'_>, temporary: &RelPath) {
         if let Err(cause) = files.remove_file(temporary) {
-            let notice = format!("cannot delete {temporary}, which is no longer needed: {cause}");
-            self.workspace.keep_notice(notice);
+            self.repo.notify(Notice::TemporaryFileStays { path: temporary.clone(), cause });
         }
     }
 
@@ -309,8 +306,7 @@ impl<'a> Mover<'a> {
             if stamp.is_ok_and(|stamp| stamp.permissions() != mode)
                 && let Err(cause) = self.set_mode(folder, mode)
             {
-                self.workspace
-                    .keep_notice(format!("cannot give {folder} the mode {mode:o}: {cause}"));
+                self.repo.notify(Notice::FolderModeNotSet { folder: folder.clone(), mode, cause });
             }
         }
     }

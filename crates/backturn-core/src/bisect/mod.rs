@@ -1,22 +1,25 @@
 //! Finding the change at which a test began to fail.
 
-mod bench;
+mod test_folder;
 
 use std::{collections::HashMap, path::Path};
 
-use bench::Bench;
+use test_folder::TestFolder;
 
 use crate::{
     base::{
         error::{Error, ErrorKind, Result},
         id::Id,
     },
-    diff,
+    borrowed, diff,
     history::{Author, Event, History},
-    workspace::{Shown, Workspace, shown},
+    planning::Planning,
+    query::Query,
+    query::{Shown, shown},
+    record::Recorder,
 };
 
-pub(crate) use bench::{is_under_way, put_back_after_crash};
+pub(crate) use test_folder::put_back_after_crash;
 
 /// Where and how to search.
 #[derive(Debug, Clone, Default)]
@@ -83,94 +86,90 @@ pub struct Culprit {
 
 struct Search<'a> {
     history: &'a History,
-    bench: Bench<'a>,
+    folder: TestFolder<'a>,
     test: &'a mut dyn FnMut(Probe<'_>) -> Verdict,
     verdicts: HashMap<(Id, Id), Verdict>,
 }
 
-impl Workspace {
-    /// Searches by halves for the change at which `test` began to fail, after trying both ends.
-    pub fn bisect(
-        &self,
-        options: &BisectOptions,
-        mut test: impl FnMut(Probe<'_>) -> Verdict,
-    ) -> Result<Culprit> {
-        self.verify_borrowed_blobs()?;
-        // The latest edits may be the culprit, which needs a name to be taken back.
-        let history = self.with_now_recorded(self.history_until_now()?)?;
-        let session = self.session_in(&history.ledger)?;
-        let start = history.start_of(&session).unwrap_or(0);
-        let oldest = (start..history.records.len()).find(|&at| history.checkpoint(at).is_some());
-        let good = match &options.good {
-            Some(name) => history.resolve(&session, name)?.0,
-            None => oldest.expect("the history ends with now"),
-        };
-        let (bad, _) = history.resolve(&session, options.bad.as_deref().unwrap_or("now"))?;
-        if good >= bad {
-            return Err(Error::new(
-                ErrorKind::BadInput,
-                "the good point must come before the bad one",
-            )
+/// Searches by halves for the change at which `test` began to fail, after trying both ends.
+pub(crate) fn bisect(
+    planning: Planning<'_>,
+    options: &BisectOptions,
+    mut test: impl FnMut(Probe<'_>) -> Verdict,
+) -> Result<Culprit> {
+    let Planning { repo, caller } = planning;
+    borrowed::verify_all(repo)?;
+    // The latest edits may be the culprit, which needs a name to be taken back.
+    let history = Recorder { repo, caller }.with_now_recorded(repo.history_until_now()?)?;
+    let session = caller.session_in(repo, &history.ledger)?;
+    let start = history.start_of(&session).unwrap_or(0);
+    let oldest = (start..history.records.len()).find(|&at| history.checkpoint(at).is_some());
+    let good = match &options.good {
+        Some(name) => history.resolve(&session, name)?.0,
+        None => oldest.expect("the history ends with now"),
+    };
+    let (bad, _) = history.resolve(&session, options.bad.as_deref().unwrap_or("now"))?;
+    if good >= bad {
+        return Err(Error::new(ErrorKind::BadInput, "the good point must come before the bad one")
             .with_hint("`backturn log` lists the points in order."));
-        }
-        let bench = Bench::new(self, &history, &session, options)?;
-        let mut search =
-            Search { history: &history, bench, test: &mut test, verdicts: HashMap::new() };
-        let found = search.run(good, bad);
-        search.bench.finish()?;
-        let (good, bad, skipped) = found?;
-        let mut culprit = self.culprit(&history, &session, good, bad)?;
-        (culprit.skipped, culprit.runs) =
-            (skipped.into_iter().map(|at| history.describe(at)).collect(), search.verdicts.len());
-        Ok(culprit)
     }
+    let folder = TestFolder::new(planning, &history, &session, options)?;
+    let mut search =
+        Search { history: &history, folder, test: &mut test, verdicts: HashMap::new() };
+    let found = search.run(good, bad);
+    search.folder.finish()?;
+    let (good, bad, skipped) = found?;
+    let mut culprit = culprit(Query { repo, caller }, &history, &session, good, bad)?;
+    (culprit.skipped, culprit.runs) =
+        (skipped.into_iter().map(|at| history.describe(at)).collect(), search.verdicts.len());
+    Ok(culprit)
+}
 
-    fn culprit(
-        &self,
-        history: &History,
-        session: &str,
-        good: usize,
-        bad: usize,
-    ) -> Result<Culprit> {
-        let objects = &self.store()?.objects;
-        let changes = diff::between(history, objects, (good, bad), &[], None)?;
-        let segment = history.segments_between(good, bad).last();
-        // Where several worked at once, the agent is the likelier cause, and can be reverted.
-        let authors = changes.files.iter().map(|change| &change.by);
-        let by = authors
-            .max_by_key(|by| (matches!(by, Author::Agent { .. }), **by == Author::Unclear))
-            .cloned()
-            .unwrap_or(Author::Unclear);
-        let covering =
-            segment.and_then(|segment| history.turns.iter().rfind(|turn| turn.covers(segment)));
-        let turn = match &by {
-            Author::Agent { session, turn, .. } => history.turn(session, *turn),
-            _ => covering,
-        };
-        let near = history
-            .turns_of(session)
-            .find(|turn| turn.begin >= bad)
-            .or_else(|| history.turns_of(session).next_back());
-        let title = match (&by, turn) {
-            (Author::Agent { step, .. }, Some(turn)) => history.describe_span(turn, *step),
-            (_, Some(turn)) => format!("a change during {}", history.describe_span(turn, None)),
-            _ => {
-                format!("a change between {} and {}", history.describe(good), history.describe(bad))
-            }
-        };
-        let mut change = shown(history, title, bad, changes);
-        change.turn = turn.map(|turn| self.outline(history, turn)).transpose()?;
-        Ok(Culprit {
-            by,
-            session: turn.or(near).map_or(session, |turn| &turn.session).to_owned(),
-            turn: turn.or(near).map_or(0, |turn| turn.number),
-            between_turns: turn.is_none(),
-            change,
-            last_good: history.checkpoint(good).map_or(Id::NULL, |checkpoint| checkpoint.id),
-            skipped: Vec::new(),
-            runs: 0,
-        })
-    }
+fn culprit(
+    query: Query<'_>,
+    history: &History,
+    session: &str,
+    good: usize,
+    bad: usize,
+) -> Result<Culprit> {
+    let objects = &query.repo.store()?.objects;
+    let changes = diff::between(history, objects, (good, bad), &[], None)?;
+    let segment = history.segments_between(good, bad).last();
+    // Where several worked at once, the agent is the likelier cause, and can be reverted.
+    let authors = changes.files.iter().map(|change| &change.by);
+    let by = authors
+        .max_by_key(|by| (matches!(by, Author::Agent { .. }), **by == Author::Unclear))
+        .cloned()
+        .unwrap_or(Author::Unclear);
+    let covering =
+        segment.and_then(|segment| history.turns.iter().rfind(|turn| turn.covers(segment)));
+    let turn = match &by {
+        Author::Agent { session, turn, .. } => history.turn(session, *turn),
+        _ => covering,
+    };
+    let near = history
+        .turns_of(session)
+        .find(|turn| turn.begin >= bad)
+        .or_else(|| history.turns_of(session).next_back());
+    let title = match (&by, turn) {
+        (Author::Agent { step, .. }, Some(turn)) => history.describe_span(turn, *step),
+        (_, Some(turn)) => format!("a change during {}", history.describe_span(turn, None)),
+        _ => {
+            format!("a change between {} and {}", history.describe(good), history.describe(bad))
+        }
+    };
+    let mut change = shown(history, title, bad, changes);
+    change.turn = turn.map(|turn| query.outline(history, turn)).transpose()?;
+    Ok(Culprit {
+        by,
+        session: turn.or(near).map_or(session, |turn| &turn.session).to_owned(),
+        turn: turn.or(near).map_or(0, |turn| turn.number),
+        between_turns: turn.is_none(),
+        change,
+        last_good: history.checkpoint(good).map_or(Id::NULL, |checkpoint| checkpoint.id),
+        skipped: Vec::new(),
+        runs: 0,
+    })
 }
 
 impl Search<'_> {
@@ -249,7 +248,7 @@ impl Search<'_> {
             return Ok(*known);
         }
         let moment = self.history.describe(at);
-        let verdict = (self.test)(Probe { root: self.bench.set_up(at)?, moment: &moment });
+        let verdict = (self.test)(Probe { root: self.folder.set_up(at)?, moment: &moment });
         if verdict == Verdict::Stop {
             return Err(Error::new(ErrorKind::Refused, "the search was stopped")
                 .with_hint("The workspace is as it was."));

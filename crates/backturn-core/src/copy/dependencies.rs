@@ -12,21 +12,21 @@ use super::{Checkout, Relinker};
 use crate::{
     base::{
         error::{Doing, Result},
-        path_tree::PathTree,
         progress::Running,
         threads::on_all_cores,
     },
+    repo::ScanScope,
     snapshot::Reason,
 };
 
 /// Scripts and path files are small. Anything larger is not searched for the workspace's path.
 const LARGEST_REWRITTEN: u64 = 1 << 20;
 
-struct Copier<'a, 'workspace> {
+struct Copier<'a, 'repo> {
     from: &'a Path,
     to: &'a Path,
     data: &'a Path,
-    relinker: &'a Relinker<'workspace>,
+    relinker: &'a Relinker<'repo>,
     task: Running<'a>,
 }
 
@@ -34,13 +34,13 @@ impl Checkout<'_> {
     /// Copies what the workspace's checkpoints leave out, except caches, wherever the copy has the
     /// folder for it.
     pub(crate) fn bring_dependencies(&self) -> Result<()> {
-        let workspace = self.workspace;
-        let left_out = workspace.survey(PathTree::default())?.left_out;
-        let task = workspace.env.progress.begin("Copying ignored files", None);
+        let repo = self.repo;
+        let left_out = repo.survey(&ScanScope::default())?.left_out;
+        let task = repo.env.progress.begin("Copying ignored files", None);
         let copier = Copier {
-            from: workspace.root(),
+            from: repo.root(),
             to: &self.dir,
-            data: &workspace.env.data_dir,
+            data: &repo.env.data_dir,
             relinker: &self.relinker,
             task,
         };

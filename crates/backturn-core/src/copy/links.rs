@@ -11,7 +11,7 @@ use std::{
 use backturn_sys::fs::Details;
 
 use super::mirrors::Mirrors;
-use crate::workspace::Workspace;
+use crate::repo::Repo;
 
 /// Linux gives up on a path after following this many symlinks.
 const MOST_LINKS_FOLLOWED: usize = 40;
@@ -122,14 +122,14 @@ pub(super) struct Relinker<'a> {
 }
 
 impl<'a> Relinker<'a> {
-    pub(super) fn new(workspace: &'a Workspace, copy: &Path) -> io::Result<Self> {
-        let original = fs::metadata(workspace.root())?;
+    pub(super) fn new(repo: &'a Repo, copy: &Path) -> io::Result<Self> {
+        let original = fs::metadata(repo.root())?;
         let roots = Roots {
-            original: workspace.root().to_owned(),
+            original: repo.root().to_owned(),
             copy: copy.canonicalize()?,
             original_inode: device_and_inode(&original),
         };
-        let mirrors = Mutex::new(Mirrors::new(workspace, &roots.copy));
+        let mirrors = Mutex::new(Mirrors::new(repo, &roots.copy));
         Ok(Self { roots, layout: Layout::new(), mirrors })
     }
 

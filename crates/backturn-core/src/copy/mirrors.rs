@@ -19,7 +19,8 @@ use super::{
 };
 use crate::{
     base::{environment::Environment, id::Id},
-    workspace::Workspace,
+    repo::Notice,
+    repo::Repo,
 };
 
 const MIRRORS_DIR: &str = "mirrors";
@@ -30,7 +31,7 @@ const MOST_SEARCHED: usize = 500_000;
 
 /// The mirrors of one copy.
 pub(super) struct Mirrors<'a> {
-    workspace: &'a Workspace,
+    repo: &'a Repo,
     dir: PathBuf,
     /// Each folder searched so far, and whether it has a mirror.
     searched: HashMap<PathBuf, bool>,
@@ -51,11 +52,11 @@ pub(crate) fn sweep_mirrors(env: &Environment) {
 }
 
 impl<'a> Mirrors<'a> {
-    pub(super) fn new(workspace: &'a Workspace, copy: &Path) -> Self {
+    pub(super) fn new(repo: &'a Repo, copy: &Path) -> Self {
         // A new copy at an old path must not inherit the old one's mirrors.
         let name = format!("{:.12}-{:012x}", digest(copy), fastrand::u64(..1 << 48));
-        let dir = workspace.env.data_dir.join(MIRRORS_DIR).join(name);
-        Self { workspace, dir, searched: HashMap::new() }
+        let dir = repo.env.data_dir.join(MIRRORS_DIR).join(name);
+        Self { repo, dir, searched: HashMap::new() }
     }
 
     /// The mirror of `outside`, if that is a folder with a way back into the original.
@@ -70,10 +71,7 @@ impl<'a> Mirrors<'a> {
                 self.build(folder, roots)?;
             }
             if self.has_mirror(outside) {
-                self.workspace.notice(format!(
-                    "{} leads back into the workspace, so the copy's links to it go to a mirror; files that are created there stay in the mirror",
-                    outside.display()
-                ));
+                self.repo.notify(Notice::FolderMirrored { folder: outside.to_owned() });
             }
         }
         Ok(self.has_mirror(outside).then(|| self.place_of(outside)))
@@ -91,7 +89,7 @@ impl<'a> Mirrors<'a> {
     fn is_searchable(&self, place: &Path, roots: &Roots) -> bool {
         !is_per_process(place)
             && !place.starts_with(&roots.copy)
-            && !place.starts_with(&self.workspace.env.data_dir)
+            && !place.starts_with(&self.repo.env.data_dir)
             && place.is_dir()
     }
 
@@ -112,10 +110,7 @@ impl<'a> Mirrors<'a> {
                 with_way_back.push(folder.clone());
             } else if entries_seen > MOST_SEARCHED {
                 self.searched.remove(&folder);
-                self.workspace.notice(format!(
-                    "{} is too large to search whole, so a symlink in it may still lead into the workspace",
-                    top.display()
-                ));
+                self.repo.notify(Notice::FolderTooLargeToSearch { folder: top.to_owned() });
                 continue;
             }
             for entry in fs::read_dir(&folder).into_iter().flatten().flatten() {

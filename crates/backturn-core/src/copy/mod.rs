@@ -2,7 +2,6 @@
 //!
 //! Such a folder is backturn's own while it is written, so no journal guards it.
 
-mod adoption;
 mod dependencies;
 mod links;
 mod mirrors;
@@ -31,16 +30,16 @@ use crate::{
         path::RelPath,
         threads::on_all_cores,
     },
+    repo::Repo,
     snapshot::{Node, Snapshot, compare},
     store::hash_file,
-    workspace::Workspace,
 };
 
 pub(crate) use self::mirrors::sweep_mirrors;
 
 /// A folder that is brought to one snapshot after another.
 pub(crate) struct Checkout<'a> {
-    workspace: &'a Workspace,
+    repo: &'a Repo,
     pub dir: PathBuf,
     written: HashMap<RelPath, (Node, Option<Stamp>)>,
     can_clone: AtomicBool,
@@ -49,15 +48,15 @@ pub(crate) struct Checkout<'a> {
 
 impl<'a> Checkout<'a> {
     /// `dir` must exist.
-    pub(crate) fn new(workspace: &'a Workspace, dir: PathBuf) -> Result<Self> {
-        let relinker = Relinker::new(workspace, &dir).doing("open", &dir)?;
-        Ok(Self { workspace, dir, written: HashMap::new(), can_clone: true.into(), relinker })
+    pub(crate) fn new(repo: &'a Repo, dir: PathBuf) -> Result<Self> {
+        let relinker = Relinker::new(repo, &dir).doing("open", &dir)?;
+        Ok(Self { repo, dir, written: HashMap::new(), can_clone: true.into(), relinker })
     }
 
     /// Writes the files that differ from `snapshot`, whether by the last update or by a command
     /// since. Files that no snapshot had, such as a build's, stay.
     pub(crate) fn update(&mut self, snapshot: Snapshot) -> Result<()> {
-        let all = compare(&self.workspace.store()?.objects, Snapshot::EMPTY, snapshot, &[])?;
+        let all = compare(&self.repo.store()?.objects, Snapshot::EMPTY, snapshot, &[])?;
         let captured = all.into_iter().filter_map(|held| {
             Some((held.path, held.new.filter(|node| node.left_out().is_none())?.shallow()))
         });
@@ -94,7 +93,7 @@ impl<'a> Checkout<'a> {
             make().doing("create", &place)?;
         }
 
-        let task = self.workspace.env.progress.begin("Writing a copy", Some(files.len() as u64));
+        let task = self.repo.env.progress.begin("Writing a copy", Some(files.len() as u64));
         let write = |(path, node): &&(RelPath, Node)| {
             task.advance(1);
             let place = self.dir.join(path);
@@ -130,11 +129,11 @@ impl<'a> Checkout<'a> {
     }
 
     fn read_target(&self, id: Id) -> Result<PathBuf> {
-        Ok(sys::path::from_bytes(&self.workspace.store()?.objects.read(id)?).into())
+        Ok(sys::path::from_bytes(&self.repo.store()?.objects.read(id)?).into())
     }
 
     fn write(&self, path: &RelPath, node: Node, place: &Path) -> Result<()> {
-        let objects = &self.workspace.store()?.objects;
+        let objects = &self.repo.store()?.objects;
         let written = match node {
             Node::Link { id } => {
                 let target = self.relinker.target_in_copy(path.as_ref(), &self.read_target(id)?);
@@ -161,8 +160,7 @@ impl<'a> Checkout<'a> {
 
     /// Shares the disk space of the workspace's own file, if that has the content `id`.
     fn clone_from_workspace(&self, path: &RelPath, id: Id, mut file: &File) -> Result<bool> {
-        let open =
-            || Dir::open(self.workspace.root())?.descend(&path.parent())?.open_file(path.name());
+        let open = || Dir::open(self.repo.root())?.descend(&path.parent())?.open_file(path.name());
         let Some((source, _)) = self.can_clone.load(Relaxed).then(open).and_then(io::Result::ok)
         else {
             return Ok(false);

@@ -12,20 +12,21 @@ use backturn_sys::{
     stamp::Stamp,
 };
 
-use super::{
-    DaemonStatus, LOCK, Message, PATIENCE, Question, SOCKET, VERSION, receive, send,
-    watches::Watches,
-};
+use super::{Daemon, DaemonStatus, PATIENCE, Question, watches::Watches};
 use crate::{
+    apply,
     base::{
         environment::Environment,
         error::Result,
         path_tree::{PathTree, Pin},
     },
     history::Ledger,
+    repo::{
+        Repo, ScanScope,
+        daemon_client::{Message, VERSION, receive, send},
+    },
     scan::{self, Cache, Focus},
-    store::{Lock, Written},
-    workspace::{Reach, Workspace},
+    store::{Lock, Written, layout},
 };
 
 /// Events gather for this long, so that a flood of them costs few wakings.
@@ -50,30 +51,30 @@ struct Server<'a> {
     last_question: Instant,
 }
 
-pub(super) fn run(workspace: &Workspace, idle: Duration) -> io::Result<()> {
-    let store = workspace.store_or_create().map_err(io::Error::other)?;
+pub(super) fn run(repo: &Repo, idle: Duration) -> io::Result<()> {
+    let store = repo.store_or_create().map_err(io::Error::other)?;
     // Others take the lock for a moment, to see whether a daemon has it.
     let try_lock = |attempt| {
         std::thread::sleep(Duration::from_millis(attempt));
-        Lock::try_acquire(&store.file(LOCK)).ok().flatten()
+        Lock::try_acquire(&store.file(layout::DAEMON_LOCK)).ok().flatten()
     };
     let Some(_only_one) = (0..10).find_map(try_lock) else { return Ok(()) };
-    fs::write(store.file(LOCK), std::process::id().to_string())?;
-    let root = Dir::open(workspace.root())?.stamp()?.inode;
-    let mut watches = Watches::new(workspace.root(), store)?;
+    fs::write(store.file(layout::DAEMON_LOCK), std::process::id().to_string())?;
+    let root = Dir::open(repo.root())?.stamp()?.inode;
+    let mut watches = Watches::new(repo.root(), store)?;
     watches.follow_cache();
 
-    let socket = store.file(SOCKET);
+    let socket = store.file(layout::DAEMON_SOCKET);
     let _ = fs::remove_file(&socket); // A dead daemon may have left one.
     let listener = Listener::bind(&socket)?;
     let (chores, queue) = mpsc::channel();
-    let (env, dir) = (workspace.env.clone(), workspace.root().to_owned());
+    let (env, dir) = (repo.env.clone(), repo.root().to_owned());
     // It is not waited for: every write of the engine's may be cut short.
     std::thread::Builder::new().spawn(move || do_chores(&env, &dir, &queue))?;
     let _ = chores.send(Chore::Warm);
 
     let is_needed =
-        || socket.exists() && Stamp::at(workspace.root()).is_some_and(|now| now.inode == root);
+        || socket.exists() && Stamp::at(repo.root()).is_some_and(|now| now.inode == root);
     let served = Server { watches, root, chores, quick_scans: 0, last_question: Instant::now() }
         .serve(&listener, idle, is_needed);
     let _ = fs::remove_file(&socket); // One that stays only makes `status` say that it died.
@@ -157,54 +158,56 @@ fn do_chores(env: &Environment, root: &std::path::Path, queue: &Receiver<Chore>)
             None => queue.recv().map_err(RecvTimeoutError::from),
         };
         // Opened anew each time, for the settings of that moment.
-        let open = || Workspace::open(env, root);
+        let open = || Repo::open(env, root).map(|repo| repo.recovering_with(apply::recover));
         let _ = match chore {
             Ok(Chore::Audit(due)) => {
                 audit = Some(audit.map_or(due, |earlier| earlier.min(due)));
                 continue;
             }
-            Ok(Chore::Warm) => open().and_then(|workspace| workspace.warm()),
-            Ok(Chore::Compact) => open().and_then(|workspace| workspace.compact()),
+            Ok(Chore::Warm) => open().and_then(|repo| Daemon { repo: &repo }.warm()),
+            Ok(Chore::Compact) => open().and_then(|repo| Daemon { repo: &repo }.compact()),
             Err(RecvTimeoutError::Timeout) => {
                 audit = None;
-                open().and_then(|workspace| workspace.audit())
+                open().and_then(|repo| Daemon { repo: &repo }.audit())
             }
             Err(RecvTimeoutError::Disconnected) => return,
         };
     }
 }
 
-impl Workspace {
+impl Daemon<'_> {
     /// A first checkpoint is left to its own process, which may borrow from git.
     fn warm(&self) -> Result<()> {
-        let writer = self.writer()?;
-        let reach = Reach::usual(&writer).watched(false);
-        writer
+        let locked = self.repo.lock()?;
+        let scope = locked.usual_scope().watched(false);
+        locked
             .ledger
             .last_checkpoint
             .as_ref()
-            .map(|_| self.capture_unrecorded(&writer, &reach))
+            .map(|_| locked.capture_unrecorded(&scope))
             .transpose()
             .map(drop)
     }
 
     fn compact(&self) -> Result<()> {
-        let writer = self.writer()?;
-        writer.store.compact(Written { witness: None, large: false })?;
-        Cache::compact(writer.store)
+        let locked = self.repo.lock()?;
+        locked.store.compact(Written { witness: None, large: false })?;
+        Cache::compact(&locked.store)
     }
 
     /// Looks at everything without the lock, and stores what has changed with no event.
     fn audit(&self) -> Result<()> {
-        let store = self.store()?;
-        let reach =
-            Reach { pins: PathTree::of(&Ledger::load(store)?.pins, Pin::Named), focus: Focus::All };
-        if let Some(changed) = scan::changed_folders(&self.request(&reach), store)? {
-            let writer = self.writer()?;
-            self.capture_unrecorded(
-                &writer,
-                &Reach { focus: Focus::Only(changed), ..Reach::usual(&writer) },
-            )?;
+        let store = self.repo.store()?;
+        let scope = ScanScope {
+            pins: PathTree::of(&Ledger::load(store)?.pins, Pin::Named),
+            focus: Focus::All,
+        };
+        if let Some(changed) = scan::changed_folders(&self.repo.request(&scope), store)? {
+            let locked = self.repo.lock()?;
+            locked.capture_unrecorded(&ScanScope {
+                focus: Focus::Only(changed),
+                ..locked.usual_scope()
+            })?;
         }
         Ok(())
     }

@@ -14,11 +14,11 @@ use backturn_sys::{
     watch::{Event, Watcher},
 };
 
-use super::{Changes, Mark};
 use crate::{
     base::{fault, path::RelPath, path_tree::Pin},
-    scan::{CACHE_FILE, Cache, GIT_IGNORE_FILE, IGNORE_FILE},
-    store::Store,
+    repo::daemon_client::Changes,
+    scan::{Cache, GIT_IGNORE_FILE, IGNORE_FILE, Mark},
+    store::{Store, layout},
 };
 
 /// With more changes than this, a full scan is as quick and the list only takes memory.
@@ -86,7 +86,7 @@ impl<'a> Watches<'a> {
             doubt: None,
             obstacle: None,
         };
-        match watch(&watches.watcher, &store.file("")) {
+        match watch(&watches.watcher, &store.own_dir()) {
             Ok(watch) => watches.store_watch = watch,
             Err(cause) => watches.obstacle = Some(obstacle(&cause).ok_or(cause)?),
         }
@@ -134,7 +134,7 @@ impl<'a> Watches<'a> {
         self.watcher.drain(|watch, event| match (event, self.paths.get(&watch)) {
             (Event::Overflow, _) => overflowed = true,
             (Event::File { name, is_gone }, _) if watch == self.store_watch => {
-                self.cache_was_written |= name == CACHE_FILE.as_bytes();
+                self.cache_was_written |= name == layout::STAT_CACHE.as_bytes();
                 self.cookie.take_if(|cookie| is_gone && cookie == name);
             }
             _ if paths.len() > MOST_CHANGES => overflowed = true,
@@ -160,7 +160,7 @@ impl<'a> Watches<'a> {
 
     /// Watches the folders that the cache has, and no others.
     pub(super) fn follow_cache(&mut self) {
-        let stamp = Stamp::at(&self.store.file(CACHE_FILE));
+        let stamp = Stamp::at(&self.store.file(layout::STAT_CACHE));
         if self.obstacle.is_some() || (stamp.is_some() && stamp == self.followed) {
             return;
         }

@@ -32,20 +32,19 @@ impl LostPath {
             _ => "overwritten, and cannot be brought back",
         }
     }
+}
 
-    /// One line for all of `lost`, such as `deleted, and cannot be brought back: data, notes.txt`.
-    #[doc(hidden)]
-    pub fn summarize(lost: &[Self]) -> String {
-        let mut groups = Vec::new();
-        for kind in [ChangeKind::Deleted, ChangeKind::Modified, ChangeKind::Added] {
-            let group: Vec<&Self> = lost.iter().filter(|lost| lost.kind == kind).collect();
-            if let Some(first) = group.first() {
-                let paths: Vec<&RelPath> = group.iter().map(|lost| &lost.path).collect();
-                groups.push(format!("{}: {}", first.describe(), name_some(&paths)));
-            }
+/// One line for all of `lost`, such as `deleted, and cannot be brought back: data, notes.txt`.
+pub fn summarize_losses(lost: &[LostPath]) -> String {
+    let mut groups = Vec::new();
+    for kind in [ChangeKind::Deleted, ChangeKind::Modified, ChangeKind::Added] {
+        let group: Vec<&LostPath> = lost.iter().filter(|lost| lost.kind == kind).collect();
+        if let Some(first) = group.first() {
+            let paths: Vec<&RelPath> = group.iter().map(|lost| &lost.path).collect();
+            groups.push(format!("{}: {}", first.describe(), name_some(&paths)));
         }
-        groups.join("; ")
     }
+    groups.join("; ")
 }
 
 /// What `new` no longer has of the data that `old` left out.

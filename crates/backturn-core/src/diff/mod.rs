@@ -12,7 +12,7 @@ pub use blame::BlameLine;
 pub(crate) use blame::blame;
 pub use export::Exported;
 pub(crate) use export::export;
-pub use losses::LostPath;
+pub use losses::{LostPath, summarize_losses};
 pub(crate) use patch::patches;
 pub use patch::{Patch, PatchLine};
 pub(crate) use range::{authored, between, of_span};

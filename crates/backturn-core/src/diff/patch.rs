@@ -232,11 +232,11 @@ fn write_literal(bytes: &[u8], out: &mut Sink<'_>) {
     const DIGITS: &[u8; 85] =
         b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
     let compress = || -> io::Result<Vec<u8>> {
-        let mut writer =
+        let mut locked =
             gix_zlib::stream::deflate::Write::new(Vec::new(), gix_zlib::Compression::BEST_SPEED);
-        writer.write_all(bytes)?;
-        writer.flush()?;
-        Ok(writer.into_inner())
+        locked.write_all(bytes)?;
+        locked.flush()?;
+        Ok(locked.into_inner())
     };
     out(PatchLine::Header, format!("literal {}", bytes.len()).as_bytes());
     for chunk in compress().expect("writing to memory").chunks(52) {

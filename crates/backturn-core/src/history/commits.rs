@@ -14,8 +14,8 @@ use crate::{
         error::{Error, Result},
         id::{HASH, Id},
     },
-    snapshot::{Needed, Snapshot, write_tree},
-    store::{Batch, Objects},
+    snapshot::{Snapshot, write_tree},
+    store::{Batch, Needed, Objects},
 };
 
 const HISTORY_SUBJECT: &str = "backturn history\n\n";

@@ -20,10 +20,9 @@ use crate::{
         fault,
         threads::on_all_cores,
     },
-    store::{Objects, Store, Sync},
+    store::{LockedStore, Objects, Store, Sync, layout},
 };
 
-const HISTORY_FILE: &str = "history.jsonl";
 /// What one thread parses at a time.
 const SHARE: u64 = 24 << 10;
 /// Less is parsed sooner than threads are started.
@@ -50,7 +49,7 @@ pub(super) fn read_from(
     offset: u64,
     mut each: impl FnMut(Line) + Send,
 ) -> Result<Ending> {
-    let path = store.file(HISTORY_FILE);
+    let path = store.file(layout::HISTORY);
     let mut read = || {
         let file = File::open(&path)?;
         let size = file.metadata()?.len();
@@ -143,7 +142,7 @@ fn read_lines(
 
 /// Shows `each` the lines before `end` as text, each with its place.
 pub(super) fn skim(store: &Store, end: u64, mut each: impl FnMut(Range<u64>, &[u8])) -> Result<()> {
-    let (path, mut offset) = (store.file(HISTORY_FILE), 0);
+    let (path, mut offset) = (store.file(layout::HISTORY), 0);
     let skim = |file: File| {
         BufReader::with_capacity(64 << 10, file.take(end)).for_byte_line_with_terminator(|text| {
             each(offset..offset + text.len() as u64, text);
@@ -160,14 +159,14 @@ pub(super) fn read_range(
     range: Range<u64>,
     mut each: impl FnMut(Line),
 ) -> Result<bool> {
-    let path = store.file(HISTORY_FILE);
+    let path = store.file(layout::HISTORY);
     let read = File::open(&path)
         .and_then(|file| read_lines(&store.objects, &file, range.clone(), &mut each));
     read.map(|ending| ending.end == range.end && !ending.damaged).doing("read", &path)
 }
 
 pub(super) fn size(store: &Store) -> u64 {
-    store.file(HISTORY_FILE).metadata().map_or(0, |file| file.len())
+    store.file(layout::HISTORY).metadata().map_or(0, |file| file.len())
 }
 
 /// The whole file, for those who will write it anew.
@@ -179,7 +178,7 @@ pub(super) struct Contents {
 }
 
 pub(super) fn read_all(store: &Store) -> Result<Contents> {
-    let path = store.file(HISTORY_FILE);
+    let path = store.file(layout::HISTORY);
     let bytes = if_found(std::fs::read(&path)).doing("read", &path)?.unwrap_or_default();
     let mut contents = Contents::default();
     for text in bytes.split_inclusive(|&byte| byte == b'\n') {
@@ -200,9 +199,9 @@ fn encode(line: &Line) -> Vec<u8> {
     bytes
 }
 
-/// Appends a line to a file of the size `end`, and returns the new size. The caller holds the lock.
+/// Appends a line to a file of the size `end`, and returns the new size.
 pub(super) fn append(store: &Store, line: &Line, end: u64) -> Result<u64> {
-    let (path, bytes) = (store.file(HISTORY_FILE), encode(line));
+    let (path, bytes) = (store.file(layout::HISTORY), encode(line));
     let append = || {
         fault::point("history-write")?;
         let mut file = sys::fs::private_file().append(true).open(&path)?;
@@ -213,13 +212,13 @@ pub(super) fn append(store: &Store, line: &Line, end: u64) -> Result<u64> {
     Ok(end + bytes.len() as u64)
 }
 
-pub(super) fn replace(store: &Store, lines: &[Line]) -> Result<()> {
+pub(super) fn replace(store: &LockedStore<'_>, lines: &[Line]) -> Result<()> {
     let bytes: Vec<u8> = lines.iter().flat_map(encode).collect();
-    store.replace(&store.file(HISTORY_FILE), &bytes, Sync::Wait)
+    store.replace(&store.file(layout::HISTORY), &bytes, Sync::Wait)
 }
 
 pub(super) fn sync(store: &Store) -> Result<()> {
-    let path = store.file(HISTORY_FILE);
+    let path = store.file(layout::HISTORY);
     sys::fs::sync_path(&path).doing("sync", &path)
 }
 
@@ -259,12 +258,12 @@ mod tests {
                 .collect();
             let mut bytes = lines.concat();
             let (size, second) = (bytes.len() as u64, lines[0].len() as u64);
-            std::fs::write(store.file(HISTORY_FILE), &bytes).unwrap();
+            std::fs::write(store.file(layout::HISTORY), &bytes).unwrap();
             assert_eq!(read(0), ((1..=600).collect(), size, false));
             assert_eq!(read(second), ((2..=600).collect(), size, false));
             assert_eq!(read(second + 1), ((3..=600).collect(), size, true));
             bytes.pop();
-            std::fs::write(store.file(HISTORY_FILE), &bytes).unwrap();
+            std::fs::write(store.file(layout::HISTORY), &bytes).unwrap();
             assert_eq!(read(0), ((1..600).collect(), size - 1, true));
         }
     }

@@ -13,10 +13,9 @@ use super::{
 use crate::{
     base::{error::Result, id::Id, path::RelPath},
     snapshot::Snapshot,
-    store::{HISTORY_REF, Store, Sync},
+    store::{HISTORY_REF, LockedStore, Store, Sync, layout},
 };
 
-pub(super) const LEDGER_FILE: &str = "ledger-cache";
 const SAVE_EVERY: u64 = 32;
 const RECENT_TURNS: usize = 8;
 const RECENT_CALLS: usize = 32;
@@ -103,7 +102,7 @@ pub(crate) struct RecentTurn {
 impl Ledger {
     pub(crate) fn load(store: &Store) -> Result<Self> {
         let saved = || {
-            let bytes = std::fs::read(store.file(LEDGER_FILE)).ok()?;
+            let bytes = std::fs::read(store.file(layout::LEDGER_CACHE)).ok()?;
             let (crc, json) = bytes.split_first_chunk()?;
             (crc32fast::hash(json) == u32::from_le_bytes(*crc)).then_some(())?;
             serde_json::from_slice::<Self>(json).ok()
@@ -119,13 +118,13 @@ impl Ledger {
         self.damaged |= ending.damaged;
     }
 
-    pub(super) fn save_if_due(&self, store: &Store) -> Result<()> {
+    pub(super) fn save_if_due(&self, store: &LockedStore<'_>) -> Result<()> {
         if !self.lines.is_multiple_of(SAVE_EVERY) {
             return Ok(());
         }
         let json = serde_json::to_vec(self).expect("plain data");
         let bytes = [&crc32fast::hash(&json).to_le_bytes()[..], &json].concat();
-        store.replace(&store.file(LEDGER_FILE), &bytes, Sync::Skip)
+        store.replace(&store.file(layout::LEDGER_CACHE), &bytes, Sync::Skip)
     }
 
     pub(crate) fn unused_session(&self) -> String {

@@ -7,6 +7,7 @@ mod excerpt;
 mod extent;
 mod file;
 mod ledger;
+mod liveness;
 mod newer;
 mod point;
 mod record;
@@ -14,7 +15,7 @@ mod repair;
 mod rewrite;
 mod running;
 mod segment;
-mod standing;
+mod undo_state;
 mod writer;
 
 use std::collections::HashMap;
@@ -22,19 +23,20 @@ use std::collections::HashMap;
 use crate::{
     base::{error::Result, id::Id, path::RelPath},
     snapshot::Snapshot,
-    store::Store,
+    store::{Lease, Leased, Store, layout},
 };
 
 pub(crate) use commits::write as write_commit;
 pub(crate) use extent::{Extent, Undone};
 pub(crate) use ledger::{Ledger, OpenStep, RecentTurn, SessionState};
+pub(crate) use liveness::file_version;
 pub(crate) use point::Meaning;
 pub(crate) use record::{
     Checkpoint, Effect, Event, Exceptions, Line, Operation, Origin, OutsideFile, OutsideWrite,
     Record, Span, Switch, Text, Wait,
 };
 pub use record::{Link, Parent, Transcript};
-pub(crate) use repair::copy_history;
+pub(crate) use repair::{Repair, copy_history};
 pub(crate) use rewrite::Draft;
 pub(crate) use running::Runner;
 pub use segment::Author;
@@ -101,17 +103,17 @@ impl History {
         store.objects.refresh().is_ok()
             && ledger.agrees_with(store)
             && store.torn_packs().is_ok_and(|torn| torn.is_empty())
-            && !store.file(repair::NEEDED_MARKER).exists()
+            && !store.file(layout::NEEDS_REPAIR).exists()
     }
 
     /// Reads the history under the lock, repairing it if need be.
     pub(crate) fn read_locked(writer: &mut Writer<'_>) -> Result<Self> {
-        let history = Self::from_file(writer.store)?;
+        let history = Self::from_file(&writer.store)?;
         if !history.ledger.damaged && history.ledger.lines == writer.ledger.lines {
             return Ok(history);
         }
         writer.repair()?;
-        Self::from_file(writer.store)
+        Self::from_file(&writer.store)
     }
 
     pub(crate) fn revision(store: &Store) -> u64 {
@@ -139,10 +141,17 @@ impl History {
     }
 
     /// Takes note of a step that will never report its end, before that is recorded.
-    pub(crate) fn give_up_on(&mut self, session: &str, (turn, step): (u32, u32)) {
+    pub(crate) fn give_up_on(&mut self, session: &str, turn: u32, step: u32) {
         let turn =
             self.turns.iter_mut().rfind(|other| other.number == turn && other.session == session);
         turn.and_then(|turn| turn.step_mut(step)).into_iter().for_each(|step| step.vague = true);
+    }
+
+    /// Keeps `blobs`, and the unrecorded scan that ends the history, from being pruned.
+    pub(crate) fn lease_now(&self, store: &Store, mut blobs: Vec<Id>) -> Option<Lease> {
+        let now = self.checkpoint(self.now()?)?;
+        blobs.extend(now.inventory_blob());
+        store.lease(&Leased { trees: vec![now.snapshot.tree, now.snapshot.notes], blobs })
     }
 
     pub(crate) fn now(&self) -> Option<usize> {

@@ -7,23 +7,26 @@ use std::collections::{BTreeMap, HashSet};
 
 use super::{
     commits, file,
-    ledger::{LEDGER_FILE, RECENT_LINES},
+    ledger::RECENT_LINES,
     newer,
     record::{Checkpoint, Line, Record},
     writer::replace_refs,
 };
 use crate::{
     base::{error::Result, id::Id},
-    scan::CACHE_FILE,
-    snapshot::Needed,
-    store::{HISTORY_REF, Objects, Store},
+    store::{HISTORY_REF, LockedStore, Needed, Objects, Store, layout},
 };
 
-/// Exists from when torn packs are set aside until the history has been checked.
-pub(super) const NEEDED_MARKER: &str = "needs-repair";
+/// Damage that was mended, and that the user should hear of.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Repair {
+    /// The history file was rebuilt from the commits.
+    FileRebuilt,
+    /// So many of the newest checkpoints were marked as lost.
+    CheckpointsLost(usize),
+}
 
-/// Returns what the user should be told. The caller holds the lock.
-pub(super) fn repair(store: &Store) -> Result<Vec<String>> {
+pub(super) fn repair(store: &LockedStore<'_>) -> Result<Vec<Repair>> {
     let file::Contents { lines: listed, unreadable } = file::read_all(store)?;
     let in_file: HashSet<Id> = listed.iter().filter_map(|line| line.commit).collect();
     let tips = [store.read_ref(HISTORY_REF), listed.iter().rev().find_map(|line| line.commit)];
@@ -50,42 +53,39 @@ pub(super) fn repair(store: &Store) -> Result<Vec<String>> {
     }
     let mut lines: Vec<Line> = lines.into_values().collect();
 
-    let mut notices = Vec::new();
+    let mut repairs = Vec::new();
     if recovered > 0 {
-        notices
-            .push("the history file was damaged, and has been rebuilt from the store".to_owned());
+        repairs.push(Repair::FileRebuilt);
     }
     let committed = lines.iter().enumerate().filter(|(_, line)| line.commit.is_some());
     let recent = committed.rev().take(RECENT_LINES).last().map_or(0, |(position, _)| position);
     let is_missing =
         |line: &Line| line.commit.is_some_and(|commit| !store.objects.contains(commit));
-    if store.file(NEEDED_MARKER).exists() || lines[recent..].iter().any(is_missing) {
+    if store.file(layout::NEEDS_REPAIR).exists() || lines[recent..].iter().any(is_missing) {
         newer::require_understood(&lines[recent..])?;
-        store.remove(CACHE_FILE)?;
+        store.remove(layout::STAT_CACHE)?;
         let lost = recommit(store, &mut lines, recent)?;
         if lost > 0 {
-            notices.push(format!(
-                "{lost} of the newest checkpoints are torn or missing, as after a power cut, and are marked as lost; `backturn check --repair` heals what it can"
-            ));
+            repairs.push(Repair::CheckpointsLost(lost));
         }
     }
     if !unreadable.is_empty() {
         store.keep_as_evidence("history", &unreadable)?;
     }
     install(store, &lines)?;
-    store.remove(NEEDED_MARKER)?;
-    Ok(notices)
+    store.remove(layout::NEEDS_REPAIR)?;
+    Ok(repairs)
 }
 
 /// Makes `lines` the store's whole history.
-pub(super) fn install(store: &Store, lines: &[Line]) -> Result<()> {
-    store.remove(LEDGER_FILE)?;
+pub(super) fn install(store: &LockedStore<'_>, lines: &[Line]) -> Result<()> {
+    store.remove(layout::LEDGER_CACHE)?;
     file::replace(store, lines)?;
     replace_refs(store, lines)
 }
 
 /// Gives `to`, which has the objects of `from`, the history up to the last checkpoint of `folder`.
-pub(crate) fn copy_history(from: &Store, to: &Store, folder: u32) -> Result<()> {
+pub(crate) fn copy_history(from: &Store, to: &LockedStore<'_>, folder: u32) -> Result<()> {
     let mut lines = file::read_all(from)?.lines;
     let of_folder =
         |record: &Record| record.checkpoint.as_ref().is_some_and(|point| point.folder == folder);
@@ -96,7 +96,7 @@ pub(crate) fn copy_history(from: &Store, to: &Store, folder: u32) -> Result<()> 
 
 /// Writes the commits of `lines[from..]` again without what is missing; returns how many
 /// checkpoints are lost.
-fn recommit(store: &Store, lines: &mut [Line], from: usize) -> Result<usize> {
+fn recommit(store: &LockedStore<'_>, lines: &mut [Line], from: usize) -> Result<usize> {
     let batch = store.batch();
     let mut previous = lines[..from].iter().rev().find_map(|line| line.commit);
     let (mut whole, mut lost) = (Needed::default(), HashSet::new());

@@ -3,16 +3,12 @@
 use std::collections::{HashMap, hash_map::Entry};
 
 use super::{
-    Effect, Event, Record, Writer, commits, file,
-    ledger::Ledger,
-    newer,
-    record::Line,
-    repair::{self, NEEDED_MARKER},
+    Effect, Event, Record, Writer, commits, file, ledger::Ledger, newer, record::Line, repair,
 };
 use crate::{
     base::{error::Result, id::Id},
     snapshot::Snapshot,
-    store::{Batch, HISTORY_REF, Store},
+    store::{Batch, HISTORY_REF, LockedStore, layout},
 };
 
 /// The history's lines, open to change. Records keep their positions until it is installed.
@@ -23,7 +19,7 @@ pub(crate) struct Draft {
 impl Draft {
     /// The caller has read the history under this lock, so the file is sound.
     pub(crate) fn of(writer: &Writer<'_>) -> Result<Self> {
-        let lines = file::read_all(writer.store)?.lines;
+        let lines = file::read_all(&writer.store)?.lines;
         newer::require_understood(&lines)?;
         Ok(Self { lines })
     }
@@ -74,13 +70,13 @@ impl Draft {
     }
 
     /// Puts the refs in one file, since each takes a block of the disk. Nothing else changes.
-    pub(crate) fn pack_refs(&self, store: &Store) -> Result<()> {
+    pub(crate) fn pack_refs(&self, store: &LockedStore<'_>) -> Result<()> {
         super::writer::replace_refs(store, &self.lines)
     }
 
     /// Makes this the store's history, with the objects of `batch`. A crash leaves it or the old one.
     pub(crate) fn install(mut self, writer: &mut Writer<'_>, batch: Batch<'_>) -> Result<()> {
-        let (store, mut previous) = (writer.store, None);
+        let (store, mut previous) = (&writer.store, None);
         for line in &mut self.lines {
             previous = Some(commits::write_line(&batch, line, previous)?);
             line.commit = previous;
@@ -91,7 +87,7 @@ impl Draft {
         store.set_ref(HISTORY_REF, None)?;
         store.sync_refs()?;
         repair::install(store, &self.lines)?;
-        store.remove(NEEDED_MARKER)?;
+        store.remove(layout::NEEDS_REPAIR)?;
         writer.ledger = Ledger::load(store)?;
         Ok(())
     }

@@ -6,7 +6,7 @@ use backturn_sys as sys;
 
 use crate::{
     base::error::{Doing, Result},
-    store::Store,
+    store::{Store, layout},
 };
 
 /// Alive until it is dropped or its process dies.
@@ -19,7 +19,7 @@ pub(crate) struct Runner {
 
 impl Runner {
     pub(crate) fn start(store: &Store) -> Result<Self> {
-        let (folder, name) = (store.file("running"), format!("{:016x}", fastrand::u64(..)));
+        let (folder, name) = (store.file(layout::RUNNING), format!("{:016x}", fastrand::u64(..)));
         let path = folder.join(&name);
         let start = || {
             sys::fs::create_private_dir(&folder)?;
@@ -31,7 +31,7 @@ impl Runner {
     }
 
     pub(crate) fn is_alive(store: &Store, name: &str) -> bool {
-        let path = store.file("running").join(name);
+        let path = store.file(layout::RUNNING).join(name);
         let Ok(file) = File::open(&path) else { return false };
         let dead = file.try_lock_shared().is_ok();
         if dead {

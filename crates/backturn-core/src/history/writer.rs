@@ -5,39 +5,39 @@ use super::{
     commits, file,
     ledger::Ledger,
     record::{Event, Line, Record},
-    repair,
+    repair::{self, Repair},
 };
 use crate::{
     base::{error::Result, id::Id, progress::Progress},
     snapshot::Snapshot,
-    store::{Batch, HISTORY_REF, Lock, Store, Written, turn_ref},
+    store::{Batch, HISTORY_REF, LockedStore, Store, Written, layout, turn_ref},
 };
 
 /// Holds the store's lock.
 pub(crate) struct Writer<'a> {
-    pub store: &'a Store,
+    pub store: LockedStore<'a>,
     pub ledger: Ledger,
     /// What had to be mended, for the user.
-    pub notices: Vec<String>,
-    _lock: Lock,
+    pub repairs: Vec<Repair>,
 }
 
 impl<'a> Writer<'a> {
     /// Waits for the lock, then mends whatever a crash left.
     pub(crate) fn open(store: &'a Store, progress: &Progress) -> Result<Self> {
-        let lock = store.lock(progress)?;
-        store.set_aside_torn_packs(repair::NEEDED_MARKER)?;
-        let mut writer =
-            Self { store, ledger: Ledger::load(store)?, notices: Vec::new(), _lock: lock };
-        if !writer.ledger.agrees_with(store) || store.file(repair::NEEDED_MARKER).exists() {
+        let store = store.lock(progress)?;
+        store.set_aside_torn_packs(layout::NEEDS_REPAIR)?;
+        let ledger = Ledger::load(&store)?;
+        let needs_repair = !ledger.agrees_with(&store) || store.file(layout::NEEDS_REPAIR).exists();
+        let mut writer = Self { store, ledger, repairs: Vec::new() };
+        if needs_repair {
             writer.repair()?;
         }
         Ok(writer)
     }
 
     pub(super) fn repair(&mut self) -> Result<()> {
-        self.notices.extend(repair::repair(self.store)?);
-        self.ledger = Ledger::load(self.store)?;
+        self.repairs.extend(repair::repair(&self.store)?);
+        self.ledger = Ledger::load(&self.store)?;
         Ok(())
     }
 
@@ -59,8 +59,8 @@ impl<'a> Writer<'a> {
         let written = batch.finish()?;
         self.append_line(&line)?;
         // Both follow from the history file, and the next writer catches up on them.
-        let _ = add_refs(self.store, &line);
-        let _ = self.ledger.save_if_due(self.store);
+        let _ = add_refs(&self.store, &line);
+        let _ = self.ledger.save_if_due(&self.store);
         Ok(written)
     }
 
@@ -87,7 +87,7 @@ impl<'a> Writer<'a> {
     }
 
     fn append_line(&mut self, line: &Line) -> Result<()> {
-        self.ledger.end = file::append(self.store, line, self.ledger.end)?;
+        self.ledger.end = file::append(&self.store, line, self.ledger.end)?;
         self.ledger.apply(line);
         Ok(())
     }
@@ -95,7 +95,7 @@ impl<'a> Writer<'a> {
     /// Waits until everything recorded so far is on disk.
     pub(crate) fn sync(&self) -> Result<()> {
         self.store.settle()?;
-        file::sync(self.store)
+        file::sync(&self.store)
     }
 }
 
@@ -108,13 +108,13 @@ fn turn_refs(lines: &[Line]) -> impl Iterator<Item = (String, Option<Id>)> {
 }
 
 /// The history's own ref goes last: once it is right, so are the others.
-fn add_refs(store: &Store, line: &Line) -> Result<()> {
+fn add_refs(store: &LockedStore<'_>, line: &Line) -> Result<()> {
     turn_refs(std::slice::from_ref(line)).try_for_each(|(name, id)| store.set_ref(&name, id))?;
     store.set_ref(HISTORY_REF, line.commit)
 }
 
 /// Leaves the store with just the refs of `lines`.
-pub(super) fn replace_refs(store: &Store, lines: &[Line]) -> Result<()> {
+pub(super) fn replace_refs(store: &LockedStore<'_>, lines: &[Line]) -> Result<()> {
     store.pack_turn_refs(&turn_refs(lines).collect())?;
     store.set_ref(HISTORY_REF, lines.iter().rev().find_map(|line| line.commit))
 }

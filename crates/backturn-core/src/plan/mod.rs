@@ -1,45 +1,46 @@
 //! Plans: what a command would do to the workspace, as one value for the preview and the run.
 
-mod adopt;
+mod adoption;
 mod databases;
 mod draft;
+mod planner;
 mod restore;
 mod reversal;
 mod rewind;
 mod selection;
 mod skipped;
 mod take_back;
+#[cfg(test)]
+mod tests;
 mod undo;
 
 use std::{collections::HashSet, sync::Arc, time::Instant};
 
-use backturn_sys::dir::Dir;
 use serde::{Deserialize, Serialize};
 
 use crate::{
+    base::path_tree::PathTree,
     base::{
-        error::{Doing, Error, ErrorKind, Result},
+        error::{Error, ErrorKind},
         path::RelPath,
     },
-    diff::{self, ChangeKind, FileChange, LostPath},
-    history::{Author, Effect, Event, Exceptions, History, Switch},
-    snapshot::{Difference, Inventory, LeftOut, Node, Reason},
-    store::{Batch, Lease, Objects},
-    upkeep,
-    workspace::{Reach, Workspace},
+    diff::{ChangeKind, FileChange, LostPath, summarize_losses},
+    history::{Author, Effect, Event, Exceptions, Switch},
+    snapshot::{LeftOut, Node},
+    store::Lease,
 };
 
+pub(crate) use adoption::ForkChanges;
 pub(crate) use databases::Database;
 pub(crate) use draft::Draft;
-pub use rewind::{Cut, Files, Forked, RewindPoint};
+pub(crate) use planner::{Inputs, Outcome, Planner};
+pub use rewind::Files;
 pub use skipped::Skipped;
 pub use take_back::{Conflict, ConflictKind};
+pub(crate) use undo::Remainders;
 pub use undo::UndoOptions;
 
-/// In a larger plan, lines are not counted.
-const MOST_COUNTED: usize = 200;
-
-/// Changes to the workspace that have not been made yet. [`Workspace::apply`] makes them.
+/// Changes to the workspace that have not been made yet. [`Workspace::apply`](crate::Workspace::apply) makes them.
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Plan {
@@ -75,7 +76,9 @@ pub struct Plan {
     /// The databases that its actions and conflicts belong to.
     pub(crate) databases: Vec<Database>,
     /// It may have a conversation's half, so it can go ahead even if no file goes back.
-    is_rewind: bool,
+    pub(crate) is_rewind: bool,
+    /// It only tries again what an earlier undo had to skip.
+    is_retry: bool,
     /// For an undo, the count that takes back one more turn, if there is one.
     count_to_go_further: Option<usize>,
     pub(crate) switch: Option<Switch>,
@@ -88,10 +91,11 @@ pub struct Plan {
     pub(crate) blob: Option<Vec<u8>>,
     /// A file outside the workspace, and the name that it gets once all else is in place.
     pub(crate) staged: Option<(RelPath, RelPath)>,
-    pub(crate) reach: Reach,
+    /// The paths that the plan's scan captured despite the rules.
+    pub(crate) pins: PathTree,
     pub(crate) made: Instant,
     /// Keeps what the plan needs from being pruned while it waits for an answer.
-    _lease: Option<Arc<Lease>>,
+    pub(crate) lease: Option<Arc<Lease>>,
 }
 
 /// A later change that stays.
@@ -113,7 +117,7 @@ pub(crate) struct Action {
 }
 
 impl Plan {
-    fn new(summary: String, effect: Effect) -> Self {
+    pub(crate) fn new(summary: String, effect: Effect) -> Self {
         Self {
             summary,
             changes: Vec::new(),
@@ -131,6 +135,7 @@ impl Plan {
             exceptions: Exceptions::default(),
             databases: Vec::new(),
             is_rewind: false,
+            is_retry: false,
             count_to_go_further: None,
             actions: Vec::new(),
             effect,
@@ -139,9 +144,9 @@ impl Plan {
             switch: None,
             blob: None,
             staged: None,
-            reach: Reach::default(),
+            pins: PathTree::default(),
             made: Instant::now(),
-            _lease: None,
+            lease: None,
         }
     }
 
@@ -184,8 +189,7 @@ impl Plan {
     }
 
     /// Why there is no use in applying it, even by force: something should go back, and nothing can.
-    #[doc(hidden)]
-    pub fn refusal(&self) -> Option<Error> {
+    pub(crate) fn why_futile(&self) -> Option<Error> {
         if !self.actions.is_empty() || !self.conflicts.is_empty() || self.is_rewind {
             return None;
         }
@@ -197,7 +201,7 @@ impl Plan {
         };
         let (cause, mut hint) = if has_losses {
             (
-                LostPath::summarize(&self.lost),
+                summarize_losses(&self.lost),
                 "`backturn status` lists what is not protected.".to_owned(),
             )
         } else if let Some(skipped) = self.skipped.first() {
@@ -216,11 +220,12 @@ impl Plan {
         Some(Error::new(ErrorKind::Refused, message).with_hint(hint))
     }
 
-    /// The turns that it takes back, each as `SESSION/TURN`.
-    #[doc(hidden)]
-    pub fn turns(&self) -> Vec<String> {
-        let Effect::TakeBack { spans, .. } = &self.effect else { return Vec::new() };
-        spans.iter().map(|span| format!("{}/{}", span.session, span.turn)).collect()
+    /// Whether it only tries again what an earlier undo skipped, and still can do none of that.
+    pub(crate) fn is_futile_retry(&self) -> bool {
+        self.is_retry
+            && self.actions.is_empty()
+            && self.conflicts.is_empty()
+            && !self.skipped.is_empty()
     }
 
     /// The session in which the conversation goes on, if the plan moves to another.
@@ -242,7 +247,7 @@ impl Plan {
         let is_all_unticked = self.skipped.is_empty() && !self.exceptions.postponed.is_empty();
         self.actions.is_empty()
             && self.afterwards.is_empty()
-            && self.refusal().is_none()
+            && self.why_futile().is_none()
             && (!moves_on || is_all_unticked)
     }
 }
@@ -250,156 +255,6 @@ impl Plan {
 /// Whether `action` would leave no folder where `path` needs one.
 fn removes_folder_of(action: &Action, path: &RelPath) -> bool {
     path.is_within(&action.path) && action.after.is_none_or(|node| node.folder().is_none())
-}
-
-/// What a planner works with. The history ends with the workspace as it is now.
-pub(crate) struct Planner<'a> {
-    pub workspace: &'a Workspace,
-    pub history: &'a History,
-    pub objects: &'a Objects,
-    /// For content that only exists in the plan.
-    pub batch: &'a Batch<'a>,
-    pub session: &'a str,
-    pub now: usize,
-    /// The data that a checkpoint would leave out now, before any was captured for the plan.
-    pub uncaptured: &'a Inventory,
-    pub draft: Draft<'a>,
-}
-
-impl Workspace {
-    /// Scans, and lets `planner` draft its changes. If it must first see files that the scan left
-    /// out, those are captured and it is asked again.
-    pub(crate) fn plan(
-        &self,
-        mut planner: impl FnMut(&mut Planner<'_>) -> Result<Plan>,
-    ) -> Result<Plan> {
-        self.verify_borrowed_blobs()?;
-        let mut writer = self.writer()?;
-        let mut history = self.locked_history(&mut writer)?;
-        let session = self.session_in(&history.ledger)?;
-        let objects = &writer.store.objects;
-        let mut reach = Reach::usual(&writer);
-        let uncaptured = self.add_now(&writer, &mut history, &reach)?.inventory;
-        loop {
-            let (now, batch) = (history.records.len() - 1, writer.store.batch());
-            let draft = Draft::new(objects, history.snapshot(now), &reach.pins);
-            let mut context = Planner {
-                workspace: self,
-                history: &history,
-                objects,
-                batch: &batch,
-                session: &session,
-                now,
-                uncaptured: &uncaptured,
-                draft,
-            };
-            let outcome = planner(&mut context);
-            let mut draft = context.draft;
-            let wanted = std::mem::take(&mut draft.wanted);
-            if wanted.is_empty() {
-                let mut plan = outcome?;
-                (plan.actions, plan.left) = draft.finish()?;
-                batch.finish()?;
-                plan.changes = present(objects, &plan.actions)?;
-                plan.warnings.extend(upkeep::unverifiable_warning(writer.store, &plan.actions));
-                plan.databases.retain(|database| {
-                    let paths = plan.actions.iter().map(|action| &action.path);
-                    paths
-                        .chain(plan.conflicts.iter().map(|conflict| &conflict.path))
-                        .any(|path| database.contains(path))
-                });
-                plan.skip_files_in_use(&Dir::open(self.root()).doing("open", self.root())?);
-                return Ok(Plan {
-                    session: if plan.session.is_empty() { session } else { plan.session.clone() },
-                    reach: Reach { pins: reach.pins, ..Reach::default() },
-                    made: Instant::now(),
-                    _lease: upkeep::lease(writer.store, history.snapshot(now), &plan.actions)
-                        .map(Arc::new),
-                    ..plan
-                });
-            }
-            reach = reach.focused_on_pins(&wanted);
-            self.add_now(&writer, &mut history, &reach)?;
-        }
-    }
-}
-
-impl Planner<'_> {
-    /// A file that the plan deletes may be the only copy of an uncaptured one, under a new name.
-    fn warn_of_possible_rename<'p>(
-        &mut self,
-        mut removed: impl Iterator<Item = &'p RelPath>,
-        who_removed: &str,
-        plan: &mut Plan,
-    ) -> Result<()> {
-        let deleted = plan
-            .lost
-            .iter()
-            .find(|lost| lost.kind == ChangeKind::Deleted && lost.reason != Reason::Repository);
-        let path = deleted.map(|lost| lost.path.clone()).or_else(|| removed.next().cloned());
-        if let Some(path) = path
-            && self.draft.deletes_a_file()?
-        {
-            plan.warnings.push(format!(
-                "{who_removed} {path}, which no checkpoint holds. If it only has a new name, \
-                 this deletes it, and `backturn redo` brings it back"
-            ));
-        }
-        Ok(())
-    }
-
-    /// Warns if `HEAD` has moved since the checkpoint at `at`, or the folder is another one.
-    fn warn_of_moves(&self, plan: &mut Plan, at: usize) {
-        let (Some(then), Some(now)) =
-            (self.history.checkpoint(at), self.history.checkpoint(self.now))
-        else {
-            return;
-        };
-        if then.folder != now.folder {
-            plan.warnings.push(format!(
-                "{} was made anew since then, and may hold a different project",
-                self.workspace.root().display()
-            ));
-        }
-        match (&then.head, &now.head) {
-            (Some(old), Some(new))
-                if old.repository != new.repository
-                    && then.folder == now.folder
-                    && !old.same_place(new) =>
-            {
-                plan.warnings.push(format!("its git repository was made anew since then ({old} -> {new}), and may be a different project's"));
-            }
-            (Some(old), Some(new)) if !old.same_place(new) => {
-                plan.warnings.push(format!(
-                    "HEAD has moved since then ({old} -> {new}), and stays where it is"
-                ));
-            }
-            _ => {}
-        }
-    }
-}
-
-fn present(objects: &Objects, actions: &[Action]) -> Result<Vec<FileChange>> {
-    let parents: HashSet<RelPath> = actions.iter().map(|action| action.path.parent()).collect();
-    let changes = actions.iter().flat_map(|Action { path, before, after }| {
-        let difference = Difference {
-            path: path.clone(),
-            old: *before,
-            new: *after,
-            ignored: false,
-            on_the_way: false,
-        };
-        FileChange::split(difference, Author::Backturn)
-    });
-    let is_implied = |change: &FileChange| {
-        change.is_folder() && change.mode_change().is_none() && parents.contains(&change.path)
-    };
-    let mut changes =
-        diff::present(objects, changes.filter(|change| !is_implied(change)).collect())?;
-    if changes.len() <= MOST_COUNTED {
-        diff::count_lines(objects, &mut changes)?;
-    }
-    Ok(changes)
 }
 
 fn in_the_way(path: &RelPath, why: &str) -> Error {

@@ -17,18 +17,7 @@ use crate::{
     diff::losses,
     history::{Checkpoint, Effect, Event},
     snapshot::{Difference, Lookup, Node, Reason, Snapshot, compare},
-    workspace::Workspace,
 };
-
-impl Workspace {
-    /// Plans to make the workspace, or just `paths`, exactly what it was at `point`.
-    pub fn plan_restore(&self, point: &str, paths: &[RelPath]) -> Result<Plan> {
-        self.plan(|planner| {
-            let (at, point) = planner.history.resolve(planner.session, point)?;
-            planner.restore(at, &point.words, paths)
-        })
-    }
-}
 
 impl Planner<'_> {
     pub(crate) fn restore(&mut self, at: usize, words: &str, paths: &[RelPath]) -> Result<Plan> {
@@ -81,10 +70,7 @@ impl Planner<'_> {
         if self.history.checkpoint(self.now).is_some_and(|now| now.folder != target.folder)
             && self.are_strangers(now, target.snapshot)?
         {
-            let message = format!(
-                "{} seems to hold a different project now",
-                self.workspace.root().display()
-            );
+            let message = format!("{} seems to hold a different project now", self.root.display());
             plan.doubt(
                 Error::new(ErrorKind::Refused, message)
                     .with_hint("If it is the right one, go ahead with --force."),

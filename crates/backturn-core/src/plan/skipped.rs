@@ -2,10 +2,7 @@
 
 use std::collections::HashSet;
 
-use backturn_sys::{
-    dir::Dir,
-    open_files::{Access, Holder, OpenFiles},
-};
+use backturn_sys::open_files::{Access, Holder};
 
 use super::{ConflictKind, Plan};
 use crate::{
@@ -89,12 +86,12 @@ impl Plan {
 
     /// Takes out of the plan each file that a program has open for writing, and each database that
     /// one has open at all. Replacing it would send that program's later writes to a deleted file.
-    pub(super) fn skip_files_in_use(&mut self, root: &Dir) {
-        let open = OpenFiles::default();
-        let holders = |path: &RelPath, access| {
-            let (file, _) = root.descend(&path.parent()).ok()?.open_file(path.name()).ok()?;
-            open.holders(&file, access)
-        };
+    ///
+    /// `holders` says which programs have a path open in that way, if any has.
+    pub(crate) fn skip_files_in_use(
+        &mut self,
+        holders: impl Fn(&RelPath, Access) -> Option<Vec<Holder>>,
+    ) {
         let mut in_use: Vec<(RelPath, Vec<Holder>)> = Vec::new();
         for database in &self.databases {
             let found = database.files().find_map(|path| holders(path, Access::ReadOrWrite));

@@ -10,7 +10,6 @@ use crate::{
         path::RelPath,
     },
     history::{Author, Effect, Switch, Turn, Undone},
-    workspace::Workspace,
 };
 
 /// How to take changes back.
@@ -21,6 +20,13 @@ pub struct UndoOptions {
     pub on_conflict: Option<OnConflict>,
     /// Also take back the changes that may have been the agent's.
     pub include_unclear: bool,
+}
+
+/// What an undo does about the files that an earlier undo has left for later.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Remainders {
+    Retry,
+    PassOver,
 }
 
 /// Something that an undo may take back.
@@ -34,125 +40,97 @@ pub(super) enum Candidate<'a> {
     Adoption(usize),
 }
 
-impl Workspace {
-    /// Plans to take back the agent's changes in the session's last `count` turns that changed
-    /// files and still stand. Everyone else's changes stay. The plan is empty if there are none.
-    ///
-    /// A turn that only destroyed what no checkpoint holds counts too. If nothing of the turns can
-    /// go back, applying the plan fails as [`ErrorKind::Refused`].
-    pub fn plan_undo(&self, count: usize, options: UndoOptions) -> Result<Plan> {
-        let mut only_retries = false;
-        let plan = self.plan(|planner| {
-            let mut candidates = planner.undo_candidates(options);
-            only_retries =
-                matches!(candidates.last(), Some(Candidate::Remainder(..))) && count == 1;
-            planner.undo(&mut candidates, count, options)
-        })?;
-        let is_stuck =
-            plan.actions.is_empty() && plan.conflicts.is_empty() && !plan.skipped.is_empty();
-        if !(only_retries && is_stuck) {
-            return Ok(plan);
-        }
-        // What an earlier undo had to skip still cannot go back. A server that keeps its database
-        // open must not bar the way to the turns before.
-        let mut further = self.plan(|planner| {
-            let mut candidates = planner.undo_candidates(options);
+impl<'a> Planner<'a> {
+    /// Plans to take back the session's last `count` turns that changed something and still stand.
+    pub(crate) fn undo(
+        &mut self,
+        count: usize,
+        remainders: Remainders,
+        options: UndoOptions,
+    ) -> Result<Plan> {
+        let mut candidates = self.undo_candidates(options);
+        if remainders == Remainders::PassOver {
             candidates.retain(|candidate| !matches!(candidate, Candidate::Remainder(..)));
-            planner.undo(&mut candidates, count, options)
-        })?;
-        if further.is_empty() {
-            return Ok(plan);
         }
-        for skipped in plan.skipped {
-            if further.skipped.iter().all(|other| other.path != skipped.path) {
-                further.warnings.push(format!(
-                    "{} still stays: {}",
-                    skipped.path,
-                    skipped.describe()
-                ));
-            }
-        }
-        Ok(further)
+        let is_retry = count == 1 && matches!(candidates.last(), Some(Candidate::Remainder(..)));
+        Ok(Plan { is_retry, ..self.undo_among(candidates, count, options)? })
     }
 
     /// Plans to take back the changes that led up to `point` from the checkpoint before and were
     /// no agent's, or just those to `paths`. All later work stays.
-    pub fn plan_revert_edits(
-        &self,
+    pub(crate) fn revert_edits(
+        &mut self,
         point: &str,
         paths: &[RelPath],
         options: UndoOptions,
     ) -> Result<Plan> {
-        self.plan(|planner| {
-            let history = planner.history;
-            let (at, found) = history.resolve(planner.session, point)?;
-            let mut selection = Selection::default();
-            if let Some(segment) = history.checkpoint(at).and_then(|at| history.segment_to(at.id)) {
-                let changes = history.authored(planner.objects, segment, &[])?.into_iter();
-                let edits = changes.filter(|change| !matches!(change.by, Author::Agent { .. }));
-                selection.add(segment.from, segment.to, edits.map(|edit| edit.difference));
-            }
-            if !selection.paths().any(|path| path.passes(paths)) {
-                return Err(Error::new(
-                    ErrorKind::NotFound,
-                    format!("no such edits led up to {}", found.words),
-                )
-                .with_hint("`backturn log` lists your edits, each with its id."));
-            }
-            let verb = format!("revert of the edits up to {}", found.words);
-            planner.take_back(&verb, selection, paths, options)
-        })
+        let history = self.history;
+        let (at, found) = history.resolve(self.session, point)?;
+        let mut selection = Selection::default();
+        if let Some(segment) = history.checkpoint(at).and_then(|at| history.segment_to(at.id)) {
+            let changes = history.authored(self.objects, segment, &[])?.into_iter();
+            let edits = changes.filter(|change| !matches!(change.by, Author::Agent { .. }));
+            selection.add(segment.from, segment.to, edits.map(|edit| edit.difference));
+        }
+        if !selection.paths().any(|path| path.passes(paths)) {
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("no such edits led up to {}", found.words),
+            )
+            .with_hint("`backturn log` lists your edits, each with its id."));
+        }
+        let verb = format!("revert of the edits up to {}", found.words);
+        self.take_back(&verb, selection, paths, options)
     }
 
     /// Plans to take back the agent's changes in one turn or step, or just those to `paths`. All
     /// later work stays.
-    pub fn plan_revert(&self, turn: &str, paths: &[RelPath], options: UndoOptions) -> Result<Plan> {
-        self.plan(|planner| {
-            let span = planner.history.find_span(planner.session, turn, true)?;
-            let selection = planner.select_span(span, options)?;
-            if let Some(path) =
-                paths.iter().find(|path| !selection.paths().any(|changed| changed.is_within(path)))
-            {
-                return Err(Error::new(
-                    ErrorKind::NotFound,
-                    format!("the agent did not change {path} in `{turn}`"),
-                )
-                .with_hint(format!(
-                    "`backturn diff {turn} --stat` lists what changed, and who changed it."
-                )));
-            }
-            planner.take_back("revert", selection, paths, options)
-        })
+    pub(crate) fn revert(
+        &mut self,
+        turn: &str,
+        paths: &[RelPath],
+        options: UndoOptions,
+    ) -> Result<Plan> {
+        let span = self.history.find_span(self.session, turn, true)?;
+        let selection = self.select_span(span, options)?;
+        if let Some(path) =
+            paths.iter().find(|path| !selection.paths().any(|changed| changed.is_within(path)))
+        {
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("the agent did not change {path} in `{turn}`"),
+            )
+            .with_hint(format!(
+                "`backturn diff {turn} --stat` lists what changed, and who changed it."
+            )));
+        }
+        self.take_back("revert", selection, paths, options)
     }
 
     /// Plans to take back the last restore, undo or revert that has not been, keeping the edits
     /// made since. The plan is empty if there is none.
-    pub fn plan_redo(&self, options: UndoOptions) -> Result<Plan> {
-        self.plan(|planner| {
-            let history = planner.history;
-            let own = history.redoable().find(|(at, operation)| {
-                history.records[*at].session == planner.session
-                    || operation.switch.as_ref().is_some_and(|switch| switch.to == planner.session)
-            });
-            let Some((at, operation)) =
-                own.or_else(|| history.redoable().next().filter(|_| self.chosen.is_none()))
-            else {
-                return Ok(Plan::new("redo".to_owned(), Effect::Probe {}));
-            };
-            let mut plan = Plan::new(
-                format!("redo, which takes back the {}", operation.summary),
-                Effect::Redo { of: operation.safety },
-            );
-            if let Some(Switch { from, to }) = operation.switch.clone() {
-                (plan.session, plan.switch) = (from.clone(), Some(Switch { from: to, to: from }));
-            }
-            let selection = planner.select_operation(at)?;
-            planner.draft_selection(plan, selection, &[], options, "redone")
-        })
+    /// With `only_own`, an operation of another session is never chosen.
+    pub(crate) fn redo(&mut self, only_own: bool, options: UndoOptions) -> Result<Plan> {
+        let history = self.history;
+        let own = history.redoable().find(|(at, operation)| {
+            history.records[*at].session == self.session
+                || operation.switch.as_ref().is_some_and(|switch| switch.to == self.session)
+        });
+        let Some((at, operation)) = own.or_else(|| history.redoable().next().filter(|_| !only_own))
+        else {
+            return Ok(Plan::new("redo".to_owned(), Effect::Probe {}));
+        };
+        let mut plan = Plan::new(
+            format!("redo, which takes back the {}", operation.summary),
+            Effect::Redo { of: operation.safety },
+        );
+        if let Some(Switch { from, to }) = operation.switch.clone() {
+            (plan.session, plan.switch) = (from.clone(), Some(Switch { from: to, to: from }));
+        }
+        let selection = self.select_operation(at)?;
+        self.draft_selection(plan, selection, &[], options, "redone")
     }
-}
 
-impl<'a> Planner<'a> {
     /// In order. A rewound session also answers for the turns whose files it left in place.
     fn undo_candidates(&self, options: UndoOptions) -> Vec<Candidate<'a>> {
         let (history, session) = (self.history, self.session);
@@ -211,9 +189,9 @@ impl<'a> Planner<'a> {
         }
     }
 
-    fn undo(
+    fn undo_among(
         &mut self,
-        candidates: &mut Vec<Candidate<'_>>,
+        mut candidates: Vec<Candidate<'_>>,
         count: usize,
         options: UndoOptions,
     ) -> Result<Plan> {

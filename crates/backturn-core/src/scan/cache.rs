@@ -14,6 +14,7 @@ use zerocopy::{
     little_endian::{I64, U16, U32, U64},
 };
 
+use super::Mark;
 use super::rules::Verdict;
 use crate::{
     base::{
@@ -21,12 +22,10 @@ use crate::{
         fault,
         id::Id,
     },
-    daemon::Mark,
     snapshot::Snapshot,
-    store::{Store, Sync},
+    store::{LockedStore, Store, Sync, layout},
 };
 
-pub(crate) const CACHE_FILE: &str = "stat-cache";
 const MAGIC: [u8; 8] = *b"btstat02";
 /// More than the number of packs that can be unsynced at once.
 const WITNESSES: usize = 12;
@@ -314,7 +313,7 @@ impl Cache {
     /// The cache for its folders and counts alone, since the objects that it names may be gone.
     pub(crate) fn outline(store: &Store) -> Self {
         let open = || {
-            let bytes = sys::fs::map(&File::open(store.file(CACHE_FILE)).ok()?).ok()?;
+            let bytes = sys::fs::map(&File::open(store.file(layout::STAT_CACHE)).ok()?).ok()?;
             let trailer = Trailer::read_from_suffix(&bytes).ok()?.1;
             let sound = trailer.magic == MAGIC
                 && trailer.crc.get() == crc32fast::hash(&trailer.as_bytes()[4..]);
@@ -376,16 +375,16 @@ impl Cache {
 
     /// The last scan's snapshot. The caller holds the lock and every object is on disk, so the
     /// cache gives up its witnesses, which pruning may remove.
-    pub(crate) fn settle(store: &Store) -> Result<Option<Snapshot>> {
+    pub(crate) fn settle(store: &LockedStore<'_>) -> Result<Option<Snapshot>> {
         let cache = Self::open(store);
         let (Some(root), Some((_, mut trailer))) = (cache.root().map(|root| root.sealed), cache.0)
         else {
-            return store.remove(CACHE_FILE).map(|()| None);
+            return store.remove(layout::STAT_CACHE).map(|()| None);
         };
         if trailer.witnesses != [Id::NULL.0; WITNESSES] {
             trailer.witnesses = [Id::NULL.0; WITNESSES];
             set_crc(trailer.as_mut_bytes());
-            let path = store.file(CACHE_FILE);
+            let path = store.file(layout::STAT_CACHE);
             let append =
                 |mut file: File| file.write_all(trailer.as_bytes()).and_then(|()| file.sync_all());
             File::options().append(true).open(&path).and_then(append).doing("write", &path)?;
@@ -393,8 +392,8 @@ impl Cache {
         Ok(Some(root.snapshot()))
     }
 
-    /// Drops the records that were replaced, if they are many. The caller holds the lock.
-    pub(crate) fn compact(store: &Store) -> Result<()> {
+    /// Drops the records that were replaced, if they are many.
+    pub(crate) fn compact(store: &LockedStore<'_>) -> Result<()> {
         let cache = Self::open(store);
         let root = cache.root().map(|root| root.sealed);
         root.map_or(Ok(()), |root| cache.into_update(root, Vec::new(), None).save(store, None))
@@ -414,8 +413,8 @@ impl CacheUpdate {
         self.mark.is_some()
     }
 
-    /// `witness` is an object of the pack just written. The caller holds the lock.
-    pub(crate) fn save(mut self, store: &Store, witness: Option<Id>) -> Result<()> {
+    /// `witness` is an object of the pack just written.
+    pub(crate) fn save(mut self, store: &LockedStore<'_>, witness: Option<Id>) -> Result<()> {
         let growth = if self.has_daemon() { 8 } else { 3 };
         let is_bloated = self.cache.end() > growth * self.root.live.get() + (256 << 10);
         let mark = self.mark.unwrap_or(self.cache.mark());
@@ -444,12 +443,12 @@ impl CacheUpdate {
             bytes.extend_from_slice(trailer.as_bytes());
         };
 
-        let path = store.file(CACHE_FILE);
+        let path = store.file(layout::STAT_CACHE);
         if is_bloated {
             let mut compacted =
                 Vec::with_capacity(self.root.live.get() as usize + size_of::<Trailer>());
             let Some(root) = self.copy_live(self.root.offset.get(), &mut compacted) else {
-                return store.remove(CACHE_FILE);
+                return store.remove(layout::STAT_CACHE);
             };
             finish(&mut compacted, root.offset);
             return store.replace(&path, &compacted, Sync::Skip);

@@ -33,18 +33,20 @@ use crate::{
         progress::Running,
         threads::on_all_cores,
     },
-    daemon,
     git::{Conversions, Head},
     settings::{Limits, Settings},
     snapshot::{Inventory, LeftOut, Reason, Snapshot},
-    store::{Batch, Lender, Store},
+    store::{Batch, Lender, LockedStore, Store},
 };
 
 #[cfg(feature = "fuzzing")]
 pub(crate) use cache::read_any_record;
-pub(crate) use cache::{CACHE_FILE, Cache, CacheUpdate};
+pub(crate) use cache::{Cache, CacheUpdate};
 pub(crate) use evidence::{is_generated_file, is_generated_folder_name};
 pub(crate) use rules::{GIT_IGNORE_FILE, IGNORE_FILE};
+
+/// Names a moment in one daemon's stream of file events.
+pub(crate) type Mark = [u64; 2];
 
 /// Below this, reading the files is about as quick as borrowing them, and leaves no link behind.
 const WORTH_BORROWING: u64 = 4 << 20;
@@ -116,7 +118,7 @@ impl<'a> Scan<'a> {
             limits: request.settings.limits(),
             include: Patterns::parse(request.settings.include().join("\n").as_bytes()),
             own_folders: own_folders.filter_map(|dir| Some((Stamp::at(dir)?.inode, dir))).collect(),
-            forgotten: store.map(crate::upkeep::forgotten_paths).transpose()?.unwrap_or_default(),
+            forgotten: store.map(Store::forgotten_paths).transpose()?.unwrap_or_default(),
             task: request.env.progress.begin("Looking at files", None),
             files: 0.into(),
             bytes: 0.into(),
@@ -186,16 +188,15 @@ pub(crate) fn changed_folders(request: &Request<'_>, store: &Store) -> Result<Op
 /// the batch is finished.
 pub(crate) fn capture(
     request: &Request<'_>,
-    store: &Store,
+    store: &LockedStore<'_>,
     batch: &Batch<'_>,
+    ask_daemon: impl FnOnce(&Dir, Mark, bool) -> Option<(Mark, Option<PathTree>)>,
 ) -> Result<(Snapshot, Survey, CacheUpdate)> {
     use std::sync::atomic::Ordering::Relaxed;
     let cache = Cache::open(store);
     let root = Dir::open(request.root).doing("open", request.root)?;
     let (mark, changed) = match *request.focus {
-        Focus::Changed { ends_turn } => {
-            daemon::changes(request.env, store, &root, cache.mark(), ends_turn).unzip()
-        }
+        Focus::Changed { ends_turn } => ask_daemon(&root, cache.mark(), ends_turn).unzip(),
         _ => (None, None),
     };
     let changed = changed.flatten();

@@ -7,7 +7,7 @@ mod compare;
 mod edit;
 mod inventory;
 mod listing;
-mod reach;
+mod reachable;
 
 use serde::{Deserialize, Serialize};
 
@@ -20,7 +20,6 @@ pub(crate) use compare::{Difference, compare};
 pub(crate) use edit::Losses;
 pub(crate) use inventory::{Inventory, Listed};
 pub(crate) use listing::{Entry, write_folder, write_tree};
-pub(crate) use reach::{Hint, Needed};
 
 /// A folder and everything below it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]

@@ -308,7 +308,8 @@ mod tests {
         let store = Store::create(&dir.path().join("store")).unwrap();
         let path = dir.path().join("file");
         std::fs::write(&path, data).unwrap();
-        let batch = store.batch();
+        let locked = store.lock(&Default::default()).unwrap();
+        let batch = locked.batch();
         let file = File::open(path).unwrap();
         let id = batch.add_file(&file, data.len() as u64, false).unwrap().unwrap();
         batch.finish().unwrap();

@@ -21,9 +21,9 @@ use std::{
 use backturn_sys::{self as sys, dir::Dir, stamp::Stamp};
 
 use super::{
-    Objects, Store,
+    LockedStore, Objects, Store,
     compact::{Copier, remove_pack},
-    hash_file,
+    hash_file, layout,
     objects::Packs,
     pack::Role,
     unverified::BorrowedFile,
@@ -125,7 +125,7 @@ impl<'a> Lender<'a> {
     }
 
     /// Drops the links that nothing was borrowed from, and makes the others last.
-    pub(crate) fn finish(self, store: &Store) -> Result<()> {
+    pub(crate) fn finish(self, store: &LockedStore<'_>) -> Result<()> {
         let unused =
             self.packs.usable.iter().zip(&self.used).filter(|(_, used)| !used.load(Relaxed));
         let unused = unused.map(|(pack, _)| &pack.path).chain(&self.packs.broken);
@@ -150,7 +150,7 @@ fn take_pack(store: &Store, pack: &Path, link: &Path, budget: &mut u64) -> Optio
         if fs::hard_link(&from, &to).is_err() {
             *budget = budget.checked_sub(from.metadata().ok()?.len())?;
             // This clones where the file system can.
-            let copy = store.file("tmp").join("borrowed");
+            let copy = store.file(layout::TMP).join("borrowed");
             fs::copy(&from, &copy).ok()?;
             sys::fs::sync_path(&copy).ok()?;
             fs::rename(&copy, &to).ok()?;
@@ -192,7 +192,9 @@ impl Store {
         batch.finish_as(Role::Settled)?;
         Ok(corrupt)
     }
+}
 
+impl LockedStore<'_> {
     /// The caller holds the lock, and has made sure that nothing needs them.
     pub(crate) fn drop_borrowed_packs(&self) -> Result<()> {
         for pack in self.objects.packs().with_role(Role::Borrowed) {

@@ -10,17 +10,15 @@ use std::{
 use backturn_sys::fs::{if_found, remove_all};
 
 use super::{
-    Batch, Store,
-    compact::{Copier, MERGE_FAILED, remove_pack},
+    Batch, LockedStore, Needed, Store,
+    compact::{Copier, remove_pack},
+    layout,
     pack::{Pack, Role},
 };
-use crate::{
-    base::{
-        environment::Environment,
-        error::{Doing, Error, Result},
-        id::Id,
-    },
-    snapshot::Needed,
+use crate::base::{
+    environment::Environment,
+    error::{Doing, Error, Result},
+    id::Id,
 };
 
 /// A dense pack of this size is worth rewriting only if a twentieth of it would go.
@@ -83,12 +81,6 @@ impl OldPacks {
 }
 
 impl Store {
-    /// Every pack of the store's own. The caller holds the lock, and has settled them.
-    pub(crate) fn old_packs(&self) -> OldPacks {
-        let packs = self.objects.packs();
-        OldPacks(packs.usable.iter().filter(|pack| pack.role != Role::Borrowed).cloned().collect())
-    }
-
     /// The bytes that each object takes, once for each copy.
     pub(crate) fn object_sizes(&self) -> Vec<(Id, u64)> {
         let packs = self.objects.packs();
@@ -159,6 +151,23 @@ impl Store {
         }
     }
 
+    /// Fails while a pack has no usable index, since it may hold anything.
+    pub(crate) fn require_readable_packs(&self) -> Result<()> {
+        let packs = self.objects.packs();
+        let broken = packs.broken.first();
+        broken.map_or(Ok(()), |path| {
+            Err(Error::damaged(format!("{} cannot be read", path.display())))
+        })
+    }
+}
+
+impl LockedStore<'_> {
+    /// Every pack of the store's own. The caller holds the lock, and has settled them.
+    pub(crate) fn old_packs(&self) -> OldPacks {
+        let packs = self.objects.packs();
+        OldPacks(packs.usable.iter().filter(|pack| pack.role != Role::Borrowed).cloned().collect())
+    }
+
     /// Removes `old`, after copying whatever is needed and still only there. The caller holds the
     /// lock, and `needed` is complete under it.
     pub(crate) fn drop_packs(&self, old: &OldPacks, needed: &Needed) -> Result<()> {
@@ -167,15 +176,6 @@ impl Store {
         let stale = old.0.iter().filter(|pack| pack.is_current());
         stale.map(|pack| &pack.path).try_for_each(|path| remove_pack(path))?;
         self.objects.refresh()
-    }
-
-    /// Fails while a pack has no usable index, since it may hold anything.
-    pub(crate) fn require_readable_packs(&self) -> Result<()> {
-        let packs = self.objects.packs();
-        let broken = packs.broken.first();
-        broken.map_or(Ok(()), |path| {
-            Err(Error::damaged(format!("{} cannot be read", path.display())))
-        })
     }
 
     /// Removes all that holds objects besides the packs. The caller holds the lock, is the only one
@@ -194,7 +194,7 @@ impl Store {
             let name = path.file_name().unwrap_or_default().as_encoded_bytes();
             name.starts_with(b"tmp_") || name.starts_with(b"multi-pack-index")
         };
-        let own = entries(&self.file("copy-tmp")).chain([self.file(MERGE_FAILED)]);
+        let own = entries(&self.file(layout::UPKEEP_TMP)).chain([self.file(layout::MERGE_FAILED)]);
         by_git
             .chain(entries(&pack_dir).filter(is_scrap))
             .chain(own)

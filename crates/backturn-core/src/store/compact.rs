@@ -16,7 +16,7 @@ use backturn_sys::{self as sys, fs::if_found};
 use gix_pack::cache::DecodeEntry;
 
 use super::{
-    Batch, Store, Sync, Written,
+    Batch, LockedStore, Store, Sync, Written, layout,
     objects::{copy_checked, unreadable},
     pack::{Pack, Role, Tee},
 };
@@ -27,36 +27,10 @@ use crate::base::{
 };
 
 const MERGE_AT: usize = 8;
-/// Says since which start of the machine the fresh packs are known to be whole.
-const BOOT_FILE: &str = "boot";
-pub(crate) const MERGE_FAILED: &str = "merge-failed";
 const LARGE: Range<u64> = 4 << 20..512 << 20;
 const SIZE_CLASSES: [Range<u64>; 2] = [0..512 << 10, 512 << 10..4 << 20];
 
 impl Store {
-    /// Merges packs where enough have gathered. The caller holds the lock.
-    pub(crate) fn compact(&self, written: Written) -> Result<()> {
-        let fresh = self.objects.packs().with_role(Role::Fresh).count();
-        // Settling after a large pack too means that only the last few writes can be torn.
-        if fresh >= MERGE_AT || written.large {
-            self.settle()?;
-        }
-        for sizes in SIZE_CLASSES {
-            let packs = self.objects.packs();
-            let class =
-                || packs.with_role(Role::Settled).filter(|pack| sizes.contains(&pack.stamp.size));
-            if class().count() >= MERGE_AT {
-                self.merge(class(), self.batch())?;
-            }
-        }
-        Ok(())
-    }
-
-    /// Waits until every object is on disk. The caller holds the lock.
-    pub(crate) fn settle(&self) -> Result<()> {
-        self.merge(self.objects.packs().with_role(Role::Fresh), self.batch())
-    }
-
     /// The large packs that are due to be merged: if there are many, all but those that outweigh
     /// the smaller ones together. So an object is copied a logarithmic number of times.
     fn large_to_merge(&self) -> Vec<Arc<Pack>> {
@@ -78,7 +52,7 @@ impl Store {
     }
 
     pub(crate) fn has_many_large_packs(&self) -> bool {
-        !self.large_to_merge().is_empty() && !self.file(MERGE_FAILED).exists()
+        !self.large_to_merge().is_empty() && !self.file(layout::MERGE_FAILED).exists()
     }
 
     /// This is slow, so it runs without the write lock. The caller is the only one doing upkeep.
@@ -88,7 +62,7 @@ impl Store {
         let merged = self.merge(sources.iter().map(|pack| &**pack), batch);
         if sources.iter().any(|pack| pack.path.exists()) {
             // Or every command would start it again. The daily prune gives it another try.
-            let _ = sys::fs::private_file().open(self.file(MERGE_FAILED));
+            let _ = sys::fs::private_file().open(self.file(layout::MERGE_FAILED));
         }
         merged
     }
@@ -114,7 +88,7 @@ impl Store {
     }
 
     fn has_restarted(&self) -> bool {
-        sys::fs::boot_id().is_none_or(|boot| fs::read(self.file(BOOT_FILE)).ok() != Some(boot))
+        sys::fs::boot_id().is_none_or(|boot| fs::read(self.file(layout::BOOT)).ok() != Some(boot))
     }
 
     /// Whether the daemon has fallen so far behind that the writer must merge them itself.
@@ -139,29 +113,54 @@ impl Store {
         }
         Ok(torn)
     }
+}
+
+impl LockedStore<'_> {
+    /// Merges packs where enough have gathered.
+    pub(crate) fn compact(&self, written: Written) -> Result<()> {
+        let fresh = self.objects.packs().with_role(Role::Fresh).count();
+        // Settling after a large pack too means that only the last few writes can be torn.
+        if fresh >= MERGE_AT || written.large {
+            self.settle()?;
+        }
+        for sizes in SIZE_CLASSES {
+            let packs = self.objects.packs();
+            let class =
+                || packs.with_role(Role::Settled).filter(|pack| sizes.contains(&pack.stamp.size));
+            if class().count() >= MERGE_AT {
+                self.merge(class(), self.batch())?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Waits until every object is on disk.
+    pub(crate) fn settle(&self) -> Result<()> {
+        self.merge(self.objects.packs().with_role(Role::Fresh), self.batch())
+    }
 
     /// Moves torn packs out of the way, after leaving `marker` to say that history needs a check.
     pub(crate) fn set_aside_torn_packs(&self, marker: &str) -> Result<()> {
         let torn = self.torn_packs()?;
         if torn.is_empty() {
             let boot = sys::fs::boot_id().filter(|_| self.has_restarted());
-            let _ = boot.map(|boot| self.replace(&self.file(BOOT_FILE), &boot, Sync::Skip)); // Or they are checked again.
+            let _ = boot.map(|boot| self.replace(&self.file(layout::BOOT), &boot, Sync::Skip)); // Or they are checked again.
             return Ok(());
         }
         self.replace(&self.file(marker), b"", Sync::Wait)?;
         self.set_aside(&torn)
     }
 
-    /// Keeps bytes that a repair could not read, beside the torn packs. The caller holds the lock.
+    /// Keeps bytes that a repair could not read, beside the torn packs.
     pub(crate) fn keep_as_evidence(&self, name: &str, bytes: &[u8]) -> Result<()> {
-        let aside = self.file("torn");
+        let aside = self.file(layout::TORN);
         sys::fs::create_private_dir(&aside).doing("create", &aside)?;
         self.replace(&aside.join(format!("{name}-{:.12}", Id::digest(bytes)?)), bytes, Sync::Wait)
     }
 
     /// Moves packs to where only a repair looks for them.
     pub(super) fn set_aside<'a>(&self, packs: impl IntoIterator<Item = &'a PathBuf>) -> Result<()> {
-        let aside = self.file("torn");
+        let aside = self.file(layout::TORN);
         sys::fs::create_private_dir(&aside).doing("create", &aside)?;
         for path in packs.into_iter().flat_map(|pack| [pack.clone(), pack.with_extension("idx")]) {
             let to = aside.join(path.file_name().unwrap_or_default());

@@ -9,17 +9,14 @@ use std::{
 use backturn_sys as sys;
 
 use super::{
-    Lock, Store, Temporary,
+    Hint, Lock, Store, Temporary, layout,
     pack::{Pack, Role},
 };
-use crate::{
-    base::{
-        environment::Environment,
-        error::{Doing, Result},
-        fault,
-        id::Id,
-    },
-    snapshot::Hint,
+use crate::base::{
+    environment::Environment,
+    error::{Doing, Result},
+    fault,
+    id::Id,
 };
 
 /// One core and little memory. Short chains keep reads quick. Objects are compressed again, since
@@ -52,7 +49,7 @@ impl Store {
                 .and_then(|()| sys::fs::sync_path(from))
                 .doing("sync", from)?;
         }
-        let _lock = Lock::acquire(&self.file("lock"), &env.progress)?;
+        let _lock = Lock::acquire(&self.file(layout::WRITE_LOCK), &env.progress)?;
         for (from, to) in &files {
             fault::point("pack-publish").and_then(|()| fs::rename(from, to)).doing("write", to)?;
         }
@@ -66,7 +63,7 @@ impl Store {
         env: &Environment,
         objects: impl Iterator<Item = &'a (Id, Hint)>,
     ) -> Option<std::path::PathBuf> {
-        let tmp = self.file("copy-tmp");
+        let tmp = self.file(layout::UPKEEP_TMP);
         let list = Temporary::new(&tmp).ok()?;
         let mut out = BufWriter::new(&list.file);
         for (id, hint) in objects {

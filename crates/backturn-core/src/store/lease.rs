@@ -11,10 +11,8 @@ use std::{
 use backturn_sys as sys;
 use serde::{Deserialize, Serialize};
 
-use super::{Store, collect::entries};
+use super::{Store, collect::entries, layout};
 use crate::base::id::Id;
-
-const LEASES_FOLDER: &str = "leases";
 
 /// The objects that a lease keeps.
 #[derive(Debug, Default, Serialize, Deserialize)]
@@ -41,7 +39,7 @@ impl Store {
     /// Returns `None` if the lease cannot be written, as on a full disk. Work can go on without
     /// it: an object that a prune has taken is an error when read, never wrong content.
     pub(crate) fn lease(&self, objects: &Leased) -> Option<Lease> {
-        let folder = self.file(LEASES_FOLDER);
+        let folder = self.file(layout::LEASES);
         sys::fs::create_private_dir(&folder).ok()?;
         let path = folder.join(format!("{:016x}", fastrand::u64(..)));
         let file = sys::fs::private_file().create_new(true).open(&path).ok()?;
@@ -54,7 +52,7 @@ impl Store {
     /// What the live leases keep. This also removes the leases of processes that have died.
     pub(crate) fn leased_objects(&self) -> Vec<Leased> {
         let mut live = Vec::new();
-        for path in entries(&self.file(LEASES_FOLDER)) {
+        for path in entries(&self.file(layout::LEASES)) {
             let Ok(file) = File::open(&path) else { continue };
             if file.try_lock_shared().is_ok() {
                 let _ = fs::remove_file(&path); // The next prune tries again.

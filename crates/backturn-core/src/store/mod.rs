@@ -7,10 +7,14 @@ mod collect;
 mod compact;
 mod dense;
 mod export;
+pub(crate) mod layout;
 mod lease;
+mod lists;
+mod lock;
 mod objects;
 mod pack;
 mod pack_writer;
+mod reachable;
 mod refs;
 mod salvage;
 mod unverified;
@@ -30,7 +34,6 @@ use backturn_sys::{
 use crate::base::{
     error::{Doing, Error, ErrorKind, Result},
     fault,
-    progress::Progress,
 };
 
 pub(crate) use batch::{Batch, Written, hash_file};
@@ -38,7 +41,9 @@ pub(crate) use borrow::Lender;
 pub(crate) use collect::remove;
 pub(crate) use export::Export;
 pub(crate) use lease::{Lease, Leased};
+pub(crate) use lock::{Lock, LockedStore};
 pub(crate) use objects::Objects;
+pub(crate) use reachable::{Hint, NO_HINT, Needed};
 pub(crate) use refs::{HISTORY_REF, turn_ref};
 pub(crate) use unverified::Unverified;
 
@@ -80,35 +85,6 @@ pub(crate) struct Store {
     format: AtomicU32,
 }
 
-/// The right to write to a store. The kernel releases it when its holder dies.
-#[derive(Debug)]
-pub(crate) struct Lock {
-    _file: File,
-}
-
-impl Lock {
-    /// A lock file only goes with its whole store, so all who open the path contend for one.
-    pub(crate) fn acquire(path: &Path, progress: &Progress) -> Result<Self> {
-        let file = sys::fs::private_file().open(path).doing("open", path)?;
-        let _task = progress.begin("Waiting for another backturn", None);
-        loop {
-            match file.lock() {
-                Err(cause) if cause.kind() == io::ErrorKind::Interrupted => {}
-                locked => break locked.doing("lock", path)?,
-            }
-        }
-        // The store may have moved to another file system during the wait.
-        let is_unlinked = file.metadata().is_ok_and(|found| Details::of(&found).links == 0);
-        if is_unlinked { Self::acquire(path, progress) } else { Ok(Self { _file: file }) }
-    }
-
-    /// `None` if another process holds it.
-    pub(crate) fn try_acquire(path: &Path) -> Result<Option<Self>> {
-        let file = sys::fs::private_file().open(path).doing("open", path)?;
-        Ok(file.try_lock().is_ok().then_some(Self { _file: file }))
-    }
-}
-
 impl Store {
     /// Nothing refers to `dir` until this returns, so a half-made store is never opened.
     pub(crate) fn create(dir: &Path) -> Result<Self> {
@@ -117,9 +93,13 @@ impl Store {
             sys::fs::create_private_dir(&folder).doing("create", &folder)?;
         }
         let store = Self::with_format(dir, FORMAT)?;
-        store.replace(&dir.join("HEAD"), GIT_HEAD.as_bytes(), Sync::Wait)?;
-        store.replace(&dir.join("config"), git_config(FORMAT).as_bytes(), Sync::Wait)?;
-        store.replace(&store.file("format"), format!("{FORMAT}\n").as_bytes(), Sync::Wait)?;
+        store.write_atomically(&dir.join("HEAD"), GIT_HEAD.as_bytes(), Sync::Wait)?;
+        store.write_atomically(&dir.join("config"), git_config(FORMAT).as_bytes(), Sync::Wait)?;
+        store.write_atomically(
+            &store.file(layout::FORMAT),
+            format!("{FORMAT}\n").as_bytes(),
+            Sync::Wait,
+        )?;
         Ok(store)
     }
 
@@ -151,24 +131,6 @@ impl Store {
         Ok(Self { dir: dir.to_owned(), objects, format: format.into() })
     }
 
-    /// Raises the store's format number, so that an older release refuses the store and does not
-    /// drop what it cannot read. The caller holds the lock, and is about to write history.
-    pub(crate) fn migrate(&self) -> Result<()> {
-        let old = self.format();
-        if old == FORMAT {
-            return Ok(());
-        }
-        // The user may have added to git's settings.
-        let path = self.dir.join("config");
-        let config = fs::read_to_string(&path).unwrap_or_else(|_| git_config(old));
-        let config =
-            config.replace(&format!("\tformat = {old}\n"), &format!("\tformat = {FORMAT}\n"));
-        self.replace(&path, config.as_bytes(), Sync::Wait)?;
-        self.replace(&self.file("format"), format!("{FORMAT}\n").as_bytes(), Sync::Wait)?;
-        self.format.store(FORMAT, Relaxed);
-        Ok(())
-    }
-
     fn format(&self) -> u32 {
         self.format.load(Relaxed)
     }
@@ -177,38 +139,40 @@ impl Store {
         &self.dir
     }
 
+    /// The folder of backturn's own files.
+    pub(crate) fn own_dir(&self) -> PathBuf {
+        self.dir.join("backturn")
+    }
+
+    /// Whether a plan is being applied, or a crash has left one half done.
+    pub(crate) fn has_journal(&self) -> bool {
+        let stages = [layout::JOURNAL_STAGING, layout::JOURNAL_MOVING, layout::JOURNAL_DONE];
+        stages.iter().any(|name| self.file(name).exists())
+    }
+
+    /// Whether a bisect in place is running, or was killed before it put the files back.
+    pub(crate) fn has_bisect_under_way(&self) -> bool {
+        self.file(layout::BISECT_RETURN).exists()
+    }
+
     /// The path of one of backturn's own files.
     pub(crate) fn file(&self, name: &str) -> PathBuf {
-        self.dir.join("backturn").join(name)
-    }
-
-    /// Takes the write lock, and clears away what a dead writer left.
-    pub(crate) fn lock(&self, progress: &Progress) -> Result<Lock> {
-        let lock = Lock::acquire(&self.file("lock"), progress)?;
-        empty_folder(&self.file("tmp"))?;
-        self.objects.refresh()?;
-        self.objects.sweep();
-        Ok(lock)
-    }
-
-    /// Starts a set of new objects. The caller holds the lock.
-    pub(crate) fn batch(&self) -> Batch<'_> {
-        Batch::new(&self.objects, self.file("tmp"))
+        self.own_dir().join(name)
     }
 
     /// Starts a set of new objects without the lock. The caller is the only one doing upkeep.
     fn upkeep_batch(&self) -> Result<Batch<'_>> {
-        let tmp = self.file("copy-tmp");
+        let tmp = self.file(layout::UPKEEP_TMP);
         empty_folder(&tmp)?;
         self.objects.refresh()?;
-        Ok(Batch::new(&self.objects, tmp).publishing_under(self.file("lock")))
+        Ok(Batch::new(&self.objects, tmp).publishing_under(self.file(layout::WRITE_LOCK)))
     }
 
-    /// Replaces a file in one step. The caller holds the lock.
-    pub(crate) fn replace(&self, path: &Path, bytes: &[u8], sync: Sync) -> Result<()> {
+    /// Replaces a file in one step.
+    fn write_atomically(&self, path: &Path, bytes: &[u8], sync: Sync) -> Result<()> {
         let write = || {
             fault::point("store-file")?;
-            let mut temporary = Temporary::new(&self.file("tmp"))?;
+            let mut temporary = Temporary::new(&self.file(layout::TMP))?;
             temporary.file.write_all(bytes)?;
             if sync == Sync::Wait {
                 temporary.file.sync_all()?;
@@ -249,6 +213,26 @@ impl Store {
             entries.filter_map(size).sum()
         }
         size_below(&self.dir)
+    }
+}
+
+impl LockedStore<'_> {
+    /// Raises the store's format number, so that an older release refuses the store and does not
+    /// drop what it cannot read. It is called before history is written.
+    pub(crate) fn migrate(&self) -> Result<()> {
+        let old = self.format();
+        if old == FORMAT {
+            return Ok(());
+        }
+        // The user may have added to git's settings.
+        let path = self.dir.join("config");
+        let config = fs::read_to_string(&path).unwrap_or_else(|_| git_config(old));
+        let config =
+            config.replace(&format!("\tformat = {old}\n"), &format!("\tformat = {FORMAT}\n"));
+        self.replace(&path, config.as_bytes(), Sync::Wait)?;
+        self.replace(&self.file(layout::FORMAT), format!("{FORMAT}\n").as_bytes(), Sync::Wait)?;
+        self.format.store(FORMAT, Relaxed);
+        Ok(())
     }
 }
 

@@ -86,7 +86,7 @@ impl Objects {
         Ok(())
     }
 
-    /// Removes what a writer that died between two renames left. The caller holds the lock.
+    /// Removes what a writer that died between two renames left.
     pub(super) fn sweep(&self) {
         for index in &self.packs().stray {
             let _ = fs::remove_file(index); // Git and backturn both ignore it.

@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, fmt::Write};
 
 use backturn_sys::{self as sys, fs::if_found};
 
-use super::{Store, Sync, collect};
+use super::{LockedStore, Store, Sync, collect};
 use crate::{
     base::{
         error::{Doing, Result},
@@ -66,7 +66,9 @@ impl Store {
             loose.filter_map(|path| Some(path.strip_prefix(&self.dir).ok()?.to_str()?.to_owned()));
         packed.chain(loose.map(|name| (name.clone(), self.read_ref(&name)))).collect()
     }
+}
 
+impl LockedStore<'_> {
     /// Replaces every turn's ref. The caller holds the lock, and sets the history's ref next.
     pub(crate) fn pack_turn_refs(&self, refs: &BTreeMap<String, Option<Id>>) -> Result<()> {
         let lines = refs.iter().filter_map(|(name, id)| Some(format!("{} {name}\n", (*id)?)));
@@ -87,7 +89,7 @@ impl Store {
         if_found(sys::fs::sync_path(&dir)).map(drop).doing("sync", &dir)
     }
 
-    /// Points `name` at a commit, or removes it. The caller holds the lock.
+    /// Points `name` at a commit, or removes it.
     pub(crate) fn set_ref(&self, name: &str, id: Option<Id>) -> Result<()> {
         let path = self.dir.join(name);
         let Some(id) = id else {

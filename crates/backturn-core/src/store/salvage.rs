@@ -10,8 +10,9 @@ use backturn_sys as sys;
 use gix_pack::data;
 
 use super::{
-    Batch, GIT_HEAD, Objects, Store, Sync,
+    Batch, GIT_HEAD, LockedStore, Objects, Store, Sync,
     compact::{Copier, delta_cache},
+    layout,
     objects::copy_checked,
     pack::{Pack, Role},
 };
@@ -62,7 +63,7 @@ impl Store {
         let files = [
             (self.dir.join("HEAD"), GIT_HEAD.to_owned()),
             (self.dir.join("config"), super::git_config(self.format())),
-            (self.file("format"), format!("{}\n", self.format())),
+            (self.file(layout::FORMAT), format!("{}\n", self.format())),
         ];
         // The user may have added to git's settings.
         let is_whole = |path: &Path, content: &str| {
@@ -75,17 +76,18 @@ impl Store {
     pub(crate) fn damaged_files(&self) -> Vec<PathBuf> {
         self.damaged_fixtures().map(|(path, _)| path).collect()
     }
+}
 
-    /// The caller holds the lock.
+impl LockedStore<'_> {
     pub(crate) fn rewrite_damaged_files(&self) -> Result<()> {
         self.damaged_fixtures()
             .try_for_each(|(path, content)| self.replace(&path, content.as_bytes(), Sync::Wait))
     }
 
     /// Copies every object that can be read out of `damaged` and of the packs that were set aside
-    /// before, and sets those aside too. The caller holds the lock.
+    /// before, and sets those aside too.
     pub(crate) fn salvage(&self, damaged: &[PathBuf]) -> Result<()> {
-        let earlier = super::collect::entries(&self.file("torn"));
+        let earlier = super::collect::entries(&self.file(layout::TORN));
         let earlier = earlier.filter(|path| path.extension().is_some_and(|kind| kind == "pack"));
         let stamps: Vec<_> = damaged.iter().map(|path| sys::stamp::Stamp::at(path)).collect();
         let batch = self.batch().without_reuse();
@@ -110,7 +112,7 @@ impl Store {
         self.set_aside(stale.map(|(pack, _)| pack))
     }
 
-    /// Copies those of `missing` that another repository has. The caller holds the lock.
+    /// Copies those of `missing` that another repository has.
     pub(crate) fn fetch_from(&self, objects_dir: PathBuf, missing: &[Id]) -> Result<usize> {
         let Ok(other) = Objects::open(objects_dir) else { return Ok(0) };
         let (batch, mut fetched) = (self.batch().without_reuse(), 0);

@@ -8,13 +8,11 @@ use zerocopy::{
     little_endian::{I64, U32, U64},
 };
 
-use super::{Store, Sync};
+use super::{LockedStore, Store, Sync, layout};
 use crate::base::{
     error::{Doing, Result},
     path::RelPath,
 };
-
-const UNVERIFIED_FILE: &str = "unverified";
 
 /// One file as it was when its blob was borrowed. The list is written on the agent's path, so a
 /// checksum stands for the path.
@@ -58,20 +56,12 @@ impl Unverified {
 }
 
 impl Store {
-    /// The caller holds the lock.
-    pub(super) fn save_unverified(&self, files: &[BorrowedFile]) -> Result<()> {
-        if files.is_empty() {
-            return Ok(());
-        }
-        self.replace(&self.file(UNVERIFIED_FILE), files.as_bytes(), Sync::Skip)
-    }
-
     pub(crate) fn has_unverified(&self) -> bool {
-        self.file(UNVERIFIED_FILE).exists()
+        self.file(layout::UNVERIFIED).exists()
     }
 
     pub(crate) fn unverified(&self) -> Result<Unverified> {
-        let path = self.file(UNVERIFIED_FILE);
+        let path = self.file(layout::UNVERIFIED);
         let bytes = if_found(fs::read(&path)).doing("read", &path)?.unwrap_or_default();
         let records = bytes.chunks_exact(size_of::<BorrowedFile>());
         let mut files: Vec<_> =
@@ -79,9 +69,17 @@ impl Store {
         files.sort_unstable_by_key(|file| file.path_checksum.get());
         Ok(Unverified(files))
     }
+}
 
-    /// The caller holds the lock.
+impl LockedStore<'_> {
+    pub(super) fn save_unverified(&self, files: &[BorrowedFile]) -> Result<()> {
+        if files.is_empty() {
+            return Ok(());
+        }
+        self.replace(&self.file(layout::UNVERIFIED), files.as_bytes(), Sync::Skip)
+    }
+
     pub(crate) fn clear_unverified(&self) -> Result<()> {
-        self.remove(UNVERIFIED_FILE)
+        self.remove(layout::UNVERIFIED)
     }
 }

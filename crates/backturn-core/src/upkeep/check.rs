@@ -2,15 +2,14 @@
 
 use std::{collections::HashSet, path::PathBuf};
 
-use super::{forget, forgotten_paths, garbage, take_on};
+use super::{Upkeep, forget, garbage, lock_upkeep};
 use crate::{
     base::{error::Result, id::Id, path::RelPath},
     git::Repository,
-    history::{Draft, History, Writer},
-    scan::CACHE_FILE,
-    snapshot::{Losses, Needed, Reason},
-    store::{HISTORY_REF, Store, turn_ref},
-    workspace::{Reach, Workspace},
+    history::{Draft, History},
+    repo::Locked,
+    snapshot::{Losses, Reason},
+    store::{HISTORY_REF, Needed, Store, layout, turn_ref},
 };
 
 /// What a check found.
@@ -44,14 +43,14 @@ impl Checked {
     }
 }
 
-impl Workspace {
+impl Upkeep<'_> {
     /// Reads every file of the store, and every object of every checkpoint.
-    pub fn check(&self) -> Result<Checked> {
-        let store = self.store()?;
-        let _only_one = take_on(store, &self.env.progress)?;
+    pub(crate) fn check(&self) -> Result<Checked> {
+        let store = self.repo.store()?;
+        let _only_one = lock_upkeep(store, &self.repo.env.progress)?;
         let (history, damage) = {
-            let mut writer = self.writer()?;
-            let history = self.locked_history(&mut writer)?;
+            let mut locked = self.repo.lock()?;
+            let history = locked.history()?;
             let damage = wrong_refs(store, &history);
             (history, damage)
         };
@@ -65,16 +64,17 @@ impl Workspace {
         history: &History,
         mut damage: Vec<String>,
     ) -> (Checked, Vec<PathBuf>) {
-        let packs = store.damaged_packs(&self.env.progress);
+        let packs = store.damaged_packs(&self.repo.env.progress);
         let files = packs.iter().cloned().chain(store.damaged_files());
         damage.extend(files.map(|path| format!("{} is damaged", path.display())));
         damage.extend(
-            forgotten_paths(store)
+            store
+                .forgotten_paths()
                 .err()
                 .map(|_| "the list of forgotten paths is damaged".to_owned()),
         );
 
-        let _task = self.env.progress.begin("Checking checkpoints", None);
+        let _task = self.repo.env.progress.begin("Checking checkpoints", None);
         let mut chain = Needed::default();
         let read = store
             .read_ref(HISTORY_REF)
@@ -96,31 +96,29 @@ impl Workspace {
         (Checked { checkpoints: history.checkpoint_count(), damage, losses }, packs)
     }
 
-    /// Like [`Self::check`], and mends what it finds. Content is looked for in the damaged packs,
-    /// the workspace and the project's git. A path that none of them has is marked as left out of
-    /// its checkpoints, and the rest of those stays usable.
-    pub fn repair(&self) -> Result<Checked> {
-        let store = self.store()?;
-        let _only_one = take_on(store, &self.env.progress)?;
-        let mut writer = self.writer()?;
-        let history = self.locked_history(&mut writer)?;
+    /// Like [`Self::check`], and mends what it finds.
+    pub(crate) fn repair(&self) -> Result<Checked> {
+        let store = self.repo.store()?;
+        let _only_one = lock_upkeep(store, &self.repo.env.progress)?;
+        let mut locked = self.repo.lock()?;
+        let history = locked.history()?;
         let (mut checked, packs) = self.examine(store, &history, wrong_refs(store, &history));
         let has_torn = history.records.iter().any(|record| record.lost.is_some());
-        store.remove(CACHE_FILE)?;
+        store.remove(layout::STAT_CACHE)?;
         if checked.is_sound() && !has_torn {
-            let _ = self.capture_unrecorded(&writer, &Reach::usual(&writer)); // The next checkpoint says why.
+            locked.refill_stat_cache();
             return Ok(checked);
         }
-        store.rewrite_damaged_files()?;
-        store.salvage(&packs)?;
+        locked.store.rewrite_damaged_files()?;
+        locked.store.salvage(&packs)?;
         forget::mend_list(
-            store,
+            &locked.store,
             history.ledger.last_checkpoint.as_ref().map(|point| point.snapshot),
         )?;
-        self.heal(&writer, &history)?;
+        self.heal(&locked, &history)?;
 
         checked.losses = losses(store, &history);
-        let (mut draft, batch) = (Draft::of(&writer)?, store.batch());
+        let (mut draft, batch) = (Draft::of(&locked)?, locked.store.batch());
         let mut lacking = Losses::new(&store.objects);
         for record in draft.records() {
             let is_gone = |paths: Vec<RelPath>| paths.iter().any(RelPath::is_root);
@@ -150,15 +148,15 @@ impl Workspace {
                 snapshot.leaving_out((&store.objects, &batch), &lacking.of(snapshot), Reason::Lost)
             },
         )?;
-        draft.install(&mut writer, batch)?;
+        draft.install(&mut locked, batch)?;
         Ok(checked)
     }
 
     /// Stores again whatever the workspace or the project's git has of the missing objects.
-    fn heal(&self, writer: &Writer<'_>, history: &History) -> Result<()> {
-        let store = writer.store;
-        let _ = self.capture_unrecorded(writer, &Reach::usual(writer)); // The next checkpoint says why.
-        let Some(repo) = Repository::at(self.root()) else { return Ok(()) };
+    fn heal(&self, locked: &Locked<'_>, history: &History) -> Result<()> {
+        let store = &locked.store;
+        locked.refill_stat_cache();
+        let Some(repo) = Repository::at(self.repo.root()) else { return Ok(()) };
         // A tree that comes back may name more that is missing.
         loop {
             let mut needed = Needed::default();

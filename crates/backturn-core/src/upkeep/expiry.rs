@@ -1,38 +1,13 @@
 //! Which checkpoints the limits on age and size let go, and the history without them.
 
-use std::{
-    collections::{HashMap, HashSet},
-    fs,
-    path::{Path, PathBuf},
-};
+use std::collections::{HashMap, HashSet};
 
 use crate::{
-    base::{error::Result, id::Id, path::RelPath, time::now_ms},
+    base::{id::Id, time::now_ms},
     history::{Author, Draft, Event, History, Record, Turn},
     settings::Retention,
-    snapshot::Needed,
-    store::Store,
+    store::{Needed, Store},
 };
-
-/// A line for each folder that was forked or has adopted from here: the checkpoint, and the folder.
-const FORKS_FILE: &str = "forks.jsonl";
-
-/// Has pruning keep `checkpoint` for as long as the folder `fork` exists.
-pub(crate) fn note_fork(store: &Store, checkpoint: Id, fork: &Path) -> Result<()> {
-    let fork = RelPath::from_path(fork);
-    let line = serde_json::to_string(&(checkpoint, fork)).expect("plain data") + "\n";
-    store.append(FORKS_FILE, &line)
-}
-
-/// The forks that still exist, each with the checkpoint that it began at.
-pub(super) fn forks(store: &Store) -> Vec<(Id, PathBuf)> {
-    let text = fs::read_to_string(store.file(FORKS_FILE)).unwrap_or_default();
-    let forks = text.lines().filter_map(|line| serde_json::from_str::<(Id, RelPath)>(line).ok());
-    forks
-        .map(|(id, fork)| (id, fork.as_ref().to_owned()))
-        .filter(|(_, fork)| fork.is_dir())
-        .collect()
-}
 
 /// What a checkpoint is worth. Of several records that share one, the highest counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -162,7 +137,7 @@ fn worths(store: &Store, history: &History, limits: Retention) -> Worths {
     let mut kept: HashSet<Id> = history
         .labels()
         .map(|(_, id)| id)
-        .chain(forks(store).into_iter().map(|(id, _)| id))
+        .chain(store.forks().into_iter().map(|fork| fork.checkpoint))
         .collect();
     kept.extend(history.ledger.last_checkpoint.as_ref().map(|checkpoint| checkpoint.id));
 

@@ -2,29 +2,22 @@
 
 use std::{
     collections::{BTreeSet, HashSet},
-    fs,
     path::PathBuf,
 };
 
-use backturn_sys::fs::if_found;
-
-use super::{garbage, publish, quotes::Quotes, take_on};
+use super::{Upkeep, garbage, lock_upkeep, quotes::Quotes};
 use crate::{
     base::{
-        error::{Doing, Error, ErrorKind, Result},
+        error::{Error, ErrorKind, Result},
         id::Id,
         path::RelPath,
     },
-    bisect, diff,
+    diff,
     history::{Draft, History},
-    scan::CACHE_FILE,
-    snapshot::{Lookup, Needed, Node, Reason, Snapshot},
-    store::{self, Objects, Store, Sync},
-    workspace::{Reach, Workspace},
+    publish,
+    snapshot::{Lookup, Node, Reason, Snapshot},
+    store::{self, LockedStore, Needed, Objects, layout},
 };
-
-/// A JSON list of the paths that are no longer captured.
-const FORGOTTEN_FILE: &str = "forgotten.json";
 
 /// What forgetting a path removes, and what it cannot.
 #[derive(Debug, Default)]
@@ -45,19 +38,9 @@ pub struct Forgetting {
     pub published: bool,
 }
 
-/// A list that cannot be read stops every capture, since one would store the secrets again.
-pub(crate) fn forgotten_paths(store: &Store) -> Result<BTreeSet<RelPath>> {
-    let path = store.file(FORGOTTEN_FILE);
-    let Some(json) = if_found(fs::read(&path)).doing("read", &path)? else {
-        return Ok(BTreeSet::new());
-    };
-    serde_json::from_slice(&json)
-        .map_err(|_| Error::damaged(format!("{} is no list of paths", path.display())))
-}
-
 /// Rebuilds a damaged list from what `snapshot` left out.
-pub(super) fn mend_list(store: &Store, snapshot: Option<Snapshot>) -> Result<()> {
-    if forgotten_paths(store).is_ok() {
+pub(super) fn mend_list(store: &LockedStore<'_>, snapshot: Option<Snapshot>) -> Result<()> {
+    if store.forgotten_paths().is_ok() {
         return Ok(());
     }
     let mut paths = BTreeSet::new();
@@ -72,17 +55,7 @@ pub(super) fn mend_list(store: &Store, snapshot: Option<Snapshot>) -> Result<()>
             },
         )
     }); // What cannot be read names nothing.
-    save_list(store, &paths)
-}
-
-fn save_list(store: &Store, paths: &BTreeSet<RelPath>) -> Result<()> {
-    // Its verdicts follow the old list.
-    store.remove(CACHE_FILE)?;
-    store.replace(
-        &store.file(FORGOTTEN_FILE),
-        &serde_json::to_vec(paths).expect("plain data"),
-        Sync::Wait,
-    )
+    store.set_forgotten_paths(&paths)
 }
 
 /// Shows `each` everything below `folder`, but for the folders that were `seen` at the same path.
@@ -145,14 +118,14 @@ fn other_names(path: &RelPath, objects: &Objects, history: &History) -> Result<V
     Ok(names)
 }
 
-impl Workspace {
+impl Upkeep<'_> {
     /// Says what [`Self::forget`] would do.
-    pub fn plan_forget(&self, path: &RelPath) -> Result<Forgetting> {
+    pub(crate) fn plan_forget(&self, path: &RelPath) -> Result<Forgetting> {
         if path.is_root() {
             return Err(Error::new(ErrorKind::BadInput, "the whole workspace cannot be forgotten")
                 .with_hint("Name a file or a folder in it. To drop everything, delete the store that `backturn status` names."));
         }
-        let (store, history) = (self.store()?, self.history()?);
+        let (store, history) = (self.repo.store()?, self.repo.history()?);
         let (holders, content) = holders_of(path, &store.objects, &history)?;
         let (quotes, mut quoted, mut seen) =
             (Quotes::of(&store.objects, &content)?, 0, HashSet::new());
@@ -170,15 +143,14 @@ impl Workspace {
             walk(&store.objects, checkpoint.snapshot, &RelPath::default(), &mut seen, &mut note)?;
         }
         copies.extend(other_names(path, &store.objects, &history)?);
-        let absent = self.root().join(path).symlink_metadata().is_err();
-        if holders.is_empty() && absent && !forgotten_paths(store)?.contains(path) {
+        let absent = self.repo.root().join(path).symlink_metadata().is_err();
+        if holders.is_empty() && absent && !store.forgotten_paths()?.contains(path) {
             return Err(Error::new(ErrorKind::NotFound, format!("no checkpoint holds {path}"))
                 .with_hint(
                     "Check its spelling; `backturn log PATH` lists the turns that changed a path.",
                 ));
         }
-        let forks: BTreeSet<_> =
-            super::expiry::forks(store).into_iter().map(|(_, fork)| fork).collect();
+        let forks: BTreeSet<_> = store.forks().into_iter().map(|fork| fork.dir).collect();
         Ok(Forgetting {
             checkpoints: holders.len(),
             absent,
@@ -190,24 +162,24 @@ impl Workspace {
     }
 
     /// Removes `path` from every checkpoint and its content from the store, for good, and captures
-    /// it no more. The checkpoints that held it get new ids. The workspace does not change.
-    pub fn forget(&self, path: &RelPath) -> Result<()> {
-        let store = self.store()?;
-        let _only_one = take_on(store, &self.env.progress)?;
+    /// it no more.
+    pub(crate) fn forget(&self, path: &RelPath) -> Result<()> {
+        let store = self.repo.store()?;
+        let _only_one = lock_upkeep(store, &self.repo.env.progress)?;
         self.return_borrowed_packs(store)?;
         // The lock is held throughout, or a merge of packs could carry the content along.
-        let mut writer = self.writer()?;
-        let history = self.locked_history(&mut writer)?;
-        if bisect::is_under_way(store) {
+        let mut locked = self.repo.lock()?;
+        let history = locked.history()?;
+        if store.has_bisect_under_way() {
             return Err(Error::new(ErrorKind::Refused, "a bisect is under way")
                 .with_hint("Let it end first."));
         }
         store.require_readable_packs()?;
-        let mut forgotten = forgotten_paths(store)?;
+        let mut forgotten = store.forgotten_paths()?;
         forgotten.insert(path.clone());
-        save_list(store, &forgotten)?;
+        locked.store.set_forgotten_paths(&forgotten)?;
 
-        let (mut draft, batch) = (Draft::of(&writer)?, store.batch());
+        let (mut draft, batch) = (Draft::of(&locked)?, locked.store.batch());
         draft.replace_snapshots(
             &batch,
             |_| true,
@@ -223,26 +195,28 @@ impl Workspace {
         draft
             .records()
             .try_for_each(|record| quotes.strike(record, &store.objects, Some(&batch)).map(drop))?;
-        draft.install(&mut writer, batch)?;
-        publish::withdraw_stale(self.root(), store, &History::read_locked(&mut writer)?)?;
-        // This fills the cache again, off the agent's path. A workspace that cannot be scanned has none.
-        let _ = self.capture_unrecorded(&writer, &Reach::usual(&writer));
+        draft.install(&mut locked, batch)?;
+        let history = locked.history()?;
+        publish::withdraw_stale(self.repo.root(), &locked.store, &history)?;
+        locked.refill_stat_cache();
 
         let mut needed = Needed::default();
-        garbage::complete(&writer, &mut needed)?;
-        store.drop_packs(&store.old_packs().with_garbage(&needed), &needed)?;
-        store.drop_leftovers(&needed)?;
+        garbage::complete(&locked, &mut needed)?;
+        locked.store.drop_packs(&locked.store.old_packs().with_garbage(&needed), &needed)?;
+        locked.store.drop_leftovers(&needed)?;
 
-        ["torn", "scratch"].into_iter().try_for_each(|name| store::remove(&store.file(name)))
+        [layout::TORN, layout::SCRATCH]
+            .into_iter()
+            .try_for_each(|name| store::remove(&store.file(name)))
     }
 
-    /// Lets checkpoints hold `path` again from now on. Returns whether it was forgotten.
-    pub fn capture_again(&self, path: &RelPath) -> Result<bool> {
-        let writer = self.writer()?;
-        let mut forgotten = forgotten_paths(writer.store)?;
+    /// Lets checkpoints hold `path` again from now on.
+    pub(crate) fn capture_again(&self, path: &RelPath) -> Result<bool> {
+        let locked = self.repo.lock()?;
+        let mut forgotten = locked.store.forgotten_paths()?;
         let was_forgotten = forgotten.remove(path);
         if was_forgotten {
-            save_list(writer.store, &forgotten)?;
+            locked.store.set_forgotten_paths(&forgotten)?;
         }
         Ok(was_forgotten)
     }

@@ -3,10 +3,8 @@
 use crate::{
     base::{environment::Environment, error::Result, id::Id},
     history::{History, Writer},
-    plan::Action,
     scan::Cache,
-    snapshot::{Needed, Snapshot},
-    store::{HISTORY_REF, Lease, Leased, Store},
+    store::{HISTORY_REF, Needed, Store},
 };
 
 /// Adds the checkpoints, the newest first so that older ones become deltas of them.
@@ -36,15 +34,15 @@ fn add_history(store: &Store, needed: &mut Needed) -> Result<()> {
 /// Completes `needed`, and makes sure that all of it is on disk.
 pub(super) fn complete(writer: &Writer<'_>, needed: &mut Needed) -> Result<()> {
     writer.sync()?;
-    add_history(writer.store, needed)?;
+    add_history(&writer.store, needed)?;
     // The next scan takes the cache's word that these are stored.
-    if let Some(snapshot) = Cache::settle(writer.store)? {
+    if let Some(snapshot) = Cache::settle(&writer.store)? {
         needed.add_snapshot(&writer.store.objects, snapshot);
     }
     needed.require_complete()
 }
 
-/// Adds what waiting plans and open timelines need. The caller holds the lock.
+/// Adds what waiting plans and open timelines need.
 fn add_leased(store: &Store, needed: &mut Needed) {
     // `forget` heeds no lease, so some of these objects may be gone. That must not stop a prune.
     let mut leased = Needed::default();
@@ -65,13 +63,6 @@ fn add_leased(store: &Store, needed: &mut Needed) {
     }
 }
 
-/// Keeps a scan that was never recorded, and the blobs of `actions`, from being pruned.
-pub(crate) fn lease(store: &Store, scan: Snapshot, actions: &[Action]) -> Option<Lease> {
-    let nodes = actions.iter().flat_map(|action| [action.before, action.after]);
-    let blobs = nodes.filter_map(|node| node?.blob()).collect();
-    store.lease(&Leased { trees: vec![scan.tree, scan.notes], blobs })
-}
-
 /// Drops every object that nothing needs, but for `spared`. The caller is the only one doing upkeep.
 pub(super) fn collect(env: &Environment, store: &Store, spared: Vec<Id>) -> Result<()> {
     let mut needed = Needed::default();
@@ -82,7 +73,7 @@ pub(super) fn collect(env: &Environment, store: &Store, spared: Vec<Id>) -> Resu
         add_leased(store, needed);
         Ok(writer)
     };
-    let old = lock(&mut needed).map(|_writer| store.old_packs())?;
+    let old = lock(&mut needed).map(|writer| writer.store.old_packs())?;
     spared.into_iter().for_each(|id| needed.spare(id));
     let old = old.worth_rewriting(&needed);
 
@@ -95,9 +86,9 @@ pub(super) fn collect(env: &Environment, store: &Store, spared: Vec<Id>) -> Resu
         if number > 0 && !is_copied {
             store.copy_plainly(piece, &needed)?;
         }
-        let _writer = lock(&mut needed)?;
-        store.drop_packs(piece, &needed)?;
+        let writer = lock(&mut needed)?;
+        writer.store.drop_packs(piece, &needed)?;
     }
-    let _writer = lock(&mut needed)?;
-    store.drop_leftovers(&needed)
+    let writer = lock(&mut needed)?;
+    writer.store.drop_leftovers(&needed)
 }

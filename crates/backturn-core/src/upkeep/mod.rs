@@ -5,27 +5,26 @@ mod expiry;
 mod forget;
 mod garbage;
 mod prune;
-mod publish;
 mod quotes;
 mod tidy;
-mod verify;
 
 pub use check::{Checked, Loss};
-pub(crate) use expiry::note_fork;
 pub use forget::Forgetting;
-pub(crate) use forget::forgotten_paths;
-pub(crate) use garbage::lease;
 pub use prune::{PruneOptions, Pruned};
-pub(crate) use verify::unverifiable_warning;
 
 use crate::{
     base::{error::Result, progress::Progress},
-    store::{Lock, Store},
+    repo::Repo,
+    store::{Lock, Store, layout},
 };
 
-const UPKEEP_LOCK: &str = "tidy.lock";
+/// Looks after one repository's store.
+#[derive(Clone, Copy)]
+pub(crate) struct Upkeep<'a> {
+    pub repo: &'a Repo,
+}
 
 /// Waits to be the only one doing upkeep. Recording goes on meanwhile.
-fn take_on(store: &Store, progress: &Progress) -> Result<Lock> {
-    Lock::acquire(&store.file(UPKEEP_LOCK), progress)
+fn lock_upkeep(store: &Store, progress: &Progress) -> Result<Lock> {
+    Lock::acquire(&store.file(layout::UPKEEP_LOCK), progress)
 }

@@ -7,23 +7,19 @@ use std::{
 
 use backturn_sys::{self as sys, stamp::Stamp};
 
-use super::{expiry::Expiry, garbage, publish, take_on};
+use super::{Upkeep, expiry::Expiry, garbage, lock_upkeep};
 use crate::{
-    apply,
     base::{
         error::{Error, Result},
         id::Id,
         time::{now_ms, now_us},
     },
-    bisect,
     history::{Draft, History, Writer},
-    snapshot::Needed,
-    store::{HISTORY_REF, Store},
-    workspace::{Registry, Workspace},
+    publish,
+    repo::Registry,
+    store::{HISTORY_REF, Needed, Store, layout},
 };
 
-/// Its time is that of the last prune's start.
-const PRUNED_FILE: &str = "pruned";
 const HOUR_NS: i64 = 3_600_000_000_000;
 
 /// How to prune.
@@ -68,27 +64,28 @@ enum Mode {
 }
 
 pub(super) fn is_due(store: &Store) -> bool {
-    let last = Stamp::at(&store.file(PRUNED_FILE)).or_else(|| Stamp::at(&store.file("format")));
+    let last =
+        Stamp::at(&store.file(layout::PRUNED)).or_else(|| Stamp::at(&store.file(layout::FORMAT)));
     last.is_some_and(|last| (now_us() * 1000).abs_diff(last.mtime) > 24 * HOUR_NS as u64)
 }
 
-impl Workspace {
+impl Upkeep<'_> {
     /// Lets go of the checkpoints that are past the `retention.*` limits, and gives their space
-    /// back. Recording can go on meanwhile.
-    pub fn prune(&self, options: PruneOptions) -> Result<Vec<Pruned>> {
+    /// back.
+    pub(crate) fn prune(&self, options: PruneOptions) -> Result<Vec<Pruned>> {
         let mode = if options.dry_run { Mode::Preview } else { Mode::Asked };
         let stores = if options.all {
-            Registry(&self.env).stores()
+            Registry(&self.repo.env).stores()
         } else {
-            vec![self.store()?.dir().to_owned()]
+            vec![self.repo.store()?.dir().to_owned()]
         };
         Ok(stores.iter().map(|dir| self.prune_store(dir, mode)).collect())
     }
 
     pub(super) fn prune_what_is_due(&self) -> Result<()> {
-        crate::workspace::expire_bindings(&self.env);
-        crate::copy::sweep_mirrors(&self.env);
-        let stores = Registry(&self.env).stores().into_iter();
+        crate::repo::expire_bindings(&self.repo.env);
+        crate::copy::sweep_mirrors(&self.repo.env);
+        let stores = Registry(&self.repo.env).stores().into_iter();
         let due = stores.filter(|dir| Store::open(dir).is_ok_and(|store| is_due(&store)));
         let failures = due.filter_map(|dir| self.prune_store(&dir, Mode::Daily).failure);
         failures.reduce(|first, _| first).map_or(Ok(()), Err)
@@ -105,22 +102,22 @@ impl Workspace {
     }
 
     fn carry_out(&self, store: &Store, mode: Mode, pruned: &mut Pruned) -> Result<()> {
-        let (progress, limits) = (&self.env.progress, self.settings.retention());
-        let _only_one = take_on(store, progress)?;
+        let (progress, limits) = (&self.repo.env.progress, self.repo.settings.retention());
+        let _only_one = lock_upkeep(store, progress)?;
         if mode == Mode::Daily && !is_due(store) {
             return Ok(());
         }
         if mode != Mode::Preview {
             // A disk too full for this must not stop what would make room.
-            let _ = sys::fs::touch(&store.file(PRUNED_FILE))
-                .or_else(|_| sys::fs::touch(&store.file("format")));
+            let _ = sys::fs::touch(&store.file(layout::PRUNED))
+                .or_else(|_| sys::fs::touch(&store.file(layout::FORMAT)));
         }
         pruned.size = store.size();
-        let is_own = self.store_if_open().is_some_and(|own| own.dir() == store.dir());
-        let history = {
-            let mut writer = if is_own { self.writer()? } else { Writer::open(store, progress)? };
-
-            History::read_locked(&mut writer)?
+        let is_own = self.repo.store_if_open().is_some_and(|own| own.dir() == store.dir());
+        let history = if is_own {
+            self.repo.lock()?.history()?
+        } else {
+            History::read_locked(&mut Writer::open(store, progress)?)?
         };
 
         let last_use = history.records.iter().map(|record| record.time).max();
@@ -129,10 +126,14 @@ impl Workspace {
             pruned.checkpoints = history.checkpoint_count();
             pruned.sessions = history.ledger.sessions.keys().cloned().collect();
             (pruned.removed, pruned.freed) = (true, pruned.size);
-            return if mode == Mode::Preview { Ok(()) } else { Registry(&self.env).remove(store) };
+            return if mode == Mode::Preview {
+                Ok(())
+            } else {
+                Registry(&self.repo.env).remove(store)
+            };
         }
         // What is half done names checkpoints and objects that the history does not.
-        let is_busy = || apply::was_interrupted(store) || bisect::is_under_way(store);
+        let is_busy = || store.has_journal() || store.has_bisect_under_way();
         if is_busy() {
             return Ok(());
         }
@@ -155,22 +156,24 @@ impl Workspace {
             expiry.review(store, &history, &current, limits);
             let mut draft = Draft::of(&writer)?;
             if expiry.checkpoints.is_empty() {
-                draft.pack_refs(store)?;
+                draft.pack_refs(&writer.store)?;
             } else {
                 expiry.apply(&current, &mut draft);
-                draft.install(&mut writer, store.batch())?;
+                let batch = writer.store.batch();
+                draft.install(&mut writer, batch)?;
             }
             (pruned.checkpoints, pruned.sessions) =
                 (expiry.checkpoints.len(), expiry.sessions(&current));
             if let Some(root) = &pruned.workspace {
-                publish::withdraw_stale(root, store, &History::read_locked(&mut writer)?)?;
+                let remaining = History::read_locked(&mut writer)?;
+                publish::withdraw_stale(root, &writer.store, &remaining)?;
             }
         }
         drop(history);
         if is_own {
             self.return_borrowed_packs(store)?;
         }
-        let collected = garbage::collect(&self.env, store, spared);
+        let collected = garbage::collect(&self.repo.env, store, spared);
         pruned.freed = pruned.size.saturating_sub(store.size());
         collected
     }

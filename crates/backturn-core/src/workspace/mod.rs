@@ -1,248 +1,126 @@
-//! A folder under protection. Every call of the engine starts here.
+//! The library's front door. [`Workspace`] only holds a repository and its caller, and passes each
+//! call on to the layer that does the work.
 
-mod agent;
-mod binding;
-mod capture;
-mod conversation;
-mod follow;
-mod locate;
-mod log;
-mod look;
-mod notices;
-mod outside;
-mod place;
+mod branch_out;
+mod daemon;
+mod go_back;
+mod query;
 mod record;
-mod rediscover;
-mod registry;
-mod session;
-mod status;
-mod steps;
+mod upkeep;
 
-mod timeline;
-mod turns;
-mod watch;
+use std::path::{Path, PathBuf};
 
-use std::{
-    path::{Path, PathBuf},
-    sync::{Mutex, OnceLock, atomic::AtomicBool},
-};
-
-use backturn_sys::fs::if_found;
-use follow::{Presence, Sighting};
-use registry::Folder;
+use backturn_sys::process::Process;
 
 use crate::{
     apply,
     base::{
         environment::Environment,
-        error::{Doing, Error, ErrorKind, Result},
+        error::{Error, ErrorKind, Result},
+        path::RelPath,
+        time::now_us,
     },
     bisect,
-    git::Repository,
-    history::{History, Writer},
+    repo::{self, Caller, HookCall, Repo},
     settings::Settings,
     store::Store,
 };
 
-pub use agent::SessionStart;
-pub(crate) use binding::expire_bindings;
-pub use binding::{HookContext, HookEvent};
-pub(crate) use capture::Reach;
-pub use conversation::{Conversation, Message, Role};
-pub use log::{Entry, EntryKind, LogQuery, StepEntry};
-pub(crate) use look::shown;
-pub use look::{Content, Shown};
-pub use record::Recorded;
-pub(crate) use registry::Registry;
-pub use session::Session;
-pub use status::Status;
-pub use steps::{StepFinish, StepStart};
-pub use timeline::Timeline;
-pub use turns::{RunningTurn, TurnFinish, TurnStart};
-
 /// A folder and its history. Any number of processes may use one workspace at once.
 #[derive(Debug)]
 pub struct Workspace {
-    pub(crate) env: Environment,
-    pub(crate) folder: Folder,
-    /// The file system that the folder was on when the workspace was opened.
-    device: Option<u64>,
-    presence: Presence,
-    /// Where relative paths start.
-    pub(crate) start: PathBuf,
-    pub(crate) settings: Settings,
-    store: OnceLock<Store>,
-    /// The session that was asked for by name.
-    pub(crate) chosen: Option<String>,
-    /// The sessions that the calling process may be running in.
-    callers: Vec<String>,
-    is_bystander: bool,
-    /// The agent whose hook is calling.
-    reporter: Option<agent::Reporter>,
-    notices: Mutex<Vec<String>>,
-    /// A daemon answered for the last scan.
-    pub(crate) has_daemon: AtomicBool,
+    pub(crate) repo: Repo,
+    pub(crate) caller: Caller,
 }
 
 impl Workspace {
     /// Opens the workspace that `dir` belongs to. Its store is made by the first checkpoint.
     pub fn open(env: &Environment, dir: impl AsRef<Path>) -> Result<Self> {
-        let dir = dir.as_ref();
-        Self::open_exactly(env, Self::folder_of(env, dir)?, dir)
+        Self::around(Repo::open(env, dir.as_ref())?)
     }
 
-    /// The folder of the workspace that `dir` belongs to, which may be known only to its own store.
-    fn folder_of(env: &Environment, dir: &Path) -> Result<Folder> {
-        let start = if_found(dir.canonicalize()).doing("open", dir)?.ok_or_else(|| {
-            Error::new(ErrorKind::Io, format!("cannot open {}: there is no such folder", dir.display()))
-                .with_hint("Check the path. If the project was deleted, make its folder again, enter it, and use `backturn restore`.")
-        })?;
-        let folder = Folder::at(&Self::root_of(env, dir)?)?;
-        if Registry(env).knows(&folder) {
-            return Ok(folder);
+    /// Puts crash recovery under `repo`, and returns from a bisect in place that was killed.
+    pub(crate) fn around(repo: Repo) -> Result<Self> {
+        let workspace =
+            Self { repo: repo.recovering_with(apply::recover), caller: Caller::default() };
+        log::debug!(
+            "opened {}, with the store {:?}",
+            workspace.root().display(),
+            workspace.store_path()
+        );
+        if workspace.store_path().is_some() && !workspace.repo.is_missing() {
+            bisect::put_back_after_crash(workspace.planning())?;
         }
-        let unknown = Self::at(&env.clone().skipping_broken_settings(), folder)?;
-        for above in start.ancestors().take_while(|above| locate::objection(env, above).is_none()) {
-            let candidate = Folder::at(above)?;
-            if unknown.rediscover_store(&candidate)? {
-                return Ok(candidate);
-            }
-            if above == unknown.root() && Repository::at(above).is_some() {
-                break;
-            }
-        }
-        Ok(unknown.folder)
-    }
-
-    /// Opens the folder's store, if it has one.
-    fn attach_store(&self) -> Result<()> {
-        self.reattach_store()?;
-        let registry = Registry(&self.env);
-        let mut store = registry.find(&self.folder)?;
-        if store.is_none() && self.rediscover_store(&self.folder)? {
-            store = registry.find(&self.folder)?;
-        }
-        if let Some(store) = store {
-            self.place_store(self.store.get_or_init(|| store))?;
-            bisect::put_back_after_crash(self)?;
-        }
-        Ok(())
-    }
-
-    /// Like [`Self::open`], but leaves the store unopened, since it may be of a newer format.
-    #[doc(hidden)]
-    pub fn open_without_store(env: &Environment, dir: impl AsRef<Path>) -> Result<Self> {
-        Self::at(env, Folder::at(&Self::root_of(env, dir)?)?)
+        Ok(workspace)
     }
 
     /// The root of the workspace that `dir` belongs to. This reads no settings and no store.
     pub fn root_of(env: &Environment, dir: impl AsRef<Path>) -> Result<PathBuf> {
-        locate::find_root(env, dir.as_ref())
+        repo::find_root(env, dir.as_ref())
     }
 
-    /// Makes exactly the folder `root` a workspace, without the history of any that was there before.
-    pub(crate) fn at_new_folder(env: &Environment, root: &Path) -> Result<Self> {
-        let workspace = Self::at(env, Folder::at(root)?)?;
-        workspace.require_allowed()?;
-        Ok(Self { store: Registry(env).start_afresh(&workspace.folder)?.into(), ..workspace })
+    /// Makes calls use the session `id`, which the first checkpoint in it creates. Without this,
+    /// they use the caller's session, or else the one that was used last.
+    pub fn with_session(mut self, id: impl Into<String>) -> Result<Self> {
+        let id = id.into();
+        if id.is_empty() {
+            return Err(Error::new(ErrorKind::BadInput, "a session's id cannot be empty")
+                .with_hint("Give it any other text, or leave it out to use the newest session."));
+        }
+        self.caller.named_session = Some(id);
+        Ok(self)
     }
 
-    fn at(env: &Environment, folder: Folder) -> Result<Self> {
-        let Sighting { folder, device } = Sighting::of(folder);
-        Ok(Self {
-            env: env.clone(),
-            device,
-            presence: Presence::Present,
-            start: folder.path().to_owned(),
-            settings: Settings::load(env, folder.path())?,
-            folder,
-            store: OnceLock::new(),
-            chosen: None,
-            callers: Vec::new(),
-            is_bystander: false,
-            reporter: None,
-            notices: Mutex::default(),
-            has_daemon: AtomicBool::new(false),
-        })
+    /// Says that this process runs inside the session `id`, if there is one of that name. That
+    /// session becomes the default, and its running tool is no reason to refuse a change.
+    pub fn called_from(mut self, id: impl Into<String>) -> Self {
+        self.caller.enclosing_sessions.push(id.into());
+        self
+    }
+
+    /// Says that the calls come from a hook of the agent `name`, whose process has the id
+    /// `process`. They are then recorded in the order in which the hooks were called, a missing
+    /// start is made up for, and a turn ends once that process is gone.
+    pub fn for_agent(mut self, name: &str, process: Option<u32>) -> Self {
+        let process = process.map(Process::new);
+        self.caller.hook = Some(HookCall { agent: name.to_owned(), process, arrived: now_us() });
+        self
     }
 
     /// The folder.
     pub fn root(&self) -> &Path {
-        self.folder.path()
+        self.repo.root()
     }
 
     /// The store's git repository, once there is one.
     pub fn store_path(&self) -> Option<&Path> {
-        self.store.get().map(Store::dir)
+        self.repo.store_if_open().map(Store::dir)
     }
 
     /// The environment that it was opened in.
     pub fn environment(&self) -> &Environment {
-        &self.env
+        &self.repo.env
     }
 
     /// The settings in force.
     pub fn settings(&self) -> &Settings {
-        &self.settings
+        &self.repo.settings
     }
 
-    pub(crate) fn store(&self) -> Result<&Store> {
-        if self.store.get().is_none()
-            && let Some(store) = Registry(&self.env).find(&self.folder)?
-        {
-            self.store.get_or_init(|| store);
-        }
-        self.store.get().ok_or_else(|| self.nothing_recorded())
+    /// Fails for a folder that cannot be a workspace, such as the home folder.
+    pub fn require_allowed(&self) -> Result<()> {
+        self.repo.require_allowed()
     }
 
-    pub(crate) fn store_if_open(&self) -> Option<&Store> {
-        self.store.get()
+    /// The place in the workspace of `path`, which need not exist. A relative path starts at the
+    /// folder that the workspace was opened from. A symlink at its end is not followed.
+    pub fn locate(&self, path: impl AsRef<Path>) -> Result<RelPath> {
+        self.repo.locate(path)
     }
 
-    pub(crate) fn store_or_create(&self) -> Result<&Store> {
-        self.require_allowed()?;
-        if let Some(store) = self.store.get() {
-            return Ok(store);
-        }
-        let store = Registry(&self.env).find_or_create(&self.folder)?;
-        let store = self.store.get_or_init(|| store);
-        self.place_store(store)?;
-        Ok(store)
-    }
-
-    fn nothing_recorded(&self) -> Error {
-        Error::new(
-            ErrorKind::NotFound,
-            format!("nothing is recorded for {} yet", self.root().display()),
-        )
-        .with_hint("Start with `backturn save` or `backturn run -- CMD`.")
-    }
-
-    /// Takes the store's lock, and finishes or rolls back whatever a crash interrupted.
-    pub(crate) fn writer(&self) -> Result<Writer<'_>> {
-        let mut writer = Writer::open(self.store()?, &self.env.progress)?;
-        writer.notices.drain(..).for_each(|notice| self.keep_notice(notice));
-        // Whatever has taken the place of a missing folder is not this workspace's to change.
-        if !self.is_missing() {
-            apply::recover(self, &mut writer)?;
-        }
-        Ok(writer)
-    }
-
-    /// The history, read without waiting for writers unless something needs mending.
-    pub(crate) fn history(&self) -> Result<History> {
-        if self.store.get().is_none() {
-            return Ok(History::default());
-        }
-        match History::read(self.store()?)? {
-            Some(history) if !apply::was_interrupted(self.store()?) => Ok(history),
-            _ => self.locked_history(&mut self.writer()?),
-        }
-    }
-
-    pub(crate) fn locked_history(&self, writer: &mut Writer<'_>) -> Result<History> {
-        let history = History::read_locked(writer)?;
-        writer.notices.drain(..).for_each(|notice| self.keep_notice(notice));
-        Ok(history)
+    /// What the user should be told, such as that an interrupted restore was rolled back. Each
+    /// notice is given once, so call this only where a person will see the result.
+    pub fn take_notices(&self) -> Vec<String> {
+        [self.repo.take_unseen_notices(), self.repo.take_own_notices()].concat()
     }
 }

@@ -7,7 +7,7 @@ use std::{
     time::Duration,
 };
 
-use backturn_core::Workspace;
+use backturn_core::{Workspace, internal::WorkspaceExt};
 use serde_json::json;
 
 use crate::{

@@ -1,4 +1,6 @@
-use backturn_core::{ErrorKind, PruneOptions, Pruned, Workspace, format_size};
+use backturn_core::{
+    ErrorKind, PruneOptions, Pruned, Workspace, format_size, internal::WorkspaceExt,
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -61,7 +63,7 @@ impl Prune {
             "freed": freed,
             "stores": json::list(&stores, to_json),
         });
-        let mut attempted = stores.into_iter().filter(|store| !is_newer(store));
+        let mut attempted = stores.into_iter().filter(|store| !(self.all && is_newer(store)));
         match attempted.find_map(|store| store.failure) {
             Some(cause) => return Err(Failure::from(cause).with_json_fields(fields)),
             None => context.ui.json(&fields),
@@ -70,7 +72,7 @@ impl Prune {
     }
 }
 
-/// A store of a newer format is for a newer backturn to prune, so passing it over is no failure.
+/// A store of a newer format is for a newer backturn to prune, so `--all` passes it over.
 fn is_newer(store: &Pruned) -> bool {
     store.failure.as_ref().is_some_and(|cause| cause.kind() == ErrorKind::NewerFormat)
 }

@@ -1,6 +1,6 @@
 use std::ffi::OsString;
 
-use backturn_core::Workspace;
+use backturn_core::{Workspace, internal::WorkspaceExt};
 use serde_json::json;
 
 use crate::{

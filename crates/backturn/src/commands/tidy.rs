@@ -1,3 +1,4 @@
+use backturn_core::internal::WorkspaceExt;
 use std::time::Duration;
 
 use serde_json::json;

@@ -20,7 +20,7 @@ mod pending;
 mod proposal;
 mod request;
 
-use backturn_core::{Session, Workspace};
+use backturn_core::{Session, Workspace, internal::WorkspaceExt};
 
 pub use self::{
     outcome::{Completed, Continuation, Outcome},

@@ -3,7 +3,7 @@
 use std::{borrow::Cow, collections::HashSet, sync::atomic::AtomicBool};
 
 use backturn_agents::{Agent, Mode, Rewind, Summarized};
-use backturn_core::{Error, ErrorKind, Files, Plan, RelPath, Workspace};
+use backturn_core::{Error, ErrorKind, Files, Plan, RelPath, Workspace, internal::PlanExt};
 
 use super::{Action, Completed, Continuation, FrontEnd, Outcome, Request};
 use crate::failure::Result;

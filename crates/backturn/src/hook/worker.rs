@@ -10,7 +10,7 @@ use std::{
 };
 
 use backturn_agents::{Answer, Hook};
-use backturn_core::Workspace;
+use backturn_core::{Workspace, internal::WorkspaceExt};
 use backturn_sys::{background, deadline::DeadlineReader};
 use serde::{Deserialize, Serialize};
 

@@ -5,7 +5,7 @@ use std::{
     time::Duration,
 };
 
-use backturn_core::{RelPath, Session, Workspace};
+use backturn_core::{RelPath, Session, Workspace, internal::PlanExt};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 

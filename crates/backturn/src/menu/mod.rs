@@ -12,7 +12,7 @@ mod text;
 
 use std::sync::atomic::Ordering::Relaxed;
 
-use backturn_core::{Timeline, Workspace};
+use backturn_core::{Timeline, Workspace, internal::WorkspaceExt};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use self::{dialog::Dialog, list::List, loader::Loader, screen::Screen};

@@ -2,6 +2,7 @@
 
 use backturn_core::{
     Author, ChangeKind, Diff, FileChange, LostPath, PatchLine, RelPath, Workspace,
+    internal::summarize_losses,
 };
 
 use super::count;
@@ -44,7 +45,7 @@ pub fn summary_of(diff: &Diff) -> String {
 
 /// One line for what cannot be brought back, if there is anything.
 pub fn losses(lost: &[LostPath]) -> Option<String> {
-    (!lost.is_empty()).then(|| LostPath::summarize(lost))
+    (!lost.is_empty()).then(|| summarize_losses(lost))
 }
 
 /// One line for the dependencies, build output and caches that were removed, if any were.
@@ -54,8 +55,12 @@ pub fn regenerable(paths: &[RelPath]) -> Option<String> {
     if paths.len() > MOST_NAMED {
         names.push(format!("and {} more", paths.len() - MOST_NAMED));
     }
-    (!paths.is_empty())
-        .then(|| format!("removed, and can be installed or built again: {}", names.join(", ")))
+    (!paths.is_empty()).then(|| {
+        format!(
+            "removed dependencies, build output, caches or logs, which stay removed: {}",
+            names.join(", ")
+        )
+    })
 }
 
 pub fn letter(change: &FileChange) -> &'static str {

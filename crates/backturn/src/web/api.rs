@@ -1,6 +1,9 @@
 //! The calls that the page makes, each with JSON arguments and a JSON answer.
 
-use backturn_core::{Diff, Entry, PatchLine, Timeline, Workspace};
+use backturn_core::{
+    Diff, Entry, PatchLine, Timeline, Workspace,
+    internal::{PlanExt, WorkspaceExt},
+};
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
 

@@ -191,7 +191,7 @@ async function changesView(entry) {
   ];
 }
 
-const REGENERABLE = "Removed, and can be installed or built again:";
+const REGENERABLE = "Removed dependencies, build output, caches or logs, which stay removed:";
 const paths = (/** @type {{ path: string }[]} */ items) => items.map((item) => item.path);
 const remarks = (/** @type {Remark[]} */ items) => items.map((item) => `${item.path}: ${item.message}`);
 

@@ -23,6 +23,8 @@ fn transcript(sandbox: &Sandbox, lines: &[&str]) -> String {
         (r"\b[0-9a-f]{7,40}\b", "[ID]"),
         (r"(\d{4}-\d\d-\d\d[ T]|[A-Z][a-z]{2} +\d+,? )?\d\d:\d\d(:\d\d)?", "[TIME]"),
         (r"\b[\d.]+ [kKM]i?B\b", "[SIZE]"),
+        // The conversation names the scratch folder, whose path has any length.
+        (r"had \d+ characters, and now has \d+", "had [COUNT] characters, and now has [COUNT]"),
     ] {
         let pattern = regex_lite::Regex::new(pattern).unwrap();
         text = pattern.replace_all(&text, placeholder).into_owned();

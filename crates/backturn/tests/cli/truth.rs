@@ -49,7 +49,7 @@ fn a_loss_is_said_first_by_every_command_and_dependencies_apart() {
         // Going back is refused, since nothing that the turn deleted can be brought back.
         let status = if line.ends_with(" -n") { 3 } else { 0 };
         let said = sandbox.run(line).expect(status).out;
-        let apart = said.find("built again: node_modules, run.log");
+        let apart = said.find("which stay removed: node_modules, run.log");
         assert!(said.find(LOST).is_some_and(|lost| Some(lost) < apart), "{line}: {said}");
         assert!(!said.contains("no changes") && !said.contains("Left alone"), "{line}: {said}");
     }

@@ -1,0 +1,155 @@
+//! Forks: independent workspaces that begin at one of this one's checkpoints.
+
+mod adopt;
+mod links;
+
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
+
+use backturn_sys::fs::remove_all;
+
+use crate::{
+    base::error::{Doing, Error, ErrorKind, Result},
+    borrowed,
+    copy::Checkout,
+    diff::{self, Diff},
+    history::{History, Origin},
+    record::Recorder,
+    repo::{Caller, Repo, ScanScope},
+    snapshot::{Snapshot, compare},
+};
+
+pub(crate) use adopt::plan_adoption;
+
+/// Makes each of `dirs` a workspace that holds the checkpoint at `point`. They must be absent
+/// or empty. With `dependencies`, ignored files such as `node_modules` are copied there too.
+pub(crate) fn create(
+    recorder: Recorder<'_>,
+    point: &str,
+    dirs: &[PathBuf],
+    dependencies: bool,
+) -> Result<Vec<Repo>> {
+    let repo = recorder.repo;
+    let mut places: Vec<PathBuf> = Vec::new();
+    for dir in dirs {
+        let place = place_for_fork(repo, dir, &places)?;
+        places.push(place);
+    }
+    borrowed::verify_all(repo)?;
+    // The origin must be a recorded checkpoint, so that an adoption can follow renames from it.
+    let saved = (point == "now")
+        .then(|| recorder.save(None))
+        .transpose()?
+        .map(|saved| saved.id.to_string());
+    let history = repo.history()?;
+    let (at, _) = history.resolve(
+        &recorder.caller.session_in(repo, &history.ledger)?,
+        saved.as_deref().unwrap_or(point),
+    )?;
+    let checkpoint = history.checkpoint(at).expect("a resolved point has a checkpoint");
+    let origin = Origin {
+        workspace: repo.root().display().to_string(),
+        store: store_name(repo)?,
+        checkpoint: checkpoint.id,
+        pins: Vec::new(),
+    };
+    let make = |place: &PathBuf| {
+        let existed = place.exists();
+        make_fork(repo, place, checkpoint.snapshot, origin.clone(), dependencies).inspect_err(
+            |_| {
+                // Half a fork is of no use, and the first failure is the one to report.
+                let _ = remove_all(place)
+                    .and_then(|()| if existed { fs::create_dir(place) } else { Ok(()) });
+            },
+        )
+    };
+    places.iter().map(make).collect()
+}
+
+fn place_for_fork(repo: &Repo, dir: &Path, others: &[PathBuf]) -> Result<PathBuf> {
+    let whole = repo.start.join(dir);
+    let real = whole
+        .ancestors()
+        .find_map(|above| Some(above.canonicalize().ok()?.join(whole.strip_prefix(above).ok()?)));
+    let place: PathBuf = real.unwrap_or(whole).components().collect();
+    let (trouble, hint) = if place.components().any(|part| part == std::path::Component::ParentDir)
+    {
+        ("leads through a folder that does not exist", "Name it without that folder.")
+    } else if place.starts_with(repo.root()) {
+        ("is inside the workspace", "Choose a folder beside it, such as ../try-1.")
+    } else if others.iter().any(|other| other.starts_with(&place) || place.starts_with(other)) {
+        ("is named twice, or overlaps another fork", "Give each fork a folder of its own.")
+    } else if fs::symlink_metadata(&place).is_ok()
+        && !fs::read_dir(&place).is_ok_and(|mut entries| entries.next().is_none())
+    {
+        ("exists and is not an empty folder", "Choose a new folder.")
+    } else {
+        return Ok(place);
+    };
+    Err(Error::new(ErrorKind::BadInput, format!("{} {trouble}", dir.display())).with_hint(hint))
+}
+
+fn make_fork(
+    repo: &Repo,
+    place: &Path,
+    snapshot: Snapshot,
+    mut origin: Origin,
+    dependencies: bool,
+) -> Result<Repo> {
+    fs::create_dir_all(place).doing("create", place)?;
+    repo.store()?.add_fork(origin.checkpoint, place)?;
+    let mut checkout = Checkout::new(repo, place.to_owned())?;
+    checkout.update(snapshot)?;
+    let fork = Repo::at_new_folder(&repo.env, place)?;
+    // Without the origin's git, tracked files that match an ignore rule would drop out.
+    let dropped: Vec<_> =
+        fork.survey(&ScanScope::default())?.left_out.into_iter().map(|entry| entry.path).collect();
+    if !dropped.is_empty() {
+        let held =
+            compare(&repo.store()?.objects, Snapshot::EMPTY, snapshot, &dropped)?.into_iter();
+        origin.pins = held
+            .filter(|held| held.new.is_some_and(|node| node.blob().is_some()))
+            .map(|held| held.path)
+            .collect();
+    }
+    if dependencies {
+        checkout.bring_dependencies()?;
+    }
+    Recorder { repo: &fork, caller: &Caller::default() }.record_origin(origin)?;
+    Ok(fork)
+}
+
+/// What has changed in this fork since it was made, with lines counted.
+pub(crate) fn changes(repo: &Repo) -> Result<Diff> {
+    let (history, start, _) = since_fork(repo)?;
+    let mut diff = diff::between(
+        &history,
+        &repo.store()?.objects,
+        (start, history.records.len() - 1),
+        &[],
+        None,
+    )?;
+    diff::count_lines(&repo.store()?.objects, &mut diff.files)?;
+    Ok(diff)
+}
+
+/// The history until now, where in it the fork was made, and from what.
+fn since_fork(repo: &Repo) -> Result<(History, usize, Origin)> {
+    let history =
+        if repo.store_path().is_some() { repo.history_until_now()? } else { History::default() };
+    let Some((start, origin)) = history.origin().map(|(start, origin)| (start, origin.clone()))
+    else {
+        return Err(Error::new(
+            ErrorKind::BadInput,
+            format!("{} is not a fork", repo.root().display()),
+        )
+        .with_hint("Make one with `backturn fork POINT DIR`."));
+    };
+    Ok((history, start, origin))
+}
+
+fn store_name(repo: &Repo) -> Result<String> {
+    Ok(repo.store()?.dir().file_name().unwrap_or_default().to_string_lossy().into_owned())
+}

@@ -1,0 +1,131 @@
+//! Whether a session's agent is still at work, and the events that end what it has left open.
+
+use backturn_sys::{
+    process::Process,
+    stamp::{FileKind, Stamp},
+};
+
+use super::{Event, Ledger, OpenStep, OutsideFile, OutsideWrite, Runner, SessionState};
+use crate::{
+    base::{path::RelPath, time::now_ms},
+    store::Store,
+};
+
+/// Agents do not always report an end. After this long without a word, none is expected.
+const SILENCE_MS: i64 = 60 * 60 * 1000;
+
+impl SessionState {
+    pub(crate) fn has_runner(&self, store: &Store) -> bool {
+        self.open
+            .as_ref()
+            .and_then(|open| open.runner.as_ref())
+            .is_some_and(|name| Runner::is_alive(store, name))
+    }
+
+    pub(crate) fn has_died(&self, store: &Store) -> bool {
+        let had_runner = self.open.as_ref().is_some_and(|open| open.runner.is_some());
+        if had_runner {
+            !self.has_runner(store)
+        } else {
+            self.process.is_some_and(Process::is_gone)
+        }
+    }
+
+    /// A command that reports no steps counts as one long tool.
+    pub(crate) fn is_running_a_tool(&self, store: &Store) -> bool {
+        let has_open_step = self.open_steps.iter().any(|open| !open.is_abandoned());
+        let is_stepless = self.recent.last().is_some_and(|turn| turn.steps == 0);
+        (has_open_step && !self.has_died(store)) || (is_stepless && self.has_runner(store))
+    }
+
+    pub(crate) fn is_live(&self, store: &Store) -> bool {
+        let expects_more = self.open.is_some() || (self.process.is_some() && !self.closed);
+        self.has_runner(store)
+            || (expects_more && !self.has_died(store) && now_ms() - self.last_used < SILENCE_MS)
+    }
+
+    /// The events that end the open steps that `ends` picks.
+    pub(crate) fn end_steps(&self, ends: impl Fn(&OpenStep) -> bool) -> Vec<Event> {
+        self.open_steps.iter().filter(|open| ends(open)).map(|open| open.end(false)).collect()
+    }
+
+    /// The same for steps that may have ended long ago. One without a name was to end like this.
+    pub(crate) fn give_up_steps(&self, ends: impl Fn(&OpenStep) -> bool) -> Vec<Event> {
+        let ending = self.open_steps.iter().filter(|open| ends(open));
+        ending.map(|open| open.end(open.call.is_some())).collect()
+    }
+
+    /// The event that ends an open turn whose own end never came.
+    pub(crate) fn interrupt(&self) -> Option<Event> {
+        let background = self.open.as_ref()?.background;
+        Some(Event::TurnEnd {
+            turn: self.turns,
+            reply: None,
+            exit: None,
+            interrupted: true,
+            background,
+        })
+    }
+
+    /// The events that end whatever will not report its own end.
+    fn overdue_end_events(&self, store: &Store) -> Vec<Event> {
+        if self.open.is_none() && self.open_steps.is_empty() {
+            Vec::new()
+        } else if self.has_died(store) {
+            self.give_up_steps(|_| true).into_iter().chain(self.interrupt()).collect()
+        } else {
+            self.give_up_steps(OpenStep::is_abandoned)
+        }
+    }
+}
+
+impl OpenStep {
+    fn end(&self, late: bool) -> Event {
+        Event::StepEnd {
+            turn: self.turn,
+            step: self.step,
+            background: false,
+            late,
+            wait: None,
+            outside: self.outside_writes(),
+        }
+    }
+
+    fn is_abandoned(&self) -> bool {
+        now_ms() - self.since > SILENCE_MS
+    }
+}
+
+impl OpenStep {
+    /// The files that it named outside the workspace and that have changed since it began.
+    pub(crate) fn outside_writes(&self) -> Vec<OutsideWrite> {
+        let write = |file: &OutsideFile| {
+            let now = file_version(&file.path);
+            (now != file.version).then(|| OutsideWrite {
+                path: file.path.clone(),
+                existed: file.version.is_some(),
+                exists: now.is_some(),
+            })
+        };
+        self.outside.iter().filter_map(write).collect()
+    }
+}
+
+pub(crate) fn file_version(path: &RelPath) -> Option<(u64, i64)> {
+    let stamp = Stamp::at(path.as_ref()).filter(|stamp| stamp.kind() == FileKind::File)?;
+    Some((stamp.size, stamp.ctime))
+}
+
+impl Ledger {
+    /// The events, each with its session, that end the turns and steps whose agent is gone. They
+    /// are recorded with the next checkpoint.
+    pub(crate) fn overdue_end_events(&self, store: &Store) -> Vec<(String, Event)> {
+        let mut events = Vec::new();
+        for (id, state) in &self.sessions {
+            events.extend(
+                state.overdue_end_events(store).into_iter().map(|event| (id.clone(), event)),
+            );
+        }
+        events
+    }
+}

@@ -1,0 +1,202 @@
+//! Which turns still stand, and what a redo would take back. Both follow from the operations.
+
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
+
+use super::{Effect, History, Link, Operation, Span, Turn};
+use crate::base::{id::Id, path::RelPath};
+
+/// What an operation did to the set of things taken back.
+#[derive(Default, Clone)]
+struct Delta {
+    added: Vec<usize>,
+    removed: Vec<usize>,
+}
+
+impl Delta {
+    fn apply(&self, set: &mut HashSet<usize>) {
+        set.extend(&self.added);
+        for position in &self.removed {
+            set.remove(position);
+        }
+    }
+
+    fn reversed(&self) -> Self {
+        Self { added: self.removed.clone(), removed: self.added.clone() }
+    }
+}
+
+impl History {
+    /// The turns that are wholly taken back, by where they begin, and the adoptions, by where they are.
+    pub(crate) fn taken_back(&self) -> HashSet<usize> {
+        let mut gone = HashSet::new();
+        let mut deltas: Vec<(usize, Delta)> = Vec::new();
+        let mut positions: HashMap<Id, (usize, usize)> = HashMap::new();
+        for (at, operation) in self.operations() {
+            let delta = match &operation.effect {
+                Effect::TakeBack { spans, only, adoptions, .. } if only.is_empty() => {
+                    let turns = spans.iter().filter(|span| span.step.is_none());
+                    let turns =
+                        turns.filter_map(|span| Some(self.turn(&span.session, span.turn)?.begin));
+                    let adoptions = adoptions.iter().filter_map(|id| Some(positions.get(id)?.0));
+                    Delta {
+                        added: turns.chain(adoptions).filter(|at| !gone.contains(at)).collect(),
+                        removed: Vec::new(),
+                    }
+                }
+                // Things stand as they did then, and all that came later is gone.
+                Effect::Restore { to, only } if only.is_empty() => {
+                    let target = self.position_of(*to).unwrap_or(at);
+                    let mut then = gone.clone();
+                    deltas
+                        .iter()
+                        .rev()
+                        .take_while(|(when, _)| *when > target)
+                        .for_each(|(_, delta)| delta.reversed().apply(&mut then));
+                    let later = target..at;
+                    then.extend(
+                        self.turns
+                            .iter()
+                            .map(|turn| turn.begin)
+                            .filter(|begin| later.contains(begin)),
+                    );
+                    then.extend(
+                        self.adoptions()
+                            .map(|(at, _)| at)
+                            .filter(|&at| at != target && later.contains(&at)),
+                    );
+                    Delta {
+                        added: then.difference(&gone).copied().collect(),
+                        removed: gone.difference(&then).copied().collect(),
+                    }
+                }
+                Effect::Redo { of } => match positions.get(of) {
+                    Some(&(adoption, _)) if self.adoptions().any(|(at, _)| at == adoption) => {
+                        Delta { added: vec![adoption], removed: Vec::new() }
+                    }
+                    Some(&(_, number)) => deltas[number].1.reversed(),
+                    None => Delta::default(),
+                },
+                _ => Delta::default(),
+            };
+            delta.apply(&mut gone);
+            positions.insert(operation.safety, (at, deltas.len()));
+            deltas.push((at, delta));
+        }
+        gone
+    }
+
+    /// The turns whose undo changed no file, by where they begin. Once backturn has changed files
+    /// for another reason, it cannot be told whether a turn's changes have come back.
+    pub(crate) fn taken_back_in_vain(&self) -> HashSet<usize> {
+        let (mut turns, mut before) = (HashSet::new(), HashMap::<Id, HashSet<usize>>::new());
+        for (_, operation) in self.operations() {
+            before.insert(operation.safety, turns.clone());
+            turns = match &operation.effect {
+                Effect::TakeBack { spans, .. } => {
+                    let own = spans.iter().filter_map(|span| self.turn(&span.session, span.turn));
+                    let own: HashSet<usize> = own.map(|turn| turn.begin).collect();
+                    if operation.paths == Id::EMPTY_BLOB {
+                        &turns | &own
+                    } else if !own.is_empty() && own.is_subset(&turns) {
+                        &turns - &own
+                    } else {
+                        HashSet::new()
+                    }
+                }
+                Effect::Redo { of } => before.remove(of).unwrap_or_default(),
+                _ => HashSet::new(),
+            };
+        }
+        turns
+    }
+
+    /// The reverts of a step or of some paths that have not been redone.
+    pub(crate) fn partly_taken_back(&self) -> Vec<(&Span, &[RelPath])> {
+        let mut parts = Vec::new();
+        for (_, operation) in self.redoable() {
+            if let Effect::TakeBack { spans, only, .. } = &operation.effect {
+                let partial = spans.iter().filter(|span| span.step.is_some() || !only.is_empty());
+                parts.extend(partial.map(|span| (span, &only[..])));
+            }
+        }
+        parts
+    }
+
+    /// The turns that the sessions which `session` was rewound from had by then.
+    pub(crate) fn turns_rewound_past<'a>(&'a self, session: &'a str) -> Vec<&'a Turn> {
+        let (mut turns, mut child) = (Vec::new(), session);
+        for _ in 0..self.parents.len() {
+            let rewound = self.parents.get(child).filter(|parent| parent.link == Link::Rewound);
+            let Some(parent) = rewound else { break };
+            let until = self.baselines[child];
+            turns.extend(self.turns_of(&parent.session).filter(|turn| turn.begin < until));
+            child = &parent.session;
+        }
+        turns
+    }
+
+    /// The stretches in which a bisect had moved the workspace to other states.
+    pub(crate) fn probe_ranges(&self) -> Vec<Range<usize>> {
+        let mut ranges: Vec<Range<usize>> = Vec::new();
+        for (at, _) in
+            self.operations().filter(|(_, operation)| operation.effect == Effect::Probe {})
+        {
+            // Each has its safety checkpoint just before it.
+            match ranges.last_mut() {
+                Some(last) if last.end + 2 == at => last.end = at,
+                _ => ranges.push(at - 1..at),
+            }
+        }
+        ranges
+    }
+
+    pub(crate) fn adoptions(&self) -> impl DoubleEndedIterator<Item = (usize, &Operation)> {
+        self.operations().filter(|(_, operation)| matches!(operation.effect, Effect::Adopt { .. }))
+    }
+
+    /// The operations that a redo can take back, latest first. An adoption is one only while it is
+    /// the very last, since redo should otherwise lead forward.
+    pub(crate) fn redoable(&self) -> impl Iterator<Item = (usize, &Operation)> {
+        let mut redone = HashSet::new();
+        let operations =
+            self.operations().rev().filter(|(_, operation)| operation.effect != Effect::Probe {});
+        let open =
+            operations.enumerate().filter(move |(age, (at, operation))| match operation.effect {
+                Effect::Redo { of } => {
+                    redone.insert(of);
+                    false
+                }
+                _ if self.records[..*at].last().is_some_and(|safety| safety.has_expired()) => false,
+                Effect::Adopt { .. } => *age == 0,
+                _ => !redone.contains(&operation.safety),
+            });
+        open.map(|(_, found)| found)
+    }
+}
+
+impl History {
+    /// The sessions whose work has led to `session`, each with the position until which it counts:
+    /// its ancestors until their child began, and whatever was cleared from any of those.
+    pub(crate) fn lineage<'a>(&'a self, session: &'a str) -> HashMap<&'a str, usize> {
+        let mut lineage = HashMap::from([(session, usize::MAX)]);
+        let mut child = session;
+        while let Some(parent) =
+            self.parents.get(child).filter(|parent| !lineage.contains_key(parent.session.as_str()))
+        {
+            lineage.insert(&parent.session, self.baselines[child]);
+            child = &parent.session;
+        }
+        let mut cleared: Vec<_> =
+            self.parents.iter().filter(|(_, parent)| parent.link == Link::Cleared).collect();
+        cleared.sort_by_key(|(child, _)| self.baselines[*child]);
+        for (child, parent) in cleared {
+            if let Some(&until) = lineage.get(parent.session.as_str()) {
+                lineage.entry(child).or_insert(until);
+            }
+        }
+        lineage
+    }
+}

@@ -1,0 +1,136 @@
+//! Making plans for the real workspace: scanning it, running a [`Planner`] on the result, and
+//! taking out what running programs are using.
+
+mod rewind;
+
+use std::{sync::Arc, time::Instant};
+
+use backturn_sys::{dir::Dir, open_files::OpenFiles};
+pub use rewind::{Cut, Forked, RewindPoint};
+
+use crate::{
+    base::{
+        error::{Doing, Result},
+        path::RelPath,
+    },
+    borrowed,
+    plan::{Inputs, Outcome, Plan, Planner, Remainders, UndoOptions},
+    repo::{Caller, Repo},
+};
+
+/// Makes plans for one caller.
+#[derive(Clone, Copy)]
+pub(crate) struct Planning<'a> {
+    pub repo: &'a Repo,
+    pub caller: &'a Caller,
+}
+
+impl Planning<'_> {
+    /// Scans the workspace, and lets `decide` draft its changes. If it must first see files that
+    /// the scan left out, those are captured and it is called again.
+    pub(crate) fn plan(
+        &self,
+        mut decide: impl FnMut(&mut Planner<'_>) -> Result<Plan>,
+    ) -> Result<Plan> {
+        borrowed::verify_all(self.repo)?;
+        let mut locked = self.repo.lock()?;
+        let mut history = locked.history()?;
+        let session = self.caller.session_in(self.repo, &history.ledger)?;
+        let mut scope = locked.usual_scope();
+        let uncaptured = locked.add_now(&mut history, &scope)?.inventory;
+        let mut plan = loop {
+            let inputs = Inputs {
+                history: &history,
+                objects: &locked.store.objects,
+                session: &session,
+                root: self.repo.root(),
+                pins: &scope.pins,
+                uncaptured: &uncaptured,
+            };
+            match Planner::run(inputs, locked.store.batch(), &mut decide)? {
+                Outcome::Planned(plan) => break *plan,
+                Outcome::MustCapture(paths) => scope = scope.focused_on_pins(&paths),
+            }
+            locked.add_now(&mut history, &scope)?;
+        };
+
+        let root = Dir::open(self.repo.root()).doing("open", self.repo.root())?;
+        let open_files = OpenFiles::default();
+        plan.skip_files_in_use(|path, access| {
+            let (file, _) = root.descend(&path.parent()).ok()?.open_file(path.name()).ok()?;
+            open_files.holders(&file, access)
+        });
+        plan.warnings.extend(borrowed::unverifiable_warning(&locked.store, &plan.actions));
+        let nodes = plan.actions.iter().flat_map(|action| [action.before, action.after]);
+        let blobs = nodes.filter_map(|node| node?.blob()).collect();
+        plan.lease = history.lease_now(&locked.store, blobs).map(Arc::new);
+        plan.made = Instant::now();
+        log::debug!(
+            "planned {} changes, with {} conflicts",
+            plan.actions.len(),
+            plan.conflicts.len()
+        );
+        Ok(plan)
+    }
+
+    /// Plans to make the workspace, or just `paths`, exactly what it was at `point`.
+    pub(crate) fn plan_restore(&self, point: &str, paths: &[RelPath]) -> Result<Plan> {
+        self.plan(|planner| {
+            let (at, point) = planner.history.resolve(planner.session, point)?;
+            planner.restore(at, &point.words, paths)
+        })
+    }
+
+    /// Plans to take back the agent's changes in the session's last `count` turns that changed
+    /// files and still stand.
+    pub(crate) fn plan_undo(&self, count: usize, options: UndoOptions) -> Result<Plan> {
+        let plan = self.plan(|planner| planner.undo(count, Remainders::Retry, options))?;
+        if !plan.is_futile_retry() {
+            return Ok(plan);
+        }
+        // What an earlier undo had to skip still cannot go back. A server that keeps its database
+        // open must not bar the way to the turns before.
+        let mut further =
+            self.plan(|planner| planner.undo(count, Remainders::PassOver, options))?;
+        if further.is_empty() {
+            return Ok(plan);
+        }
+        for skipped in plan.skipped {
+            if further.skipped.iter().all(|other| other.path != skipped.path) {
+                further.warnings.push(format!(
+                    "{} still stays: {}",
+                    skipped.path,
+                    skipped.describe()
+                ));
+            }
+        }
+        Ok(further)
+    }
+
+    /// Plans to take back the changes that led up to `point` from the checkpoint before and were no
+    /// agent's, or just those to `paths`.
+    pub(crate) fn plan_revert_edits(
+        &self,
+        point: &str,
+        paths: &[RelPath],
+        options: UndoOptions,
+    ) -> Result<Plan> {
+        self.plan(|planner| planner.revert_edits(point, paths, options))
+    }
+
+    /// Plans to take back the agent's changes in one turn or step, or just those to `paths`.
+    pub(crate) fn plan_revert(
+        &self,
+        turn: &str,
+        paths: &[RelPath],
+        options: UndoOptions,
+    ) -> Result<Plan> {
+        self.plan(|planner| planner.revert(turn, paths, options))
+    }
+
+    /// Plans to take back the last restore, undo or revert that has not been, keeping the edits
+    /// made since.
+    pub(crate) fn plan_redo(&self, options: UndoOptions) -> Result<Plan> {
+        self.plan(|planner| planner.redo(self.caller.has_named_session(), options))
+    }
+}

@@ -1,0 +1,432 @@
+//! The history as a list of what happened: turns, the edits between them, saves and operations.
+
+use std::collections::{HashMap, HashSet};
+
+use rayon::prelude::*;
+
+use super::Query;
+use crate::{
+    base::{
+        error::{ErrorKind, Result},
+        id::Id,
+        path::RelPath,
+        threads::on_all_cores,
+    },
+    diff::{self, Diff, losses},
+    history::{Author, Event, Extent, History, Segment, Turn, Undone},
+    repo::Notice,
+    store::Objects,
+};
+
+/// Which entries to list.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct LogQuery {
+    /// Those of every session, not just this one.
+    pub all_sessions: bool,
+    /// Only those that changed something at or below one of these paths.
+    pub paths: Vec<RelPath>,
+    /// Only turns whose prompt has this text, in any letter case.
+    pub text: Option<String>,
+    /// Only back to the turn or save that is this far from the end.
+    pub limit: Option<usize>,
+}
+
+/// What an entry is about.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum EntryKind {
+    /// A session's first checkpoint.
+    Baseline,
+    /// A prompt and what followed.
+    Turn,
+    /// Changes between turns.
+    Edits,
+    /// A checkpoint that was asked for, with the changes since the last if no turn was open.
+    Save,
+    /// A restore, an undo or the like.
+    Operation,
+    /// A capture that failed.
+    Failure,
+}
+
+impl EntryKind {
+    /// A stable name, as used in JSON output.
+    pub fn as_str(self) -> &'static str {
+        match self {
+            Self::Baseline => "baseline",
+            Self::Turn => "turn",
+            Self::Edits => "edits",
+            Self::Save => "save",
+            Self::Operation => "operation",
+            Self::Failure => "failure",
+        }
+    }
+}
+
+/// One line of the log.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Entry {
+    /// What it is about.
+    pub kind: EntryKind,
+    /// The session that recorded it.
+    pub session: String,
+    /// The turn's number; 0 for a baseline.
+    pub turn: Option<u32>,
+    /// When it began, in milliseconds since 1970.
+    pub time: i64,
+    /// The checkpoint at its end.
+    pub id: Option<Id>,
+    /// That checkpoint's labels.
+    pub labels: Vec<String>,
+    /// A turn's prompt, or a few words on anything else.
+    pub text: String,
+    /// The further prompts that were typed during a turn.
+    pub interjections: Vec<String>,
+    /// A turn's reply.
+    pub reply: Option<String>,
+    /// The exit status of a turn's command.
+    pub exit: Option<i32>,
+    /// The turn has not ended, so its changes are those until now.
+    pub open: bool,
+    /// The turn was stopped, or its end was never reported.
+    pub interrupted: bool,
+    /// An undo, a revert or a restore has taken back all that the turn did.
+    pub taken_back: bool,
+    /// Some of the turn has been taken back, and some of it stands.
+    pub partly_taken_back: bool,
+    /// Its start or its end was pruned, so its changes cannot be shown.
+    pub expired: bool,
+    /// Why a checkpoint that it should have is missing.
+    pub failure: Option<String>,
+    /// A turn's steps.
+    pub steps: Vec<StepEntry>,
+    /// What changed.
+    pub diff: Diff,
+}
+
+/// One tool call of a turn.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct StepEntry {
+    /// Its number, from 1.
+    pub number: u32,
+    /// The tool's name.
+    pub tool: String,
+    /// The paths that an edit tool named.
+    pub paths: Vec<RelPath>,
+}
+
+/// An entry whose changes are not worked out yet.
+#[derive(Debug, Clone, Copy)]
+pub(super) struct Stub {
+    kind: EntryKind,
+    pub at: usize,
+    /// The ends of the segment whose changes it has, unless it is a turn.
+    segment: Option<(usize, usize)>,
+}
+
+impl Query<'_> {
+    /// What happened, oldest first.
+    pub(crate) fn log(&self, query: &LogQuery) -> Result<Vec<Entry>> {
+        let mut history = self.repo.history()?;
+        if history.ledger.sessions.is_empty() && self.caller.named_session.is_none() {
+            return Ok(Vec::new());
+        }
+        let session = (!query.all_sessions)
+            .then(|| self.caller.session_in(self.repo, &history.ledger))
+            .transpose()?;
+        let is_listed =
+            |turn: &&Turn| session.as_ref().is_none_or(|session| *session == turn.session);
+        if history
+            .turns
+            .iter()
+            .filter(is_listed)
+            .any(|turn| turn.end.is_none() || turn.steps.iter().any(|step| step.end.is_none()))
+        {
+            match self.repo.history_until_now() {
+                Ok(longer) => history = longer,
+                Err(cause) => self.repo.notify(Notice::OpenTurnNotShown { cause }),
+            }
+        }
+        let lister = Lister::new(&history, &self.repo.store()?.objects);
+        let mut stubs = stubs(&history, session.as_deref());
+        let (mut entries, mut wanted) = (Vec::new(), query.limit.unwrap_or(usize::MAX));
+        let counts = |kind| matches!(kind, EntryKind::Turn | EntryKind::Save);
+        // Filters may drop entries, so more are filled in until there are enough.
+        while wanted > 0 && !stubs.is_empty() {
+            let counted = stubs.iter().enumerate().rev().filter(|(_, stub)| counts(stub.kind));
+            let share = if entries.is_empty() && query.paths.is_empty() && query.text.is_none() {
+                wanted
+            } else {
+                wanted.max(64)
+            };
+            let from = counted.map(|(position, _)| position).nth(share - 1).unwrap_or(0);
+            let fill = |stub: &Stub| lister.entry(stub, query);
+            let filled: Result<Vec<_>> =
+                on_all_cores(|| stubs[from..].par_iter().map(fill).collect());
+            for entry in filled?.into_iter().rev().flatten() {
+                if wanted > 0 {
+                    wanted -= usize::from(counts(entry.kind));
+                    entries.push(entry);
+                }
+            }
+            stubs.truncate(from);
+        }
+        entries.reverse();
+        Ok(entries)
+    }
+}
+
+pub(super) fn stubs(history: &History, session: Option<&str>) -> Vec<Stub> {
+    let turns: HashMap<usize, &Turn> = match session {
+        Some(session) => history.turns_of(session).map(|turn| (turn.begin, turn)).collect(),
+        None => history.turns.iter().map(|turn| (turn.begin, turn)).collect(),
+    };
+    let is_own = |at: usize| session.is_none_or(|session| history.records[at].session == session);
+    let first = session.and_then(|session| history.start_of(session)).unwrap_or(0);
+    let last = (0..history.records.len()).rfind(|&at| is_own(at)).unwrap_or(0);
+    let labelled: HashSet<usize> =
+        history.labels().filter_map(|(_, id)| history.position_of(id)).collect();
+    let id_at = |at: usize| history.checkpoint(at).map(|checkpoint| checkpoint.id);
+
+    let mut stubs = Vec::new();
+    for (at, record) in history.records.iter().enumerate().skip(first) {
+        let stub = |kind, segment: Option<&Segment>| Stub {
+            kind,
+            at,
+            segment: segment.map(|segment| (segment.from, segment.to)),
+        };
+        let arriving = id_at(at).and_then(|id| history.segment_to(id));
+        let between = arriving.filter(|segment| history.is_between_turns(segment));
+        // The events of one write share a checkpoint.
+        let together = || {
+            (at..history.records.len())
+                .take_while(|&next| id_at(next) == id_at(at))
+                .map(|next| &history.records[next].event)
+        };
+        if let Some(segment) = between.filter(|segment| {
+            segment.to == at && at > first && (at <= last || history.now() == Some(at))
+        }) && !(is_own(at) && together().any(|event| matches!(event, Event::Save {})))
+            && record.operation().is_none()
+        {
+            stubs.push(stub(EntryKind::Edits, Some(segment)));
+        }
+        if labelled.contains(&at)
+            && is_own(at)
+            && together().all(|event| {
+                !matches!(
+                    event,
+                    Event::Baseline { .. }
+                        | Event::Save {}
+                        | Event::TurnEnd { .. }
+                        | Event::Operation(_)
+                )
+            })
+        {
+            stubs.push(stub(EntryKind::Save, None));
+        }
+        let follows_baseline = at > 0
+            && id_at(at - 1) == id_at(at)
+            && matches!(history.records[at - 1].event, Event::Baseline { .. });
+        stubs.extend(match record.event {
+            Event::Baseline { .. } if record.has_expired() => None,
+            Event::Baseline { .. } if at == first || session.is_none() => {
+                Some(stub(EntryKind::Baseline, None))
+            }
+            Event::TurnBegin { .. }
+                if record.has_expired()
+                    && turns
+                        .get(&at)
+                        .is_some_and(|turn| turn.end.is_none_or(|end| id_at(end).is_none())) =>
+            {
+                None
+            }
+            _ if record.has_expired() && !matches!(record.event, Event::TurnBegin { .. }) => None,
+            Event::TurnBegin { .. } => turns.get(&at).map(|turn| Stub::of_turn(turn)),
+            Event::Save {} if is_own(at) && !(follows_baseline && between.is_none()) => {
+                Some(stub(EntryKind::Save, between.filter(|_| at > first + 1)))
+            }
+            Event::Operation(_) => Some(stub(EntryKind::Operation, arriving)),
+            Event::Failure {} => Some(stub(EntryKind::Failure, None)),
+            _ => None,
+        });
+    }
+    stubs
+}
+
+impl Stub {
+    pub(super) fn of_turn(turn: &Turn) -> Self {
+        Self { kind: EntryKind::Turn, at: turn.begin, segment: None }
+    }
+
+    fn turn<'a>(&self, history: &'a History) -> Option<&'a Turn> {
+        let found = history.turns.binary_search_by_key(&self.at, |turn| turn.begin).ok();
+        found.filter(|_| self.kind == EntryKind::Turn).map(|found| &history.turns[found])
+    }
+
+    /// Whether it stands for edits between turns, and there plainly were none.
+    pub(super) fn is_idle(&self, history: &History) -> bool {
+        let state =
+            |at| history.checkpoint(at).map(|checkpoint| (checkpoint.snapshot, &checkpoint.head));
+        self.kind == EntryKind::Edits
+            && self.segment.is_none_or(|(from, to)| state(from) == state(to))
+    }
+
+    /// Lines are not counted.
+    pub(super) fn changes(
+        &self,
+        history: &History,
+        objects: &Objects,
+        step: Option<u32>,
+        paths: &[RelPath],
+    ) -> Result<Diff> {
+        match (self.turn(history), self.segment) {
+            (Some(turn), _) => diff::of_span(history, objects, &turn.span(step), paths),
+            (_, Some(ends)) => {
+                let mut diff = diff::between(history, objects, ends, paths, None)?;
+                // A subagent's late work is listed with its turn.
+                diff.files.retain(|change| !matches!(change.by, Author::Agent { .. }));
+                // What the user deletes of their own uncaptured data is no news to them.
+                diff.lost.clear();
+                diff.regenerable.clear();
+                Ok(diff)
+            }
+            _ => Ok(Diff::default()),
+        }
+    }
+}
+
+pub(super) struct Lister<'a> {
+    history: &'a History,
+    objects: &'a Objects,
+    labels: HashMap<Id, Vec<String>>,
+    taken_back: HashSet<usize>,
+    undone: Undone<'a>,
+}
+
+impl<'a> Lister<'a> {
+    pub(super) fn new(history: &'a History, objects: &'a Objects) -> Self {
+        let mut labels: HashMap<Id, Vec<String>> = HashMap::new();
+        for (text, id) in history.labels() {
+            let texts = labels.entry(id).or_default();
+            texts.retain(|other| other != text);
+            texts.push(text.to_owned());
+        }
+        Self {
+            history,
+            objects,
+            labels,
+            taken_back: history.taken_back(),
+            undone: Undone::new(history),
+        }
+    }
+
+    fn extent(&self, turn: &Turn) -> Result<Extent> {
+        let is_undone_as_a_whole = self.taken_back.contains(&turn.begin);
+        if !is_undone_as_a_whole && !self.undone.concerns(turn) {
+            return Ok(Extent::Nothing);
+        }
+        let has_lasting_effect = self.undone.has_standing_commit(turn)
+            || !losses::of_span(self.history, self.objects, &turn.span(None))?.is_empty();
+        Ok(match self.undone.extent_of_files(self.objects, turn)? {
+            None if is_undone_as_a_whole && !has_lasting_effect => Extent::Whole,
+            None => Extent::Nothing,
+            Some(Extent::Whole) if has_lasting_effect => Extent::Part,
+            Some(extent) => extent,
+        })
+    }
+
+    /// An entry without its changes.
+    pub(super) fn outline(&self, stub: &Stub) -> Result<Entry> {
+        let history = self.history;
+        let record = &history.records[stub.at];
+        let end = stub.turn(history).map_or(Some(record), |turn| Some(&history.records[turn.end?]));
+        let id = end.and_then(|end| Some(end.checkpoint.as_ref()?.id)).filter(|&id| id != Id::NULL);
+        let mut entry = Entry {
+            kind: stub.kind,
+            session: record.session.clone(),
+            turn: (stub.kind == EntryKind::Baseline).then_some(0),
+            time: record.time,
+            id,
+            labels: id
+                .filter(|_| stub.kind != EntryKind::Edits)
+                .and_then(|id| self.labels.get(&id).cloned())
+                .unwrap_or_default(),
+            text: match (&record.event, stub.kind) {
+                (_, EntryKind::Edits | EntryKind::Failure) | (Event::Save {}, _) => String::new(),
+                (Event::Operation(operation), _) => operation.summary.clone(),
+                (Event::Baseline { origin: Some(origin), .. }, _) => {
+                    format!("fork of {} at {:.10}", origin.workspace, origin.checkpoint)
+                }
+                (_, EntryKind::Save) => history.describe(stub.at),
+                _ => String::new(),
+            },
+            interjections: Vec::new(),
+            reply: None,
+            exit: None,
+            open: end.is_none(),
+            interrupted: false,
+            taken_back: stub.kind != EntryKind::Edits && self.taken_back.contains(&stub.at),
+            partly_taken_back: false,
+            expired: record.has_expired() || end.is_some_and(|end| end.has_expired()),
+            failure: record.failure.clone().or_else(|| end?.failure.clone()),
+            steps: Vec::new(),
+            diff: Diff::default(),
+        };
+        if let Some(turn) = stub.turn(history) {
+            // One damaged checkpoint must not hide the others.
+            if let Ok(extent) = self.extent(turn) {
+                entry.taken_back = extent == Extent::Whole;
+                entry.partly_taken_back = extent == Extent::Part;
+            }
+            (entry.turn, entry.text) =
+                (Some(turn.number), history.prompt(turn).read(self.objects)?);
+            let further = history.prompts(turn).filter(|prompt| !prompt.text.is_empty()).skip(1);
+            entry.interjections =
+                further.map(|prompt| prompt.read(self.objects)).collect::<Result<_>>()?;
+            let steps = turn.steps.iter().map(|step| StepEntry {
+                number: step.number,
+                tool: step.tool.clone(),
+                paths: step.paths.clone().unwrap_or_default(),
+            });
+            entry.steps = steps.collect();
+            if let Some(Event::TurnEnd { reply, exit, interrupted, .. }) = end.map(|end| &end.event)
+            {
+                entry.reply = reply.as_ref().map(|reply| reply.read(self.objects)).transpose()?;
+                (entry.exit, entry.interrupted) = (*exit, *interrupted);
+            }
+        }
+        Ok(entry)
+    }
+
+    /// `None` if the query leaves it out, or there is nothing to say.
+    fn entry(&self, stub: &Stub, query: &LogQuery) -> Result<Option<Entry>> {
+        let mut entry = self.outline(stub)?;
+        let has_text = |text: &String| {
+            stub.kind == EntryKind::Turn && entry.text.to_lowercase().contains(&text.to_lowercase())
+        };
+        if !query.text.as_ref().is_none_or(has_text) {
+            return Ok(None);
+        }
+        match self.changes(stub, &query.paths) {
+            Ok(diff) => entry.diff = diff,
+            // One damaged checkpoint must not hide the others.
+            Err(cause) if matches!(cause.kind(), ErrorKind::Damaged | ErrorKind::NotFound) => {
+                entry.failure =
+                    entry.failure.or((!entry.open && !entry.expired).then(|| cause.to_string()));
+            }
+            Err(cause) => return Err(cause),
+        }
+        let is_empty = entry.diff.files.is_empty() && entry.diff.lost.is_empty();
+        let is_idle = stub.kind == EntryKind::Edits && is_empty && entry.diff.git.is_empty();
+        Ok((!is_idle && (query.paths.is_empty() || !is_empty)).then_some(entry))
+    }
+
+    fn changes(&self, stub: &Stub, paths: &[RelPath]) -> Result<Diff> {
+        let mut diff = stub.changes(self.history, self.objects, None, paths)?;
+        diff::count_lines(self.objects, &mut diff.files)?;
+        Ok(diff)
+    }
+}

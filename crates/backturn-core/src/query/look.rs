@@ -1,0 +1,289 @@
+//! Looking at one point, or at the difference between two.
+
+use std::io::{self, Write};
+
+use super::{
+    Entry, Query,
+    log::{Lister, Stub},
+};
+use crate::{
+    base::{
+        error::{Error, ErrorKind, Result},
+        id::Id,
+        path::RelPath,
+        patterns::Patterns,
+    },
+    diff::{self, BlameLine, Diff, Exported, FileChange},
+    history::{History, Ledger, Meaning, Span, Turn},
+    repo::Notice,
+    snapshot::{Lookup, Node, Reason},
+};
+
+/// A point or a stretch of the history, with its changes. Their lines are not counted yet.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub struct Shown {
+    /// What it is, in words.
+    pub title: String,
+    /// The checkpoint at its end, unless that is now.
+    pub id: Option<Id>,
+    /// When that was, in milliseconds since 1970.
+    pub time: i64,
+    /// The turn that it is, or is a step of. Its own `diff` is empty.
+    pub turn: Option<Entry>,
+    /// What changed.
+    pub diff: Diff,
+}
+
+/// What a checkpoint holds at a path.
+#[derive(Debug, Clone)]
+#[non_exhaustive]
+pub enum Content {
+    /// A file, which [`Workspace::write_content`] gives.
+    #[non_exhaustive]
+    File {
+        /// The id of its bytes.
+        id: Id,
+        /// Its permission bits.
+        mode: u32,
+    },
+    /// A symlink to this target.
+    Link(Vec<u8>),
+    /// A folder, with these entries.
+    Folder(Vec<(RelPath, Content)>),
+    /// Something that was not captured.
+    LeftOut(Reason),
+}
+
+impl Query<'_> {
+    /// The history, and the session that `points` are about. The workspace is only scanned if
+    /// one of them needs the present.
+    fn history_for(&self, points: &[&str]) -> Result<(History, String)> {
+        let history = self.repo.history()?;
+        let session = self.caller.session_in(self.repo, &history.ledger)?;
+        for name in points {
+            let point = history.find(&session, name)?;
+            let has_open_step = |span: &Span| {
+                history
+                    .turn(&span.session, span.turn)
+                    .is_some_and(|turn| turn.steps.iter().any(|step| step.end.is_none()))
+            };
+            if point.at.is_none()
+                || matches!(&point.meaning, Meaning::After(span) if has_open_step(span))
+            {
+                return Ok((self.repo.history_until_now()?, session));
+            }
+        }
+        Ok((history, session))
+    }
+
+    /// What a turn or a step changed; for any other point, what has changed since.
+    pub(crate) fn diff(&self, point: Option<&str>, paths: &[RelPath]) -> Result<Shown> {
+        let Some(point) = point else {
+            let history = self.repo.history()?;
+            let session = self.caller.session_in(self.repo, &history.ledger)?;
+            let last = history.turns_of(&session).next_back().map_or(0, |turn| turn.number);
+            return self.diff(Some(&format!("{session}/{last}")), paths);
+        };
+        let (history, session) = self.history_for(&[point])?;
+        match history.find(&session, point)?.meaning {
+            Meaning::After(span) if span.turn > 0 => self.show_span(&history, &span, paths),
+            _ => self.diff_between(point, "now", paths),
+        }
+    }
+
+    /// Like [`Self::diff`], but [`Shown::turn`] may be missing.
+    pub(crate) fn bare_diff(&self, point: Option<&str>, paths: &[RelPath]) -> Result<Shown> {
+        let store = self.repo.store()?;
+        let ledger = Ledger::load(store)?;
+        if !store.has_journal()
+            && let Ok(session) = self.caller.session_in(self.repo, &ledger)
+            && let Some((history, span)) = History::excerpt(store, ledger, &session, point)?
+        {
+            return Ok(Shown { turn: None, ..self.show_span(&history, &span, paths)? });
+        }
+        self.diff(point, paths)
+    }
+
+    /// What differs between two points, which may be in either order.
+    pub(crate) fn diff_between(&self, from: &str, to: &str, paths: &[RelPath]) -> Result<Shown> {
+        let (history, session) = self.history_for(&[from, to])?;
+        let ((from, start), (to, end)) =
+            (history.resolve(&session, from)?, history.resolve(&session, to)?);
+        let diff = diff::between(&history, &self.repo.store()?.objects, (from, to), paths, None)?;
+        Ok(shown(&history, format!("from {} to {}", start.words, end.words), to, diff))
+    }
+
+    /// A point, with the changes that led to it.
+    pub(crate) fn show(&self, name: &str) -> Result<Shown> {
+        let (history, session) = self.history_for(&[name])?;
+        if let Meaning::After(span) = history.find(&session, name)?.meaning
+            && span.turn > 0
+        {
+            return self.show_span(&history, &span, &[]);
+        }
+        let (at, point) = history.resolve(&session, name)?;
+        let segment =
+            history.checkpoint(at).and_then(|checkpoint| history.segment_to(checkpoint.id));
+        let from = segment.map_or(at, |segment| segment.from);
+        let diff = diff::between(&history, &self.repo.store()?.objects, (from, at), &[], None)?;
+        Ok(shown(&history, point.words, at, diff))
+    }
+
+    pub(crate) fn show_span(
+        &self,
+        history: &History,
+        span: &Span,
+        paths: &[RelPath],
+    ) -> Result<Shown> {
+        let objects = &self.repo.store()?.objects;
+        let turn = history.turn(&span.session, span.turn).expect("a span comes from a turn");
+        let (_, end) = history.checked_bounds(span)?;
+        let diff = diff::of_span(history, objects, span, paths)?;
+        Ok(Shown {
+            turn: Some(self.outline(history, turn)?),
+            ..shown(history, history.describe_span(turn, span.step), end, diff)
+        })
+    }
+
+    /// A turn's entry, without its changes.
+    pub(crate) fn outline(&self, history: &History, turn: &Turn) -> Result<Entry> {
+        Lister::new(history, &self.repo.store()?.objects).outline(&Stub::of_turn(turn))
+    }
+
+    /// Fills in the lines that each change adds and removes.
+    pub(crate) fn count_lines(&self, changes: &mut [FileChange]) -> Result<()> {
+        diff::count_lines(&self.repo.store()?.objects, changes)
+    }
+
+    /// What was at `path` at a point.
+    pub(crate) fn content(&self, point: &str, path: &RelPath) -> Result<Content> {
+        let (history, session) = self.history_for(&[point])?;
+        let (at, point) = history.resolve(&session, point)?;
+        let objects = &self.repo.store()?.objects;
+        let shallow = |node| {
+            Ok(match node {
+                Node::File { id, mode } => Content::File { id, mode },
+                Node::Link { id } => Content::Link(objects.read(id)?),
+                Node::Dir { .. } => Content::Folder(Vec::new()),
+                Node::LeftOut(reason) => Content::LeftOut(reason),
+            })
+        };
+        match Lookup::new(objects, history.snapshot(at)).get(path)? {
+            Some(Node::Dir { snapshot, .. }) => {
+                let entries = snapshot.entries(objects)?.into_iter();
+                let entries =
+                    entries.map(|entry| Ok((path.join(&entry.name), shallow(entry.node)?)));
+                entries.collect::<Result<_>>().map(Content::Folder)
+            }
+            Some(Node::LeftOut(reason)) => Err(not_captured(path, &point.words, reason)),
+            Some(node) => shallow(node),
+            None => Err(absent(path, &point.words)),
+        }
+    }
+
+    /// Those of `paths` that may hold secrets: git ignores them at `point` or at the last
+    /// checkpoint, or `capture.include` matches them.
+    pub(crate) fn private_among(&self, point: &str, paths: &[RelPath]) -> Result<Vec<RelPath>> {
+        let (history, session) = self.history_for(&[point])?;
+        let then = history.snapshot(history.resolve(&session, point)?.0);
+        let snapshots =
+            history.ledger.last_checkpoint.iter().map(|last| last.snapshot).chain([then]);
+        let objects = &self.repo.store()?.objects;
+        let mut lookups: Vec<Lookup<'_>> =
+            snapshots.map(|snapshot| Lookup::new(objects, snapshot)).collect();
+        let precious = Patterns::parse(self.repo.settings.include().join("\n").as_bytes());
+        let mut private = Vec::new();
+        for path in paths {
+            let mut is_private = precious.includes(path.as_bytes(), false, false);
+            for lookup in &mut lookups {
+                is_private |= lookup.is_ignored(path)?;
+            }
+            private.extend(is_private.then(|| path.clone()));
+        }
+        Ok(private)
+    }
+
+    /// Streams a file's bytes to `out`.
+    pub(crate) fn write_content(&self, id: Id, out: &mut dyn Write) -> Result<io::Result<()>> {
+        self.repo.store()?.objects.stream(id, out)
+    }
+
+    /// Who wrote each line of a file as it is now.
+    pub(crate) fn blame(&self, path: &RelPath) -> Result<Vec<BlameLine>> {
+        let mut locked = self.repo.lock()?;
+        let mut history = locked.history()?;
+        let objects = &self.repo.store()?.objects;
+        let last = history.ledger.last_checkpoint.as_ref().map(|checkpoint| checkpoint.snapshot);
+        let known = last.map(|last| Lookup::new(objects, last).get(path)).transpose()?.flatten();
+        // A file that is new since then may be a renamed one, which takes a full scan to tell.
+        let scope = locked.usual_scope();
+        let scope =
+            if matches!(known, Some(Node::File { .. })) { scope.focused_on([path]) } else { scope };
+        locked.add_now(&mut history, &scope)?;
+        drop(locked);
+        match Lookup::new(objects, history.snapshot(history.records.len() - 1)).get(path)? {
+            Some(Node::File { .. } | Node::Link { .. }) => diff::blame(&history, objects, path),
+            Some(Node::Dir { .. }) => {
+                Err(Error::new(ErrorKind::BadInput, format!("{path} is a folder"))
+                    .with_hint("Name a file in it."))
+            }
+            Some(Node::LeftOut(reason)) => Err(not_captured(path, "now", reason)),
+            None => Err(absent(path, "now")),
+        }
+    }
+
+    /// Turns as a series of patches; with none named, all of the session's that still stand.
+    pub(crate) fn export(&self, turns: &[&str]) -> Result<Vec<Exported>> {
+        let (history, session) = self.history_for(turns)?;
+        let named = turns.iter().map(|name| history.find_span(&session, name, false));
+        let mut spans: Vec<Span> = named.collect::<Result<_>>()?;
+        let mut reverted = Vec::new();
+        if spans.is_empty() {
+            let taken_back = history.taken_back();
+            let stands = |turn: &&Turn| turn.end.is_some() && !taken_back.contains(&turn.begin);
+            let (expired, kept): (Vec<_>, Vec<_>) = (history.turns_of(&session).filter(stands))
+                .partition(|turn| {
+                    turn.end
+                        .into_iter()
+                        .chain([turn.begin])
+                        .any(|at| history.records[at].has_expired())
+                });
+            if let Some(last) = expired.last() {
+                self.repo.notify(Notice::ExpiredTurnsLeftOut { last: last.number });
+            }
+            spans = kept.into_iter().map(|turn| turn.span(None)).collect();
+            reverted = history.partly_taken_back();
+        }
+        let mut turns = Vec::new();
+        for span in &spans {
+            turns.extend(
+                history.turn(&span.session, span.turn).zip(Some(history.checked_bounds(span)?)),
+            );
+        }
+        turns.sort_by_key(|(_, bounds)| *bounds);
+        turns.dedup_by_key(|(_, bounds)| *bounds);
+        diff::export(&history, &self.repo.store()?.objects, &turns, &reverted)
+    }
+}
+
+pub(crate) fn shown(history: &History, title: String, at: usize, diff: Diff) -> Shown {
+    let id = history.checkpoint(at).map(|checkpoint| checkpoint.id).filter(|&id| id != Id::NULL);
+    Shown { title, id, time: history.records[at].time, turn: None, diff }
+}
+
+fn absent(path: &RelPath, when: &str) -> Error {
+    let when = if when == "now" { when.to_owned() } else { format!("at {when}") };
+    Error::new(ErrorKind::NotFound, format!("there is no {path} {when}"))
+        .with_hint("`backturn log PATH` lists the turns that changed a path.")
+}
+
+fn not_captured(path: &RelPath, when: &str, reason: Reason) -> Error {
+    let when = if when == "now" {
+        "is not captured".to_owned()
+    } else {
+        format!("was not captured at {when}")
+    };
+    Error::new(ErrorKind::NotFound, format!("{path} {when}: {}", reason.describe()))
+        .with_hint("`backturn status` lists what is left out, and `backturn config` the settings that decide it.")
+}

@@ -1,0 +1,83 @@
+//! What is protected, and what is not.
+
+use super::Query;
+use crate::{
+    base::error::{Error, Result},
+    history::Event,
+    repo::ScanScope,
+    snapshot::LeftOut,
+    store::Store,
+};
+
+/// The state of a workspace and its store.
+#[derive(Debug, Default)]
+#[non_exhaustive]
+pub struct Status {
+    /// The bytes that the store takes on disk, without packs shared with the project's git.
+    pub store_size: u64,
+    /// The store still shares packs with the project's git.
+    pub borrowing: bool,
+    /// How many sessions it holds.
+    pub sessions: usize,
+    /// How many checkpoints.
+    pub checkpoints: usize,
+    /// The session that calls are about.
+    pub session: Option<String>,
+    /// When the last checkpoint was, in milliseconds since 1970.
+    pub last_checkpoint: Option<i64>,
+    /// The captures that failed, each with its time and cause.
+    pub failures: Vec<(i64, String)>,
+    /// How many files a checkpoint would hold now.
+    pub files: u64,
+    /// How many bytes.
+    pub bytes: u64,
+    /// What it would leave out, sorted by reason.
+    pub left_out: Vec<LeftOut>,
+    /// Why it would fail, if it would.
+    pub obstacle: Option<Error>,
+}
+
+impl Query<'_> {
+    /// Looks at the store and the workspace, and records nothing.
+    pub(crate) fn status(&self) -> Result<Status> {
+        self.repo.require_allowed()?;
+        let history = self.repo.history()?;
+        let store = self.repo.store_if_open();
+        let times = || {
+            history
+                .records
+                .iter()
+                .filter(|record| record.checkpoint.is_some())
+                .map(|record| record.time)
+        };
+        let failed = history
+            .records
+            .iter()
+            .filter_map(|record| Some((record.time, record.failure.clone()?)));
+        let has_sessions =
+            history.records.iter().any(|record| matches!(record.event, Event::Baseline { .. }));
+        let mut status = Status {
+            store_size: store.map_or(0, Store::size),
+            borrowing: store.is_some_and(Store::has_borrowed_packs),
+            sessions: history.ledger.sessions.len(),
+            checkpoints: history.segments.len() + usize::from(times().next().is_some()),
+            session: has_sessions
+                .then(|| self.caller.session_in(self.repo, &history.ledger))
+                .transpose()?,
+            last_checkpoint: times().next_back(),
+            failures: failed.collect(),
+            ..Status::default()
+        };
+        status.failures.dedup_by(|a, b| a.1 == b.1 && a.0 - b.0 < 5);
+        self.repo.warn_of_store_inside();
+        self.repo.warn_if_capture_is_narrowed();
+        match self.repo.survey(&ScanScope::usual(&history.ledger)) {
+            Ok(survey) => {
+                (status.files, status.bytes, status.left_out) =
+                    (survey.files, survey.bytes, survey.left_out)
+            }
+            Err(cause) => status.obstacle = Some(cause),
+        }
+        Ok(status)
+    }
+}

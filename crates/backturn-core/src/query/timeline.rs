@@ -1,0 +1,96 @@
+//! The history held open, for a front end that shows a little of it at a time.
+
+use rayon::prelude::*;
+
+use super::{
+    Entry, Query,
+    log::{Lister, Stub, stubs},
+};
+use crate::{
+    base::{
+        error::{Error, ErrorKind, Result},
+        threads::on_all_cores,
+    },
+    diff::{self, Diff},
+    history::{History, Link},
+    store::{Lease, Objects},
+};
+
+/// A session's entries and those of the sessions that it was cleared from, as of one moment.
+/// Their changes are only worked out when asked for.
+#[derive(Debug)]
+pub struct Timeline<'a> {
+    history: History,
+    objects: &'a Objects,
+    session: String,
+    stubs: Vec<Stub>,
+    entries: Vec<Entry>,
+    /// Keeps the scan of the workspace as it is now from being pruned.
+    _lease: Option<Lease>,
+}
+
+impl<'a> Query<'a> {
+    /// The timeline of `session`, or else of the usual one, up to the workspace as it is now.
+    pub(crate) fn timeline(&self, session: Option<&str>) -> Result<Timeline<'a>> {
+        let store = self.repo.store()?;
+        let objects = &store.objects;
+        // With a full disk, what is recorded can still be shown.
+        let history = self.repo.history_until_now().or_else(|_| self.repo.history())?;
+        let lease = history.lease_now(store, Vec::new());
+        let session = match session {
+            Some(name) => history.ledger.find_session(name)?.to_owned(),
+            None => self.caller.session_in(self.repo, &history.ledger)?,
+        };
+        let (mut all, mut child) = (stubs(&history, Some(&session)), &session);
+        for _ in 0..history.parents.len() {
+            let Some(parent) = history.parents.get(child) else { break };
+            if parent.link == Link::Cleared {
+                let (mut earlier, start) = (
+                    stubs(&history, Some(&parent.session)),
+                    all.first().map_or(usize::MAX, |stub| stub.at),
+                );
+                earlier.retain(|stub| stub.at < start);
+                all.splice(..0, earlier);
+            }
+            child = &parent.session;
+        }
+        all.retain(|stub| !stub.is_idle(&history));
+        let lister = Lister::new(&history, objects);
+        let outline = |stub| lister.outline(stub);
+        let entries = on_all_cores(|| all.par_iter().map(outline).collect::<Result<_>>())?;
+        Ok(Timeline { history, objects, session, stubs: all, entries, _lease: lease })
+    }
+
+    /// A number that changes whenever something is recorded.
+    pub(crate) fn revision(&self) -> u64 {
+        self.repo.store().map_or(0, History::revision)
+    }
+}
+
+impl Timeline<'_> {
+    /// The session.
+    pub fn session(&self) -> &str {
+        &self.session
+    }
+
+    /// Its entries, oldest first, each with an empty `diff`.
+    pub fn entries(&self) -> &[Entry] {
+        &self.entries
+    }
+
+    /// What the entry at `index` changed, or one of its steps did, with lines counted.
+    pub fn changes(&self, index: usize, step: Option<u32>) -> Result<Diff> {
+        let gone = || {
+            Error::new(ErrorKind::NotFound, "there is no such entry")
+                .with_hint("Read the timeline again.")
+        };
+        let mut diff = self.stubs.get(index).ok_or_else(gone)?.changes(
+            &self.history,
+            self.objects,
+            step,
+            &[],
+        )?;
+        diff::count_lines(self.objects, &mut diff.files)?;
+        Ok(diff)
+    }
+}

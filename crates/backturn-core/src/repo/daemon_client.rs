@@ -1,0 +1,86 @@
+//! Asking the daemon what has changed: the messages, and the client's end of the socket.
+
+use std::{
+    io::{self, BufRead, BufReader, Write},
+    time::Duration,
+};
+
+use backturn_sys::{dir::Dir, ipc::Connection, watch::Watcher};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    base::{
+        environment::Environment,
+        path::RelPath,
+        path_tree::{PathTree, Pin},
+    },
+    scan::Mark,
+    store::{Store, layout},
+};
+
+pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+pub(crate) const PATIENCE: Duration = Duration::from_millis(300);
+
+/// One line of JSON, and one in reply. Every version must be able to read `version`.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Message {
+    pub version: String,
+    pub question: Question,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Question {
+    Changes { since: Mark, root: u64, ends_turn: bool },
+    Status,
+    Stop,
+}
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct Changes {
+    pub mark: Mark,
+    /// `None` if it cannot say.
+    pub paths: Option<Vec<(RelPath, Pin)>>,
+}
+
+pub(crate) fn ask<T: for<'de> Deserialize<'de>>(
+    store: &Store,
+    question: Question,
+    patience: Duration,
+) -> io::Result<T> {
+    let mut stream = Connection::open(&store.file(layout::DAEMON_SOCKET), patience)?;
+    send(&mut stream, &Message { version: VERSION.to_owned(), question })?;
+    Ok(serde_json::from_str(&receive(&mut stream)?)?)
+}
+
+pub(crate) fn send(stream: &mut Connection, value: &impl Serialize) -> io::Result<()> {
+    stream.write_all((serde_json::to_string(value)? + "\n").as_bytes())
+}
+
+pub(crate) fn receive(stream: &mut Connection) -> io::Result<String> {
+    let mut line = String::new();
+    BufReader::new(stream).read_line(&mut line).map(|_| line)
+}
+
+/// If a daemon answers: its new mark, and what has changed since `since` if it can say.
+pub(crate) fn changes(
+    env: &Environment,
+    store: &Store,
+    root: &Dir,
+    since: Mark,
+    ends_turn: bool,
+) -> Option<(Mark, Option<PathTree>)> {
+    if !env.uses_daemon || !Watcher::IS_SUPPORTED {
+        return None;
+    }
+    let Changes { mark, paths } = ask(
+        store,
+        Question::Changes { since, root: root.stamp().ok()?.inode, ends_turn },
+        PATIENCE,
+    )
+    .ok()?;
+    let mut focus = PathTree::default();
+    paths.iter().flatten().for_each(|(path, pin)| focus.insert(path, *pin));
+    Some((mark, paths.map(|_| focus)))
+}

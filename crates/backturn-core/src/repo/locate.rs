@@ -1,0 +1,101 @@
+//! Finding the workspace that a folder belongs to, and the place of a path in it.
+
+use std::path::{Component, Path, PathBuf};
+
+use super::{
+    Repo,
+    registry::{Folder, Registry},
+};
+use crate::{
+    base::{
+        environment::Environment,
+        error::{Doing, Error, ErrorKind, Result},
+        path::RelPath,
+    },
+    git::Repository,
+};
+
+/// The nearest known workspace or git work tree from `start` up, or else `start`.
+pub(crate) fn find_root(env: &Environment, start: &Path) -> Result<PathBuf> {
+    let start = start.canonicalize().doing("open", start)?;
+    if !start.is_dir() {
+        return Err(Error::new(
+            ErrorKind::BadInput,
+            format!("{} is not a folder", start.display()),
+        )
+        .with_hint("Name the project's folder, or one inside it."));
+    }
+    let is_root = |dir: &&Path| {
+        let is_own_repository = |repo: Repository| {
+            let parent = dir.ancestors().skip(1).find(|above| Repository::at(above).is_some());
+            !parent.is_some_and(|parent| repo.is_submodule(dir, parent))
+        };
+        Folder::at(dir).is_ok_and(|folder| Registry(env).knows(&folder))
+            || Repository::at(dir).is_some_and(is_own_repository)
+    };
+    // A repository of dotfiles in the home folder must not swallow every project below it.
+    let root = start.ancestors().filter(is_root).find(|dir| objection(env, dir).is_none());
+    Ok(root.unwrap_or(&start).to_owned())
+}
+
+/// What `dir` is, if it cannot be a workspace.
+pub(crate) fn objection(env: &Environment, dir: &Path) -> Option<&'static str> {
+    let real = |path: &Path| path.canonicalize().ok();
+    if dir.parent().is_none() {
+        Some("the root folder")
+    } else if env.home.as_deref().and_then(real).is_some_and(|home| home == dir) {
+        Some("your home folder")
+    } else {
+        let data = real(&env.data_dir)?;
+        (dir == data || dir.starts_with(data.join("stores"))).then_some("backturn's own data")
+    }
+}
+
+impl Repo {
+    /// Fails for a folder that cannot be a workspace, such as the home folder.
+    pub(crate) fn require_allowed(&self) -> Result<()> {
+        let Some(what) = objection(&self.env, self.root()) else { return Ok(()) };
+        let message = format!("{} is {what}, which cannot be a workspace", self.root().display());
+        Err(Error::new(ErrorKind::Refused, message)
+            .with_hint("Go to a project's folder, or name one with -C DIR."))
+    }
+
+    /// The place in the workspace of `path`, which need not exist. A relative path starts at the
+    /// folder that the workspace was opened from. A symlink at its end is not followed.
+    pub(crate) fn locate(&self, path: impl AsRef<Path>) -> Result<RelPath> {
+        let whole = self.start.join(&path);
+        let mut resolved = PathBuf::new();
+        let mut components = whole.components().peekable();
+        while let Some(component) = components.next() {
+            match component {
+                Component::ParentDir => drop(resolved.pop()),
+                name => resolved.push(name),
+            }
+            // Inside the workspace a name means what a checkpoint holds there, link or not.
+            if !resolved.starts_with(self.root())
+                && let Ok(real) = resolved.canonicalize()
+                && (components.peek().is_some() || real.starts_with(self.root()))
+            {
+                resolved = real;
+            }
+        }
+        let inside = resolved.strip_prefix(self.root()).map_err(|_| {
+            let (path, root) = (path.as_ref().display(), self.root().display());
+            Error::new(ErrorKind::BadInput, format!("{path} is outside the workspace {root}"))
+                .with_hint("Name a path inside it, or choose another workspace with -C DIR.")
+        })?;
+        Ok(RelPath::from_path(inside))
+    }
+
+    /// The places that a write to `path` may change: its own, and where its symlinks lead.
+    pub(crate) fn written_through(&self, path: &Path) -> Vec<RelPath> {
+        let whole = self.start.join(path);
+        let real = whole.ancestors().find_map(|above| {
+            Some(above.canonicalize().ok()?.join(whole.strip_prefix(above).ok()?))
+        });
+        let mut places: Vec<RelPath> =
+            [Some(whole), real].into_iter().filter_map(|path| self.locate(path?).ok()).collect();
+        places.dedup();
+        places
+    }
+}

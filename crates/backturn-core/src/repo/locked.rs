@@ -1,0 +1,222 @@
+//! The repository under its write lock: scanning the workspace into the store, and recording that.
+
+use std::{
+    ops::{Deref, DerefMut},
+    sync::atomic::Ordering::Relaxed,
+};
+
+use super::{Notice, Presence, Repo, ScanScope, daemon_client};
+use crate::{
+    base::{
+        error::{Error, Result},
+        id::Id,
+        time::now_ms,
+    },
+    history::{Checkpoint, Event, History, Record, Writer},
+    scan::{self, CacheUpdate, Request, Survey},
+    snapshot::Snapshot,
+    store::{Batch, Written},
+};
+
+/// A repository whose write lock this process holds, and in which no crash has left a plan half
+/// done. It dereferences to the history's [`Writer`].
+pub(crate) struct Locked<'a> {
+    pub repo: &'a Repo,
+    writer: Writer<'a>,
+}
+
+impl<'a> Deref for Locked<'a> {
+    type Target = Writer<'a>;
+
+    fn deref(&self) -> &Writer<'a> {
+        &self.writer
+    }
+}
+
+impl DerefMut for Locked<'_> {
+    fn deref_mut(&mut self) -> &mut Self::Target {
+        &mut self.writer
+    }
+}
+
+/// A checkpoint whose objects are still in their batch.
+pub(crate) struct Captured {
+    pub checkpoint: Checkpoint,
+    survey: Survey,
+    cache: Option<CacheUpdate>,
+}
+
+impl Repo {
+    /// Waits for the store's write lock, and repairs or recovers whatever a crash has left.
+    pub(crate) fn lock(&self) -> Result<Locked<'_>> {
+        let writer = Writer::open(self.store()?, &self.env.progress)?;
+        let mut locked = Locked { repo: self, writer };
+        locked.report_repairs();
+        // Whatever has taken the place of a missing folder is not this workspace's to change.
+        if let Some(recover) = self.recover.filter(|_| !self.is_missing()) {
+            recover(&mut locked)?;
+        }
+        Ok(locked)
+    }
+
+    /// The history. This waits for the lock only if there is something to repair or to recover.
+    pub(crate) fn history(&self) -> Result<History> {
+        let Some(store) = self.store_if_open() else { return Ok(History::default()) };
+        match History::read(store)? {
+            Some(history) if !store.has_journal() => Ok(history),
+            _ => self.lock()?.history(),
+        }
+    }
+
+    /// The history, up to the workspace as it is now. This takes the lock.
+    pub(crate) fn history_until_now(&self) -> Result<History> {
+        let mut locked = self.lock()?;
+        let mut history = locked.history()?;
+        locked.add_now(&mut history, &locked.usual_scope())?;
+        Ok(history)
+    }
+
+    /// What a checkpoint would hold and leave out, without reading any file.
+    pub(crate) fn survey(&self, scope: &ScanScope) -> Result<Survey> {
+        let request = Request { list_all_left_out: true, ..self.request(scope) };
+        scan::survey(&request, self.store_if_open())
+    }
+
+    pub(crate) fn request<'a>(&'a self, scope: &'a ScanScope) -> Request<'a> {
+        Request {
+            env: &self.env,
+            root: self.root(),
+            settings: &self.settings,
+            pins: &scope.pins,
+            focus: &scope.focus,
+            list_all_left_out: false,
+            first: false,
+        }
+    }
+}
+
+impl Locked<'_> {
+    /// The whole history, repaired if need be.
+    pub(crate) fn history(&mut self) -> Result<History> {
+        let history = History::read_locked(&mut self.writer)?;
+        self.report_repairs();
+        Ok(history)
+    }
+
+    fn report_repairs(&mut self) {
+        for repair in self.writer.repairs.drain(..) {
+            log::debug!("repaired the history: {repair:?}");
+            self.repo.notify(Notice::Repaired(repair));
+        }
+    }
+
+    /// All of the workspace, with every file that an edit tool has named.
+    pub(crate) fn usual_scope(&self) -> ScanScope {
+        ScanScope::usual(&self.ledger)
+    }
+
+    /// Takes the checkpoint that [`Self::commit`] will record.
+    pub(crate) fn capture(&self, batch: &Batch<'_>, scope: &ScanScope) -> Result<Captured> {
+        let first = self.ledger.last_checkpoint.is_none();
+        let mut captured = self.scan(batch, &Request { first, ..self.repo.request(scope) })?;
+        captured.checkpoint.id =
+            self.commit_checkpoint(batch, captured.checkpoint.snapshot, now_ms())?;
+        Ok(captured)
+    }
+
+    /// Records `events`, each with its session, as all happening at one checkpoint.
+    pub(crate) fn commit(
+        &mut self,
+        batch: Batch<'_>,
+        captured: Captured,
+        events: Vec<(String, Event)>,
+    ) -> Result<Survey> {
+        let time = now_ms();
+        let record = |(session, event): (String, Event)| {
+            Record::new(time, &session, event, Some(captured.checkpoint.clone()))
+        };
+        let written = self.append(batch, events.into_iter().map(record).collect())?;
+        self.update_caches(captured.cache, written);
+        Ok(captured.survey)
+    }
+
+    /// Records that `events` happened, and that their checkpoint failed.
+    pub(crate) fn commit_failure(&mut self, events: Vec<(String, Event)>, cause: &Error) {
+        let mut records = Vec::new();
+        for (session, event) in events {
+            let mut record = Record::new(now_ms(), &session, event, None);
+            record.failure = Some(cause.to_string());
+            if record.blob().is_some_and(|blob| !self.store.objects.contains(blob)) {
+                record.forget_blob();
+            }
+            records.push(record);
+        }
+        // With a disk too full for one line, the caller's error is all that can be said.
+        let _ = self.append_failure(records);
+    }
+
+    /// The workspace as it is now. Its content is stored, but not recorded.
+    pub(crate) fn capture_unrecorded(&self, scope: &ScanScope) -> Result<(Checkpoint, Survey)> {
+        let batch = self.store.batch();
+        let captured = self.scan(&batch, &self.repo.request(scope))?;
+        self.update_caches(captured.cache, batch.finish()?);
+        Ok((captured.checkpoint, captured.survey))
+    }
+
+    /// Fills the stat cache again after it was dropped, so that the next checkpoint is quick. If
+    /// the scan fails, that checkpoint says why.
+    pub(crate) fn refill_stat_cache(&self) {
+        let _ = self.capture_unrecorded(&self.usual_scope());
+    }
+
+    /// Ends `history` with the workspace as it is now.
+    pub(crate) fn add_now(&self, history: &mut History, scope: &ScanScope) -> Result<Survey> {
+        let (checkpoint, survey) = self.capture_unrecorded(scope)?;
+        for (session, event) in self.ledger.overdue_end_events(&self.store) {
+            if let Event::StepEnd { turn, step, late: true, .. } = event {
+                history.give_up_on(&session, turn, step);
+            }
+        }
+        history.set_now(now_ms(), checkpoint);
+        Ok(survey)
+    }
+
+    fn scan(&self, batch: &Batch<'_>, request: &Request<'_>) -> Result<Captured> {
+        let (snapshot, survey, cache) = if self.repo.presence == Presence::Removed {
+            (Snapshot::EMPTY, Survey::default(), None)
+        } else {
+            let store = &self.store;
+            let (snapshot, survey, cache) =
+                scan::capture(request, store, batch, |root, since, ends_turn| {
+                    daemon_client::changes(&self.repo.env, store, root, since, ends_turn)
+                })?;
+            log::debug!(
+                "scanned {} files; the daemon answered: {}",
+                survey.files,
+                cache.has_daemon()
+            );
+            (snapshot, survey, Some(cache))
+        };
+        let checkpoint = Checkpoint {
+            id: Id::NULL,
+            snapshot,
+            folder: self.repo.folder.mark(),
+            head: survey.head.clone().map(Into::into),
+            overlaps: false,
+            inventory: Some(survey.inventory.store(batch)?),
+        };
+        Ok(Captured { checkpoint, survey, cache })
+    }
+
+    /// Saves the stat cache and merges packs. Both only make later calls quicker, and a failure is
+    /// left for those to try again.
+    fn update_caches(&self, cache: Option<CacheUpdate>, written: Written) {
+        let Some(cache) = cache else { return };
+        let has_daemon = cache.has_daemon();
+        self.repo.has_daemon.store(has_daemon, Relaxed);
+        let _ = cache.save(&self.store, written.witness);
+        if !has_daemon || written.large || self.store.has_too_many_fresh_packs() {
+            let _ = self.store.compact(written);
+        }
+    }
+}

@@ -1,0 +1,332 @@
+//! Which store belongs to which folder.
+//!
+//! Two folders of symlinks lead to the stores, one by path and one by the folder's identity. So
+//! history follows a rename, and outlives a folder that is deleted and made again.
+
+use std::{
+    fs,
+    io::Write,
+    path::{Path, PathBuf},
+};
+
+use backturn_sys::{
+    self as sys,
+    fs::{if_found, symlink},
+};
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    base::{
+        environment::Environment,
+        error::{Doing, Result},
+        fault,
+        id::Id,
+        path::RelPath,
+    },
+    history::copy_history,
+    store::{self, Lock, Store, layout},
+};
+
+/// A folder, as the registry tells it from others.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Folder {
+    /// Absolute; this type is used for its way with bytes.
+    path: RelPath,
+    identity: String,
+}
+
+impl Folder {
+    pub(crate) fn at(path: &Path) -> Result<Self> {
+        let identity = sys::identity::of(path).doing("open", path)?;
+        Ok(Self { path: RelPath::from_path(path), identity })
+    }
+
+    /// The folder at `path`, unless there is none or the way to it leads through a symlink.
+    pub(super) fn exactly_at(path: &Path) -> Option<Self> {
+        let is_folder = path.is_dir() && path.canonicalize().is_ok_and(|real| real == path);
+        if is_folder { Self::at(path).ok() } else { None }
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        sys::path::from_bytes(self.path.as_bytes())
+    }
+
+    /// What a checkpoint remembers of the folder. An identity that may have been another's
+    /// proves nothing once the path differs too.
+    pub(crate) fn mark(&self) -> u32 {
+        let path =
+            if sys::identity::is_unique(&self.identity) { b"" } else { self.path.as_bytes() };
+        crc32fast::hash(&[self.identity.as_bytes(), path].concat())
+    }
+
+    /// Whether the two are certainly one folder, under whatever paths.
+    pub(super) fn is_same_folder_as(&self, other: &Self) -> bool {
+        self.identity == other.identity && sys::identity::is_unique(&self.identity)
+    }
+
+    /// Whether the two differ at most by their device, on a file system without times of birth.
+    pub(super) fn may_be_remount_of(&self, other: &Self) -> bool {
+        let inode = sys::identity::inode_of_reusable(&self.identity);
+        inode.is_some() && inode == sys::identity::inode_of_reusable(&other.identity)
+    }
+
+    pub(super) fn is_still_there(&self) -> bool {
+        Self::at(self.path()).is_ok_and(|now| now == *self)
+    }
+
+    /// The same folder under another name, if it is beside its old one.
+    pub(super) fn find_among_siblings(&self) -> Option<Self> {
+        let siblings = fs::read_dir(self.path().parent()?).ok()?.flatten().take(10_000);
+        let folders = siblings.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
+        let mut folders = folders.filter_map(|entry| Self::at(&entry.path()).ok());
+        folders.find(|other| other.is_same_folder_as(self))
+    }
+}
+
+pub(super) fn read_owner(store_dir: &Path) -> Option<Folder> {
+    serde_json::from_slice(&fs::read(store_dir.join("backturn").join(layout::OWNER)).ok()?).ok()
+}
+
+pub(crate) struct Registry<'a>(pub &'a Environment);
+
+/// A store's folder, and the workspace that it last served, unless that note is damaged.
+type Listing = (PathBuf, Option<Folder>);
+
+impl Registry<'_> {
+    fn path_link(&self, folder: &Folder) -> PathBuf {
+        self.link_for_path(folder.path())
+    }
+
+    fn link_for_path(&self, path: &Path) -> PathBuf {
+        let digest = Id::digest(sys::path::to_bytes(path)).unwrap_or(Id::NULL);
+        self.0.data_dir.join("by-path").join(digest.to_string())
+    }
+
+    fn identity_link(&self, folder: &Folder) -> PathBuf {
+        self.0.data_dir.join("by-folder").join(&folder.identity)
+    }
+
+    fn follow(&self, link: &Path) -> Option<Listing> {
+        let dir = self.target(link)?;
+        let owner = read_owner(&dir);
+        dir.is_dir().then_some((dir, owner))
+    }
+
+    fn target(&self, link: &Path) -> Option<PathBuf> {
+        Some(self.0.data_dir.join("stores").join(fs::read_link(link).ok()?.file_name()?))
+    }
+
+    fn by_path(&self, folder: &Folder) -> Option<Listing> {
+        let listing = self.follow(&self.path_link(folder));
+        listing.filter(|(_, owner)| owner.as_ref().is_none_or(|owner| owner.path == folder.path))
+    }
+
+    /// A snapshot of a file system has the identities of its original, and is a copy all the same.
+    fn by_identity(&self, folder: &Folder) -> Option<Listing> {
+        let is_twin = |owner: &Folder| {
+            owner != folder && owner.identity == folder.identity && owner.is_still_there()
+        };
+        let may_be_reused = |owner: &Folder| {
+            !sys::identity::is_unique(&folder.identity) && owner.identity != folder.identity
+        };
+        let listing = self.follow(&self.identity_link(folder));
+        listing.filter(|(_, owner)| {
+            !owner.as_ref().is_some_and(|owner| is_twin(owner) || may_be_reused(owner))
+        })
+    }
+
+    /// Whether the folder is a workspace. It stays one when its store is deleted or out of reach,
+    /// or a repository around it would take its place.
+    pub(super) fn knows(&self, folder: &Folder) -> bool {
+        let has_lost_store = || {
+            sys::identity::is_unique(&folder.identity)
+                && self.target(&self.identity_link(folder)).is_some_and(|entry| !entry.exists())
+        };
+        self.by_path(folder).is_some() || self.by_identity(folder).is_some() || has_lost_store()
+    }
+
+    /// The workspace that was last recorded at `path`, which may be gone.
+    pub(super) fn last_at(&self, path: &Path) -> Option<Folder> {
+        let (_, owner) = self.follow(&self.link_for_path(path))?;
+        owner.filter(|owner| owner.path() == path)
+    }
+
+    /// The store of a folder that is gone, with the folder that it last served.
+    pub(super) fn find_for_missing(&self, folder: &Folder) -> Result<Option<(Store, Folder)>> {
+        let Some((dir, owner)) = self.by_path(folder) else { return Ok(None) };
+        Ok(Some((Store::open(&dir)?, owner.unwrap_or_else(|| folder.clone()))))
+    }
+
+    /// Where `folder` has been moved to, if it was used there since, holds `near`, is beside its
+    /// old place, or has left a symlink there.
+    pub(super) fn find_moved(&self, folder: &Folder, near: &Path) -> Option<Folder> {
+        let owner = self.follow(&self.identity_link(folder)).and_then(|(_, owner)| owner);
+        let mut places = vec![folder.path()];
+        places.extend(owner.as_ref().map(Folder::path));
+        places.extend(near.ancestors());
+        let mut found =
+            places.iter().filter_map(|place| Folder::at(&place.canonicalize().ok()?).ok());
+        found.find(|other| other.is_same_folder_as(folder)).or_else(|| folder.find_among_siblings())
+    }
+
+    fn entry_for(&self, store_dir: &Path) -> PathBuf {
+        self.0.data_dir.join("stores").join(store_dir.file_name().unwrap_or_default())
+    }
+
+    /// Whether `stores` has a link to the store in `dir`.
+    pub(super) fn has_entry_for(&self, dir: &Path) -> bool {
+        let linked = self.entry_for(dir).canonicalize();
+        linked.is_ok_and(|linked| dir.canonicalize().is_ok_and(|dir| dir == linked))
+    }
+
+    /// Makes the store in `dir`, outside the data folder, that of `folder`. Returns false if its
+    /// name is another store's.
+    pub(super) fn register(&self, dir: &Path, folder: &Folder) -> Result<bool> {
+        let _lock = self.lock()?;
+        let entry = self.entry_for(dir);
+        super::place::link(&entry, dir).doing("write", &entry)?;
+        if !self.has_entry_for(dir) {
+            return Ok(false);
+        }
+        self.claim(&Store::open(&entry)?, folder)?;
+        Ok(true)
+    }
+
+    /// The folder's store, if it has one.
+    pub(super) fn find(&self, folder: &Folder) -> Result<Option<Store>> {
+        match self.by_path(folder) {
+            Some((dir, Some(owner))) if owner == *folder => Store::open(&dir).map(Some),
+            None if self.by_identity(folder).is_none() => Ok(None),
+            _ => self.settle(folder, &self.lock()?),
+        }
+    }
+
+    pub(super) fn find_or_create(&self, folder: &Folder) -> Result<Store> {
+        let lock = self.lock()?;
+        if let Some(store) = self.settle(folder, &lock)? {
+            return Ok(store);
+        }
+        let store = self.create(folder)?;
+        self.claim(&store, folder)?;
+        Ok(store)
+    }
+
+    pub(super) fn start_afresh(&self, folder: &Folder) -> Result<Store> {
+        let _lock = self.lock()?;
+        let store = self.create(folder)?;
+        self.claim(&store, folder)?;
+        Ok(store)
+    }
+
+    /// Every store's folder.
+    pub(crate) fn stores(&self) -> Vec<PathBuf> {
+        let entries = fs::read_dir(self.0.data_dir.join("stores")).into_iter().flatten().flatten();
+        let mut stores: Vec<_> = entries.map(|entry| entry.path()).collect();
+        stores.retain(|dir| dir.extension().is_none() && dir.join("backturn/lock").exists());
+        stores.sort();
+        stores
+    }
+
+    /// The folder that the store in `dir` last served.
+    pub(crate) fn owner_of(dir: &Path) -> Option<PathBuf> {
+        Some(read_owner(dir)?.path().to_owned())
+    }
+
+    /// The places in `stores` that the folder's links name, whether or not a store is there.
+    pub(super) fn entries_for(&self, folder: &Folder) -> Vec<PathBuf> {
+        let links = [self.identity_link(folder), self.path_link(folder)];
+        links.iter().filter_map(|link| self.target(link)).collect()
+    }
+
+    /// Deletes the store of a folder that is gone, unless that has come back.
+    pub(crate) fn remove(&self, store: &Store) -> Result<()> {
+        let _locks = (self.lock()?, store.lock(&self.0.progress)?);
+        let dir = store.dir();
+        if Self::owner_of(dir).is_none_or(|owner| owner.exists()) {
+            return Ok(());
+        }
+        let real = dir.canonicalize().doing("open", dir)?;
+        // Half a store must never be opened, so it leaves in one step.
+        let going = real.with_file_name(".expired.store");
+        store::remove(&going)?;
+        fault::point("store-file")
+            .and_then(|()| fs::rename(&real, &going))
+            .doing("remove", &real)?;
+        let links = ["by-path", "by-folder"].map(|name| fs::read_dir(self.0.data_dir.join(name)));
+        let links = links.into_iter().flatten().flatten().flatten().map(|entry| entry.path());
+        let own = links.filter(|link| self.target(link).as_deref() == Some(dir));
+        own.chain([dir.to_owned(), going]).try_for_each(|path| store::remove(&path))
+    }
+
+    pub(super) fn lock(&self) -> Result<Lock> {
+        for name in ["stores", "by-path", "by-folder"] {
+            let dir = self.0.data_dir.join(name);
+            sys::fs::create_private_dir(&dir).doing("create", &dir)?;
+        }
+        Lock::acquire(&self.0.data_dir.join("lock"), &self.0.progress)
+    }
+
+    /// Works out what became of the folder, and brings the registry up to date.
+    fn settle(&self, folder: &Folder, _lock: &Lock) -> Result<Option<Store>> {
+        let Some((dir, owner)) = self.by_identity(folder).or_else(|| self.by_path(folder)) else {
+            return Ok(None);
+        };
+        let mut store = Store::open(&dir)?;
+        match owner.filter(|owner| owner.identity != folder.identity) {
+            // Another folder has since taken over its old path, and with it the store.
+            Some(owner) if owner.path != folder.path => {
+                let _writers = store.lock(&self.0.progress)?;
+                let copy = self.create(folder)?;
+                store.objects.copy_packs_to(&copy.objects)?;
+                copy_history(&store, &copy.lock(&self.0.progress)?, folder.mark())?;
+                store = copy;
+            }
+            Some(owner) => {
+                if let Some(renamed) = owner.find_among_siblings() {
+                    return self.claim(&store, &renamed).map(|()| None);
+                }
+            }
+            None => {}
+        }
+        self.claim(&store, folder)?;
+        Ok(Some(store))
+    }
+
+    fn create(&self, folder: &Folder) -> Result<Store> {
+        let name = folder.path.name().iter().take(40);
+        let name: String = name
+            .map(|&byte| if byte.is_ascii_alphanumeric() { byte.into() } else { '-' })
+            .collect();
+        let name = format!("{}-{:012x}", name.trim_matches('-'), fastrand::u64(..1 << 48));
+        Store::create(&self.0.data_dir.join("stores").join(name.trim_start_matches('-')))
+    }
+
+    fn claim(&self, store: &Store, folder: &Folder) -> Result<()> {
+        let target = Path::new("../stores").join(store.dir().file_name().unwrap_or_default());
+        let mut links = vec![self.path_link(folder)];
+        let twin = self.follow(&self.identity_link(folder)).and_then(|(_, owner)| owner);
+        if !twin.is_some_and(|twin| twin.identity == folder.identity && twin.is_still_there()) {
+            links.push(self.identity_link(folder));
+        }
+        for link in links {
+            let temporary = link.with_file_name("new");
+            let replace = || {
+                if_found(fs::remove_file(&temporary))?;
+                symlink(&target, &temporary)?;
+                fs::rename(&temporary, &link)?;
+                link.parent().map_or(Ok(()), sys::fs::sync_path)
+            };
+            replace().doing("write", &link)?;
+        }
+        // The store's own temporary folder belongs to its writer, whose lock is not held here.
+        let path = store.dir().join("backturn").join(layout::OWNER);
+        let write = || {
+            let temporary = path.with_extension("new");
+            let mut file = sys::fs::private_file().truncate(true).open(&temporary)?;
+            file.write_all(&serde_json::to_vec(folder)?)?;
+            file.sync_all()?;
+            fs::rename(temporary, &path)
+        };
+        write().doing("write", &path)
+    }
+}
