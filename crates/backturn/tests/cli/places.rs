@@ -81,13 +81,34 @@ fn a_store_in_the_project_stays_out_of_git_and_of_itself_and_follows_a_rename() 
 }
 
 /// `tests/stores/README.md` says how each was made. They must never change.
+fn with_released_store(format: u32) -> Sandbox {
+    let sandbox = Sandbox::new("backturn save");
+    let fixture = format!("{}/tests/stores/format-{format}.tar.gz", env!("CARGO_MANIFEST_DIR"));
+    sandbox.sh(&format!(
+        "cd '{}'; mv backturn/workspace.json ..; rm -r ./*; tar -xzf '{fixture}' --no-same-owner
+        mv ../workspace.json backturn; touch backturn/pruned",
+        sandbox.store().display()
+    ));
+    sandbox.run("check").expect(0).says("sound");
+    sandbox
+}
+
+#[test]
+fn a_store_of_format_2_opens_whole() {
+    let sandbox = with_released_store(2);
+    let log = sandbox.json("--session main log");
+    assert_eq!(log["turns"][0]["partly_taken_back"], true);
+    assert_eq!(columns(&log["turns"][1]["lost"], "path change"), "lost.dat deleted");
+    sandbox.ok("--session main restore 2 -y --force");
+    assert_eq!((sandbox.read("a"), sandbox.read("b")), ("one\n".into(), "two\n".into()));
+    sandbox.run("check").expect(0).says("sound");
+    sandbox.fsck();
+}
+
 #[test]
 fn a_store_of_format_1_opens_whole() {
-    let sandbox = Sandbox::new("backturn save");
-    let (store, fixture) =
-        (sandbox.store(), concat!(env!("CARGO_MANIFEST_DIR"), "/tests/stores/format-1.tar.gz"));
-    sandbox.sh(&format!("cd '{}'; mv backturn/workspace.json ..; rm -r ./*; tar -xzf '{fixture}' --no-same-owner; mv ../workspace.json backturn; touch backturn/pruned", store.display()));
-    sandbox.run("check").expect(0).says("sound");
+    let sandbox = with_released_store(1);
+    let store = sandbox.store();
     let log = sandbox.json("--session main log");
     assert_eq!(
         columns(&log["turns"], "turn prompt"),
