@@ -18,7 +18,7 @@ use crate::{
         path::RelPath,
         threads::on_all_cores,
     },
-    history::{Draft, History},
+    history::{History, Rewrite},
     plan::Action,
     publish,
     repo::Notice,
@@ -188,14 +188,14 @@ fn mend_checkpoints(
 
     // The stat cache names the wrong blobs too, and must not outlive the mended history.
     store.remove(layout::STAT_CACHE)?;
-    let mut draft = Draft::of(locked)?;
+    let mut rewrite = Rewrite::of(locked)?;
     let corrector = Corrector::new(&store.objects, &batch, &corrections);
-    draft.replace_snapshots(
+    rewrite.replace_snapshots(
         &batch,
         |_| true,
         |snapshot| corrector.correct(snapshot, &RelPath::default()),
     )?;
-    draft.install(locked, batch)?;
+    rewrite.install(locked, batch)?;
     let history = locked.history()?;
     publish::withdraw_stale(repo.root(), &locked.store, &history)?;
     locked.refill_stat_cache();

@@ -84,7 +84,7 @@ impl Found {
 }
 
 /// What recovery finds of one move.
-struct Survey<'a> {
+struct MoveState<'a> {
     each: &'a Move<'a>,
     at_path: Found,
     /// The temporary names that exist, each with what it holds.
@@ -93,7 +93,7 @@ struct Survey<'a> {
     is_ours: bool,
 }
 
-impl Survey<'_> {
+impl MoveState<'_> {
     /// Whether the move surely never began. With `temporaries_are_intact`, no one can have removed
     /// the old file from its temporary name.
     fn is_untouched(&self, temporaries_are_intact: bool) -> bool {
@@ -127,7 +127,7 @@ impl Survey<'_> {
 
 pub(super) struct Recovery<'a> {
     mover: &'a Mover<'a>,
-    surveys: Vec<Survey<'a>>,
+    surveys: Vec<MoveState<'a>>,
     open: OpenFiles,
 }
 
@@ -146,7 +146,7 @@ impl<'a> Recovery<'a> {
             let written = mover.journal.written.get(each.index).copied().flatten();
             let is_ours = at_path.is(each.action.after)
                 && matches!(at_path, Found::File(file) if Some(Fingerprint::from(file.stamp)) == written);
-            surveys.push(Survey { each, at_path, temporaries, is_ours });
+            surveys.push(MoveState { each, at_path, temporaries, is_ours });
         }
         Ok(Self { mover, surveys, open: OpenFiles::default() })
     }
@@ -155,8 +155,8 @@ impl<'a> Recovery<'a> {
     /// or someone has worked towards that result since, as with `git checkout`. Rolling back would
     /// then take away files that they rely on.
     pub(super) fn goal_after_crash(&self) -> Goal {
-        let is_done = |survey: &Survey<'_>| survey.at_path.is(survey.each.action.after);
-        let was_done_by_others = |survey: &Survey<'_>| {
+        let is_done = |survey: &MoveState<'_>| survey.at_path.is(survey.each.action.after);
+        let was_done_by_others = |survey: &MoveState<'_>| {
             is_file(survey.each.action.after) && is_done(survey) && !survey.is_ours
         };
         if self.surveys.iter().all(is_done) || self.surveys.iter().any(was_done_by_others) {
@@ -170,7 +170,7 @@ impl<'a> Recovery<'a> {
     /// had changed or should have, and that are not at `goal` when they are read again.
     pub(super) fn move_to(&self, goal: Goal, temporaries_are_intact: bool) -> Result<Vec<RelPath>> {
         let mut files = Files::new(&self.mover.root);
-        let mut pending: Vec<&Survey<'_>> = self.surveys.iter().collect();
+        let mut pending: Vec<&MoveState<'_>> = self.surveys.iter().collect();
         if goal == Goal::Before {
             pending.retain(|survey| !survey.is_untouched(temporaries_are_intact));
         }
@@ -228,7 +228,7 @@ impl<'a> Recovery<'a> {
     /// The databases that a program has opened or changed since. Moving only their other files
     /// would corrupt them.
     fn databases_changed_by_others(&self, files: &mut Files<'_>) -> Vec<&'a Database> {
-        let mut is_changed = |survey: &Survey<'_>| {
+        let mut is_changed = |survey: &MoveState<'_>| {
             let Action { path, before, after } = survey.each.action;
             let is_known = survey.at_path.is(*before) || survey.at_path.is(*after);
             (survey.at_path.exists() && !is_known)
@@ -236,15 +236,15 @@ impl<'a> Recovery<'a> {
         };
         let mut databases: Vec<&Database> = self.mover.journal.databases.iter().collect();
         databases.retain(|database| {
-            let is_part = |survey: &&Survey<'_>| database.contains(&survey.each.action.path);
+            let is_part = |survey: &&MoveState<'_>| database.contains(&survey.each.action.path);
             self.surveys.iter().filter(is_part).any(&mut is_changed)
         });
         databases
     }
 
     /// Empties a path at which `goal` has nothing, or has a folder for a file or the reverse.
-    fn clear(&self, files: &mut Files<'_>, survey: &Survey<'_>, goal: Goal) -> Result<()> {
-        let Survey { each, at_path, .. } = survey;
+    fn clear(&self, files: &mut Files<'_>, survey: &MoveState<'_>, goal: Goal) -> Result<()> {
+        let MoveState { each, at_path, .. } = survey;
         let path = &each.action.path;
         let wanted = goal.side()(each.action);
         let unwanted = goal.opposite().side()(each.action);
@@ -262,7 +262,7 @@ impl<'a> Recovery<'a> {
     }
 
     /// Puts at a path what `goal` has there. Returns whether it did.
-    fn fill(&self, files: &mut Files<'_>, survey: &Survey<'_>, goal: Goal) -> Result<bool> {
+    fn fill(&self, files: &mut Files<'_>, survey: &MoveState<'_>, goal: Goal) -> Result<bool> {
         let each = survey.each;
         let path = &each.action.path;
         let Some(wanted) = goal.side()(each.action) else { return Ok(false) };
@@ -286,7 +286,7 @@ impl<'a> Recovery<'a> {
         unless_in_the_way(placed).doing("put back", path)
     }
 
-    fn may_move(&self, files: &mut Files<'_>, survey: &Survey<'_>, goal: Goal) -> bool {
+    fn may_move(&self, files: &mut Files<'_>, survey: &MoveState<'_>, goal: Goal) -> bool {
         let path = &survey.each.action.path;
         matches!(survey.at_path, Found::File(_))
             && survey.may_go(goal)

@@ -15,7 +15,7 @@ use crate::{
         id::{HASH, Id},
     },
     snapshot::{Snapshot, write_tree},
-    store::{Batch, Needed, Objects},
+    store::{Batch, Objects, ReachableObjects},
 };
 
 const HISTORY_SUBJECT: &str = "backturn history\n\n";
@@ -98,7 +98,11 @@ pub(super) fn read_chain(objects: &Objects, tip: Id) -> impl Iterator<Item = Vec
 
 impl super::History {
     /// Adds the chain that ends at `tip`, without its checkpoints.
-    pub(crate) fn add_chain(objects: &Objects, tip: Id, needed: &mut Needed) -> Result<()> {
+    pub(crate) fn add_chain(
+        objects: &Objects,
+        tip: Id,
+        needed: &mut ReachableObjects,
+    ) -> Result<()> {
         let mut next = Some(tip);
         while let Some(id) = next.filter(|&id| !needed.has_walked(id)) {
             let bytes = objects.read(id)?;

@@ -240,7 +240,7 @@ impl SessionState {
             Event::Interjection { turn, prompt } => {
                 self.recent_turn(*turn)
                     .into_iter()
-                    .for_each(|recent| recent.prompts.push(Text::mark(&prompt.text)));
+                    .for_each(|recent| recent.prompts.push(Text::fingerprint(&prompt.text)));
             }
             Event::TurnBegin { turn, prompt, runner, process, key, .. } => {
                 self.announced &= self.process == *process;
@@ -257,7 +257,7 @@ impl SessionState {
                     key: key.clone(),
                     steps: 0,
                     time: record.time,
-                    prompts: vec![Text::mark(&prompt.text)],
+                    prompts: vec![Text::fingerprint(&prompt.text)],
                     subagents: Vec::new(),
                 });
                 self.recent.drain(..self.recent.len().saturating_sub(RECENT_TURNS));
@@ -292,7 +292,8 @@ impl SessionState {
             Event::StepEnd { turn, step, background, .. } => {
                 let ended =
                     self.open_steps.extract_if(.., |open| (open.turn, open.step) == (*turn, *step));
-                self.ended_calls.extend(ended.filter_map(|open| Some(Text::mark(&open.call?))));
+                self.ended_calls
+                    .extend(ended.filter_map(|open| Some(Text::fingerprint(&open.call?))));
                 self.ended_calls.drain(..self.ended_calls.len().saturating_sub(RECENT_CALLS));
                 self.open.iter_mut().for_each(|open| open.background |= background);
                 self.background |= background;

@@ -37,7 +37,7 @@ pub(crate) use record::{
 };
 pub use record::{Link, Parent, Transcript};
 pub(crate) use repair::{Repair, copy_history};
-pub(crate) use rewrite::Draft;
+pub(crate) use rewrite::Rewrite;
 pub(crate) use running::Runner;
 pub use segment::Author;
 pub(crate) use segment::{Authored, Segment};
@@ -86,7 +86,7 @@ pub(crate) struct Step {
     pub wait: Option<Box<Wait>>,
     pub end: Option<usize>,
     /// Its start or its end was never reported, so others may have been at work in between.
-    pub vague: bool,
+    pub has_unreported_edge: bool,
     /// What it wrote outside the workspace.
     pub outside: Vec<OutsideWrite>,
 }
@@ -144,7 +144,9 @@ impl History {
     pub(crate) fn give_up_on(&mut self, session: &str, turn: u32, step: u32) {
         let turn =
             self.turns.iter_mut().rfind(|other| other.number == turn && other.session == session);
-        turn.and_then(|turn| turn.step_mut(step)).into_iter().for_each(|step| step.vague = true);
+        turn.and_then(|turn| turn.step_mut(step))
+            .into_iter()
+            .for_each(|step| step.has_unreported_edge = true);
     }
 
     /// Keeps `blobs`, and the unrecorded scan that ends the history, from being pruned.
@@ -320,7 +322,7 @@ impl Turn {
                 self.steps.push(Step {
                     number: *step,
                     tool,
-                    vague: *unannounced && paths.is_none(),
+                    has_unreported_edge: *unannounced && paths.is_none(),
                     paths,
                     begin: if *unannounced { earlier } else { at },
                     waits: *waiting,
@@ -339,8 +341,8 @@ impl Turn {
             Event::StepEnd { step, late, wait, outside, .. } => {
                 if let Some(step) = self.step_mut(*step) {
                     step.outside.clone_from(outside);
-                    (step.end, step.wait, step.vague) =
-                        (Some(at), wait.clone(), step.vague || *late);
+                    (step.end, step.wait, step.has_unreported_edge) =
+                        (Some(at), wait.clone(), step.has_unreported_edge || *late);
                 }
             }
             _ => {}

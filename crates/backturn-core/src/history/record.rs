@@ -453,7 +453,7 @@ impl Text {
     }
 
     /// Tells most texts apart, by their start.
-    pub(crate) fn mark(text: &str) -> u32 {
+    pub(crate) fn fingerprint(text: &str) -> u32 {
         crc32fast::hash(&text.as_bytes()[..text.floor_char_boundary(Self::LONGEST_INLINE)])
     }
 

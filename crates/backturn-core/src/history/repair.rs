@@ -14,7 +14,7 @@ use super::{
 };
 use crate::{
     base::{error::Result, id::Id},
-    store::{HISTORY_REF, LockedStore, Needed, Objects, Store, layout},
+    store::{HISTORY_REF, LockedStore, Objects, ReachableObjects, Store, layout},
 };
 
 /// Damage that was mended, and that the user should hear of.
@@ -99,7 +99,7 @@ pub(crate) fn copy_history(from: &Store, to: &LockedStore<'_>, folder: u32) -> R
 fn recommit(store: &LockedStore<'_>, lines: &mut [Line], from: usize) -> Result<usize> {
     let batch = store.batch();
     let mut previous = lines[..from].iter().rev().find_map(|line| line.commit);
-    let (mut whole, mut lost) = (Needed::default(), HashSet::new());
+    let (mut whole, mut lost) = (ReachableObjects::default(), HashSet::new());
     for line in &mut lines[from..] {
         for record in &mut line.records {
             if let Some(checkpoint) = &record.checkpoint
@@ -118,12 +118,12 @@ fn recommit(store: &LockedStore<'_>, lines: &mut [Line], from: usize) -> Result<
         line.commit = previous;
     }
     batch.finish()?;
-    store.settle()?;
+    store.sync_objects()?;
     Ok(lost.len())
 }
 
 /// `whole` holds the objects already found to be present with all below them.
-fn is_whole(objects: &Objects, checkpoint: &Checkpoint, whole: &mut Needed) -> bool {
+fn is_whole(objects: &Objects, checkpoint: &Checkpoint, whole: &mut ReachableObjects) -> bool {
     let known = whole.listed.len();
     whole.add(checkpoint.id);
     if let Some(inventory) = checkpoint.inventory_blob() {
@@ -135,7 +135,7 @@ fn is_whole(objects: &Objects, checkpoint: &Checkpoint, whole: &mut Needed) -> b
             .iter()
             .all(|&(id, _)| id == Id::EMPTY_TREE || objects.contains(id));
     if !present {
-        *whole = Needed::default();
+        *whole = ReachableObjects::default();
     }
     present
 }

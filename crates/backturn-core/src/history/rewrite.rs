@@ -12,11 +12,11 @@ use crate::{
 };
 
 /// The history's lines, open to change. Records keep their positions until it is installed.
-pub(crate) struct Draft {
+pub(crate) struct Rewrite {
     lines: Vec<Line>,
 }
 
-impl Draft {
+impl Rewrite {
     /// The caller has read the history under this lock, so the file is sound.
     pub(crate) fn of(writer: &Writer<'_>) -> Result<Self> {
         let lines = file::read_all(&writer.store)?.lines;

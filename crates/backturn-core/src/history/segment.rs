@@ -96,7 +96,7 @@ pub(crate) struct Segment {
     /// The turns that had left a command running.
     background: Vec<usize>,
     /// A turn or a step began or ended in it, and that capture failed or came late.
-    blurred: bool,
+    has_uncertain_edge: bool,
 }
 
 /// A difference between a segment's ends, and who made it.
@@ -114,7 +114,7 @@ pub(super) struct Tracker {
     active: Vec<usize>,
     ended_unseen: Vec<usize>,
     background: Vec<usize>,
-    blurred: bool,
+    has_uncertain_edge: bool,
 }
 
 impl Tracker {
@@ -125,13 +125,20 @@ impl Tracker {
         if last.is_some_and(|(_, last)| last == checkpoint.id) {
             return None;
         }
-        let blurred =
-            std::mem::replace(&mut self.blurred, checkpoint.overlaps) || checkpoint.overlaps;
+        let has_uncertain_edge =
+            std::mem::replace(&mut self.has_uncertain_edge, checkpoint.overlaps)
+                || checkpoint.overlaps;
         let mut open = std::mem::take(&mut self.ended_unseen);
         open.extend(&self.active);
         open.sort_unstable();
         open.dedup();
-        Some(Segment { from: last?.0, to: at, open, background: self.background.clone(), blurred })
+        Some(Segment {
+            from: last?.0,
+            to: at,
+            open,
+            background: self.background.clone(),
+            has_uncertain_edge,
+        })
     }
 
     /// Call after it has. `turn` is the one that the record is about.
@@ -155,7 +162,7 @@ impl Tracker {
         let is_known = record.expired.is_some()
             && !matches!(record.event, Event::TurnBegin { .. } | Event::TurnEnd { .. })
             && turn.is_some_and(|turn| turns[turn].sole_author);
-        self.blurred |= unseen && !is_known;
+        self.has_uncertain_edge |= unseen && !is_known;
     }
 }
 
@@ -165,7 +172,7 @@ impl Step {
     }
 
     fn has_run(&self) -> bool {
-        !self.vague && (!self.waits || self.approved.is_some() || self.wait.is_some())
+        !self.has_unreported_edge && (!self.waits || self.approved.is_some() || self.wait.is_some())
     }
 
     /// The folders that lead to a named path count too, since the tool makes them.
@@ -241,7 +248,7 @@ impl History {
     }
 
     pub(crate) fn author(&self, segment: &Segment, difference: &Difference) -> Author {
-        if segment.blurred {
+        if segment.has_uncertain_edge {
             return Author::Unclear;
         }
         let (mut editors, mut shells, mut formatters) = (Vec::new(), Vec::new(), Vec::new());
@@ -261,7 +268,7 @@ impl History {
                     (Some(approved), _) if approved >= segment.to => continue,
                     (_, Some(wait)) if was_waiting(wait) => continue,
                     (None, None) if step.waits => Author::Unclear,
-                    _ if step.vague => Author::Unclear,
+                    _ if step.has_unreported_edge => Author::Unclear,
                     _ => Author::agent(turn, Some(step)),
                 };
                 match step.paths {
@@ -292,7 +299,8 @@ impl History {
     pub(crate) fn may_have_acted(&self, span: &Span, segment: &Segment) -> bool {
         segment.open.iter().chain(&segment.background).map(|&turn| &self.turns[turn]).any(|turn| {
             let step = |number| {
-                turn.step(number).is_some_and(|step| step.runs_in(segment) || segment.blurred)
+                turn.step(number)
+                    .is_some_and(|step| step.runs_in(segment) || segment.has_uncertain_edge)
             };
             turn.session == span.session && turn.number == span.turn && span.step.is_none_or(step)
         })

@@ -90,7 +90,7 @@ impl History {
 
     /// The turns whose undo changed no file, by where they begin. Once backturn has changed files
     /// for another reason, it cannot be told whether a turn's changes have come back.
-    pub(crate) fn taken_back_in_vain(&self) -> HashSet<usize> {
+    pub(crate) fn undone_without_effect(&self) -> HashSet<usize> {
         let (mut turns, mut before) = (HashSet::new(), HashMap::<Id, HashSet<usize>>::new());
         for (_, operation) in self.operations() {
             before.insert(operation.safety, turns.clone());

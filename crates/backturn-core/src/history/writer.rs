@@ -94,7 +94,7 @@ impl<'a> Writer<'a> {
 
     /// Waits until everything recorded so far is on disk.
     pub(crate) fn sync(&self) -> Result<()> {
-        self.store.settle()?;
+        self.store.sync_objects()?;
         file::sync(&self.store)
     }
 }

@@ -84,7 +84,7 @@ impl Planner<'_> {
         let mut plan = self.draft_selection(plan, selection, only, options, "undone")?;
         // Taking back again what is gone already is not worth a record.
         if !self.draft.has_changes()? {
-            let gone = &history.taken_back() - &history.taken_back_in_vain();
+            let gone = &history.taken_back() - &history.undone_without_effect();
             spans.retain(|span| turn(span).is_some_and(|turn| !gone.contains(&turn.begin)));
         }
         plan.effect = Effect::TakeBack {

@@ -153,7 +153,7 @@ impl<'a> Planner<'a> {
     ) -> BTreeMap<usize, Candidate<'a>> {
         let history = self.history;
         let taken_back = history.taken_back();
-        let while_absent = history.taken_back_in_vain();
+        let while_absent = history.undone_without_effect();
         let postponed = Undone::new(history).postponed();
         let candidate = |turn: &'a Turn| match postponed.get(&turn.begin) {
             _ if !taken_back.contains(&turn.begin) => Some(Candidate::Turn(turn)),

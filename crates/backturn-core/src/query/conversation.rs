@@ -63,7 +63,7 @@ impl Message {
 pub struct Conversation {
     /// The session.
     pub session: String,
-    /// The agent that keeps them. Without one, [`Workspace::messages`] has them.
+    /// The agent that keeps them. Without one, [`messages`](crate::Workspace::messages) has them.
     pub agent: Option<String>,
     /// That agent's file, if it has named one.
     pub transcript: Option<PathBuf>,

@@ -39,7 +39,7 @@ pub struct Shown {
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub enum Content {
-    /// A file, which [`Workspace::write_content`] gives.
+    /// A file, which [`write_content`](crate::Workspace::write_content) gives.
     #[non_exhaustive]
     File {
         /// The id of its bytes.

@@ -148,7 +148,10 @@ impl Recorder<'_> {
             });
             let ends: Vec<Event> = ends.collect();
             let is_news = ends.is_empty()
-                && finish.calls.iter().all(|call| !state.ended_calls.contains(&Text::mark(call)));
+                && finish
+                    .calls
+                    .iter()
+                    .all(|call| !state.ended_calls.contains(&Text::fingerprint(call)));
             recording.events = ends;
             if let Some(start) = finish.start.as_ref().filter(|_| is_news) {
                 let numbers = self.add_step(recording, start, true)?;

@@ -145,7 +145,7 @@ impl Recorder<'_> {
         if let Some(known) =
             state.recent.iter().rfind(|turn| turn.key.is_some() && turn.key == start.key)
         {
-            if !known.prompts.contains(&Text::mark(&start.prompt)) {
+            if !known.prompts.contains(&Text::fingerprint(&start.prompt)) {
                 let prompt = Text::store(&start.prompt, recording.batch)?;
                 recording.events.push(Event::Interjection { turn: known.turn, prompt });
             }

@@ -15,7 +15,7 @@ use crate::{
     history::{Event, Ledger, Record, SessionState, Span, Wait},
     publish,
     repo::{Locked, Notice, ScanScope},
-    scan::{IGNORE_FILE, Survey},
+    scan::{IGNORE_FILE, ScanReport},
     settings::PROJECT_FILE,
     store::Batch,
 };
@@ -31,7 +31,7 @@ struct Write {
 /// A checkpoint that is now in the history.
 struct Committed {
     id: Id,
-    survey: Survey,
+    survey: ScanReport,
     /// What it left out differs from what the checkpoint before did.
     may_show_losses: bool,
 }

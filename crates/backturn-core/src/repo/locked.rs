@@ -13,7 +13,7 @@ use crate::{
         time::now_ms,
     },
     history::{Checkpoint, Event, History, Record, Writer},
-    scan::{self, CacheUpdate, Request, Survey},
+    scan::{self, CacheUpdate, Request, ScanReport},
     snapshot::Snapshot,
     store::{Batch, Written},
 };
@@ -42,7 +42,7 @@ impl DerefMut for Locked<'_> {
 /// A checkpoint whose objects are still in their batch.
 pub(crate) struct Captured {
     pub checkpoint: Checkpoint,
-    survey: Survey,
+    survey: ScanReport,
     cache: Option<CacheUpdate>,
 }
 
@@ -77,7 +77,7 @@ impl Repo {
     }
 
     /// What a checkpoint would hold and leave out, without reading any file.
-    pub(crate) fn survey(&self, scope: &ScanScope) -> Result<Survey> {
+    pub(crate) fn survey(&self, scope: &ScanScope) -> Result<ScanReport> {
         let request = Request { list_all_left_out: true, ..self.request(scope) };
         scan::survey(&request, self.store_if_open())
     }
@@ -130,7 +130,7 @@ impl Locked<'_> {
         batch: Batch<'_>,
         captured: Captured,
         events: Vec<(String, Event)>,
-    ) -> Result<Survey> {
+    ) -> Result<ScanReport> {
         let time = now_ms();
         let record = |(session, event): (String, Event)| {
             Record::new(time, &session, event, Some(captured.checkpoint.clone()))
@@ -156,7 +156,7 @@ impl Locked<'_> {
     }
 
     /// The workspace as it is now. Its content is stored, but not recorded.
-    pub(crate) fn capture_unrecorded(&self, scope: &ScanScope) -> Result<(Checkpoint, Survey)> {
+    pub(crate) fn capture_unrecorded(&self, scope: &ScanScope) -> Result<(Checkpoint, ScanReport)> {
         let batch = self.store.batch();
         let captured = self.scan(&batch, &self.repo.request(scope))?;
         self.update_caches(captured.cache, batch.finish()?);
@@ -170,7 +170,7 @@ impl Locked<'_> {
     }
 
     /// Ends `history` with the workspace as it is now.
-    pub(crate) fn add_now(&self, history: &mut History, scope: &ScanScope) -> Result<Survey> {
+    pub(crate) fn add_now(&self, history: &mut History, scope: &ScanScope) -> Result<ScanReport> {
         let (checkpoint, survey) = self.capture_unrecorded(scope)?;
         for (session, event) in self.ledger.overdue_end_events(&self.store) {
             if let Event::StepEnd { turn, step, late: true, .. } = event {
@@ -183,7 +183,7 @@ impl Locked<'_> {
 
     fn scan(&self, batch: &Batch<'_>, request: &Request<'_>) -> Result<Captured> {
         let (snapshot, survey, cache) = if self.repo.presence == Presence::Removed {
-            (Snapshot::EMPTY, Survey::default(), None)
+            (Snapshot::EMPTY, ScanReport::default(), None)
         } else {
             let store = &self.store;
             let (snapshot, survey, cache) =

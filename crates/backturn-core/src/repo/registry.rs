@@ -197,13 +197,13 @@ impl Registry<'_> {
         match self.by_path(folder) {
             Some((dir, Some(owner))) if owner == *folder => Store::open(&dir).map(Some),
             None if self.by_identity(folder).is_none() => Ok(None),
-            _ => self.settle(folder, &self.lock()?),
+            _ => self.reconcile(folder, &self.lock()?),
         }
     }
 
     pub(super) fn find_or_create(&self, folder: &Folder) -> Result<Store> {
         let lock = self.lock()?;
-        if let Some(store) = self.settle(folder, &lock)? {
+        if let Some(store) = self.reconcile(folder, &lock)? {
             return Ok(store);
         }
         let store = self.create(folder)?;
@@ -267,7 +267,7 @@ impl Registry<'_> {
     }
 
     /// Works out what became of the folder, and brings the registry up to date.
-    fn settle(&self, folder: &Folder, _lock: &Lock) -> Result<Option<Store>> {
+    fn reconcile(&self, folder: &Folder, _lock: &Lock) -> Result<Option<Store>> {
         let Some((dir, owner)) = self.by_identity(folder).or_else(|| self.by_path(folder)) else {
             return Ok(None);
         };

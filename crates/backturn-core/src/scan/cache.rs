@@ -94,7 +94,7 @@ struct Header {
     folders: U32,
     inputs: Inputs,
     /// Without its offset.
-    sealed: Sealed,
+    stored: StoredFolder,
 }
 
 /// One entry of a folder. After the last come the subfolders' summaries, and then the names.
@@ -166,7 +166,7 @@ struct Trailer {
 /// a scan can pass it by without reading its own.
 #[derive(Clone, Copy, Default, FromBytes, IntoBytes, Immutable, KnownLayout, Unaligned)]
 #[repr(C)]
-pub(super) struct Sealed {
+pub(super) struct StoredFolder {
     tree: [u8; 20],
     notes: [u8; 20],
     pub offset: U64,
@@ -183,9 +183,9 @@ pub(super) struct Sealed {
     pub needs_visit: u8,
 }
 
-impl Sealed {
+impl StoredFolder {
     /// The summary of a folder with these subfolders, before its own files are counted.
-    pub(super) fn new(snapshot: Snapshot, inputs: &Inputs, folders: &[Sealed]) -> Self {
+    pub(super) fn new(snapshot: Snapshot, inputs: &Inputs, folders: &[StoredFolder]) -> Self {
         let sum = |field: fn(&Self) -> U64| {
             U64::new(folders.iter().map(|folder| field(folder).get()).sum())
         };
@@ -211,15 +211,15 @@ impl Sealed {
 #[derive(Clone, Copy)]
 pub(super) struct Cached<'a> {
     pub entry: &'a RawEntry,
-    pub folder: Option<&'a Sealed>,
+    pub folder: Option<&'a StoredFolder>,
 }
 
 #[derive(Clone, Copy)]
 pub(super) struct Record<'a> {
     pub inputs: &'a Inputs,
-    pub sealed: Sealed,
+    pub stored: StoredFolder,
     pub entries: &'a [RawEntry],
-    folders: &'a [Sealed],
+    folders: &'a [StoredFolder],
     names: &'a [u8],
 }
 
@@ -235,9 +235,10 @@ impl<'a> Record<'a> {
         let count = header.count.get() as usize;
         let (entries, rest) = <[RawEntry]>::ref_from_prefix_with_elems(body, count).ok()?;
         let (folders, names) =
-            <[Sealed]>::ref_from_prefix_with_elems(rest, header.folders.get() as usize).ok()?;
-        let sealed = Sealed { offset: offset.into(), ..header.sealed };
-        Some(Self { inputs: &header.inputs, sealed, entries, folders, names })
+            <[StoredFolder]>::ref_from_prefix_with_elems(rest, header.folders.get() as usize)
+                .ok()?;
+        let stored = StoredFolder { offset: offset.into(), ..header.stored };
+        Some(Self { inputs: &header.inputs, stored, entries, folders, names })
     }
 
     /// The entries with their names, sorted by name.
@@ -257,24 +258,24 @@ impl<'a> Record<'a> {
 pub(super) fn write_record<'a>(
     (out, start): (&mut Vec<u8>, u64),
     inputs: Inputs,
-    mut sealed: Sealed,
-    (entries, folders): (&[RawEntry], &[Sealed]),
+    mut stored: StoredFolder,
+    (entries, folders): (&[RawEntry], &[StoredFolder]),
     names: impl Iterator<Item = &'a [u8]>,
-) -> Sealed {
+) -> StoredFolder {
     let begin = out.len();
     out.resize(begin + size_of::<Header>(), 0);
     out.extend_from_slice(entries.as_bytes());
     out.extend_from_slice(folders.as_bytes());
     names.for_each(|name| out.extend_from_slice(name));
     let bytes = &mut out[begin..];
-    sealed.live =
+    stored.live =
         U64::new(folders.iter().map(|folder| folder.live.get()).sum::<u64>() + bytes.len() as u64);
     let [length, count, folders] =
         [bytes.len(), entries.len(), folders.len()].map(|number| U32::new(number as u32));
-    let header = Header { crc: 0.into(), length, count, folders, inputs, sealed };
+    let header = Header { crc: 0.into(), length, count, folders, inputs, stored };
     bytes[..size_of::<Header>()].copy_from_slice(header.as_bytes());
     set_crc(bytes);
-    Sealed { offset: (start + begin as u64).into(), ..sealed }
+    StoredFolder { offset: (start + begin as u64).into(), ..stored }
 }
 
 #[cfg(feature = "fuzzing")]
@@ -345,7 +346,7 @@ impl Cache {
 
     /// How many files the last scan captured.
     pub(crate) fn files(&self) -> u64 {
-        self.root().map_or(0, |root| root.sealed.files.get())
+        self.root().map_or(0, |root| root.stored.files.get())
     }
 
     /// The file's generation, and the offset of the root's record.
@@ -366,18 +367,18 @@ impl Cache {
     /// With a `mark`, the daemon has answered, and will do the compacting.
     pub(super) fn into_update(
         self,
-        root: Sealed,
+        root: StoredFolder,
         records: Vec<u8>,
         mark: Option<Mark>,
     ) -> CacheUpdate {
         CacheUpdate { cache: self, root, records, mark }
     }
 
-    /// The last scan's snapshot. The caller holds the lock and every object is on disk, so the
+    /// The last scan's snapshot. Every object is on disk, so the
     /// cache gives up its witnesses, which pruning may remove.
-    pub(crate) fn settle(store: &LockedStore<'_>) -> Result<Option<Snapshot>> {
+    pub(crate) fn drop_witnesses(store: &LockedStore<'_>) -> Result<Option<Snapshot>> {
         let cache = Self::open(store);
-        let (Some(root), Some((_, mut trailer))) = (cache.root().map(|root| root.sealed), cache.0)
+        let (Some(root), Some((_, mut trailer))) = (cache.root().map(|root| root.stored), cache.0)
         else {
             return store.remove(layout::STAT_CACHE).map(|()| None);
         };
@@ -395,7 +396,7 @@ impl Cache {
     /// Drops the records that were replaced, if they are many.
     pub(crate) fn compact(store: &LockedStore<'_>) -> Result<()> {
         let cache = Self::open(store);
-        let root = cache.root().map(|root| root.sealed);
+        let root = cache.root().map(|root| root.stored);
         root.map_or(Ok(()), |root| cache.into_update(root, Vec::new(), None).save(store, None))
     }
 }
@@ -403,7 +404,7 @@ impl Cache {
 /// New records, which may only be saved once the objects that they name are.
 pub(crate) struct CacheUpdate {
     cache: Cache,
-    root: Sealed,
+    root: StoredFolder,
     records: Vec<u8>,
     mark: Option<Mark>,
 }
@@ -465,7 +466,7 @@ impl CacheUpdate {
     }
 
     /// Copies the record at `offset` and those below it.
-    fn copy_live(&self, offset: u64, out: &mut Vec<u8>) -> Option<Sealed> {
+    fn copy_live(&self, offset: u64, out: &mut Vec<u8>) -> Option<StoredFolder> {
         let record = match offset.checked_sub(self.cache.end()) {
             Some(appended) => Record::parse(&self.records, appended)?,
             None => self.cache.record(offset)?,
@@ -481,7 +482,7 @@ impl CacheUpdate {
         Some(write_record(
             (out, 0),
             *record.inputs,
-            record.sealed,
+            record.stored,
             (&entries, &folders),
             std::iter::once(record.names),
         ))

@@ -1,6 +1,6 @@
 //! Turning the workspace into a snapshot, in two passes on all cores.
 //!
-//! The walk only stats, and keeps just the folders that differ from the stat cache. The seal then
+//! The walk only stats, and keeps just the folders that differ from the stat cache. The tree writer then
 //! reads and stores what changed. So limits are enforced before a byte is read.
 
 mod cache;
@@ -8,7 +8,7 @@ mod databases;
 mod evidence;
 mod inventory;
 mod rules;
-mod seal;
+mod tree_writer;
 mod walk;
 
 use std::{
@@ -22,7 +22,7 @@ use backturn_sys::{
     stamp::{Clock, Stamp},
 };
 
-use self::{rules::GitView, seal::Sealer, walk::Visit};
+use self::{rules::GitView, tree_writer::TreeWriter, walk::Visit};
 use crate::{
     base::{
         environment::Environment,
@@ -78,7 +78,7 @@ pub(crate) struct Request<'a> {
 
 /// What a scan saw.
 #[derive(Default)]
-pub(crate) struct Survey {
+pub(crate) struct ScanReport {
     pub files: u64,
     pub bytes: u64,
     pub left_out: Vec<LeftOut>,
@@ -144,14 +144,14 @@ impl<'a> Scan<'a> {
         data.push(LeftOut { path, reason });
     }
 
-    fn into_survey(self, root: &Dir, git: &GitView) -> Survey {
+    fn into_survey(self, root: &Dir, git: &GitView) -> ScanReport {
         let mut data = self.uncaptured_data.into_inner().unwrap_or_else(PoisonError::into_inner);
         data.sort_by(|a, b| a.path.cmp(&b.path));
         let inventory = inventory::take(root, &data);
         let mut left_out = self.left_out.into_inner().unwrap_or_else(PoisonError::into_inner);
         left_out.sort();
         let head = git.repo.as_ref().and_then(Head::read);
-        Survey {
+        ScanReport {
             files: self.files.into_inner(),
             bytes: self.bytes.into_inner(),
             left_out,
@@ -162,7 +162,7 @@ impl<'a> Scan<'a> {
 }
 
 /// Says what a checkpoint would hold, without reading or writing any content.
-pub(crate) fn survey(request: &Request<'_>, store: Option<&Store>) -> Result<Survey> {
+pub(crate) fn survey(request: &Request<'_>, store: Option<&Store>) -> Result<ScanReport> {
     let cache = store.map(Cache::open).unwrap_or_default();
     let root = Dir::open(request.root).doing("open", request.root)?;
     let git = GitView::of_root(request.env, request.root);
@@ -191,7 +191,7 @@ pub(crate) fn capture(
     store: &LockedStore<'_>,
     batch: &Batch<'_>,
     ask_daemon: impl FnOnce(&Dir, Mark, bool) -> Option<(Mark, Option<PathTree>)>,
-) -> Result<(Snapshot, Survey, CacheUpdate)> {
+) -> Result<(Snapshot, ScanReport, CacheUpdate)> {
     use std::sync::atomic::Ordering::Relaxed;
     let cache = Cache::open(store);
     let root = Dir::open(request.root).doing("open", request.root)?;
@@ -203,22 +203,22 @@ pub(crate) fn capture(
     let focus = if let Focus::Only(paths) = request.focus { Some(paths) } else { changed.as_ref() };
     let git = GitView::of_root(request.env, request.root);
     let scan = Scan::new(request, Some(store), &cache)?;
-    let (sealed, records) = on_all_cores(|| -> Result<_> {
+    let (stored, records) = on_all_cores(|| -> Result<_> {
         let visit =
             scan.walk_root(&root, &git, focus.filter(|focus| focus.here() != Pin::Whole))?;
-        let Visit::Changed(folder) = visit else { return Ok((visit.sealed(), Vec::new())) };
+        let Visit::Changed(folder) = visit else { return Ok((visit.stored(), Vec::new())) };
         let lender = lender(&scan, &git, store)?;
         let task =
             request.env.progress.begin("Storing files", Some(scan.pending_files.load(Relaxed)));
-        let sealer = Sealer::new(&scan, &root, batch, lender.as_ref(), task);
-        let sealed = sealer.seal(*folder)?;
-        let records = sealer.into_records();
+        let tree_writer = TreeWriter::new(&scan, &root, batch, lender.as_ref(), task);
+        let stored = tree_writer.write_tree(*folder)?;
+        let records = tree_writer.into_records();
         lender.map(|lender| lender.finish(store)).transpose()?;
-        Ok((Some(sealed), records))
+        Ok((Some(stored), records))
     })?;
-    let sealed = sealed.expect("the root is never left out");
+    let stored = stored.expect("the root is never left out");
     let survey = scan.into_survey(&root, &git);
-    Ok((sealed.snapshot(), survey, cache.into_update(sealed, records, mark)))
+    Ok((stored.snapshot(), survey, cache.into_update(stored, records, mark)))
 }
 
 fn lender<'a>(scan: &Scan<'_>, git: &'a GitView, store: &Store) -> Result<Option<Lender<'a>>> {

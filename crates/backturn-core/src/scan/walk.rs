@@ -16,7 +16,7 @@ use rayon::prelude::*;
 
 use super::{
     Scan,
-    cache::{Cached, Inputs, RawEntry, RawStamp, Record, Sealed},
+    cache::{Cached, Inputs, RawEntry, RawStamp, Record, StoredFolder},
     databases, evidence, fingerprint, inventory,
     rules::{GIT_IGNORE_FILE, GitView, IGNORE_FILE, Rules, Scope, Verdict},
     stamp_fingerprint,
@@ -43,7 +43,7 @@ const RULES_VERSION: u32 = 2;
 const FILES_PER_JOB: usize = 512;
 
 pub(super) enum Visit<'c> {
-    Unchanged(Box<Sealed>),
+    Unchanged(Box<StoredFolder>),
     Changed(Box<Folder<'c>>),
     LeftOut(Reason),
 }
@@ -112,8 +112,8 @@ impl State<'_> {
 }
 
 impl Visit<'_> {
-    pub(super) fn sealed(&self) -> Option<Sealed> {
-        if let Self::Unchanged(sealed) = self { Some(**sealed) } else { None }
+    pub(super) fn stored(&self) -> Option<StoredFolder> {
+        if let Self::Unchanged(stored) = self { Some(**stored) } else { None }
     }
 }
 
@@ -148,7 +148,7 @@ impl<'c> Item<'c> {
             State::Stored { stamp, id } => raw = raw.with_blob(*stamp, *id),
             State::Dir { permissions, visit } => {
                 raw.stamp = RawStamp::new(&Stamp { mode: *permissions, ..Stamp::default() }, true);
-                raw = raw.with_folder(visit.sealed()?.offset.get());
+                raw = raw.with_folder(visit.stored()?.offset.get());
             }
             State::LeftOut(reason) => raw.left_out = 1 + *reason as u8,
             State::Pending { .. } => return None,
@@ -270,7 +270,7 @@ impl<'c> Scan<'c> {
                     .all(|item| item.cached.is_some_and(|old| item.to_raw() == Some(*old.entry)))
         });
         Ok(match unchanged {
-            Some(record) => Visit::Unchanged(record.sealed.into()),
+            Some(record) => Visit::Unchanged(record.stored.into()),
             None => Visit::Changed(Box::new(Folder { path, inputs, items })),
         })
     }
@@ -344,8 +344,8 @@ impl<'c> Scan<'c> {
                     continue;
                 }
             }
-            if let State::Dir { visit: Visit::Unchanged(sealed), .. } = &item.state {
-                (files, bytes) = (files + sealed.files.get(), bytes + sealed.bytes.get());
+            if let State::Dir { visit: Visit::Unchanged(stored), .. } = &item.state {
+                (files, bytes) = (files + stored.files.get(), bytes + stored.bytes.get());
             }
         }
         self.add_to_totals(files, bytes)?;
@@ -469,17 +469,17 @@ impl<'c> Scan<'c> {
             ..here
         };
         match item.cached {
-            Some(Cached { entry, folder: Some(sealed) })
+            Some(Cached { entry, folder: Some(stored) })
                 if !is_looked_at
                     && entry.verdict() == Some(item.verdict)
-                    && sealed.needs_visit == 0
-                    && (sealed.inherited.get(), sealed.pins.get())
+                    && stored.needs_visit == 0
+                    && (stored.inherited.get(), stored.pins.get())
                         == (above.inherited(), above.pins_fingerprint())
-                    && [0, here.git.index_fingerprint].contains(&sealed.index.get()) =>
+                    && [0, here.git.index_fingerprint].contains(&stored.index.get()) =>
             {
                 Break(State::Dir {
                     permissions: entry.stamp.permissions(),
-                    visit: Visit::Unchanged((*sealed).into()),
+                    visit: Visit::Unchanged((*stored).into()),
                 })
             }
             _ => Continue(above),

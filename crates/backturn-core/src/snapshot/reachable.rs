@@ -3,10 +3,10 @@
 use super::{Snapshot, listing::read_tree};
 use crate::{
     base::id::Id,
-    store::{NO_HINT, Needed, Objects},
+    store::{NO_HINT, Objects, ReachableObjects},
 };
 
-impl Needed {
+impl ReachableObjects {
     pub(crate) fn add_snapshot(&mut self, objects: &Objects, snapshot: Snapshot) {
         [snapshot.tree, snapshot.notes].into_iter().for_each(|tree| self.add_tree(objects, tree));
     }

@@ -10,7 +10,7 @@ use std::{
 use backturn_sys::fs::{if_found, remove_all};
 
 use super::{
-    Batch, LockedStore, Needed, Store,
+    Batch, LockedStore, ReachableObjects, Store,
     compact::{Copier, remove_pack},
     layout,
     pack::{Pack, Role},
@@ -40,14 +40,14 @@ impl Pack {
         })
     }
 
-    fn needed_bytes(&self, needed: &Needed) -> u64 {
+    fn needed_bytes(&self, needed: &ReachableObjects) -> u64 {
         self.sizes().filter(|(id, _)| needed.contains(*id)).map(|(_, size)| size).sum()
     }
 }
 
 impl OldPacks {
     /// Leaves alone the large dense packs that hold little to drop.
-    pub(crate) fn worth_rewriting(mut self, needed: &Needed) -> Self {
+    pub(crate) fn worth_rewriting(mut self, needed: &ReachableObjects) -> Self {
         self.0.retain(|pack| {
             pack.role != Role::Dense
                 || pack.stamp.size < WORTH_KEEPING
@@ -57,13 +57,13 @@ impl OldPacks {
     }
 
     /// Leaves alone the packs of which everything is needed.
-    pub(crate) fn with_garbage(mut self, needed: &Needed) -> Self {
+    pub(crate) fn with_garbage(mut self, needed: &ReachableObjects) -> Self {
         self.0.retain(|pack| pack.sizes().any(|(id, _)| !needed.contains(id)));
         self
     }
 
     /// In sets that each need little free space, those that need none first.
-    pub(crate) fn in_pieces(&self, needed: &Needed) -> Vec<Self> {
+    pub(crate) fn in_pieces(&self, needed: &ReachableObjects) -> Vec<Self> {
         let mut packs: Vec<_> =
             self.0.iter().map(|pack| (pack.needed_bytes(needed), pack.clone())).collect();
         packs.sort_by_key(|(bytes, _)| *bytes);
@@ -96,7 +96,7 @@ impl Store {
     }
 
     /// The needed objects of `old` that no other pack holds.
-    pub(super) fn only_in(&self, old: &OldPacks, needed: &Needed) -> HashSet<Id> {
+    pub(super) fn only_in(&self, old: &OldPacks, needed: &ReachableObjects) -> HashSet<Id> {
         let packs = self.objects.packs();
         let stays = |pack: &&Arc<Pack>| {
             matches!(pack.role, Role::Settled | Role::Dense)
@@ -119,7 +119,7 @@ impl Store {
         &self,
         env: &Environment,
         old: &OldPacks,
-        needed: &Needed,
+        needed: &ReachableObjects,
     ) -> Result<bool> {
         self.upkeep_batch()?;
         let wanted = self.only_in(old, needed);
@@ -128,11 +128,11 @@ impl Store {
     }
 
     /// Like [`Self::copy_densely`], without deltas.
-    pub(crate) fn copy_plainly(&self, old: &OldPacks, needed: &Needed) -> Result<()> {
+    pub(crate) fn copy_plainly(&self, old: &OldPacks, needed: &ReachableObjects) -> Result<()> {
         self.copy_out(old, needed, self.upkeep_batch()?)
     }
 
-    fn copy_out(&self, old: &OldPacks, needed: &Needed, batch: Batch<'_>) -> Result<()> {
+    fn copy_out(&self, old: &OldPacks, needed: &ReachableObjects, batch: Batch<'_>) -> Result<()> {
         let (batch, mut wanted) = (batch.without_reuse(), self.only_in(old, needed));
         let mut damage = None;
         for pack in &old.0 {
@@ -170,7 +170,7 @@ impl LockedStore<'_> {
 
     /// Removes `old`, after copying whatever is needed and still only there. The caller holds the
     /// lock, and `needed` is complete under it.
-    pub(crate) fn drop_packs(&self, old: &OldPacks, needed: &Needed) -> Result<()> {
+    pub(crate) fn drop_packs(&self, old: &OldPacks, needed: &ReachableObjects) -> Result<()> {
         self.copy_out(old, needed, self.batch())?;
         // A copy of a pack that was all needed has its name, and has taken its place.
         let stale = old.0.iter().filter(|pack| pack.is_current());
@@ -180,7 +180,7 @@ impl LockedStore<'_> {
 
     /// Removes all that holds objects besides the packs. The caller holds the lock, is the only one
     /// doing upkeep, and `needed` is complete.
-    pub(crate) fn drop_leftovers(&self, needed: &Needed) -> Result<()> {
+    pub(crate) fn drop_leftovers(&self, needed: &ReachableObjects) -> Result<()> {
         let batch = self.batch();
         for (id, _) in &needed.listed {
             if let Some((kind, bytes)) = self.objects.read_if_only_loose(*id)? {

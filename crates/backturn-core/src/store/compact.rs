@@ -121,7 +121,7 @@ impl LockedStore<'_> {
         let fresh = self.objects.packs().with_role(Role::Fresh).count();
         // Settling after a large pack too means that only the last few writes can be torn.
         if fresh >= MERGE_AT || written.large {
-            self.settle()?;
+            self.sync_objects()?;
         }
         for sizes in SIZE_CLASSES {
             let packs = self.objects.packs();
@@ -135,7 +135,7 @@ impl LockedStore<'_> {
     }
 
     /// Waits until every object is on disk.
-    pub(crate) fn settle(&self) -> Result<()> {
+    pub(crate) fn sync_objects(&self) -> Result<()> {
         self.merge(self.objects.packs().with_role(Role::Fresh), self.batch())
     }
 

@@ -43,7 +43,7 @@ pub(crate) use export::Export;
 pub(crate) use lease::{Lease, Leased};
 pub(crate) use lock::{Lock, LockedStore};
 pub(crate) use objects::Objects;
-pub(crate) use reachable::{Hint, NO_HINT, Needed};
+pub(crate) use reachable::{Hint, NO_HINT, ReachableObjects};
 pub(crate) use refs::{HISTORY_REF, turn_ref};
 pub(crate) use unverified::Unverified;
 

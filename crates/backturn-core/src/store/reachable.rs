@@ -9,7 +9,7 @@ use crate::base::{
 
 /// A set of objects that holds everything below each of its trees, as far as that can be read.
 #[derive(Default)]
-pub(crate) struct Needed {
+pub(crate) struct ReachableObjects {
     ids: HashSet<Id>,
     /// Kept without what is below them.
     spared: HashSet<Id>,
@@ -23,7 +23,7 @@ pub(crate) struct Needed {
 pub(crate) type Hint = [u8; 16];
 pub(crate) const NO_HINT: Hint = [b' '; 16];
 
-impl Needed {
+impl ReachableObjects {
     pub(crate) fn contains(&self, id: Id) -> bool {
         self.ids.contains(&id) || self.spared.contains(&id)
     }

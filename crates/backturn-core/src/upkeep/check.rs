@@ -6,10 +6,10 @@ use super::{Upkeep, forget, garbage, lock_upkeep};
 use crate::{
     base::{error::Result, id::Id, path::RelPath},
     git::Repository,
-    history::{Draft, History},
+    history::{History, Rewrite},
     repo::Locked,
     snapshot::{Losses, Reason},
-    store::{HISTORY_REF, Needed, Store, layout, turn_ref},
+    store::{HISTORY_REF, ReachableObjects, Store, layout, turn_ref},
 };
 
 /// What a check found.
@@ -75,7 +75,7 @@ impl Upkeep<'_> {
         );
 
         let _task = self.repo.env.progress.begin("Checking checkpoints", None);
-        let mut chain = Needed::default();
+        let mut chain = ReachableObjects::default();
         let read = store
             .read_ref(HISTORY_REF)
             .map_or(Ok(()), |tip| History::add_chain(&store.objects, tip, &mut chain));
@@ -118,9 +118,9 @@ impl Upkeep<'_> {
         self.heal(&locked, &history)?;
 
         checked.losses = losses(store, &history);
-        let (mut draft, batch) = (Draft::of(&locked)?, locked.store.batch());
+        let (mut rewrite, batch) = (Rewrite::of(&locked)?, locked.store.batch());
         let mut lacking = Losses::new(&store.objects);
-        for record in draft.records() {
+        for record in rewrite.records() {
             let is_gone = |paths: Vec<RelPath>| paths.iter().any(RelPath::is_root);
             if let Some(lost) = record.lost.take_if(|lost| !is_gone(lacking.of(lost.snapshot))) {
                 (record.checkpoint, record.failure) = (Some(*lost), None);
@@ -141,14 +141,14 @@ impl Upkeep<'_> {
                 record.forget_blob();
             }
         }
-        draft.replace_snapshots(
+        rewrite.replace_snapshots(
             &batch,
             |id| store.objects.is_sound(id),
             |snapshot| {
                 snapshot.leaving_out((&store.objects, &batch), &lacking.of(snapshot), Reason::Lost)
             },
         )?;
-        draft.install(&mut locked, batch)?;
+        rewrite.install(&mut locked, batch)?;
         Ok(checked)
     }
 
@@ -159,7 +159,7 @@ impl Upkeep<'_> {
         let Some(repo) = Repository::at(self.repo.root()) else { return Ok(()) };
         // A tree that comes back may name more that is missing.
         loop {
-            let mut needed = Needed::default();
+            let mut needed = ReachableObjects::default();
             garbage::add_checkpoints(store, history, &mut needed);
             for lost in history.records.iter().filter_map(|record| record.lost.as_ref()) {
                 needed.add_snapshot(&store.objects, lost.snapshot);

@@ -4,9 +4,9 @@ use std::collections::{HashMap, HashSet};
 
 use crate::{
     base::{id::Id, time::now_ms},
-    history::{Author, Draft, Event, History, Record, Turn},
+    history::{Author, Event, History, Record, Rewrite, Turn},
     settings::Retention,
-    store::{Needed, Store},
+    store::{ReachableObjects, Store},
 };
 
 /// What a checkpoint is worth. Of several records that share one, the highest counts.
@@ -75,10 +75,10 @@ impl Expiry {
         sessions
     }
 
-    /// `draft` holds the records of `history`.
-    pub(super) fn apply(&self, history: &History, draft: &mut Draft) {
+    /// `rewrite` holds the records of `history`.
+    pub(super) fn apply(&self, history: &History, rewrite: &mut Rewrite) {
         let ended = self.ended_sessions(history);
-        for (at, record) in draft.records().enumerate() {
+        for (at, record) in rewrite.records().enumerate() {
             if self.takes(record) {
                 record.expired = record.checkpoint.take().map(|checkpoint| checkpoint.id);
             }
@@ -91,7 +91,7 @@ impl Expiry {
                 *record = Record::new(state.last_used, &record.session, event, None);
             }
         }
-        draft.retain(|at| ended.get(&history.records[at].session).is_none_or(|&last| last == at));
+        rewrite.retain(|at| ended.get(&history.records[at].session).is_none_or(|&last| last == at));
     }
 
     /// The sessions that one record can stand for, each with its last position. Others keep their
@@ -179,7 +179,7 @@ fn worths(store: &Store, history: &History, limits: Retention) -> Worths {
 /// The checkpoints that do not fit in `budget` once those of more worth have had their share.
 fn over_budget(store: &Store, history: &History, worths: &Worths, budget: u64) -> Vec<Id> {
     let sizes: HashMap<Id, u64> = store.object_sizes().into_iter().collect();
-    let mut needed = Needed::default();
+    let mut needed = ReachableObjects::default();
     let mut cost_of = |at: usize| -> u64 {
         let known = needed.listed.len();
         needed.add_snapshot(&store.objects, history.snapshot(at));

@@ -13,10 +13,10 @@ use crate::{
         path::RelPath,
     },
     diff,
-    history::{Draft, History},
+    history::{History, Rewrite},
     publish,
     snapshot::{Lookup, Node, Reason, Snapshot},
-    store::{self, LockedStore, Needed, Objects, layout},
+    store::{self, LockedStore, Objects, ReachableObjects, layout},
 };
 
 /// What forgetting a path removes, and what it cannot.
@@ -130,7 +130,7 @@ impl Upkeep<'_> {
         let (quotes, mut quoted, mut seen) =
             (Quotes::of(&store.objects, &content)?, 0, HashSet::new());
         for record in &history.records {
-            quoted += usize::from(quotes.strike(&mut record.clone(), &store.objects, None)?);
+            quoted += usize::from(quotes.redact(&mut record.clone(), &store.objects, None)?);
         }
 
         let mut copies = BTreeSet::new();
@@ -179,8 +179,8 @@ impl Upkeep<'_> {
         forgotten.insert(path.clone());
         locked.store.set_forgotten_paths(&forgotten)?;
 
-        let (mut draft, batch) = (Draft::of(&locked)?, locked.store.batch());
-        draft.replace_snapshots(
+        let (mut rewrite, batch) = (Rewrite::of(&locked)?, locked.store.batch());
+        rewrite.replace_snapshots(
             &batch,
             |_| true,
             |snapshot| {
@@ -192,15 +192,15 @@ impl Upkeep<'_> {
             },
         )?;
         let quotes = Quotes::of(&store.objects, &holders_of(path, &store.objects, &history)?.1)?;
-        draft
+        rewrite
             .records()
-            .try_for_each(|record| quotes.strike(record, &store.objects, Some(&batch)).map(drop))?;
-        draft.install(&mut locked, batch)?;
+            .try_for_each(|record| quotes.redact(record, &store.objects, Some(&batch)).map(drop))?;
+        rewrite.install(&mut locked, batch)?;
         let history = locked.history()?;
         publish::withdraw_stale(self.repo.root(), &locked.store, &history)?;
         locked.refill_stat_cache();
 
-        let mut needed = Needed::default();
+        let mut needed = ReachableObjects::default();
         garbage::complete(&locked, &mut needed)?;
         locked.store.drop_packs(&locked.store.old_packs().with_garbage(&needed), &needed)?;
         locked.store.drop_leftovers(&needed)?;

@@ -4,11 +4,11 @@ use crate::{
     base::{environment::Environment, error::Result, id::Id},
     history::{History, Writer},
     scan::Cache,
-    store::{HISTORY_REF, Needed, Store},
+    store::{HISTORY_REF, ReachableObjects, Store},
 };
 
 /// Adds the checkpoints, the newest first so that older ones become deltas of them.
-pub(super) fn add_checkpoints(store: &Store, history: &History, needed: &mut Needed) {
+pub(super) fn add_checkpoints(store: &Store, history: &History, needed: &mut ReachableObjects) {
     for record in history.records.iter().rev() {
         if let Some(checkpoint) = &record.checkpoint {
             needed.add(checkpoint.id);
@@ -22,7 +22,7 @@ pub(super) fn add_checkpoints(store: &Store, history: &History, needed: &mut Nee
 }
 
 /// Adds what the history file has now. This takes no lock, so it may miss the newest.
-fn add_history(store: &Store, needed: &mut Needed) -> Result<()> {
+fn add_history(store: &Store, needed: &mut ReachableObjects) -> Result<()> {
     let history = History::from_file(store)?;
     store.objects.refresh()?;
     add_checkpoints(store, &history, needed);
@@ -32,20 +32,20 @@ fn add_history(store: &Store, needed: &mut Needed) -> Result<()> {
 }
 
 /// Completes `needed`, and makes sure that all of it is on disk.
-pub(super) fn complete(writer: &Writer<'_>, needed: &mut Needed) -> Result<()> {
+pub(super) fn complete(writer: &Writer<'_>, needed: &mut ReachableObjects) -> Result<()> {
     writer.sync()?;
     add_history(&writer.store, needed)?;
     // The next scan takes the cache's word that these are stored.
-    if let Some(snapshot) = Cache::settle(&writer.store)? {
+    if let Some(snapshot) = Cache::drop_witnesses(&writer.store)? {
         needed.add_snapshot(&writer.store.objects, snapshot);
     }
     needed.require_complete()
 }
 
 /// Adds what waiting plans and open timelines need.
-fn add_leased(store: &Store, needed: &mut Needed) {
+fn add_leased(store: &Store, needed: &mut ReachableObjects) {
     // `forget` heeds no lease, so some of these objects may be gone. That must not stop a prune.
-    let mut leased = Needed::default();
+    let mut leased = ReachableObjects::default();
     for lease in store.leased_objects() {
         for tree in lease.trees {
             if !needed.has_walked(tree) {
@@ -65,9 +65,9 @@ fn add_leased(store: &Store, needed: &mut Needed) {
 
 /// Drops every object that nothing needs, but for `spared`. The caller is the only one doing upkeep.
 pub(super) fn collect(env: &Environment, store: &Store, spared: Vec<Id>) -> Result<()> {
-    let mut needed = Needed::default();
+    let mut needed = ReachableObjects::default();
     add_history(store, &mut needed)?;
-    let lock = |needed: &mut Needed| -> Result<Writer<'_>> {
+    let lock = |needed: &mut ReachableObjects| -> Result<Writer<'_>> {
         let writer = Writer::open(store, &env.progress)?;
         complete(&writer, needed)?;
         add_leased(store, needed);

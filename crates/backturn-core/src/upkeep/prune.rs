@@ -14,10 +14,10 @@ use crate::{
         id::Id,
         time::{now_ms, now_us},
     },
-    history::{Draft, History, Writer},
+    history::{History, Rewrite, Writer},
     publish,
     repo::Registry,
-    store::{HISTORY_REF, Needed, Store, layout},
+    store::{HISTORY_REF, ReachableObjects, Store, layout},
 };
 
 const HOUR_NS: i64 = 3_600_000_000_000;
@@ -154,13 +154,13 @@ impl Upkeep<'_> {
             }
             let current = History::read_locked(&mut writer)?;
             expiry.review(store, &history, &current, limits);
-            let mut draft = Draft::of(&writer)?;
+            let mut rewrite = Rewrite::of(&writer)?;
             if expiry.checkpoints.is_empty() {
-                draft.pack_refs(&writer.store)?;
+                rewrite.pack_refs(&writer.store)?;
             } else {
-                expiry.apply(&current, &mut draft);
+                expiry.apply(&current, &mut rewrite);
                 let batch = writer.store.batch();
-                draft.install(&mut writer, batch)?;
+                rewrite.install(&mut writer, batch)?;
             }
             (pruned.checkpoints, pruned.sessions) =
                 (expiry.checkpoints.len(), expiry.sessions(&current));
@@ -182,7 +182,7 @@ impl Upkeep<'_> {
 /// The newest objects that no checkpoint has. A command that is reading the workspace as it is
 /// now, such as `diff`, may need them.
 fn unrecorded_lately(store: &Store, history: &History) -> Vec<Id> {
-    let mut recorded = Needed::default();
+    let mut recorded = ReachableObjects::default();
     garbage::add_checkpoints(store, history, &mut recorded);
     let _ = store
         .read_ref(HISTORY_REF)
@@ -193,7 +193,7 @@ fn unrecorded_lately(store: &Store, history: &History) -> Vec<Id> {
 }
 
 fn bytes_to_free(store: &Store, mut history: History, expiry: &Expiry) -> u64 {
-    let (mut before, mut after) = (Needed::default(), Needed::default());
+    let (mut before, mut after) = (ReachableObjects::default(), ReachableObjects::default());
     garbage::add_checkpoints(store, &history, &mut before);
     history.records.retain(|record| !expiry.takes(record));
     garbage::add_checkpoints(store, &history, &mut after);

@@ -47,7 +47,7 @@ impl Quotes {
     }
 
     /// Returns whether `record` quotes anything. With a batch, that is blanked out.
-    pub(super) fn strike(
+    pub(super) fn redact(
         &self,
         record: &mut Record,
         objects: &Objects,

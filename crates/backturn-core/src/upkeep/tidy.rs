@@ -8,7 +8,7 @@ use crate::{
     borrowed,
     history::History,
     repo::Notice,
-    store::{Lock, Needed, Store, layout},
+    store::{Lock, ReachableObjects, Store, layout},
 };
 
 impl Upkeep<'_> {
@@ -44,7 +44,7 @@ impl Upkeep<'_> {
     pub(super) fn return_borrowed_packs(&self, store: &Store) -> Result<()> {
         borrowed::verify_all(self.repo)?;
         store.objects.refresh()?;
-        let (mut needed, mut corrupt) = (Needed::default(), HashSet::new());
+        let (mut needed, mut corrupt) = (ReachableObjects::default(), HashSet::new());
         let mut collect = |history: &History| -> Result<HashSet<Id>> {
             add_checkpoints(store, history, &mut needed);
             needed.require_complete()?;

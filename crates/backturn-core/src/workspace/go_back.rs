@@ -23,7 +23,7 @@ impl Workspace {
     /// files and still stand. Everyone else's changes stay. The plan is empty if there are none.
     ///
     /// A turn that only destroyed what no checkpoint holds counts too. If nothing of the turns can
-    /// go back, applying the plan fails as [`ErrorKind::Refused`].
+    /// go back, applying the plan fails as [`Refused`](crate::ErrorKind::Refused).
     pub fn plan_undo(&self, count: usize, options: UndoOptions) -> Result<Plan> {
         self.planning().plan_undo(count, options)
     }
@@ -78,7 +78,7 @@ impl Workspace {
         self.planning().continue_in(plan, point, cut, forked)
     }
 
-    /// Carries out `plan` whole, or not at all. It fails as [`ErrorKind::Stale`] if a planned path
+    /// Carries out `plan` whole, or not at all. It fails as [`Stale`](crate::ErrorKind::Stale) if a planned path
     /// has changed since. `force` overrules [`Plan::doubtful`] and another agent's running tool.
     /// Returns `None` for an empty plan.
     pub fn apply(&self, plan: &Plan, force: bool) -> Result<Option<Applied>> {

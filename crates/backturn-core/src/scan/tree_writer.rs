@@ -14,7 +14,7 @@ use rayon::prelude::*;
 
 use super::{
     Scan,
-    cache::{RawStamp, Sealed, write_record},
+    cache::{RawStamp, StoredFolder, write_record},
     databases,
     rules::Verdict,
     walk::{Folder, Item, State, Visit, reason_for},
@@ -28,7 +28,7 @@ use crate::{
 /// How often a file that changes while it is read is tried.
 const ATTEMPTS: usize = 3;
 
-pub(super) struct Sealer<'a> {
+pub(super) struct TreeWriter<'a> {
     scan: &'a Scan<'a>,
     root: &'a Dir,
     batch: &'a Batch<'a>,
@@ -37,7 +37,7 @@ pub(super) struct Sealer<'a> {
     records: Mutex<Vec<u8>>,
 }
 
-impl<'a> Sealer<'a> {
+impl<'a> TreeWriter<'a> {
     pub(super) fn new(
         scan: &'a Scan<'a>,
         root: &'a Dir,
@@ -52,7 +52,10 @@ impl<'a> Sealer<'a> {
         self.records.into_inner().unwrap_or_else(PoisonError::into_inner)
     }
 
-    pub(super) fn seal(&self, Folder { path, inputs, mut items }: Folder<'_>) -> Result<Sealed> {
+    pub(super) fn write_tree(
+        &self,
+        Folder { path, inputs, mut items }: Folder<'_>,
+    ) -> Result<StoredFolder> {
         let dir = OnceLock::new();
         self.store_databases(&path, &dir, &mut items)?;
         let unfinished: Vec<_> = items
@@ -67,9 +70,10 @@ impl<'a> Sealer<'a> {
         unfinished.into_par_iter().with_max_len(1).try_for_each(|item| {
             item.state = match std::mem::replace(&mut item.state, State::LeftOut(Reason::Vanished))
             {
-                State::Dir { permissions, visit: Visit::Changed(folder) } => {
-                    State::Dir { permissions, visit: Visit::Unchanged(self.seal(*folder)?.into()) }
-                }
+                State::Dir { permissions, visit: Visit::Changed(folder) } => State::Dir {
+                    permissions,
+                    visit: Visit::Unchanged(self.write_tree(*folder)?.into()),
+                },
                 State::Pending { stamp, limit } => self.store(&path, &dir, item, stamp, limit)?,
                 finished => finished,
             };
@@ -80,24 +84,24 @@ impl<'a> Sealer<'a> {
         let snapshot = write_folder(self.batch, &entries)?;
         let raw: Vec<_> = items.iter().map(|item| item.to_raw().expect("finished above")).collect();
         let folders = items.iter().filter_map(|item| match &item.state {
-            State::Dir { visit, .. } => visit.sealed(),
+            State::Dir { visit, .. } => visit.stored(),
             _ => None,
         });
-        let folders: Vec<Sealed> = folders.collect();
-        let mut sealed = Sealed::new(snapshot, &inputs, &folders);
+        let folders: Vec<StoredFolder> = folders.collect();
+        let mut stored = StoredFolder::new(snapshot, &inputs, &folders);
         for item in &items {
             match item.state {
                 State::Stored { stamp, .. } => {
-                    (sealed.files, sealed.bytes) = (sealed.files + 1, sealed.bytes + stamp.size())
+                    (stored.files, stored.bytes) = (stored.files + 1, stored.bytes + stamp.size())
                 }
                 // What makes a folder a worktree, a cache or a repository lies where no watch is.
                 State::LeftOut(Reason::Worktree | Reason::Dependency)
                     if item.verdict == Verdict::Visible =>
                 {
-                    sealed.needs_visit = 1
+                    stored.needs_visit = 1
                 }
                 State::LeftOut(reason) => {
-                    sealed.needs_visit |= u8::from(
+                    stored.needs_visit |= u8::from(
                         reason.is_surprising()
                             || item.is_uncaptured_data
                             || reason == Reason::Worktree
@@ -112,7 +116,7 @@ impl<'a> Sealer<'a> {
         Ok(write_record(
             (&mut records, self.scan.cache.end()),
             inputs,
-            sealed,
+            stored,
             (&raw, &folders),
             names,
         ))
@@ -219,8 +223,8 @@ fn to_entry<'a>(item: &'a Item<'_>) -> Entry<&'a [u8]> {
     let node = match &item.state {
         State::Stored { id, .. } if item.kind == FileKind::Link => Node::Link { id: *id },
         State::Stored { id, stamp } => Node::File { id: *id, mode: stamp.permissions() },
-        State::Dir { permissions, visit: Visit::Unchanged(sealed) } => {
-            Node::Dir { snapshot: sealed.snapshot(), mode: *permissions }
+        State::Dir { permissions, visit: Visit::Unchanged(stored) } => {
+            Node::Dir { snapshot: stored.snapshot(), mode: *permissions }
         }
         State::LeftOut(reason) => Node::LeftOut(*reason),
         State::Pending { .. } | State::Dir { .. } => unreachable!("every item is finished"),
