@@ -14,7 +14,7 @@ use backturn_sys::{
 
 use super::{
     cache::RawStamp,
-    walk::{Item, State},
+    item::{Item, State, search},
 };
 use crate::{
     base::{
@@ -57,7 +57,7 @@ impl Parts {
 }
 
 fn find_file(items: &[Item<'_>], name: &[u8]) -> Option<usize> {
-    let index = items.binary_search_by(|item| item.name[..].cmp(name)).ok()?;
+    let index = search(items, name).ok()?;
     (items[index].kind == FileKind::File).then_some(index)
 }
 
@@ -167,9 +167,7 @@ impl Reader<'_> {
             return Ok(());
         }
         for index in parts.all() {
-            let opened = self.dir.open_file(&items[index].name);
-            let is_unreadable =
-                opened.is_err_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied);
+            let is_unreadable = items[index].is_unreadable(self.dir);
             let reason = if is_unreadable { Reason::Unreadable } else { Reason::Vanished };
             items[index].state = State::LeftOut(reason);
         }

@@ -7,6 +7,7 @@ mod cache;
 mod databases;
 mod evidence;
 mod inventory;
+mod item;
 mod rules;
 mod tree_writer;
 mod walk;
@@ -22,7 +23,7 @@ use backturn_sys::{
     stamp::{Clock, Stamp},
 };
 
-use self::{rules::GitView, tree_writer::TreeWriter, walk::Visit};
+use self::{item::Visit, rules::GitView, tree_writer::TreeWriter};
 use crate::{
     base::{
         environment::Environment,
@@ -184,8 +185,7 @@ pub(crate) fn changed_folders(request: &Request<'_>, store: &Store) -> Result<Op
     Ok(Some(focus))
 }
 
-/// Stores the workspace in `batch`. The caller holds the lock, and applies the cache update once
-/// the batch is finished.
+/// Stores the workspace in `batch`. The caller applies the cache update once the batch is finished.
 pub(crate) fn capture(
     request: &Request<'_>,
     store: &LockedStore<'_>,

@@ -16,8 +16,9 @@ use super::{
     Scan,
     cache::{RawStamp, StoredFolder, write_record},
     databases,
+    item::{Folder, Item, State, Visit},
     rules::Verdict,
-    walk::{Folder, Item, State, Visit, reason_for},
+    walk::reason_for,
 };
 use crate::{
     base::{error::Result, fault, id::Id, path::RelPath, progress::Running},

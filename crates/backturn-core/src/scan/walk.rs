@@ -1,7 +1,6 @@
 //! The first pass: stat everything, and keep the folders that differ from the cache.
 
 use std::{
-    borrow::Cow,
     io,
     ops::ControlFlow::{self, Break, Continue},
     sync::{OnceLock, PoisonError, atomic::Ordering::Relaxed},
@@ -16,8 +15,9 @@ use rayon::prelude::*;
 
 use super::{
     Scan,
-    cache::{Cached, Inputs, RawEntry, RawStamp, Record, StoredFolder},
+    cache::{Cached, Inputs, RawEntry, RawStamp, Record},
     databases, evidence, fingerprint, inventory,
+    item::{Folder, Item, State, Visit, search},
     rules::{GIT_IGNORE_FILE, GitView, IGNORE_FILE, Rules, Scope, Verdict},
     stamp_fingerprint,
 };
@@ -25,7 +25,6 @@ use crate::{
     base::{
         error::{Error, ErrorKind, Result},
         fault,
-        id::Id,
         path::RelPath,
         path_tree::{PathTree, Pin},
         text::format_size,
@@ -42,45 +41,6 @@ const RULES_VERSION: u32 = 2;
 /// Larger folders are split between threads.
 const FILES_PER_JOB: usize = 512;
 
-pub(super) enum Visit<'c> {
-    Unchanged(Box<StoredFolder>),
-    Changed(Box<Folder<'c>>),
-    LeftOut(Reason),
-}
-
-pub(super) struct Folder<'c> {
-    pub path: RelPath,
-    pub inputs: Inputs,
-    pub items: Vec<Item<'c>>,
-}
-
-pub(super) struct Item<'c> {
-    pub name: Cow<'c, [u8]>,
-    pub kind: FileKind,
-    pub verdict: Verdict,
-    pub cached: Option<Cached<'c>>,
-    pub state: State<'c>,
-    /// It is left out, and no tool can make it again, so it is in the inventory.
-    pub is_uncaptured_data: bool,
-}
-
-pub(super) enum State<'c> {
-    Stored {
-        stamp: RawStamp,
-        id: Id,
-    },
-    /// To be read, unless it has grown past `limit` by then.
-    Pending {
-        stamp: Stamp,
-        limit: u64,
-    },
-    Dir {
-        permissions: u32,
-        visit: Visit<'c>,
-    },
-    LeftOut(Reason),
-}
-
 /// What a folder inherits.
 #[derive(Clone, Copy)]
 struct Above<'a> {
@@ -94,67 +54,6 @@ struct Above<'a> {
     pins: Option<&'a PathTree>,
     focus: Option<&'a PathTree>,
     depth: usize,
-}
-
-impl State<'_> {
-    /// The state of a file with this stamp: stored if the cache has that very version.
-    pub(super) fn for_file(cached: Option<Cached<'_>>, stamp: Stamp, limit: u64) -> Self {
-        let known = cached.map(|old| old.entry).filter(|old| old.stamp.matches(&stamp));
-        match known.and_then(|old| Some((old.stamp, old.blob()?))) {
-            Some((stamp, id)) => Self::Stored { stamp, id },
-            None => Self::Pending { stamp, limit },
-        }
-    }
-
-    pub(super) fn left_out(&self) -> Option<Reason> {
-        if let Self::LeftOut(reason) = self { Some(*reason) } else { None }
-    }
-}
-
-impl Visit<'_> {
-    pub(super) fn stored(&self) -> Option<StoredFolder> {
-        if let Self::Unchanged(stored) = self { Some(**stored) } else { None }
-    }
-}
-
-impl Folder<'_> {
-    /// Marks this folder and the changed ones below it to be looked at whole.
-    pub(super) fn add_to(&self, focus: &mut PathTree) {
-        focus.insert(&self.path, Pin::Forced);
-        for item in &self.items {
-            if let State::Dir { visit: Visit::Changed(folder), .. } = &item.state {
-                folder.add_to(focus);
-            }
-        }
-    }
-}
-
-impl<'c> Item<'c> {
-    fn new(name: Cow<'c, [u8]>, kind: FileKind, cached: Option<Cached<'c>>) -> Self {
-        Self {
-            name,
-            kind,
-            verdict: Verdict::Visible,
-            cached,
-            state: State::LeftOut(Reason::Vanished),
-            is_uncaptured_data: false,
-        }
-    }
-
-    /// The item's cache entry, once nothing is left to read.
-    pub(super) fn to_raw(&self) -> Option<RawEntry> {
-        let mut raw = RawEntry::new(&self.name, self.kind, self.verdict);
-        match &self.state {
-            State::Stored { stamp, id } => raw = raw.with_blob(*stamp, *id),
-            State::Dir { permissions, visit } => {
-                raw.stamp = RawStamp::new(&Stamp { mode: *permissions, ..Stamp::default() }, true);
-                raw = raw.with_folder(visit.stored()?.offset.get());
-            }
-            State::LeftOut(reason) => raw.left_out = 1 + *reason as u8,
-            State::Pending { .. } => return None,
-        }
-        Some(raw)
-    }
 }
 
 /// Why one path cannot be captured; or an error if the trouble is not that path's alone.
@@ -216,7 +115,7 @@ impl<'c> Scan<'c> {
             pins: above.pins_fingerprint().into(),
             ..Inputs::default()
         };
-        let has = |name: &[u8]| items.binary_search_by(|item| item.name[..].cmp(name)).is_ok();
+        let has = |name: &[u8]| search(&items, name).is_ok();
         let pinned = above.pins.map_or(Pin::None, PathTree::strongest);
 
         let (nested, mut above) = (OnceLock::new(), above);
@@ -310,7 +209,7 @@ impl<'c> Scan<'c> {
             new.index = git.index_fingerprint.into();
         }
         for (name, is_dir) in git.sparse_names(rules.path) {
-            if let Err(position) = items.binary_search_by(|item| item.name[..].cmp(name)) {
+            if let Err(position) = search(items, name) {
                 let kind = if is_dir { FileKind::Dir } else { FileKind::File };
                 let absent = Item::new(name.to_vec().into(), kind, None);
                 items.insert(position, Item { verdict: Verdict::Out(Reason::Sparse), ..absent });
@@ -407,7 +306,7 @@ impl<'c> Scan<'c> {
             _ => match State::for_file(item.cached, stamp, limit) {
                 // A survey reads no file, and would not find out.
                 State::Pending { .. }
-                    if self.request.list_all_left_out && is_unreadable(rules.dir, item) =>
+                    if self.request.list_all_left_out && item.is_unreadable(rules.dir) =>
                 {
                     State::LeftOut(Reason::Unreadable)
                 }
@@ -565,13 +464,9 @@ impl Pin {
     }
 }
 
-fn is_unreadable(dir: &Dir, item: &Item<'_>) -> bool {
-    dir.open_file(&item.name).is_err_and(|cause| cause.kind() == io::ErrorKind::PermissionDenied)
-}
-
 /// Whether `item`, which is left out for `reason`, may hold something that no tool can make again.
 fn is_data(items: &[Item<'_>], item: &Item<'_>, reason: Reason, dir: &Dir) -> bool {
-    let has_sibling = |name: &[u8]| items.binary_search_by(|item| item.name[..].cmp(name)).is_ok();
+    let has_sibling = |name: &[u8]| search(items, name).is_ok();
     match item.kind {
         _ if !reason.may_hide_data() => false,
         FileKind::Dir if matches!(reason, Reason::Ignored | Reason::Excluded) => {
