@@ -79,7 +79,7 @@ pub(crate) fn apply(
 
     let mut journal = Journal::new(plan, safety, moves::read_only_folders(&root, &plan.actions));
     if let Err(cause) = put_in_place(repo, &locked.store, &mut journal, &checked) {
-        return Err(recover_from_failure(repo, &mut locked, cause));
+        return Err(recover_from_failure(&mut locked, cause));
     }
     let mover = Mover::new(repo, &locked.store, &journal)?;
     mover.delete_old_files(&checked);
@@ -289,11 +289,11 @@ fn recover_files(mover: &Mover<'_>, phase: Phase, after_crash: bool) -> Result<R
 /// Completes or rolls back the plan in the journal, if there is one. `report` is called before the
 /// journal goes, so that no crash can lose what it keeps.
 fn recover_journal(
-    repo: &Repo,
     locked: &mut Locked<'_>,
     after_crash: bool,
     report: impl FnOnce(&Journal, &Recovered),
 ) -> Result<()> {
+    let repo = locked.repo;
     let store = locked.store.for_reading();
     let Some((mut journal, phase)) = Journal::load(repo, store)? else { return Ok(()) };
     let mover = Mover::new(repo, store, &journal)?;
@@ -320,12 +320,12 @@ fn recover_journal(
 }
 
 /// Rolls back a plan that has just failed, and returns the error that says what is so now.
-fn recover_from_failure(repo: &Repo, locked: &mut Locked<'_>, cause: Error) -> Error {
+fn recover_from_failure(locked: &mut Locked<'_>, cause: Error) -> Error {
     let mut error = cause.clone().with_details(["Everything was put back as it was.".to_owned()]);
     // The hint of a stale plan says that nothing was changed, and so does its exit status.
     let with_changes =
         |detail: String| Error::new(ErrorKind::Io, cause.to_string()).with_details([detail]);
-    let recovered = recover_journal(repo, locked, false, |journal, recovered| {
+    let recovered = recover_journal(locked, false, |journal, recovered| {
         if recovered.goal == Goal::After {
             error = with_changes(format!("The {} has happened all the same.", journal.summary));
         } else if !recovered.differing.is_empty() {
@@ -346,7 +346,7 @@ fn recover_from_failure(repo: &Repo, locked: &mut Locked<'_>, cause: Error) -> E
 /// Completes or rolls back a plan whose process died. The writer holds the lock, so it has.
 pub(crate) fn recover(locked: &mut Locked<'_>) -> Result<()> {
     let repo = locked.repo;
-    recover_journal(repo, locked, true, |journal, recovered| {
+    recover_journal(locked, true, |journal, recovered| {
         repo.notify(Notice::PlanRecovered {
             summary: journal.summary.clone(),
             is_completed: recovered.goal == Goal::After,

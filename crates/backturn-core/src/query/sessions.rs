@@ -78,7 +78,7 @@ impl Query<'_> {
         let store = self.repo.store()?;
         let ledger = Ledger::load(store)?;
         let settled =
-            self.caller.named_session.is_some() || self.caller.enclosing_session(&ledger).is_some();
+            self.caller.has_named_session() || self.caller.enclosing_session(&ledger).is_some();
         if settled || ledger.sessions.values().filter(|state| state.is_live(store)).count() < 2 {
             return Ok(Vec::new());
         }

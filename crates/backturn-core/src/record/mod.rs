@@ -148,7 +148,7 @@ impl Recorder<'_> {
         suits: impl Fn(&Store, &SessionState) -> bool,
     ) -> String {
         let ledger = &locked.ledger;
-        let usual = self.caller.enclosing_session(ledger).or(ledger.newest.as_ref());
+        let usual = self.caller.default_session(ledger);
         let usual = usual
             .filter(|id| ledger.sessions.get(*id).is_some_and(|state| suits(&locked.store, state)));
         self.caller

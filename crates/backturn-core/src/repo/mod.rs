@@ -75,7 +75,7 @@ impl Repo {
             Error::new(ErrorKind::Io, format!("cannot open {}: there is no such folder", dir.display()))
                 .with_hint("Check the path. If the project was deleted, make its folder again, enter it, and use `backturn restore`.")
         })?;
-        let folder = Folder::at(&Self::root_of(env, dir)?)?;
+        let folder = Folder::at(&find_root(env, dir)?)?;
         if Registry(env).knows(&folder) {
             return Ok(folder);
         }
@@ -107,13 +107,8 @@ impl Repo {
     }
 
     /// Like [`Self::open`], but leaves the store unopened, since it may be of a newer format.
-    pub(crate) fn open_without_store(env: &Environment, dir: impl AsRef<Path>) -> Result<Self> {
-        Self::at(env, Folder::at(&Self::root_of(env, dir)?)?)
-    }
-
-    /// The root of the workspace that `dir` belongs to. This reads no settings and no store.
-    pub(crate) fn root_of(env: &Environment, dir: impl AsRef<Path>) -> Result<PathBuf> {
-        locate::find_root(env, dir.as_ref())
+    pub(crate) fn open_without_store(env: &Environment, dir: &Path) -> Result<Self> {
+        Self::at(env, Folder::at(&find_root(env, dir)?)?)
     }
 
     /// Makes exactly the folder `root` a workspace, without the history of any that was there before.

@@ -10,16 +10,15 @@ use std::{
 
 use backturn_sys::{self as sys, dir::Dir, fs::Details};
 
-use super::Notice;
 use super::{
-    Repo,
+    Notice, Repo,
     registry::{Folder, Registry, read_owner},
 };
 use crate::{
     base::error::Result,
     history::Ledger,
     snapshot::{Node, Snapshot, compare},
-    store::{Store, hash_file},
+    store::{Store, hash_file, layout},
 };
 
 /// Where the manual suggests keeping a store. It is searched even if the setting was wiped too.
@@ -101,7 +100,7 @@ fn is_inside(dir: &Path, root: &Path) -> bool {
 }
 
 fn last_written(store: &Path) -> Option<(std::time::SystemTime, PathBuf)> {
-    let history = fs::metadata(store.join("backturn/history.jsonl")).ok()?;
+    let history = fs::metadata(layout::path(store, layout::HISTORY)).ok()?;
     Some((history.modified().ok()?, store.to_owned()))
 }
 

@@ -84,7 +84,7 @@ impl Folder {
 }
 
 pub(super) fn read_owner(store_dir: &Path) -> Option<Folder> {
-    serde_json::from_slice(&fs::read(store_dir.join("backturn").join(layout::OWNER)).ok()?).ok()
+    serde_json::from_slice(&fs::read(layout::path(store_dir, layout::OWNER)).ok()?).ok()
 }
 
 pub(crate) struct Registry<'a>(pub &'a Environment);
@@ -222,7 +222,9 @@ impl Registry<'_> {
     pub(crate) fn stores(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.0.data_dir.join("stores")).into_iter().flatten().flatten();
         let mut stores: Vec<_> = entries.map(|entry| entry.path()).collect();
-        stores.retain(|dir| dir.extension().is_none() && dir.join("backturn/lock").exists());
+        stores.retain(|dir| {
+            dir.extension().is_none() && layout::path(dir, layout::WRITE_LOCK).exists()
+        });
         stores.sort();
         stores
     }
@@ -319,7 +321,7 @@ impl Registry<'_> {
             replace().doing("write", &link)?;
         }
         // The store's own temporary folder belongs to its writer, whose lock is not held here.
-        let path = store.dir().join("backturn").join(layout::OWNER);
+        let path = store.file(layout::OWNER);
         let write = || {
             let temporary = path.with_extension("new");
             let mut file = sys::fs::private_file().truncate(true).open(&temporary)?;

@@ -195,7 +195,7 @@ impl Store {
 }
 
 impl LockedStore<'_> {
-    /// The caller holds the lock, and has made sure that nothing needs them.
+    /// The caller has made sure that nothing needs them.
     pub(crate) fn drop_borrowed_packs(&self) -> Result<()> {
         for pack in self.objects.packs().with_role(Role::Borrowed) {
             remove_pack(&pack.path)?;

@@ -162,7 +162,7 @@ impl Store {
 }
 
 impl LockedStore<'_> {
-    /// Every pack of the store's own. The caller holds the lock, and has settled them.
+    /// Every pack of the store's own. The caller has synced them.
     pub(crate) fn old_packs(&self) -> OldPacks {
         let packs = self.objects.packs();
         OldPacks(packs.usable.iter().filter(|pack| pack.role != Role::Borrowed).cloned().collect())
@@ -178,8 +178,8 @@ impl LockedStore<'_> {
         self.objects.refresh()
     }
 
-    /// Removes all that holds objects besides the packs. The caller holds the lock, is the only one
-    /// doing upkeep, and `needed` is complete.
+    /// Removes all that holds objects besides the packs. The caller is the only one doing upkeep,
+    /// and `needed` is complete.
     pub(crate) fn drop_leftovers(&self, needed: &ReachableObjects) -> Result<()> {
         let batch = self.batch();
         for (id, _) in &needed.listed {

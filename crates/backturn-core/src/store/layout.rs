@@ -1,5 +1,14 @@
 //! The name of every file in a store's `backturn` folder. docs/store-format.md says what each holds.
 
+use std::path::{Path, PathBuf};
+
+pub(super) const OWN_DIR: &str = "backturn";
+
+/// The path of the file `name` in the store at `store_dir`, which need not be open.
+pub(crate) fn path(store_dir: &Path, name: &str) -> PathBuf {
+    store_dir.join(OWN_DIR).join(name)
+}
+
 // What the store is.
 pub(crate) const FORMAT: &str = "format";
 pub(crate) const OWNER: &str = "workspace.json";

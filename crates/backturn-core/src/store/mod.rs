@@ -88,8 +88,13 @@ pub(crate) struct Store {
 impl Store {
     /// Nothing refers to `dir` until this returns, so a half-made store is never opened.
     pub(crate) fn create(dir: &Path) -> Result<Self> {
-        let folders = ["objects/pack", "refs/backturn", "backturn/tmp", "backturn/running"];
-        for folder in folders.map(|folder| dir.join(folder)) {
+        let folders = [
+            dir.join("objects/pack"),
+            dir.join("refs/backturn"),
+            layout::path(dir, layout::TMP),
+            layout::path(dir, layout::RUNNING),
+        ];
+        for folder in folders {
             sys::fs::create_private_dir(&folder).doing("create", &folder)?;
         }
         let store = Self::with_format(dir, FORMAT)?;
@@ -104,7 +109,7 @@ impl Store {
     }
 
     pub(crate) fn open(dir: &Path) -> Result<Self> {
-        let path = dir.join("backturn/format");
+        let path = layout::path(dir, layout::FORMAT);
         let text = if_found(fs::read(&path)).doing("read", &path)?.unwrap_or_default();
         // Git's settings have a copy of the number, lest one damaged file disable the store.
         let copy = || {
@@ -141,7 +146,7 @@ impl Store {
 
     /// The folder of backturn's own files.
     pub(crate) fn own_dir(&self) -> PathBuf {
-        self.dir.join("backturn")
+        self.dir.join(layout::OWN_DIR)
     }
 
     /// Whether a plan is being applied, or a crash has left one half done.
@@ -157,7 +162,7 @@ impl Store {
 
     /// The path of one of backturn's own files.
     pub(crate) fn file(&self, name: &str) -> PathBuf {
-        self.own_dir().join(name)
+        layout::path(&self.dir, name)
     }
 
     /// Starts a set of new objects without the lock. The caller is the only one doing upkeep.

@@ -69,7 +69,7 @@ impl Store {
 }
 
 impl LockedStore<'_> {
-    /// Replaces every turn's ref. The caller holds the lock, and sets the history's ref next.
+    /// Replaces every turn's ref. The caller sets the history's ref next.
     pub(crate) fn pack_turn_refs(&self, refs: &BTreeMap<String, Option<Id>>) -> Result<()> {
         let lines = refs.iter().filter_map(|(name, id)| Some(format!("{} {name}\n", (*id)?)));
         self.replace(

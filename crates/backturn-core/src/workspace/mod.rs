@@ -23,7 +23,6 @@ use crate::{
     bisect,
     repo::{self, Caller, HookCall, Repo},
     settings::Settings,
-    store::Store,
 };
 
 /// A folder and its history. Any number of processes may use one workspace at once.
@@ -94,7 +93,7 @@ impl Workspace {
 
     /// The store's git repository, once there is one.
     pub fn store_path(&self) -> Option<&Path> {
-        self.repo.store_if_open().map(Store::dir)
+        self.repo.store_path()
     }
 
     /// The environment that it was opened in.
