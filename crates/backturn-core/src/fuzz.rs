@@ -28,7 +28,9 @@ pub fn points(bytes: &[u8]) {
 pub fn history(bytes: &[u8]) {
     let history = read_history(&String::from_utf8_lossy(bytes));
     let _ = (history.taken_back(), history.redoable().count());
-    (0..history.records.len()).for_each(|at| drop(history.describe(at)));
+    for (at, _) in history.numbered_records() {
+        history.describe(at);
+    }
 }
 
 /// Any bytes as a record of the stat cache, with a checksum that lets them in.

@@ -90,9 +90,9 @@ fn publish_to(git_repo: &Repository, locked: &mut Locked<'_>) -> Result<()> {
     }
     let history = locked.history()?;
     let store = &*locked.store;
-    let newest = history.ledger.last_checkpoint.as_ref();
+    let newest = history.ledger().last_checkpoint.as_ref();
     let records =
-        history.records.iter().rev().take_while(|record| record.checkpoint.as_ref() == newest);
+        history.records().iter().rev().take_while(|record| record.checkpoint.as_ref() == newest);
     for (record, turn) in records.filter_map(|record| Some((record, record.ends_turn()?))) {
         let name = turn_ref(&record.session, turn);
         if git::read_ref(&git_repo.common_dir, &name).is_some() {

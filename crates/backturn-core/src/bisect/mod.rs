@@ -12,7 +12,7 @@ use crate::{
         id::Id,
     },
     borrowed, diff,
-    history::{Author, Event, History},
+    history::{Author, Event, History, Position},
     planning::Planning,
     query::Query,
     query::{Shown, shown},
@@ -101,9 +101,9 @@ pub(crate) fn bisect(
     borrowed::verify_all(repo)?;
     // The latest edits may be the culprit, which needs a name to be taken back.
     let history = Recorder { repo, caller }.with_now_recorded(repo.history_until_now()?)?;
-    let session = caller.session_in(repo, &history.ledger)?;
-    let start = history.start_of(&session).unwrap_or(0);
-    let oldest = (start..history.records.len()).find(|&at| history.checkpoint(at).is_some());
+    let session = caller.session_in(repo, history.ledger())?;
+    let start = history.start_of(&session).unwrap_or(Position::FIRST);
+    let oldest = history.positions_from(start).find(|&at| history.checkpoint(at).is_some());
     let good = match &options.good {
         Some(name) => history.resolve(&session, name)?.0,
         None => oldest.expect("the history ends with now"),
@@ -129,8 +129,8 @@ fn culprit(
     query: Query<'_>,
     history: &History,
     session: &str,
-    good: usize,
-    bad: usize,
+    good: Position,
+    bad: Position,
 ) -> Result<Culprit> {
     let objects = &query.repo.store()?.objects;
     let changes = diff::between(history, objects, (good, bad), &[], None)?;
@@ -142,7 +142,7 @@ fn culprit(
         .cloned()
         .unwrap_or(Author::Unclear);
     let covering =
-        segment.and_then(|segment| history.turns.iter().rfind(|turn| turn.covers(segment)));
+        segment.and_then(|segment| history.turns().iter().rfind(|turn| turn.covers(segment)));
     let turn = match &by {
         Author::Agent { session, turn, .. } => history.turn(session, *turn),
         _ => covering,
@@ -174,7 +174,11 @@ fn culprit(
 
 impl Search<'_> {
     /// The last position that passes, the first that fails, and those between that cannot be tested.
-    fn run(&mut self, good: usize, bad: usize) -> Result<(usize, usize, Vec<usize>)> {
+    fn run(
+        &mut self,
+        good: Position,
+        bad: Position,
+    ) -> Result<(Position, Position, Vec<Position>)> {
         for (at, expected, option) in
             [(bad, Verdict::Bad, "--bad"), (good, Verdict::Good, "--good")]
         {
@@ -205,25 +209,27 @@ impl Search<'_> {
 
     fn narrow(
         &mut self,
-        mut good: usize,
-        mut bad: usize,
+        mut good: Position,
+        mut bad: Position,
         wanted: impl Fn(&Event) -> bool,
-    ) -> Result<(usize, usize, Vec<usize>)> {
+    ) -> Result<(Position, Position, Vec<Position>)> {
         let history = self.history;
         // The moves of an earlier bisect in place only revisit old states.
-        let probes = history.probe_ranges();
-        let is_candidate = |at: &usize| {
-            history.checkpoint(*at).is_some() && !probes.iter().any(|range| range.contains(at))
+        let visits = history.bisect_ranges();
+        let is_candidate = |at: &Position| {
+            history.checkpoint(*at).is_some() && !visits.iter().any(|range| range.contains(at))
         };
-        let all: Vec<usize> = (good..=bad)
+        let all: Vec<Position> = history
+            .positions_from(good)
+            .take_while(|at| *at <= bad)
             .filter(|at| {
                 *at == good
                     || *at == bad
-                    || (is_candidate(at) && wanted(&history.records[*at].event))
+                    || (is_candidate(at) && wanted(&history.record(*at).event))
             })
             .collect();
         // Each state with the first and the last position that has it.
-        let states: Vec<&[usize]> =
+        let states: Vec<&[Position]> =
             all.chunk_by(|a, b| history.snapshot(*a) == history.snapshot(*b)).collect();
         let (mut low, mut high, mut skipped) = (0, states.len() - 1, Vec::new());
         while let Some(middle) = (low + 1..high)
@@ -242,7 +248,7 @@ impl Search<'_> {
         Ok((good, bad, (low + 1..high).map(|state| states[state][0]).collect()))
     }
 
-    fn verdict(&mut self, at: usize) -> Result<Verdict> {
+    fn verdict(&mut self, at: Position) -> Result<Verdict> {
         let snapshot = self.history.snapshot(at);
         if let Some(known) = self.verdicts.get(&(snapshot.tree, snapshot.notes)) {
             return Ok(*known);

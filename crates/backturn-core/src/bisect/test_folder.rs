@@ -21,7 +21,7 @@ use crate::{
     },
     copy::{Checkout, sweep_mirrors},
     git::Repository,
-    history::{Author, Authored, Effect, History, Runner},
+    history::{Author, Authored, Effect, History, Position, Runner},
     plan::{Conflict, UndoOptions},
     planning::Planning,
     record::Recorder,
@@ -70,7 +70,7 @@ impl<'a> TestFolder<'a> {
                     .with_hint("Wait for it, or leave out --in-place.")
             })?;
             if !options.force {
-                caller.require_idle(store, &history.ledger)?;
+                caller.require_idle(store, history.ledger())?;
             }
             let home = Recorder { repo, caller }.save_in(session)?;
             let locked = repo.lock()?;
@@ -99,7 +99,7 @@ impl<'a> TestFolder<'a> {
     }
 
     /// Lays out the state at `at`, and returns its root.
-    pub(super) fn set_up(&mut self, at: usize) -> Result<&Path> {
+    pub(super) fn set_up(&mut self, at: Position) -> Result<&Path> {
         self.wait_for_next_second();
         let root = match &mut self.place {
             Place::Scratch { checkout, .. } => {
@@ -166,7 +166,7 @@ fn fence_git(repo: &Repo, top: &Path, copy: &Path) -> std::io::Result<()> {
 
 fn go_to(planning: Planning<'_>, checkpoint: Id, summary: &str) -> Result<()> {
     let mut plan = planning.plan_restore(&checkpoint.to_string(), &[])?;
-    (plan.summary, plan.effect) = (summary.to_owned(), Effect::Probe {});
+    (plan.summary, plan.effect) = (summary.to_owned(), Effect::BisectMove {});
     apply(planning.repo, planning.caller, &plan, true).map(drop)
 }
 
@@ -178,12 +178,12 @@ fn retrace(planning: Planning<'_>, home: Id, choice: OnConflict) -> Result<Vec<C
         let moves = planner
             .history
             .operations()
-            .filter(|(at, operation)| *at > from && operation.effect == Effect::Probe {});
-        let moves: Vec<usize> = moves.map(|(at, _)| at).collect();
+            .filter(|(at, operation)| *at > from && operation.effect == Effect::BisectMove {});
+        let moves: Vec<Position> = moves.map(|(at, _)| at).collect();
         let options = UndoOptions { on_conflict: Some(choice), ..Default::default() };
         planner.take_back_operations(RETURN, &moves, options)
     })?;
-    plan.effect = Effect::Probe {};
+    plan.effect = Effect::BisectMove {};
     apply(planning.repo, planning.caller, &plan, true).map(|_| plan.conflicts)
 }
 
@@ -198,13 +198,13 @@ fn retrace_after_crash(planning: Planning<'_>, home: Id) -> Result<()> {
 /// Names what was written between the moves since `home`, and is gone: the test or the user did.
 fn tell_of_lost_writes(repo: &Repo, home: Id) -> Result<()> {
     let (history, objects) = (repo.history()?, &repo.store()?.objects);
-    let (Some(from), Some(last)) = (history.position_of(home), &history.ledger.last_checkpoint)
+    let (Some(from), Some(last)) = (history.position_of(home), &history.ledger().last_checkpoint)
     else {
         return Ok(());
     };
     let mut now = Lookup::new(objects, last.snapshot);
-    let mut lost: BTreeMap<RelPath, usize> = BTreeMap::new();
-    for segment in history.segments_between(from, usize::MAX) {
+    let mut lost: BTreeMap<RelPath, Position> = BTreeMap::new();
+    for segment in history.segments_between(from, Position::END) {
         for Authored { difference, by } in history.authored(objects, segment, &[])? {
             let is_file = difference.new.is_some_and(|node| node.blob().is_some());
             if by != Author::Backturn && is_file && now.get(&difference.path)? != difference.new {

@@ -1,7 +1,7 @@
 //! The daemon, which tells a scan what has changed so that it need not look at the rest.
 //!
-//! It is a speed-up, never a source of truth. The stat cache carries the mark of the daemon's last
-//! answer, and only a daemon that has watched every cached folder since that mark may shorten a
+//! It is a speed-up, never a source of truth. The stat cache carries the cursor of the daemon's last
+//! answer, and only a daemon that has watched every cached folder since that cursor may shorten a
 //! scan. No answer, or any doubt, means a full one.
 
 mod server;

@@ -37,7 +37,7 @@ const AFTER_TURN: Duration = Duration::from_millis(250);
 const AFTER_CHECKPOINT: Duration = Duration::from_secs(30);
 
 enum Chore {
-    /// Scan once, so that the cache has a mark of this daemon's.
+    /// Scan once, so that the cache has a cursor of this daemon's.
     Warm,
     Compact,
     Audit(Instant),

@@ -17,7 +17,7 @@ use backturn_sys::{
 use crate::{
     base::{fault, path::RelPath, path_tree::Pin},
     repo::daemon_client::Changes,
-    scan::{Cache, GIT_IGNORE_FILE, IGNORE_FILE, Mark},
+    scan::{Cache, DaemonCursor, GIT_IGNORE_FILE, IGNORE_FILE},
     store::{Store, layout},
 };
 
@@ -42,8 +42,8 @@ pub(super) struct Watches<'a> {
     store_watch: i32,
     /// Each with the number of the first answer that has it.
     changed: HashMap<RelPath, (u64, Pin)>,
-    /// The mark of the next answer.
-    next: Mark,
+    /// The cursor of the next answer.
+    next: DaemonCursor,
     /// Changes up to this answer are forgotten.
     oldest: u64,
     /// The cache file, as the watches last followed it.
@@ -97,7 +97,7 @@ impl<'a> Watches<'a> {
         self.paths.len()
     }
 
-    /// Makes every earlier mark worthless. Folders may have moved unseen, so all watches go.
+    /// Makes every earlier cursor worthless. Folders may have moved unseen, so all watches go.
     fn start_over(&mut self, doubt: &'static str) {
         self.unwatch(&RelPath::default());
         (self.changed, self.next[0], self.doubt) =
@@ -235,7 +235,7 @@ impl<'a> Watches<'a> {
     }
 
     /// The asker holds the store's lock, so the cache is as it will read it.
-    pub(super) fn changes(&mut self, since: Mark) -> io::Result<Changes> {
+    pub(super) fn changes(&mut self, since: DaemonCursor) -> io::Result<Changes> {
         if self.obstacle.is_none() {
             self.pass_barrier()?;
             self.follow_cache();
@@ -249,9 +249,9 @@ impl<'a> Watches<'a> {
         }
         let paths = knows
             .then(|| self.changed.iter().map(|(path, (_, pin))| (path.clone(), *pin)).collect());
-        let mark = self.next;
+        let cursor = self.next;
         self.next[1] += 1;
-        Ok(Changes { mark, paths })
+        Ok(Changes { cursor, paths })
     }
 }
 

@@ -13,7 +13,7 @@ use crate::{
         path::RelPath,
         threads::on_all_cores,
     },
-    history::{Author, History, Segment},
+    history::{Author, History, Position, Segment},
     snapshot::Snapshot,
     store::Objects,
 };
@@ -101,13 +101,13 @@ pub(crate) fn blame(
 /// The file's versions, oldest first, following it back through renames.
 fn versions(history: &History, objects: &Objects, mut path: RelPath) -> Result<Vec<Version>> {
     let mut versions = Vec::new();
-    let mut segments = &history.segments[..];
+    let mut segments = history.segments();
     'names: loop {
         let first = segments
             .first()
-            .or(history.segments.first())
-            .map_or(history.records.len() - 1, |segment| segment.from);
-        let positions: Vec<usize> =
+            .or(history.segments().first())
+            .map_or(history.last_position(), |segment| segment.from);
+        let positions: Vec<Position> =
             [first].into_iter().chain(segments.iter().map(|segment| segment.to)).collect();
         let blobs = blobs_at(history, objects, &positions, &path)?;
         for (number, segment) in segments.iter().enumerate().rev() {
@@ -158,11 +158,11 @@ fn change_of(
 fn blobs_at(
     history: &History,
     objects: &Objects,
-    positions: &[usize],
+    positions: &[Position],
     path: &RelPath,
 ) -> Result<Vec<Option<Id>>> {
     let names: Vec<&[u8]> = path.names().collect();
-    let find = |seen: &mut HashMap<(usize, Id), Option<(Id, bool)>>, &at: &usize| {
+    let find = |seen: &mut HashMap<(usize, Id), Option<(Id, bool)>>, &at: &Position| {
         let mut found = (history.snapshot(at).tree, true);
         for (depth, name) in names.iter().enumerate() {
             let (tree, true) = found else { return Ok(None) };

@@ -14,7 +14,7 @@ use crate::{
         merge::{OnConflict, merge},
         path::RelPath,
     },
-    history::{Author, History, Span, Turn},
+    history::{Author, History, Position, Span, Turn},
     snapshot::{Lookup, Node},
     store::Objects,
 };
@@ -47,7 +47,7 @@ struct Held {
 pub(crate) fn export(
     history: &History,
     objects: &Objects,
-    turns: &[(&Turn, (usize, usize))],
+    turns: &[(&Turn, (Position, Position))],
     reverted: &[(&Span, &[RelPath])],
 ) -> Result<Vec<Exported>> {
     let Some((_, (start, _))) = turns.first() else { return Ok(Vec::new()) };
@@ -101,7 +101,7 @@ pub(crate) fn export(
         }
         let (id, time) = (
             history.checkpoint(bounds.1).map_or(Id::NULL, |end| end.id),
-            history.records[bounds.1].time,
+            history.record(bounds.1).time,
         );
         let others = format!("Changes by others that turn {} builds on", turn.number);
         let prompt = history.prompt(turn).read(objects)?;

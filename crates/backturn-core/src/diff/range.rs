@@ -7,7 +7,7 @@ use rayon::prelude::*;
 use super::{Diff, FileChange, losses, present};
 use crate::{
     base::{error::Result, path::RelPath, threads::on_all_cores},
-    history::{Author, Authored, History, Segment, Span},
+    history::{Author, Authored, History, Position, Segment, Span},
     snapshot::{Difference, LeftOut, Lookup, Node, compare},
     store::Objects,
 };
@@ -23,7 +23,7 @@ struct Trail {
 pub(crate) fn between(
     history: &History,
     objects: &Objects,
-    (from, to): (usize, usize),
+    (from, to): (Position, Position),
     filter: &[RelPath],
     main: Option<&Span>,
 ) -> Result<Diff> {
@@ -109,7 +109,7 @@ pub(crate) fn of_span(
         .turn(&span.session, span.turn)
         .filter(|_| span.step.is_none())
         .map_or(&[][..], |turn| &turn.steps);
-    let last = steps.iter().map(|step| step.end.unwrap_or(usize::MAX)).max().unwrap_or(end);
+    let last = steps.iter().map(|step| step.end.unwrap_or(Position::END)).max().unwrap_or(end);
     for segment in history
         .segments_between(end, last)
         .iter()

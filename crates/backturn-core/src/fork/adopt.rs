@@ -25,7 +25,7 @@ pub(crate) fn plan_adoption(
     require_related(repo, fork, &origin)?;
     let history = fork_recorder.with_now_recorded(history)?;
     let theirs = &fork.store()?.objects;
-    let last = history.ledger.last_checkpoint.as_ref().expect("a fork has its first");
+    let last = history.ledger().last_checkpoint.as_ref().expect("a fork has its first");
     fork.store()?.add_fork(last.id, repo.root())?;
     // With nothing new since, all is offered again: it may have been discarded here.
     let adopted = last_adopted(repo, &history)?.filter(|&adopted| adopted != last.snapshot);
@@ -65,7 +65,7 @@ fn last_adopted(repo: &Repo, fork: &History) -> Result<Option<Snapshot>> {
     let mut standing = own.adoptions().rev().filter(|(at, _)| !gone.contains(at));
     Ok(standing.find_map(|(_, operation)| {
         let Effect::Adopt { tip: Some(tip) } = operation.effect else { return None };
-        let renamed = || fork.records.iter().position(|record| record.formerly.contains(&tip));
+        let renamed = || fork.find_record(|record| record.formerly.contains(&tip));
         Some(fork.checkpoint(fork.position_of(tip).or_else(renamed)?)?.snapshot)
     }))
 }

@@ -15,7 +15,7 @@ use crate::{
     borrowed,
     copy::Checkout,
     diff::{self, Diff},
-    history::{History, Origin},
+    history::{History, Origin, Position},
     record::Recorder,
     repo::{Caller, Repo, ScanScope},
     snapshot::{Snapshot, compare},
@@ -45,7 +45,7 @@ pub(crate) fn create(
         .map(|saved| saved.id.to_string());
     let history = repo.history()?;
     let (at, _) = history.resolve(
-        &recorder.caller.session_in(repo, &history.ledger)?,
+        &recorder.caller.session_in(repo, history.ledger())?,
         saved.as_deref().unwrap_or(point),
     )?;
     let checkpoint = history.checkpoint(at).expect("a resolved point has a checkpoint");
@@ -127,7 +127,7 @@ pub(crate) fn changes(repo: &Repo) -> Result<Diff> {
     let mut diff = diff::between(
         &history,
         &repo.store()?.objects,
-        (start, history.records.len() - 1),
+        (start, history.last_position()),
         &[],
         None,
     )?;
@@ -136,7 +136,7 @@ pub(crate) fn changes(repo: &Repo) -> Result<Diff> {
 }
 
 /// The history until now, where in it the fork was made, and from what.
-fn since_fork(repo: &Repo) -> Result<(History, usize, Origin)> {
+fn since_fork(repo: &Repo) -> Result<(History, Position, Origin)> {
     let history =
         if repo.store_path().is_some() { repo.history_until_now()? } else { History::default() };
     let Some((start, origin)) = history.origin().map(|(start, origin)| (start, origin.clone()))

@@ -3,7 +3,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use super::{Author, Effect, History, Operation, Segment, Span, Turn};
+use super::{Author, Effect, History, Operation, Position, Segment, Span, Turn};
 use crate::{
     base::{error::Result, id::Id, path::RelPath},
     snapshot::{Node, Snapshot},
@@ -22,7 +22,7 @@ pub(crate) enum Extent {
 struct Change<'a> {
     turn: &'a Turn,
     /// The position of the checkpoint after it.
-    at: usize,
+    at: Position,
     /// `None` stands for a change to any path, in any step.
     detail: Option<(&'a RelPath, &'a Author)>,
 }
@@ -46,7 +46,7 @@ impl Change<'_> {
 /// The operations of a history, for asking what they have taken back.
 pub(crate) struct Undone<'a> {
     history: &'a History,
-    operations: Vec<(usize, &'a Operation)>,
+    operations: Vec<(Position, &'a Operation)>,
 }
 
 impl<'a> Undone<'a> {
@@ -55,20 +55,20 @@ impl<'a> Undone<'a> {
     }
 
     /// Whether the change to `path` by `author`, recorded at `at`, is taken back now.
-    pub(crate) fn has(&self, turn: &Turn, at: usize, path: &RelPath, author: &Author) -> bool {
+    pub(crate) fn has(&self, turn: &Turn, at: Position, path: &RelPath, author: &Author) -> bool {
         self.is_gone(&Change { turn, at, detail: Some((path, author)) })
     }
 
     /// Whether any operation that has not been redone is about `turn`.
     pub(crate) fn concerns(&self, turn: &Turn) -> bool {
         let is_gone = |at| self.is_gone(&Change { turn, at, detail: None });
-        is_gone(turn.begin + 1) || turn.end.is_some_and(is_gone)
+        is_gone(turn.begin.next()) || turn.end.is_some_and(is_gone)
     }
 
     /// Goes through the operations from the newest, until one decides.
     fn is_gone(&self, change: &Change<'_>) -> bool {
         let mut redone: Vec<Id> = Vec::new();
-        let mut horizon = usize::MAX;
+        let mut horizon = Position::END;
         for &(at, operation) in self.operations.iter().rev().take_while(|(at, _)| *at >= change.at)
         {
             if at > horizon || redone.contains(&operation.safety) {
@@ -152,9 +152,11 @@ impl<'a> Undone<'a> {
 
     /// Whether `turn` made a commit or otherwise moved `HEAD`, and `HEAD` has not returned since.
     pub(crate) fn has_standing_commit(&self, turn: &Turn) -> bool {
-        let commit_at = |at: usize| Some(&self.history.checkpoint(at)?.head.as_ref()?.commit);
-        let newest =
-            (0..self.history.records.len()).rfind(|&at| self.history.checkpoint(at).is_some());
+        let commit_at = |at: Position| Some(&self.history.checkpoint(at)?.head.as_ref()?.commit);
+        let newest = self
+            .history
+            .positions_from(Position::FIRST)
+            .rfind(|&at| self.history.checkpoint(at).is_some());
         match (commit_at(turn.begin), turn.end.and_then(commit_at), newest.and_then(commit_at)) {
             (Some(before), Some(after), Some(now)) => before != after && before != now,
             _ => false,
@@ -163,7 +165,7 @@ impl<'a> Undone<'a> {
 
     /// For each turn, by where it begins, the paths that its latest undo postponed. They may have
     /// been taken back since.
-    pub(crate) fn postponed(&self) -> HashMap<usize, &'a [RelPath]> {
+    pub(crate) fn postponed(&self) -> HashMap<Position, &'a [RelPath]> {
         let mut postponed = HashMap::new();
         let mut operations: Vec<&Operation> =
             self.history.redoable().map(|(_, operation)| operation).collect();
@@ -186,10 +188,10 @@ impl History {
     pub(crate) fn segments_of(&self, span: &Span) -> Vec<&Segment> {
         let Some(turn) = self.turn(&span.session, span.turn) else { return Vec::new() };
         let ends = turn.steps.iter().map(|step| step.end).chain([turn.end]);
-        let last = ends.map(|end| end.unwrap_or(usize::MAX)).max().unwrap_or(usize::MAX);
+        let last = ends.map(|end| end.unwrap_or(Position::END)).max().unwrap_or(Position::END);
         let whole_turn = turn.span(None);
         // A command that was left running keeps the turn at work beyond its last event.
-        let later = self.segments_between(turn.begin, usize::MAX).iter();
+        let later = self.segments_between(turn.begin, Position::END).iter();
         later
             .take_while(|segment| segment.from < last || self.may_have_acted(&whole_turn, segment))
             .filter(|segment| self.may_have_acted(span, segment))

@@ -6,10 +6,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use backturn_sys::process::Process;
 use serde::{Deserialize, Serialize};
 
-use super::{
-    file,
-    record::{Checkpoint, Effect, Event, Line, Link, OutsideFile, Record, Text},
-};
+use super::{Checkpoint, Effect, Event, Line, Link, OutsideFile, Record, Text, file};
 use crate::{
     base::{error::Result, id::Id, path::RelPath},
     snapshot::Snapshot,
@@ -58,11 +55,20 @@ pub(crate) struct SessionState {
     pub open_steps: Vec<OpenStep>,
     /// The last few turns, to which a subagent may still add steps.
     pub recent: Vec<RecentTurn>,
-    /// The marks of the calls that ended last, to know an end that is reported twice.
+    /// The fingerprints of the tool calls that ended last, to know an end that is reported twice.
     pub ended_calls: Vec<u32>,
-    /// What backturn has changed since the last prompt: the workspace before the first change,
-    /// and the lists of paths.
-    pub untold: Option<(Snapshot, Vec<Id>)>,
+    /// The agent has not heard of these changes yet. Its next turn is told.
+    #[serde(rename = "untold")]
+    pub reverted_since_prompt: Option<RevertedSincePrompt>,
+}
+
+/// What backturn has changed since a session's last prompt.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct RevertedSincePrompt {
+    /// The workspace before the first change.
+    pub before: Snapshot,
+    /// Each operation's blob of changed paths.
+    pub path_lists: Vec<Id>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -94,7 +100,7 @@ pub(crate) struct RecentTurn {
     pub key: Option<String>,
     pub steps: u32,
     pub time: i64,
-    /// The marks of its prompts.
+    /// The fingerprints of the turn's prompts.
     pub prompts: Vec<u32>,
     pub subagents: Vec<String>,
 }
@@ -170,16 +176,17 @@ impl Ledger {
 
     fn apply_record(&mut self, record: &Record) {
         if let (Some(operation), Some(before)) = (record.operation(), &self.last_checkpoint)
-            && operation.effect != (Effect::Probe {})
+            && !matches!(operation.effect, Effect::BisectMove {})
         {
             let switched = operation.switch.iter().flat_map(|switch| [&switch.from, &switch.to]);
             for id in switched.chain([&record.session]) {
                 if let Some(session) = self.sessions.get_mut(id) {
-                    session
-                        .untold
-                        .get_or_insert((before.snapshot, Vec::new()))
-                        .1
-                        .push(operation.paths);
+                    let reverted =
+                        session.reverted_since_prompt.get_or_insert(RevertedSincePrompt {
+                            before: before.snapshot,
+                            path_lists: Vec::new(),
+                        });
+                    reverted.path_lists.push(operation.paths);
                 }
             }
         }
@@ -251,7 +258,7 @@ impl SessionState {
                 });
                 (self.turns, self.process, self.closed, self.handover) =
                     (*turn, *process, false, None);
-                self.untold = None;
+                self.reverted_since_prompt = None;
                 self.recent.push(RecentTurn {
                     turn: *turn,
                     key: key.clone(),

@@ -80,12 +80,12 @@ impl SessionState {
 }
 
 impl OpenStep {
-    fn end(&self, late: bool) -> Event {
+    fn end(&self, unreported: bool) -> Event {
         Event::StepEnd {
             turn: self.turn,
             step: self.step,
             background: false,
-            late,
+            unreported,
             wait: None,
             outside: self.outside_writes(),
         }

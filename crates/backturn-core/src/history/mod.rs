@@ -1,6 +1,6 @@
 //! The history: a list of records, and the turns and steps that they describe.
 //!
-//! Moments are named by their position in that list.
+//! Moments are named by their [`Position`] in that list.
 
 mod commits;
 mod excerpt;
@@ -9,19 +9,24 @@ mod file;
 mod ledger;
 mod liveness;
 mod newer;
+mod operation;
 mod point;
+mod position;
 mod record;
 mod repair;
 mod rewrite;
 mod running;
 mod segment;
+mod session;
+mod text;
+mod turn;
 mod undo_state;
 mod writer;
 
 use std::collections::HashMap;
 
 use crate::{
-    base::{error::Result, id::Id, path::RelPath},
+    base::{error::Result, id::Id},
     snapshot::Snapshot,
     store::{Lease, Leased, Store, layout},
 };
@@ -30,65 +35,38 @@ pub(crate) use commits::write as write_commit;
 pub(crate) use extent::{Extent, Undone};
 pub(crate) use ledger::{Ledger, OpenStep, RecentTurn, SessionState};
 pub(crate) use liveness::file_version;
+pub(crate) use operation::{Effect, Exceptions, Operation, Span, Switch};
 pub(crate) use point::Meaning;
-pub(crate) use record::{
-    Checkpoint, Effect, Event, Exceptions, Line, Operation, Origin, OutsideFile, OutsideWrite,
-    Record, Span, Switch, Text, Wait,
-};
-pub use record::{Link, Parent, Transcript};
+pub(crate) use position::Position;
+use position::TurnIndex;
+pub(crate) use record::{Checkpoint, Event, Line, OutsideFile, OutsideWrite, Record, Wait};
 pub(crate) use repair::{Repair, copy_history};
 pub(crate) use rewrite::Rewrite;
 pub(crate) use running::Runner;
 pub use segment::Author;
 pub(crate) use segment::{Authored, Segment};
+pub(crate) use session::Origin;
+pub use session::{Link, Parent, Transcript};
+pub(crate) use text::Text;
+pub(crate) use turn::{Step, Turn};
 pub(crate) use writer::Writer;
 
+/// The records of one store, and all that is derived from them as they are read.
 #[derive(Debug, Default)]
 pub(crate) struct History {
-    pub records: Vec<Record>,
-    pub ledger: Ledger,
+    records: Vec<Record>,
+    ledger: Ledger,
     /// Every session's turns, in the order that they began.
-    pub turns: Vec<Turn>,
+    turns: Vec<Turn>,
     /// The stretches between one checkpoint and the next, in order.
-    pub segments: Vec<Segment>,
-    /// The sessions' first records.
-    pub baselines: HashMap<String, usize>,
-    pub parents: HashMap<String, Parent>,
+    segments: Vec<Segment>,
+    /// Each session's first record.
+    baselines: HashMap<String, Position>,
+    /// For each session that came from another, that other session.
+    parents: HashMap<String, Parent>,
     /// Where each checkpoint is first recorded.
-    positions: HashMap<Id, usize>,
+    positions: HashMap<Id, Position>,
     tracker: segment::Tracker,
-}
-
-#[derive(Debug)]
-pub(crate) struct Turn {
-    pub session: String,
-    pub number: u32,
-    pub begin: usize,
-    pub end: Option<usize>,
-    /// It reports its steps, so what changes outside them is not its work.
-    pub stepwise: bool,
-    /// Every change during it was its own, which its steps can no longer show.
-    pub sole_author: bool,
-    pub steps: Vec<Step>,
-    /// The prompts that were typed while it was under way.
-    pub interjections: Vec<usize>,
-}
-
-#[derive(Debug)]
-pub(crate) struct Step {
-    pub number: u32,
-    pub tool: String,
-    pub paths: Option<Vec<RelPath>>,
-    pub begin: usize,
-    /// Whether it waited for approval, and if so whether the end of the wait is known.
-    pub waits: bool,
-    pub approved: Option<usize>,
-    pub wait: Option<Box<Wait>>,
-    pub end: Option<usize>,
-    /// Its start or its end was never reported, so others may have been at work in between.
-    pub has_unreported_edge: bool,
-    /// What it wrote outside the workspace.
-    pub outside: Vec<OutsideWrite>,
 }
 
 impl History {
@@ -135,7 +113,7 @@ impl History {
     /// Ends the history with the workspace as it is now, in place of any earlier such ending.
     pub(crate) fn set_now(&mut self, time: i64, checkpoint: Checkpoint) {
         match self.now() {
-            Some(now) => self.records[now].checkpoint = Some(checkpoint),
+            Some(now) => self.records[now.0].checkpoint = Some(checkpoint),
             None => self.push(Record::new(time, "", Event::Now, Some(checkpoint))),
         }
     }
@@ -144,9 +122,9 @@ impl History {
     pub(crate) fn give_up_on(&mut self, session: &str, turn: u32, step: u32) {
         let turn =
             self.turns.iter_mut().rfind(|other| other.number == turn && other.session == session);
-        turn.and_then(|turn| turn.step_mut(step))
-            .into_iter()
-            .for_each(|step| step.has_unreported_edge = true);
+        if let Some(step) = turn.and_then(|turn| turn.step_mut(step)) {
+            step.has_unreported_edge = true;
+        }
     }
 
     /// Keeps `blobs`, and the unrecorded scan that ends the history, from being pruned.
@@ -156,65 +134,141 @@ impl History {
         store.lease(&Leased { trees: vec![now.snapshot.tree, now.snapshot.notes], blobs })
     }
 
-    pub(crate) fn now(&self) -> Option<usize> {
-        matches!(self.records.last()?.event, Event::Now).then(|| self.records.len() - 1)
+    /// The position of the unrecorded scan that [`Self::set_now`] ended the history with.
+    pub(crate) fn now(&self) -> Option<Position> {
+        matches!(self.records.last()?.event, Event::Now).then(|| self.last_position())
     }
 
     pub(crate) fn push_line(&mut self, line: Line) {
         self.ledger.apply(&line);
-        line.records.into_iter().for_each(|record| self.push(record));
+        for record in line.records {
+            self.push(record);
+        }
     }
 
     fn push(&mut self, record: Record) {
-        let at = self.records.len();
+        let at = Position(self.records.len());
         if let Some(checkpoint) = &record.checkpoint {
             self.positions.entry(checkpoint.id).or_insert(at);
         }
         if !record.session.is_empty() && !self.baselines.contains_key(&record.session) {
             self.baselines.insert(record.session.clone(), at);
         }
-        self.segments.extend(self.tracker.arrive(at, &record));
+        self.segments.extend(self.tracker.close_segment(at, &record));
 
-        let own = |number: u32| {
-            self.turns
-                .iter()
-                .rposition(|turn| turn.number == number && turn.session == record.session)
-        };
-        let turn = match &record.event {
+        match &record.event {
             Event::Baseline { parent: Some(parent), .. } => {
                 self.parents.insert(record.session.clone(), parent.clone());
-                None
             }
-            Event::TurnBegin { turn, stepwise, .. } => {
-                let (session, stepwise) = (record.session.clone(), *stepwise);
-                self.turns.push(Turn {
-                    session,
-                    number: *turn,
-                    begin: at,
-                    end: None,
-                    stepwise,
-                    sole_author: record.sole_author,
-                    steps: Vec::new(),
-                    interjections: Vec::new(),
-                });
-                Some(self.turns.len() - 1)
-            }
-            event => event.turn().and_then(own),
-        };
-        if let Some(turn) = turn {
-            let earlier = self.segments.last().map_or(at, |segment| segment.from);
-            self.turns[turn].apply((earlier, at), &record.event);
+            Event::TurnBegin { turn, stepwise, .. } => self.turns.push(Turn {
+                session: record.session.clone(),
+                number: *turn,
+                begin: at,
+                end: None,
+                stepwise: *stepwise,
+                sole_author: record.sole_author,
+                steps: Vec::new(),
+                interjections: Vec::new(),
+            }),
+            _ => {}
         }
-        self.tracker.depart(&record, turn, &self.turns);
+        let turn = self.turn_of_record(&record);
+        if let Some(index) = turn {
+            let previous_checkpoint = self.segments.last().map_or(at, |segment| segment.from);
+            self.turns[index.0].apply(&record.event, at, previous_checkpoint);
+        }
+        self.tracker.note_event(&record, turn, &self.turns);
         self.records.push(record);
     }
 
-    pub(crate) fn checkpoint(&self, at: usize) -> Option<&Checkpoint> {
-        self.records[at].checkpoint.as_ref()
+    /// The turn that `record` is a part of.
+    fn turn_of_record(&self, record: &Record) -> Option<TurnIndex> {
+        let number = record.event.turn()?;
+        let is_its_turn = |turn: &Turn| turn.number == number && turn.session == record.session;
+        self.turns.iter().rposition(is_its_turn).map(TurnIndex)
+    }
+
+    pub(crate) fn ledger(&self) -> &Ledger {
+        &self.ledger
+    }
+
+    /// Every record, oldest first.
+    pub(crate) fn records(&self) -> &[Record] {
+        &self.records
+    }
+
+    /// Every record with its position, oldest first.
+    pub(crate) fn numbered_records(&self) -> impl DoubleEndedIterator<Item = (Position, &Record)> {
+        self.records.iter().enumerate().map(|(index, record)| (Position(index), record))
+    }
+
+    /// The positions from `first` to that of the last record.
+    pub(crate) fn positions_from(
+        &self,
+        first: Position,
+    ) -> impl DoubleEndedIterator<Item = Position> + use<> {
+        (first.0..self.records.len()).map(Position)
+    }
+
+    /// The position of the last record. The history must have one.
+    pub(crate) fn last_position(&self) -> Position {
+        Position(self.records.len() - 1)
+    }
+
+    /// The position of the first record that `is_wanted` accepts.
+    pub(crate) fn find_record(&self, is_wanted: impl Fn(&Record) -> bool) -> Option<Position> {
+        self.records.iter().position(is_wanted).map(Position)
+    }
+
+    pub(crate) fn record(&self, at: Position) -> &Record {
+        &self.records[at.0]
+    }
+
+    /// Every session's turns, in the order that they began.
+    pub(crate) fn turns(&self) -> &[Turn] {
+        &self.turns
+    }
+
+    fn turn_at(&self, index: TurnIndex) -> &Turn {
+        &self.turns[index.0]
+    }
+
+    pub(crate) fn turn_beginning_at(&self, at: Position) -> Option<&Turn> {
+        let index = self.turns.binary_search_by_key(&at, |turn| turn.begin).ok()?;
+        Some(&self.turns[index])
+    }
+
+    /// The stretches between one checkpoint and the next, in order.
+    pub(crate) fn segments(&self) -> &[Segment] {
+        &self.segments
+    }
+
+    /// The position of a session's own first record.
+    pub(crate) fn baseline_of(&self, session: &str) -> Option<Position> {
+        self.baselines.get(session).copied()
+    }
+
+    /// The session that `session` was cleared, forked or rewound from.
+    pub(crate) fn parent_of(&self, session: &str) -> Option<&Parent> {
+        self.parents.get(session)
+    }
+
+    /// The parent of `session`, that parent's parent and so on. It ends even if a damaged history
+    /// makes a session its own ancestor.
+    pub(crate) fn ancestors_of<'a>(
+        &'a self,
+        session: &str,
+    ) -> impl Iterator<Item = &'a Parent> + use<'a> {
+        std::iter::successors(self.parent_of(session), |parent| self.parent_of(&parent.session))
+            .take(self.parents.len())
+    }
+
+    pub(crate) fn checkpoint(&self, at: Position) -> Option<&Checkpoint> {
+        self.record(at).checkpoint.as_ref()
     }
 
     /// The snapshot at a position that is known to have one, such as a segment's end.
-    pub(crate) fn snapshot(&self, at: usize) -> Snapshot {
+    pub(crate) fn snapshot(&self, at: Position) -> Snapshot {
         self.checkpoint(at).expect("only positions with a checkpoint are passed").snapshot
     }
 
@@ -222,7 +276,7 @@ impl History {
         self.positions.len()
     }
 
-    pub(crate) fn position_of(&self, checkpoint: Id) -> Option<usize> {
+    pub(crate) fn position_of(&self, checkpoint: Id) -> Option<Position> {
         self.positions.get(&checkpoint).copied()
     }
 
@@ -231,12 +285,12 @@ impl History {
         &self,
         session: &str,
     ) -> impl DoubleEndedIterator<Item = &Turn> + use<'_> {
-        let mut lineage = vec![(session.to_owned(), u32::MAX)];
-        while let Some((session, limit)) = lineage.last()
-            && let Some(parent) = self.parents.get(session)
-            && lineage.len() <= self.parents.len()
-        {
-            lineage.push((parent.session.clone(), parent.turns.min(*limit)));
+        // Each session, with the number of the last turn that is inherited from it.
+        let mut last_turn = u32::MAX;
+        let mut lineage = vec![(session.to_owned(), last_turn)];
+        for parent in self.ancestors_of(session) {
+            last_turn = last_turn.min(parent.turns);
+            lineage.push((parent.session.clone(), last_turn));
         }
         self.turns.iter().filter(move |turn| {
             lineage.iter().any(|(session, limit)| turn.session == *session && turn.number <= *limit)
@@ -244,9 +298,9 @@ impl History {
     }
 
     /// Where a session's history starts, with the turns that it inherits.
-    pub(crate) fn start_of(&self, session: &str) -> Option<usize> {
+    pub(crate) fn start_of(&self, session: &str) -> Option<Position> {
         let first = self.turns_of(session).next().map_or(session, |turn| &turn.session);
-        self.baselines.get(first).copied()
+        self.baseline_of(first)
     }
 
     pub(crate) fn turn(&self, session: &str, number: u32) -> Option<&Turn> {
@@ -254,7 +308,7 @@ impl History {
     }
 
     /// The segments that lie between two positions.
-    pub(crate) fn segments_between(&self, from: usize, to: usize) -> &[Segment] {
+    pub(crate) fn segments_between(&self, from: Position, to: Position) -> &[Segment] {
         let start = self.segments.partition_point(|segment| segment.to <= from);
         let end = self.segments.partition_point(|segment| segment.to <= to);
         &self.segments[start..end.max(start)]
@@ -270,8 +324,8 @@ impl History {
     }
 
     /// Where this workspace was last made as a fork, and from what.
-    pub(crate) fn origin(&self) -> Option<(usize, &Origin)> {
-        self.records.iter().enumerate().rev().find_map(|(at, record)| match &record.event {
+    pub(crate) fn origin(&self) -> Option<(Position, &Origin)> {
+        self.numbered_records().rev().find_map(|(at, record)| match &record.event {
             Event::Baseline { origin: Some(origin), .. } if record.checkpoint.is_some() => {
                 Some((at, &**origin))
             }
@@ -288,9 +342,9 @@ impl History {
 
     /// The prompt that began a turn, and those typed during it.
     pub(crate) fn prompts(&self, turn: &Turn) -> impl Iterator<Item = &Text> + use<'_> {
-        let positions: Vec<usize> =
+        let positions: Vec<Position> =
             [turn.begin].into_iter().chain(turn.interjections.iter().copied()).collect();
-        positions.into_iter().filter_map(|at| match &self.records[at].event {
+        positions.into_iter().filter_map(|at| match &self.record(at).event {
             Event::TurnBegin { prompt, .. } | Event::Interjection { prompt, .. } => Some(prompt),
             _ => None,
         })
@@ -305,64 +359,7 @@ impl History {
     }
 
     /// Every operation, with the position of the checkpoint after it.
-    pub(crate) fn operations(&self) -> impl DoubleEndedIterator<Item = (usize, &Operation)> {
-        self.records.iter().enumerate().filter_map(|(at, record)| Some((at, record.operation()?)))
-    }
-}
-
-impl Turn {
-    /// `earlier` is the position of the checkpoint before the one at `at`.
-    fn apply(&mut self, (earlier, at): (usize, usize), event: &Event) {
-        match event {
-            Event::Interjection { .. } => self.interjections.push(at),
-            Event::TurnEnd { .. } => self.end = Some(at),
-            Event::StepBegin { step, tool, paths, waiting, unannounced, .. } => {
-                self.stepwise |= self.end.is_none();
-                let (tool, paths) = (tool.clone(), paths.clone());
-                self.steps.push(Step {
-                    number: *step,
-                    tool,
-                    has_unreported_edge: *unannounced && paths.is_none(),
-                    paths,
-                    begin: if *unannounced { earlier } else { at },
-                    waits: *waiting,
-                    approved: None,
-                    wait: None,
-                    outside: Vec::new(),
-                    end: None,
-                });
-            }
-            Event::StepWaiting { step, .. } => {
-                self.step_mut(*step).into_iter().for_each(|step| step.waits = true)
-            }
-            Event::StepApproved { step, .. } => {
-                self.step_mut(*step).into_iter().for_each(|step| step.approved = Some(at))
-            }
-            Event::StepEnd { step, late, wait, outside, .. } => {
-                if let Some(step) = self.step_mut(*step) {
-                    step.outside.clone_from(outside);
-                    (step.end, step.wait, step.has_unreported_edge) =
-                        (Some(at), wait.clone(), step.has_unreported_edge || *late);
-                }
-            }
-            _ => {}
-        }
-    }
-
-    fn step_mut(&mut self, number: u32) -> Option<&mut Step> {
-        self.steps.iter_mut().rfind(|step| step.number == number)
-    }
-
-    /// Whether `segment` lies between the turn's start and its end. A subagent's step may come later.
-    pub(crate) fn covers(&self, segment: &Segment) -> bool {
-        self.begin < segment.to && self.end.is_none_or(|end| end > segment.from)
-    }
-
-    pub(crate) fn step(&self, number: u32) -> Option<&Step> {
-        self.steps.iter().find(|step| step.number == number)
-    }
-
-    pub(crate) fn span(&self, step: Option<u32>) -> Span {
-        Span { session: self.session.clone(), turn: self.number, step }
+    pub(crate) fn operations(&self) -> impl DoubleEndedIterator<Item = (Position, &Operation)> {
+        self.numbered_records().filter_map(|(at, record)| Some((at, record.operation()?)))
     }
 }

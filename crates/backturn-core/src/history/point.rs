@@ -1,6 +1,6 @@
 //! Points: the names by which people refer to checkpoints.
 
-use super::{Event, History, Span, Turn};
+use super::{Event, History, Position, Span, Turn};
 use crate::base::{
     error::{Error, ErrorKind, Result},
     text::headline,
@@ -11,7 +11,7 @@ const SHORTEST_ID: usize = 4;
 /// A resolved name. Its position may lack a checkpoint only if it came from [`History::find`].
 #[derive(Debug, Clone)]
 pub(crate) struct Point {
-    pub at: Option<usize>,
+    pub at: Option<Position>,
     pub meaning: Meaning,
     /// The moment, for people.
     pub words: String,
@@ -73,7 +73,7 @@ impl History {
     }
 
     /// The checkpoint that `name` means. For `now`, the history must have been given one.
-    pub(crate) fn resolve(&self, session: &str, name: &str) -> Result<(usize, Point)> {
+    pub(crate) fn resolve(&self, session: &str, name: &str) -> Result<(Position, Point)> {
         let point = self.find(session, name)?;
         let Some(at) = point.at else {
             return Err(Error::new(ErrorKind::NotFound, format!("`{name}` has not ended yet"))
@@ -83,14 +83,14 @@ impl History {
         Ok((at, point))
     }
 
-    pub(crate) fn require_checkpoint(&self, at: usize, words: &str) -> Result<()> {
+    pub(crate) fn require_checkpoint(&self, at: Position, words: &str) -> Result<()> {
         if self.checkpoint(at).is_some() {
             return Ok(());
         }
-        if self.records[at].has_expired() {
+        if self.record(at).has_expired() {
             return Err(expired(words));
         }
-        let cause = self.records[at].failure.as_deref().unwrap_or("it was not recorded");
+        let cause = self.record(at).failure.as_deref().unwrap_or("it was not recorded");
         Err(Error::new(ErrorKind::NotFound, format!("there is no checkpoint of {words}: {cause}"))
             .with_hint("Choose a neighbouring point; `backturn log` lists them."))
     }
@@ -113,9 +113,7 @@ impl History {
         for (text, id) in self.labels().filter(|(text, _)| *text == name || Some(*text) == bare) {
             // The label of a checkpoint that was lost still leads to the record that says so.
             let lost = || {
-                self.records
-                    .iter()
-                    .position(|record| record.lost.as_ref().is_some_and(|lost| lost.id == id))
+                self.find_record(|record| record.lost.as_ref().is_some_and(|lost| lost.id == id))
             };
             if let Some(at) = self.position_of(id).or_else(lost) {
                 let words = format!("label \"{}\": {}", headline(text, 60), self.describe(at));
@@ -126,7 +124,7 @@ impl History {
             && (SHORTEST_ID..=40).contains(&name.len())
             && !is_number
         {
-            let mut found: Vec<usize> = (self.positions.iter())
+            let mut found: Vec<Position> = (self.positions.iter())
                 .filter(|(id, at)| prefix.cmp_oid(id.oid()).is_eq() && Some(**at) != self.now())
                 .map(|(_, at)| *at)
                 .collect();
@@ -139,7 +137,7 @@ impl History {
                     .any(|id| prefix.cmp_oid(id.oid()).is_eq())
             };
             if found.is_empty() {
-                found.extend(self.records.iter().position(had_it));
+                found.extend(self.find_record(had_it));
             }
             found.sort_unstable();
             let points = found.into_iter().map(|at| Point {
@@ -185,7 +183,7 @@ impl History {
             return Ok(Point { at: Some(at), meaning: Meaning::After(span), words });
         }
         let turn = self.turn(session, name.turn).ok_or_else(|| {
-            let start = self.start_of(session).map(|at| &self.records[at].event);
+            let start = self.start_of(session).map(|at| &self.record(at).event);
             if matches!(start, Some(Event::Expired { turns, .. }) if name.turn <= *turns) {
                 return expired(&format!("turn {} of session {session}", name.turn));
             }
@@ -209,7 +207,7 @@ impl History {
     }
 
     /// Where a turn or a step began and, if it has, ended.
-    pub(crate) fn bounds(&self, span: &Span) -> Option<(usize, Option<usize>)> {
+    pub(crate) fn bounds(&self, span: &Span) -> Option<(Position, Option<Position>)> {
         let turn = self.turn(&span.session, span.turn)?;
         match span.step {
             Some(number) => turn.step(number).map(|step| (step.begin, step.end)),
@@ -218,7 +216,7 @@ impl History {
     }
 
     /// Like [`Self::bounds`], with both checkpoints. What has not ended runs until now.
-    pub(crate) fn checked_bounds(&self, span: &Span) -> Result<(usize, usize)> {
+    pub(crate) fn checked_bounds(&self, span: &Span) -> Result<(Position, Position)> {
         let name = format!(
             "turn {}{}",
             span.turn,
@@ -234,7 +232,7 @@ impl History {
     /// The turn, or if `or_step` the step, that `name` means. A label or an id means the one it ends.
     pub(crate) fn find_span(&self, session: &str, name: &str, or_step: bool) -> Result<Span> {
         let point = self.find(session, name)?;
-        let span = match (point.meaning, point.at.map(|at| &self.records[at])) {
+        let span = match (point.meaning, point.at.map(|at| self.record(at))) {
             (Meaning::After(span), _) => Some(span),
             (Meaning::Other, Some(record)) => record.ends_turn().map(|turn| Span {
                 session: record.session.clone(),
@@ -263,8 +261,8 @@ impl History {
     }
 
     /// Says in words which moment the record at `at` is.
-    pub(crate) fn describe(&self, at: usize) -> String {
-        let record = &self.records[at];
+    pub(crate) fn describe(&self, at: Position) -> String {
+        let record = self.record(at);
         let of = |edge: &str, turn: u32, step: Option<u32>| match self.turn(&record.session, turn) {
             Some(turn) => format!("the {edge} of {}", self.describe_span(turn, step)),
             None => format!("the {edge} of turn {turn}"),
@@ -276,10 +274,12 @@ impl History {
             Event::StepBegin { turn, step, .. } => of("start", *turn, Some(*step)),
             Event::StepApproved { turn, step } => of("approval", *turn, Some(*step)),
             Event::StepEnd { turn, step, .. } => of("end", *turn, Some(*step)),
-            Event::Safety {} => match self.records.get(at + 1).and_then(|next| next.operation()) {
-                Some(operation) => format!("just before the {}", operation.summary),
-                None => "just before a change that was rolled back".to_owned(),
-            },
+            Event::Safety {} => {
+                match self.records.get(at.next().0).and_then(|next| next.operation()) {
+                    Some(operation) => format!("just before the {}", operation.summary),
+                    None => "just before a change that was rolled back".to_owned(),
+                }
+            }
             Event::Operation(operation) => format!("just after the {}", operation.summary),
             Event::Now => "now".to_owned(),
             _ => {

@@ -1,20 +1,20 @@
-//! What the history is made of. These types are the store format: add to them, never change them.
+//! The history's lines, records and events. These types, and those of `operation`, `session` and
+//! `text`, are the store format: add to them, never change them.
 
 use std::sync::Arc;
 
 use backturn_sys::process::Process;
-use gix_object::Kind;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
+use super::{Link, Operation, Origin, Parent, Text, Transcript};
 use crate::{
-    base::{error::Result, id::Id, path::RelPath},
+    base::{id::Id, path::RelPath},
     git::Head,
     snapshot::Snapshot,
-    store::{Batch, Objects},
 };
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(super) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -74,8 +74,8 @@ pub(crate) struct Checkpoint {
     #[serde(default, skip_serializing_if = "is_default")]
     pub head: Option<Arc<Head>>,
     /// The agent was let go on before the scan ended, so it proves nothing absent.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub overlaps: bool,
+    #[serde(rename = "overlaps", default, skip_serializing_if = "is_default")]
+    pub overlaps_agent_work: bool,
     /// The blob that lists the data which it left out. Checkpoints of format 1 have none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inventory: Option<Id>,
@@ -208,8 +208,8 @@ pub(crate) enum Event {
         #[serde(default, skip_serializing_if = "is_default")]
         background: bool,
         /// No end was reported, and it may have come long before this.
-        #[serde(default, skip_serializing_if = "is_default")]
-        late: bool,
+        #[serde(rename = "late", default, skip_serializing_if = "is_default")]
+        unreported: bool,
         #[serde(default, skip_serializing_if = "is_default")]
         wait: Option<Box<Wait>>,
         /// What the tool has written outside the workspace.
@@ -291,180 +291,6 @@ pub(crate) struct Wait {
     pub changed: Vec<RelPath>,
 }
 
-/// How a session came from another.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Link {
-    /// The conversation was cleared, and began afresh.
-    Cleared,
-    /// The agent copied the conversation.
-    Forked,
-    /// backturn copied a part of it.
-    Rewound,
-}
-
-impl Link {
-    /// A stable name, as used in JSON output.
-    pub fn as_str(self) -> &'static str {
-        match self {
-            Self::Cleared => "cleared",
-            Self::Forked => "forked",
-            Self::Rewound => "rewound",
-        }
-    }
-}
-
-/// The session that another came from.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Parent {
-    /// Its id.
-    pub session: String,
-    /// What happened.
-    pub link: Link,
-    /// How many of its turns the new session inherits.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub turns: u32,
-}
-
-/// The file in which an agent keeps a conversation, as it was when a prompt was sent.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub struct Transcript {
-    /// Where it is.
-    pub path: String,
-    /// How many bytes it had.
-    pub length: u64,
-}
-
-/// Where a fork came from.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Origin {
-    pub workspace: String,
-    /// The name of that workspace's store, which outlasts a rename.
-    pub store: String,
-    pub checkpoint: Id,
-    /// Files that the origin captured although git's rules ignore them.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub pins: Vec<RelPath>,
-}
-
-#[derive(Debug, Clone, Serialize, Deserialize)]
-pub(crate) struct Operation {
-    /// The safety checkpoint, whose id also names the operation.
-    pub safety: Id,
-    pub summary: String,
-    /// A blob of the paths that it changed, each ended by a NUL.
-    pub paths: Id,
-    pub effect: Effect,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub switch: Option<Switch>,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub exceptions: Exceptions,
-}
-
-/// The paths that an operation was about, and left as they were. A folder stands for all in it.
-#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Exceptions {
-    /// Those that were unticked or in use. The next undo offers them again.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub postponed: Vec<RelPath>,
-    /// Those that cannot go back, or where a conflict was settled for what was there.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub declined: Vec<RelPath>,
-}
-
-impl Exceptions {
-    pub(crate) fn is_empty(&self) -> bool {
-        self.postponed.is_empty() && self.declined.is_empty()
-    }
-
-    pub(crate) fn contains(&self, path: &RelPath) -> bool {
-        self.postponed.iter().chain(&self.declined).any(|other| path.is_within(other))
-    }
-}
-
-/// The move to another conversation that a rewind makes, or that its redo does.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Switch {
-    pub from: String,
-    pub to: String,
-}
-
-/// What an operation means for later undos and redos.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-#[serde(rename_all = "snake_case")]
-pub(crate) enum Effect {
-    Restore {
-        to: Id,
-        #[serde(default, skip_serializing_if = "is_default")]
-        only: Vec<RelPath>,
-    },
-    /// An undo or a revert.
-    TakeBack {
-        spans: Vec<Span>,
-        #[serde(default, skip_serializing_if = "is_default")]
-        only: Vec<RelPath>,
-        #[serde(default, skip_serializing_if = "is_default")]
-        unclear: bool,
-        /// Operations that adopted a fork, and go back too.
-        #[serde(default, skip_serializing_if = "is_default")]
-        adoptions: Vec<Id>,
-    },
-    Redo {
-        of: Id,
-    },
-    Adopt {
-        /// The fork's checkpoint that was merged, from which its next adoption goes on.
-        #[serde(default, skip_serializing_if = "is_default")]
-        tip: Option<Id>,
-    },
-    /// A rewind of the conversation alone.
-    Talk {},
-    /// A move of `bisect --in-place`, the last of which puts everything back.
-    Probe {},
-}
-
-/// A turn, or one of its steps.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Span {
-    pub session: String,
-    pub turn: u32,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub step: Option<u32>,
-}
-
-/// A prompt or a reply. Long ones are blobs, so that the history stays quick to read.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct Text {
-    /// All of the text, or its start.
-    pub text: String,
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub whole: Option<Id>,
-}
-
-impl Text {
-    const LONGEST_INLINE: usize = 400;
-
-    pub(crate) fn store(text: &str, batch: &Batch<'_>) -> Result<Self> {
-        let start = &text[..text.floor_char_boundary(Self::LONGEST_INLINE)];
-        let whole = (start.len() < text.len()).then(|| batch.add(Kind::Blob, text.as_bytes()));
-        Ok(Self { text: start.to_owned(), whole: whole.transpose()? })
-    }
-
-    /// Tells most texts apart, by their start.
-    pub(crate) fn fingerprint(text: &str) -> u32 {
-        crc32fast::hash(&text.as_bytes()[..text.floor_char_boundary(Self::LONGEST_INLINE)])
-    }
-
-    pub(crate) fn read(&self, objects: &Objects) -> Result<String> {
-        match self.whole {
-            Some(id) => Ok(String::from_utf8_lossy(&objects.read(id)?).into_owned()),
-            None => Ok(self.text.clone()),
-        }
-    }
-}
-
 impl Record {
     pub(crate) fn new(
         time: i64,
@@ -535,27 +361,5 @@ impl Record {
 
     pub(crate) fn operation(&self) -> Option<&Operation> {
         if let Event::Operation(operation) = &self.event { Some(operation) } else { None }
-    }
-}
-
-impl Operation {
-    pub(crate) fn store_paths<'a>(
-        paths: impl Iterator<Item = &'a RelPath>,
-        batch: &Batch<'_>,
-    ) -> Result<Id> {
-        let bytes: Vec<u8> = paths.flat_map(|path| [path.as_bytes(), b"\0"].concat()).collect();
-        batch.add(Kind::Blob, &bytes)
-    }
-
-    pub(crate) fn read_paths(
-        blob: Id,
-        objects: &Objects,
-    ) -> Result<std::collections::HashSet<RelPath>> {
-        let bytes = objects.read(blob)?;
-        Ok(bytes
-            .split(|&byte| byte == 0)
-            .filter(|path| !path.is_empty())
-            .map(RelPath::from_bytes)
-            .collect())
     }
 }

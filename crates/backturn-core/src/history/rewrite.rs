@@ -3,7 +3,8 @@
 use std::collections::{HashMap, hash_map::Entry};
 
 use super::{
-    Effect, Event, Record, Writer, commits, file, ledger::Ledger, newer, record::Line, repair,
+    Effect, Event, Position, Record, Writer, commits, file, ledger::Ledger, newer, record::Line,
+    repair,
 };
 use crate::{
     base::{error::Result, id::Id},
@@ -28,9 +29,14 @@ impl Rewrite {
         self.lines.iter_mut().flat_map(|line| &mut line.records)
     }
 
+    /// Every record, with its position in the history that was read.
+    pub(crate) fn numbered_records(&mut self) -> impl Iterator<Item = (Position, &mut Record)> {
+        Position::all().zip(self.records())
+    }
+
     /// Drops the records whose positions `keeps` refuses.
-    pub(crate) fn retain(&mut self, mut keeps: impl FnMut(usize) -> bool) {
-        let mut positions = 0..;
+    pub(crate) fn retain(&mut self, mut keeps: impl FnMut(Position) -> bool) {
+        let mut positions = Position::all();
         for line in &mut self.lines {
             line.records.retain(|_| positions.next().is_some_and(&mut keeps));
         }
@@ -101,7 +107,9 @@ fn mentions(event: &mut Event) -> Vec<&mut Id> {
             let others = match &mut operation.effect {
                 Effect::Restore { to: id, .. } | Effect::Redo { of: id } => vec![id],
                 Effect::TakeBack { adoptions, .. } => adoptions.iter_mut().collect(),
-                Effect::Adopt { .. } | Effect::Talk {} | Effect::Probe {} => Vec::new(),
+                Effect::Adopt { .. } | Effect::ConversationOnly {} | Effect::BisectMove {} => {
+                    Vec::new()
+                }
             };
             others.into_iter().chain([&mut operation.safety]).collect()
         }

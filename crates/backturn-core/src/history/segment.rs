@@ -3,7 +3,7 @@
 
 use std::fmt;
 
-use super::{Event, History, Operation, Record, Span, Step, Turn, Wait};
+use super::{Event, History, Operation, Position, Record, Span, Step, Turn, TurnIndex, Wait};
 use crate::{
     base::{error::Result, id::Id, path::RelPath},
     snapshot::{Difference, Node, compare},
@@ -84,17 +84,17 @@ impl fmt::Display for Author {
     }
 }
 
-/// The stretch from one checkpoint to the next. Turns are named by their place in the history's list.
+/// The stretch from one checkpoint to the next.
 #[derive(Debug, Clone)]
 pub(crate) struct Segment {
     /// The last record with the earlier checkpoint.
-    pub from: usize,
+    pub from: Position,
     /// The first record with the later one.
-    pub to: usize,
+    pub to: Position,
     /// The turns that were open at any time in it.
-    pub open: Vec<usize>,
+    open: Vec<TurnIndex>,
     /// The turns that had left a command running.
-    background: Vec<usize>,
+    background: Vec<TurnIndex>,
     /// A turn or a step began or ended in it, and that capture failed or came late.
     has_uncertain_edge: bool,
 }
@@ -109,26 +109,30 @@ pub(crate) struct Authored {
 /// Follows the records, and cuts a segment at each new checkpoint.
 #[derive(Debug, Default)]
 pub(super) struct Tracker {
-    last: Option<(usize, Id)>,
+    /// The latest record with a checkpoint, and that checkpoint.
+    last: Option<(Position, Id)>,
     /// A turn is here once while it is open, and once more for each step that is.
-    active: Vec<usize>,
-    ended_unseen: Vec<usize>,
-    background: Vec<usize>,
+    active: Vec<TurnIndex>,
+    /// The turns that ended, or had a step end, without a checkpoint in the current segment.
+    ended_uncaptured: Vec<TurnIndex>,
+    /// The turns that have left a command running.
+    background: Vec<TurnIndex>,
     has_uncertain_edge: bool,
 }
 
 impl Tracker {
-    /// Call before the record takes effect.
-    pub(super) fn arrive(&mut self, at: usize, record: &Record) -> Option<Segment> {
+    /// Returns the segment that `record` ends, if it has a new checkpoint. Call this before the
+    /// record's event takes effect.
+    pub(super) fn close_segment(&mut self, at: Position, record: &Record) -> Option<Segment> {
         let checkpoint = record.checkpoint.as_ref()?;
         let last = self.last.replace((at, checkpoint.id));
         if last.is_some_and(|(_, last)| last == checkpoint.id) {
             return None;
         }
         let has_uncertain_edge =
-            std::mem::replace(&mut self.has_uncertain_edge, checkpoint.overlaps)
-                || checkpoint.overlaps;
-        let mut open = std::mem::take(&mut self.ended_unseen);
+            std::mem::replace(&mut self.has_uncertain_edge, checkpoint.overlaps_agent_work)
+                || checkpoint.overlaps_agent_work;
+        let mut open = std::mem::take(&mut self.ended_uncaptured);
         open.extend(&self.active);
         open.sort_unstable();
         open.dedup();
@@ -141,11 +145,11 @@ impl Tracker {
         })
     }
 
-    /// Call after it has. `turn` is the one that the record is about.
-    pub(super) fn depart(&mut self, record: &Record, turn: Option<usize>, turns: &[Turn]) {
-        let unseen = record.checkpoint.is_none();
+    /// Notes what the event of `record` begins or ends. `turn` is the turn that it is a part of.
+    pub(super) fn note_event(&mut self, record: &Record, turn: Option<TurnIndex>, turns: &[Turn]) {
+        let lacks_checkpoint = record.checkpoint.is_none();
         if matches!(record.event, Event::TurnEnd { .. } | Event::Closed { .. }) {
-            self.background.retain(|&turn| turns[turn].session != record.session);
+            self.background.retain(|&turn| turns[turn.0].session != record.session);
         }
         match record.event {
             Event::TurnBegin { .. } | Event::StepBegin { .. } => self.active.extend(turn),
@@ -153,7 +157,7 @@ impl Tracker {
                 if let Some(position) = self.active.iter().position(|&other| Some(other) == turn) {
                     self.active.remove(position);
                 }
-                self.ended_unseen.extend(turn.filter(|_| unseen));
+                self.ended_uncaptured.extend(turn.filter(|_| lacks_checkpoint));
                 self.background.extend(turn.filter(|_| background));
             }
             Event::StepApproved { .. } | Event::Operation(_) | Event::Expired { .. } => {}
@@ -161,8 +165,8 @@ impl Tracker {
         }
         let is_known = record.expired.is_some()
             && !matches!(record.event, Event::TurnBegin { .. } | Event::TurnEnd { .. })
-            && turn.is_some_and(|turn| turns[turn].sole_author);
-        self.has_uncertain_edge |= unseen && !is_known;
+            && turn.is_some_and(|turn| turns[turn.0].sole_author);
+        self.has_uncertain_edge |= lacks_checkpoint && !is_known;
     }
 }
 
@@ -208,7 +212,7 @@ impl History {
         mut differences: Vec<Difference>,
     ) -> Result<Vec<Authored>> {
         differences.retain(|difference| !difference.is_unknown() && !difference.on_the_way);
-        let operation = self.records[segment.to].operation().filter(|_| !differences.is_empty());
+        let operation = self.record(segment.to).operation().filter(|_| !differences.is_empty());
         let planned = operation
             .map(|operation| Operation::read_paths(operation.paths, objects))
             .transpose()?
@@ -252,7 +256,7 @@ impl History {
             return Author::Unclear;
         }
         let (mut editors, mut shells, mut formatters) = (Vec::new(), Vec::new(), Vec::new());
-        for turn in segment.open.iter().map(|&turn| &self.turns[turn]) {
+        for turn in segment.open.iter().map(|&turn| self.turn_at(turn)) {
             if turn.sole_author && turn.covers(segment) {
                 editors.push(Author::agent(turn, None));
             }
@@ -261,7 +265,7 @@ impl History {
             }
             for step in turn.steps.iter().filter(|step| step.runs_in(segment)) {
                 let was_waiting = |wait: &Wait| {
-                    self.records[segment.to].time < wait.until
+                    self.record(segment.to).time < wait.until
                         || wait.changed.contains(&difference.path)
                 };
                 let by = match (step.approved, &step.wait) {
@@ -292,12 +296,12 @@ impl History {
     }
 
     pub(crate) fn is_between_turns(&self, segment: &Segment) -> bool {
-        !segment.open.iter().any(|&turn| self.turns[turn].covers(segment))
+        !segment.open.iter().any(|&turn| self.turn_at(turn).covers(segment))
     }
 
     /// Whether an unclear change in `segment` may have been made in `span`.
     pub(crate) fn may_have_acted(&self, span: &Span, segment: &Segment) -> bool {
-        segment.open.iter().chain(&segment.background).map(|&turn| &self.turns[turn]).any(|turn| {
+        segment.open.iter().chain(&segment.background).map(|&turn| self.turn_at(turn)).any(|turn| {
             let step = |number| {
                 turn.step(number)
                     .is_some_and(|step| step.runs_in(segment) || segment.has_uncertain_edge)

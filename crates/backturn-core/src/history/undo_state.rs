@@ -5,18 +5,18 @@ use std::{
     ops::Range,
 };
 
-use super::{Effect, History, Link, Operation, Span, Turn};
+use super::{Effect, History, Link, Operation, Position, Span, Turn};
 use crate::base::{id::Id, path::RelPath};
 
 /// What an operation did to the set of things taken back.
 #[derive(Default, Clone)]
 struct Delta {
-    added: Vec<usize>,
-    removed: Vec<usize>,
+    added: Vec<Position>,
+    removed: Vec<Position>,
 }
 
 impl Delta {
-    fn apply(&self, set: &mut HashSet<usize>) {
+    fn apply(&self, set: &mut HashSet<Position>) {
         set.extend(&self.added);
         for position in &self.removed {
             set.remove(position);
@@ -30,10 +30,10 @@ impl Delta {
 
 impl History {
     /// The turns that are wholly taken back, by where they begin, and the adoptions, by where they are.
-    pub(crate) fn taken_back(&self) -> HashSet<usize> {
+    pub(crate) fn taken_back(&self) -> HashSet<Position> {
         let mut gone = HashSet::new();
-        let mut deltas: Vec<(usize, Delta)> = Vec::new();
-        let mut positions: HashMap<Id, (usize, usize)> = HashMap::new();
+        let mut deltas: Vec<(Position, Delta)> = Vec::new();
+        let mut positions: HashMap<Id, (Position, usize)> = HashMap::new();
         for (at, operation) in self.operations() {
             let delta = match &operation.effect {
                 Effect::TakeBack { spans, only, adoptions, .. } if only.is_empty() => {
@@ -90,14 +90,14 @@ impl History {
 
     /// The turns whose undo changed no file, by where they begin. Once backturn has changed files
     /// for another reason, it cannot be told whether a turn's changes have come back.
-    pub(crate) fn undone_without_effect(&self) -> HashSet<usize> {
-        let (mut turns, mut before) = (HashSet::new(), HashMap::<Id, HashSet<usize>>::new());
+    pub(crate) fn undone_without_effect(&self) -> HashSet<Position> {
+        let (mut turns, mut before) = (HashSet::new(), HashMap::<Id, HashSet<Position>>::new());
         for (_, operation) in self.operations() {
             before.insert(operation.safety, turns.clone());
             turns = match &operation.effect {
                 Effect::TakeBack { spans, .. } => {
                     let own = spans.iter().filter_map(|span| self.turn(&span.session, span.turn));
-                    let own: HashSet<usize> = own.map(|turn| turn.begin).collect();
+                    let own: HashSet<Position> = own.map(|turn| turn.begin).collect();
                     if operation.paths == Id::EMPTY_BLOB {
                         &turns | &own
                     } else if !own.is_empty() && own.is_subset(&turns) {
@@ -139,37 +139,50 @@ impl History {
     }
 
     /// The stretches in which a bisect had moved the workspace to other states.
-    pub(crate) fn probe_ranges(&self) -> Vec<Range<usize>> {
-        let mut ranges: Vec<Range<usize>> = Vec::new();
-        for (at, _) in
-            self.operations().filter(|(_, operation)| operation.effect == Effect::Probe {})
-        {
-            // Each has its safety checkpoint just before it.
+    pub(crate) fn bisect_ranges(&self) -> Vec<Range<Position>> {
+        let mut ranges: Vec<Range<Position>> = Vec::new();
+        for (at, operation) in self.operations() {
+            if !matches!(operation.effect, Effect::BisectMove {}) {
+                continue;
+            }
             match ranges.last_mut() {
-                Some(last) if last.end + 2 == at => last.end = at,
-                _ => ranges.push(at - 1..at),
+                Some(last) if Self::are_consecutive_operations(last.end, at) => last.end = at,
+                _ => ranges.push(Self::safety_of(at)..at),
             }
         }
         ranges
     }
 
-    pub(crate) fn adoptions(&self) -> impl DoubleEndedIterator<Item = (usize, &Operation)> {
+    /// The position of the safety record of the operation at `at`. Applying a plan holds the lock
+    /// from its safety record to its operation record, so no other record comes between the two.
+    fn safety_of(at: Position) -> Position {
+        at.previous().unwrap_or(at)
+    }
+
+    /// Whether nothing was recorded between two operations but the later one's safety record.
+    fn are_consecutive_operations(earlier: Position, later: Position) -> bool {
+        earlier.next() == Self::safety_of(later)
+    }
+
+    pub(crate) fn adoptions(&self) -> impl DoubleEndedIterator<Item = (Position, &Operation)> {
         self.operations().filter(|(_, operation)| matches!(operation.effect, Effect::Adopt { .. }))
     }
 
     /// The operations that a redo can take back, latest first. An adoption is one only while it is
     /// the very last, since redo should otherwise lead forward.
-    pub(crate) fn redoable(&self) -> impl Iterator<Item = (usize, &Operation)> {
+    pub(crate) fn redoable(&self) -> impl Iterator<Item = (Position, &Operation)> {
         let mut redone = HashSet::new();
-        let operations =
-            self.operations().rev().filter(|(_, operation)| operation.effect != Effect::Probe {});
+        let operations = self
+            .operations()
+            .rev()
+            .filter(|(_, operation)| operation.effect != Effect::BisectMove {});
         let open =
             operations.enumerate().filter(move |(age, (at, operation))| match operation.effect {
                 Effect::Redo { of } => {
                     redone.insert(of);
                     false
                 }
-                _ if self.records[..*at].last().is_some_and(|safety| safety.has_expired()) => false,
+                _ if self.record(Self::safety_of(*at)).has_expired() => false,
                 Effect::Adopt { .. } => *age == 0,
                 _ => !redone.contains(&operation.safety),
             });
@@ -180,8 +193,8 @@ impl History {
 impl History {
     /// The sessions whose work has led to `session`, each with the position until which it counts:
     /// its ancestors until their child began, and whatever was cleared from any of those.
-    pub(crate) fn lineage<'a>(&'a self, session: &'a str) -> HashMap<&'a str, usize> {
-        let mut lineage = HashMap::from([(session, usize::MAX)]);
+    pub(crate) fn lineage<'a>(&'a self, session: &'a str) -> HashMap<&'a str, Position> {
+        let mut lineage = HashMap::from([(session, Position::END)]);
         let mut child = session;
         while let Some(parent) =
             self.parents.get(child).filter(|parent| !lineage.contains_key(parent.session.as_str()))

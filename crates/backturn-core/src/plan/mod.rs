@@ -194,7 +194,7 @@ impl Plan {
             return None;
         }
         let has_losses = match self.effect {
-            Effect::Probe {} => return None,
+            Effect::BisectMove {} => return None,
             // Programs overwrite their own data all the time, which is no news to a restore.
             Effect::Restore { .. } => self.lost.iter().any(|lost| lost.kind == ChangeKind::Deleted),
             _ => !self.lost.is_empty(),

@@ -10,7 +10,7 @@ use crate::{
         path_tree::{PathTree, Pin},
     },
     diff::{self, ChangeKind, FileChange},
-    history::{Author, History},
+    history::{Author, History, Position},
     snapshot::{Difference, Inventory, Reason},
     store::{Batch, Objects},
 };
@@ -46,7 +46,7 @@ pub(crate) struct Planner<'a> {
     /// For content that only exists in the plan.
     pub batch: &'a Batch<'a>,
     pub session: &'a str,
-    pub now: usize,
+    pub now: Position,
     /// The data that a checkpoint would leave out now, before any was captured for the plan.
     pub uncaptured: &'a Inventory,
     pub draft: Draft<'a>,
@@ -61,7 +61,7 @@ impl Planner<'_> {
         decide: impl FnOnce(&mut Planner<'_>) -> Result<Plan>,
     ) -> Result<Outcome> {
         let Inputs { history, objects, session, root, pins, uncaptured } = inputs;
-        let now = history.records.len() - 1;
+        let now = history.last_position();
         let draft = Draft::new(objects, history.snapshot(now), pins);
         let mut planner =
             Planner { root, history, objects, batch: &batch, session, now, uncaptured, draft };
@@ -112,7 +112,7 @@ impl Planner<'_> {
     }
 
     /// Warns if `HEAD` has moved since the checkpoint at `at`, or the folder is another one.
-    pub(super) fn warn_of_moves(&self, plan: &mut Plan, at: usize) {
+    pub(super) fn warn_of_moves(&self, plan: &mut Plan, at: Position) {
         let (Some(then), Some(now)) =
             (self.history.checkpoint(at), self.history.checkpoint(self.now))
         else {

@@ -15,12 +15,12 @@ use crate::{
         path_tree::Pin,
     },
     diff::losses,
-    history::{Checkpoint, Effect, Event},
+    history::{Checkpoint, Effect, Event, Position},
     snapshot::{Difference, Lookup, Node, Reason, Snapshot, compare},
 };
 
 impl Planner<'_> {
-    pub(crate) fn restore(&mut self, at: usize, words: &str, paths: &[RelPath]) -> Result<Plan> {
+    pub(crate) fn restore(&mut self, at: Position, words: &str, paths: &[RelPath]) -> Result<Plan> {
         let target = self.history.checkpoint(at).expect("a resolved point has a checkpoint");
         let what = match paths {
             [] => String::new(),
@@ -43,7 +43,7 @@ impl Planner<'_> {
             }
         }
         let mut differences = compare(self.objects, now, target.snapshot, paths)?;
-        if target.overlaps {
+        if target.overlaps_agent_work {
             differences.retain(|difference| difference.new.is_some());
             plan.warnings.push("the agent was already at work when that checkpoint was taken, so files that it lacks are not deleted".to_owned());
         }
@@ -223,9 +223,10 @@ impl Planner<'_> {
 
     /// An ignored file is first captured just before an edit tool writes it. If it had not changed
     /// since the target, that copy is the target's too.
-    fn rescue(&mut self, at: usize, model: &mut Lookup<'_>, paths: &[RelPath]) -> Result<()> {
-        let records = &self.history.records;
-        for record in &records[at + 1..] {
+    fn rescue(&mut self, at: Position, model: &mut Lookup<'_>, paths: &[RelPath]) -> Result<()> {
+        let history = self.history;
+        for later in history.positions_from(at.next()) {
+            let record = history.record(later);
             let (Event::StepBegin { rescued, .. }, Some(checkpoint)) =
                 (&record.event, &record.checkpoint)
             else {
@@ -233,7 +234,7 @@ impl Planner<'_> {
             };
             for (path, _) in rescued
                 .iter()
-                .filter(|(path, since)| *since <= records[at].time && path.passes(paths))
+                .filter(|(path, since)| *since <= history.record(at).time && path.passes(paths))
             {
                 let mut then = Lookup::new(self.objects, checkpoint.snapshot);
                 if let (

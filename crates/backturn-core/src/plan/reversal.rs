@@ -16,7 +16,7 @@ use crate::{
         path_tree::Pin,
     },
     diff::{self, losses},
-    history::{Author, Effect, Event, Operation, Span},
+    history::{Author, Effect, Event, Operation, Position, Span},
     snapshot::{Difference, Inventory, Lookup, Node, Reason, Snapshot, compare},
 };
 
@@ -28,7 +28,7 @@ impl Planner<'_> {
     pub(crate) fn take_back_operations(
         &mut self,
         summary: &str,
-        positions: &[usize],
+        positions: &[Position],
         options: UndoOptions,
     ) -> Result<Plan> {
         let mut selection = Selection::default();
@@ -49,7 +49,7 @@ impl Planner<'_> {
         let history = self.history;
         let turn = |span: &Span| history.turn(&span.session, span.turn);
         let adoptions: Vec<&Operation> =
-            selection.adoptions.iter().filter_map(|&at| history.records[at].operation()).collect();
+            selection.adoptions.iter().filter_map(|&at| history.record(at).operation()).collect();
         let mut what: Vec<String> =
             adoptions.iter().map(|operation| format!("the {}", operation.summary)).collect();
         what.extend(match &selection.spans[..] {
@@ -67,9 +67,9 @@ impl Planner<'_> {
         } else {
             format!("{verb} of {}", what.join(" and "))
         };
-        let mut plan = Plan::new(summary, Effect::Talk {});
+        let mut plan = Plan::new(summary, Effect::ConversationOnly {});
         for turn in selection.spans.iter().filter_map(turn).filter(|turn| !turn.stepwise) {
-            let end = turn.end.map(|end| &history.records[end].event);
+            let end = turn.end.map(|end| &history.record(end).event);
             if !matches!(end, Some(Event::TurnEnd { interrupted: false, .. })) {
                 plan.warnings.push(format!(
                     "turn {} never reported its end, so hand edits made soon after it may count as its work",
@@ -145,7 +145,7 @@ impl Planner<'_> {
 
     /// Taking back a `git switch` file by file would write one branch's files onto the other.
     fn doubt_branch_switch(&self, selection: &Selection, only: &[RelPath], plan: &mut Plan) {
-        let head = |at: usize| self.history.checkpoint(at)?.head.as_ref();
+        let head = |at: Position| self.history.checkpoint(at)?.head.as_ref();
         let Some(now) = head(self.now) else { return };
         let mut heads = selection.stretches.iter().filter_map(|(&to, stretch)| {
             let has_changes = stretch.differences.iter().any(|change| change.path.passes(only));
@@ -299,7 +299,7 @@ impl Planner<'_> {
         &mut self,
         held: Vec<Difference>,
         reason: Reason,
-        end: usize,
+        end: Position,
         plan: &mut Plan,
     ) -> Result<Vec<Difference>> {
         let inventory = self.history.checkpoint(end).and_then(|checkpoint| checkpoint.inventory);
@@ -331,7 +331,7 @@ impl Planner<'_> {
     /// The files that will still differ from the checkpoint at `from`.
     fn kept(
         &mut self,
-        from: usize,
+        from: Position,
         selection: &Selection,
         only: &[RelPath],
         plan: &Plan,
@@ -359,7 +359,7 @@ impl Planner<'_> {
         let segments = history.segments_between(from, self.now);
         let recent = &segments[segments.len().saturating_sub(ATTRIBUTED_SEGMENTS)..];
         let taken_back = history.taken_back();
-        let gone = history.turns.iter().filter(|turn| taken_back.contains(&turn.begin));
+        let gone = history.turns().iter().filter(|turn| taken_back.contains(&turn.begin));
         let gone: Vec<Span> = gone.map(|turn| turn.span(None)).collect();
         for change in diff::authored(history, objects, recent, &[])?.into_iter().flatten() {
             let is_other = change.by != Author::Backturn

@@ -3,7 +3,7 @@
 use super::{Plan, Planner, UndoOptions, selection::Selection, undo::Candidate};
 use crate::{
     base::error::{Error, ErrorKind, Result},
-    history::{Effect, History, Span, Turn},
+    history::{Effect, History, Position, Span, Turn},
 };
 
 /// What a rewind does to the files.
@@ -35,7 +35,7 @@ impl Planner<'_> {
         };
         let begin = history.bounds(span).ok_or_else(gone)?.0;
         let plan = match files {
-            Files::Stay => Plan::new(String::new(), Effect::Talk {}),
+            Files::Stay => Plan::new(String::new(), Effect::ConversationOnly {}),
             Files::Exact => {
                 require_checkpoints(history, [begin])?;
                 self.restore(begin, words, &[])?
@@ -47,7 +47,7 @@ impl Planner<'_> {
                     until.is_some_and(|&until| (begin..until).contains(&turn.begin))
                 };
                 let mut selection = Selection::default();
-                let turns = history.turns.iter().filter(is_rewound);
+                let turns = history.turns().iter().filter(is_rewound);
                 for candidate in self.candidates_among(turns, options).into_values() {
                     if let Candidate::Turn(turn) = candidate {
                         require_checkpoints(history, needed_positions(turn, options))?;
@@ -64,7 +64,7 @@ impl Planner<'_> {
 
 /// The moments of a turn that must have checkpoints for its changes to go back. Without one in
 /// the middle or at the end, the changes around that moment are unclear.
-fn needed_positions(turn: &Turn, options: UndoOptions) -> Vec<usize> {
+fn needed_positions(turn: &Turn, options: UndoOptions) -> Vec<Position> {
     let mut positions = vec![turn.begin];
     if !options.include_unclear {
         let steps = turn.steps.iter().filter(|_| !turn.sole_author);
@@ -78,7 +78,7 @@ fn needed_positions(turn: &Turn, options: UndoOptions) -> Vec<usize> {
 /// the conversation and leave the code.
 fn require_checkpoints(
     history: &History,
-    positions: impl IntoIterator<Item = usize>,
+    positions: impl IntoIterator<Item = Position>,
 ) -> Result<()> {
     for at in positions {
         if let Err(cause) = history.require_checkpoint(at, &history.describe(at)) {

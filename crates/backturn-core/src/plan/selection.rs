@@ -15,14 +15,14 @@ use crate::{
         threads::on_all_cores,
     },
     diff::{LostPath, losses},
-    history::{Author, History, Operation, Segment, Span, Turn, Undone},
+    history::{Author, History, Operation, Position, Segment, Span, Turn, Undone},
     snapshot::{Difference, Node, compare},
 };
 
 /// The selected changes between two checkpoints. Some may have an end that was left out.
 pub(super) struct Stretch {
     /// The position of the earlier checkpoint.
-    pub from: usize,
+    pub from: Position,
     pub differences: Vec<Difference>,
 }
 
@@ -31,9 +31,9 @@ pub(super) struct Stretch {
 pub(super) struct Selection {
     pub spans: Vec<Span>,
     /// The positions of the operations that adopted a fork.
-    pub adoptions: Vec<usize>,
+    pub adoptions: Vec<Position>,
     /// By the position of the later checkpoint.
-    pub stretches: BTreeMap<usize, Stretch>,
+    pub stretches: BTreeMap<Position, Stretch>,
     /// The paths of changes that may have been the agent's, and are not selected.
     pub unclear: BTreeSet<RelPath>,
     pub lost: Vec<LostPath>,
@@ -58,8 +58,8 @@ impl Selection {
 
     pub(super) fn add(
         &mut self,
-        from: usize,
-        to: usize,
+        from: Position,
+        to: Position,
         more: impl IntoIterator<Item = Difference>,
     ) {
         let stretch = self.stretches.entry(to).or_insert(Stretch { from, differences: Vec::new() });
@@ -145,7 +145,7 @@ impl Planner<'_> {
     ) -> Result<Selection> {
         let (history, objects) = (self.history, self.objects);
         let (begin, _) = history.bounds(span).unwrap_or((self.now, None));
-        if history.records[begin].has_expired() {
+        if history.record(begin).has_expired() {
             history.require_checkpoint(begin, &history.describe(begin))?;
         }
         let segments = history.segments_of(span);
@@ -171,14 +171,17 @@ impl Planner<'_> {
     }
 
     /// What the operation at `at` changed.
-    pub(super) fn select_operation(&self, at: usize) -> Result<Selection> {
+    pub(super) fn select_operation(&self, at: Position) -> Result<Selection> {
         let history = self.history;
-        let operation = history.records[at].operation().expect("an operation's position");
+        let operation = history.record(at).operation().expect("an operation's position");
         let from = history
             .position_of(operation.safety)
             .ok_or_else(|| Error::damaged(format!("checkpoint {} is lost", operation.safety)))?;
         // If the capture after it failed, the next one shows the same paths.
-        let to = (at..self.now).find(|&at| history.checkpoint(at).is_some()).unwrap_or(self.now);
+        let to = history
+            .positions_from(at)
+            .find(|&at| history.checkpoint(at).is_some())
+            .unwrap_or(self.now);
         let planned = Operation::read_paths(operation.paths, self.objects)?;
         let mut differences =
             compare(self.objects, history.snapshot(from), history.snapshot(to), &[])?;

@@ -18,7 +18,7 @@ use crate::{
         path_tree::Pin,
     },
     diff::{FileChange, renames},
-    history::Author,
+    history::{Author, Position},
     snapshot::{Difference, Lookup, Node, Snapshot},
 };
 
@@ -83,7 +83,7 @@ impl ConflictKind {
 /// Changes of which each begins where the last at its path ended, so that only their sum matters.
 pub(super) struct Round {
     /// Each path's net change, and the position at which it last changed.
-    edits: BTreeMap<RelPath, (Difference, usize)>,
+    edits: BTreeMap<RelPath, (Difference, Position)>,
     /// Has the folders that deleted files were in.
     start: Snapshot,
 }
@@ -92,7 +92,7 @@ pub(super) struct Round {
 pub(super) fn add_to_rounds(
     rounds: &mut Vec<Round>,
     start: Snapshot,
-    at: usize,
+    at: Position,
     differences: Vec<Difference>,
 ) {
     let continues = |round: &Round| {
@@ -141,7 +141,7 @@ pub(super) struct TakeBack<'p, 'a> {
     /// Merged content, which is not readable from the store yet.
     merged: HashMap<Id, Vec<u8>>,
     /// Each position's renames, once they were needed.
-    renames: HashMap<usize, Vec<FileChange>>,
+    renames: HashMap<Position, Vec<FileChange>>,
 }
 
 /// A file to put back once the folders are in order, and where it stays if that fails.
@@ -193,7 +193,9 @@ impl<'p, 'a> TakeBack<'p, 'a> {
 
     fn round(&mut self, round: Round, only: &[RelPath]) -> Result<()> {
         let mut model = Lookup::new(self.planner.objects, round.start);
-        let time = |change: &FileChange| round.edits.get(&change.path).map_or(0, |(_, at)| *at);
+        let time = |change: &FileChange| {
+            round.edits.get(&change.path).map_or(Position::FIRST, |(_, at)| *at)
+        };
         let changes = round
             .net_changes()
             .flat_map(|edit| FileChange::split(edit.clone(), Author::Unclear))
@@ -236,7 +238,7 @@ impl<'p, 'a> TakeBack<'p, 'a> {
         Ok(None)
     }
 
-    fn file(&mut self, change: &FileChange, time: usize) -> Result<Option<Return>> {
+    fn file(&mut self, change: &FileChange, time: Position) -> Result<Option<Return>> {
         let back = |node| Some(Return { path: change.source().clone(), node, fallback: None });
         let Some(new) = change.new else { return Ok(change.old.and_then(back)) };
         let path = self.follow_renames(&change.path, time)?;
@@ -430,7 +432,7 @@ impl<'p, 'a> TakeBack<'p, 'a> {
     }
 
     /// Where the file is that was at `path` at position `time`: there, unless it is gone from there.
-    fn follow_renames(&mut self, path: &RelPath, time: usize) -> Result<RelPath> {
+    fn follow_renames(&mut self, path: &RelPath, time: Position) -> Result<RelPath> {
         let (history, objects) = (self.planner.history, self.planner.objects);
         let mut followed = path.clone();
         for segment in history.segments_between(time, self.planner.now) {

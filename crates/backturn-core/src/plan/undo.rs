@@ -9,7 +9,7 @@ use crate::{
         merge::OnConflict,
         path::RelPath,
     },
-    history::{Author, Effect, Switch, Turn, Undone},
+    history::{Author, Effect, Position, Switch, Turn, Undone},
 };
 
 /// How to take changes back.
@@ -37,7 +37,7 @@ pub(super) enum Candidate<'a> {
     /// A turn that was undone but for these paths, and perhaps its unclear changes.
     Remainder(&'a Turn, &'a [RelPath]),
     /// The adoption of a fork, by the position of its operation.
-    Adoption(usize),
+    Adoption(Position),
 }
 
 impl<'a> Planner<'a> {
@@ -113,12 +113,12 @@ impl<'a> Planner<'a> {
     pub(crate) fn redo(&mut self, only_own: bool, options: UndoOptions) -> Result<Plan> {
         let history = self.history;
         let own = history.redoable().find(|(at, operation)| {
-            history.records[*at].session == self.session
+            history.record(*at).session == self.session
                 || operation.switch.as_ref().is_some_and(|switch| switch.to == self.session)
         });
         let Some((at, operation)) = own.or_else(|| history.redoable().next().filter(|_| !only_own))
         else {
-            return Ok(Plan::new("redo".to_owned(), Effect::Probe {}));
+            return Ok(Plan::new("redo".to_owned(), Effect::BisectMove {}));
         };
         let mut plan = Plan::new(
             format!("redo, which takes back the {}", operation.summary),
@@ -138,7 +138,7 @@ impl<'a> Planner<'a> {
         let mut candidates = self.candidates_among(turns, options);
         let taken_back = history.taken_back();
         for (at, _) in history.adoptions() {
-            if history.records[at].session == session && !taken_back.contains(&at) {
+            if history.record(at).session == session && !taken_back.contains(&at) {
                 candidates.insert(at, Candidate::Adoption(at));
             }
         }
@@ -150,7 +150,7 @@ impl<'a> Planner<'a> {
         &self,
         turns: impl Iterator<Item = &'a Turn>,
         options: UndoOptions,
-    ) -> BTreeMap<usize, Candidate<'a>> {
+    ) -> BTreeMap<Position, Candidate<'a>> {
         let history = self.history;
         let taken_back = history.taken_back();
         let while_absent = history.undone_without_effect();
@@ -201,7 +201,7 @@ impl<'a> Planner<'a> {
         while selection.spans.len() + selection.adoptions.len() < count
             && let Some(candidate) = candidates.pop()
         {
-            if history.records[candidate.position()].has_expired() {
+            if history.record(candidate.position()).has_expired() {
                 warnings
                     .push("the turns further back have expired, and cannot be undone".to_owned());
                 break;
@@ -227,7 +227,7 @@ impl<'a> Planner<'a> {
 }
 
 impl Candidate<'_> {
-    fn position(&self) -> usize {
+    fn position(&self) -> Position {
         match *self {
             Self::Turn(turn) | Self::UndoneWhileAbsent(turn) | Self::Remainder(turn, _) => {
                 turn.begin

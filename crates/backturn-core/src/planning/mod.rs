@@ -35,7 +35,7 @@ impl Planning<'_> {
         borrowed::verify_all(self.repo)?;
         let mut locked = self.repo.lock()?;
         let mut history = locked.history()?;
-        let session = self.caller.session_in(self.repo, &history.ledger)?;
+        let session = self.caller.session_in(self.repo, history.ledger())?;
         let mut scope = locked.usual_scope();
         let uncaptured = locked.add_now(&mut history, &scope)?.inventory;
         let mut plan = loop {

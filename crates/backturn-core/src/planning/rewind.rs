@@ -77,13 +77,13 @@ impl Planning<'_> {
     /// The moment just before the prompt of `turn`, which may be another session's.
     pub(crate) fn rewind_point(&self, turn: &str) -> Result<RewindPoint> {
         let history = self.repo.history()?;
-        let session = self.caller.session_in(self.repo, &history.ledger)?;
+        let session = self.caller.session_in(self.repo, history.ledger())?;
         let span = match history.find(&session, turn)?.meaning {
             Meaning::Before(span) if span.step.is_none() => span,
             _ => history.find_span(&session, turn, false)?,
         };
         let found = history.turn(&span.session, span.turn).expect("a span comes from a turn");
-        let Event::TurnBegin { key, transcript, .. } = &history.records[found.begin].event else {
+        let Event::TurnBegin { key, transcript, .. } = &history.record(found.begin).event else {
             unreachable!("a turn is made from its first record")
         };
         let related = history.lineage(&session).contains_key(span.session.as_str());
@@ -154,13 +154,13 @@ impl Planning<'_> {
             plan.blob = Some(serde_json::to_vec(&messages).expect("plain data"));
         }
         let Forked { session, transcript, staged } = forked.unwrap_or_else(|| Forked {
-            session: history.ledger.unused_session(),
+            session: history.ledger().unused_session(),
             ..Forked::default()
         });
         let source = &point.sources[0];
         let turns = match cut {
             Cut::SummaryBefore(_) => {
-                history.ledger.sessions.get(&source.session).map_or(0, |state| state.turns)
+                history.ledger().sessions.get(&source.session).map_or(0, |state| state.turns)
             }
             _ => point.turn - 1,
         };
@@ -175,7 +175,7 @@ impl Planning<'_> {
                 .map(|blob| Id::of(gix_object::Kind::Blob, blob))
                 .transpose()?,
         };
-        plan.summary = point.describe(cut, plan.effect != Effect::Talk {});
+        plan.summary = point.describe(cut, plan.effect != Effect::ConversationOnly {});
         let bytes = |path: PathBuf| RelPath::from_path(&path);
         plan.staged = staged.map(bytes).zip(transcript.map(bytes));
         plan.switch = Some(Switch { from: point.current.session.clone(), to: session.clone() });

@@ -79,7 +79,7 @@ impl Conversation {
 
 impl History {
     pub(crate) fn conversation(&self, session: &str) -> Conversation {
-        let own = self.records.iter().rev().filter(|record| record.session == session);
+        let own = self.records().iter().rev().filter(|record| record.session == session);
         let transcript = { own }.find_map(|record| match &record.event {
             Event::TurnBegin { transcript, .. } => Some(&transcript.as_ref()?.path),
             Event::Baseline { transcript, .. } => transcript.as_ref(),
@@ -87,21 +87,21 @@ impl History {
         });
         Conversation {
             session: session.to_owned(),
-            agent: self.ledger.sessions.get(session).and_then(|state| state.agent.clone()),
+            agent: self.ledger().sessions.get(session).and_then(|state| state.agent.clone()),
             transcript: transcript.map(PathBuf::from),
         }
     }
 
     /// The messages that a session started with, and those of its own turns.
     pub(crate) fn messages(&self, objects: &Objects, session: &str) -> Result<Vec<Message>> {
-        let baseline = self.baselines.get(session).map(|&at| &self.records[at]);
+        let baseline = self.baseline_of(session).map(|at| self.record(at));
         let mut messages: Vec<Message> = match baseline.and_then(|record| record.blob()) {
             Some(blob) => serde_json::from_slice(&objects.read(blob)?).map_err(|cause| {
                 Error::damaged(format!("the messages in {blob} cannot be read ({cause})"))
             })?,
             None => Vec::new(),
         };
-        for turn in self.turns.iter().filter(|turn| turn.session == session) {
+        for turn in self.turns().iter().filter(|turn| turn.session == session) {
             let mut add =
                 |role, text| messages.push(Message { role, text, turn: Some(turn.number) });
             for prompt in self.prompts(turn) {
@@ -112,7 +112,7 @@ impl History {
                 add(Role::Tool, step.tool.clone() + &paths.collect::<String>());
             }
             if let Some(Event::TurnEnd { reply: Some(reply), .. }) =
-                turn.end.map(|end| &self.records[end].event)
+                turn.end.map(|end| &self.record(end).event)
             {
                 add(Role::Assistant, reply.read(objects)?);
             }
@@ -126,8 +126,8 @@ impl Query<'_> {
     pub(crate) fn conversation(&self, session: Option<&str>) -> Result<Conversation> {
         let history = self.repo.history()?;
         let session = match session {
-            Some(name) => history.ledger.find_session(name)?.to_owned(),
-            None => self.caller.session_in(self.repo, &history.ledger)?,
+            Some(name) => history.ledger().find_session(name)?.to_owned(),
+            None => self.caller.session_in(self.repo, history.ledger())?,
         };
         Ok(history.conversation(&session))
     }
@@ -135,6 +135,6 @@ impl Query<'_> {
     /// What the store has of a session's messages: its prompts, tool calls and replies.
     pub(crate) fn messages(&self, session: &str) -> Result<Vec<Message>> {
         let history = self.repo.history()?;
-        history.messages(&self.repo.store()?.objects, history.ledger.find_session(session)?)
+        history.messages(&self.repo.store()?.objects, history.ledger().find_session(session)?)
     }
 }

@@ -4,7 +4,10 @@ use std::collections::{HashMap, HashSet};
 
 use rayon::prelude::*;
 
-use super::Query;
+use super::{
+    Query,
+    pending::{PendingEntry, pending_entries},
+};
 use crate::{
     base::{
         error::{ErrorKind, Result},
@@ -13,7 +16,7 @@ use crate::{
         threads::on_all_cores,
     },
     diff::{self, Diff, losses},
-    history::{Author, Event, Extent, History, Segment, Turn, Undone},
+    history::{Event, Extent, History, Position, Turn, Undone},
     repo::Notice,
     store::Objects,
 };
@@ -118,29 +121,20 @@ pub struct StepEntry {
     pub paths: Vec<RelPath>,
 }
 
-/// An entry whose changes are not worked out yet.
-#[derive(Debug, Clone, Copy)]
-pub(super) struct Stub {
-    kind: EntryKind,
-    pub at: usize,
-    /// The ends of the segment whose changes it has, unless it is a turn.
-    segment: Option<(usize, usize)>,
-}
-
 impl Query<'_> {
     /// What happened, oldest first.
     pub(crate) fn log(&self, query: &LogQuery) -> Result<Vec<Entry>> {
         let mut history = self.repo.history()?;
-        if history.ledger.sessions.is_empty() && self.caller.named_session.is_none() {
+        if history.ledger().sessions.is_empty() && self.caller.named_session.is_none() {
             return Ok(Vec::new());
         }
         let session = (!query.all_sessions)
-            .then(|| self.caller.session_in(self.repo, &history.ledger))
+            .then(|| self.caller.session_in(self.repo, history.ledger()))
             .transpose()?;
         let is_listed =
             |turn: &&Turn| session.as_ref().is_none_or(|session| *session == turn.session);
         if history
-            .turns
+            .turns()
             .iter()
             .filter(is_listed)
             .any(|turn| turn.end.is_none() || turn.steps.iter().any(|step| step.end.is_none()))
@@ -151,150 +145,32 @@ impl Query<'_> {
             }
         }
         let lister = Lister::new(&history, &self.repo.store()?.objects);
-        let mut stubs = stubs(&history, session.as_deref());
-        let (mut entries, mut wanted) = (Vec::new(), query.limit.unwrap_or(usize::MAX));
+        let mut pending = pending_entries(&history, session.as_deref());
+        let mut entries = Vec::new();
+        let mut wanted = query.limit.unwrap_or(usize::MAX);
         let counts = |kind| matches!(kind, EntryKind::Turn | EntryKind::Save);
         // Filters may drop entries, so more are filled in until there are enough.
-        while wanted > 0 && !stubs.is_empty() {
-            let counted = stubs.iter().enumerate().rev().filter(|(_, stub)| counts(stub.kind));
+        while wanted > 0 && !pending.is_empty() {
+            let counted = pending.iter().enumerate().rev().filter(|(_, entry)| counts(entry.kind));
             let share = if entries.is_empty() && query.paths.is_empty() && query.text.is_none() {
                 wanted
             } else {
                 wanted.max(64)
             };
             let from = counted.map(|(position, _)| position).nth(share - 1).unwrap_or(0);
-            let fill = |stub: &Stub| lister.entry(stub, query);
+            let fill = |pending: &PendingEntry| lister.entry(pending, query);
             let filled: Result<Vec<_>> =
-                on_all_cores(|| stubs[from..].par_iter().map(fill).collect());
+                on_all_cores(|| pending[from..].par_iter().map(fill).collect());
             for entry in filled?.into_iter().rev().flatten() {
                 if wanted > 0 {
                     wanted -= usize::from(counts(entry.kind));
                     entries.push(entry);
                 }
             }
-            stubs.truncate(from);
+            pending.truncate(from);
         }
         entries.reverse();
         Ok(entries)
-    }
-}
-
-pub(super) fn stubs(history: &History, session: Option<&str>) -> Vec<Stub> {
-    let turns: HashMap<usize, &Turn> = match session {
-        Some(session) => history.turns_of(session).map(|turn| (turn.begin, turn)).collect(),
-        None => history.turns.iter().map(|turn| (turn.begin, turn)).collect(),
-    };
-    let is_own = |at: usize| session.is_none_or(|session| history.records[at].session == session);
-    let first = session.and_then(|session| history.start_of(session)).unwrap_or(0);
-    let last = (0..history.records.len()).rfind(|&at| is_own(at)).unwrap_or(0);
-    let labelled: HashSet<usize> =
-        history.labels().filter_map(|(_, id)| history.position_of(id)).collect();
-    let id_at = |at: usize| history.checkpoint(at).map(|checkpoint| checkpoint.id);
-
-    let mut stubs = Vec::new();
-    for (at, record) in history.records.iter().enumerate().skip(first) {
-        let stub = |kind, segment: Option<&Segment>| Stub {
-            kind,
-            at,
-            segment: segment.map(|segment| (segment.from, segment.to)),
-        };
-        let arriving = id_at(at).and_then(|id| history.segment_to(id));
-        let between = arriving.filter(|segment| history.is_between_turns(segment));
-        // The events of one write share a checkpoint.
-        let together = || {
-            (at..history.records.len())
-                .take_while(|&next| id_at(next) == id_at(at))
-                .map(|next| &history.records[next].event)
-        };
-        if let Some(segment) = between.filter(|segment| {
-            segment.to == at && at > first && (at <= last || history.now() == Some(at))
-        }) && !(is_own(at) && together().any(|event| matches!(event, Event::Save {})))
-            && record.operation().is_none()
-        {
-            stubs.push(stub(EntryKind::Edits, Some(segment)));
-        }
-        if labelled.contains(&at)
-            && is_own(at)
-            && together().all(|event| {
-                !matches!(
-                    event,
-                    Event::Baseline { .. }
-                        | Event::Save {}
-                        | Event::TurnEnd { .. }
-                        | Event::Operation(_)
-                )
-            })
-        {
-            stubs.push(stub(EntryKind::Save, None));
-        }
-        let follows_baseline = at > 0
-            && id_at(at - 1) == id_at(at)
-            && matches!(history.records[at - 1].event, Event::Baseline { .. });
-        stubs.extend(match record.event {
-            Event::Baseline { .. } if record.has_expired() => None,
-            Event::Baseline { .. } if at == first || session.is_none() => {
-                Some(stub(EntryKind::Baseline, None))
-            }
-            Event::TurnBegin { .. }
-                if record.has_expired()
-                    && turns
-                        .get(&at)
-                        .is_some_and(|turn| turn.end.is_none_or(|end| id_at(end).is_none())) =>
-            {
-                None
-            }
-            _ if record.has_expired() && !matches!(record.event, Event::TurnBegin { .. }) => None,
-            Event::TurnBegin { .. } => turns.get(&at).map(|turn| Stub::of_turn(turn)),
-            Event::Save {} if is_own(at) && !(follows_baseline && between.is_none()) => {
-                Some(stub(EntryKind::Save, between.filter(|_| at > first + 1)))
-            }
-            Event::Operation(_) => Some(stub(EntryKind::Operation, arriving)),
-            Event::Failure {} => Some(stub(EntryKind::Failure, None)),
-            _ => None,
-        });
-    }
-    stubs
-}
-
-impl Stub {
-    pub(super) fn of_turn(turn: &Turn) -> Self {
-        Self { kind: EntryKind::Turn, at: turn.begin, segment: None }
-    }
-
-    fn turn<'a>(&self, history: &'a History) -> Option<&'a Turn> {
-        let found = history.turns.binary_search_by_key(&self.at, |turn| turn.begin).ok();
-        found.filter(|_| self.kind == EntryKind::Turn).map(|found| &history.turns[found])
-    }
-
-    /// Whether it stands for edits between turns, and there plainly were none.
-    pub(super) fn is_idle(&self, history: &History) -> bool {
-        let state =
-            |at| history.checkpoint(at).map(|checkpoint| (checkpoint.snapshot, &checkpoint.head));
-        self.kind == EntryKind::Edits
-            && self.segment.is_none_or(|(from, to)| state(from) == state(to))
-    }
-
-    /// Lines are not counted.
-    pub(super) fn changes(
-        &self,
-        history: &History,
-        objects: &Objects,
-        step: Option<u32>,
-        paths: &[RelPath],
-    ) -> Result<Diff> {
-        match (self.turn(history), self.segment) {
-            (Some(turn), _) => diff::of_span(history, objects, &turn.span(step), paths),
-            (_, Some(ends)) => {
-                let mut diff = diff::between(history, objects, ends, paths, None)?;
-                // A subagent's late work is listed with its turn.
-                diff.files.retain(|change| !matches!(change.by, Author::Agent { .. }));
-                // What the user deletes of their own uncaptured data is no news to them.
-                diff.lost.clear();
-                diff.regenerable.clear();
-                Ok(diff)
-            }
-            _ => Ok(Diff::default()),
-        }
     }
 }
 
@@ -302,7 +178,7 @@ pub(super) struct Lister<'a> {
     history: &'a History,
     objects: &'a Objects,
     labels: HashMap<Id, Vec<String>>,
-    taken_back: HashSet<usize>,
+    taken_back: HashSet<Position>,
     undone: Undone<'a>,
 }
 
@@ -339,28 +215,29 @@ impl<'a> Lister<'a> {
     }
 
     /// An entry without its changes.
-    pub(super) fn outline(&self, stub: &Stub) -> Result<Entry> {
+    pub(super) fn outline(&self, pending: &PendingEntry) -> Result<Entry> {
         let history = self.history;
-        let record = &history.records[stub.at];
-        let end = stub.turn(history).map_or(Some(record), |turn| Some(&history.records[turn.end?]));
+        let record = history.record(pending.at);
+        let end =
+            pending.turn(history).map_or(Some(record), |turn| Some(history.record(turn.end?)));
         let id = end.and_then(|end| Some(end.checkpoint.as_ref()?.id)).filter(|&id| id != Id::NULL);
         let mut entry = Entry {
-            kind: stub.kind,
+            kind: pending.kind,
             session: record.session.clone(),
-            turn: (stub.kind == EntryKind::Baseline).then_some(0),
+            turn: (pending.kind == EntryKind::Baseline).then_some(0),
             time: record.time,
             id,
             labels: id
-                .filter(|_| stub.kind != EntryKind::Edits)
+                .filter(|_| pending.kind != EntryKind::Edits)
                 .and_then(|id| self.labels.get(&id).cloned())
                 .unwrap_or_default(),
-            text: match (&record.event, stub.kind) {
+            text: match (&record.event, pending.kind) {
                 (_, EntryKind::Edits | EntryKind::Failure) | (Event::Save {}, _) => String::new(),
                 (Event::Operation(operation), _) => operation.summary.clone(),
                 (Event::Baseline { origin: Some(origin), .. }, _) => {
                     format!("fork of {} at {:.10}", origin.workspace, origin.checkpoint)
                 }
-                (_, EntryKind::Save) => history.describe(stub.at),
+                (_, EntryKind::Save) => history.describe(pending.at),
                 _ => String::new(),
             },
             interjections: Vec::new(),
@@ -368,14 +245,14 @@ impl<'a> Lister<'a> {
             exit: None,
             open: end.is_none(),
             interrupted: false,
-            taken_back: stub.kind != EntryKind::Edits && self.taken_back.contains(&stub.at),
+            taken_back: pending.kind != EntryKind::Edits && self.taken_back.contains(&pending.at),
             partly_taken_back: false,
             expired: record.has_expired() || end.is_some_and(|end| end.has_expired()),
             failure: record.failure.clone().or_else(|| end?.failure.clone()),
             steps: Vec::new(),
             diff: Diff::default(),
         };
-        if let Some(turn) = stub.turn(history) {
+        if let Some(turn) = pending.turn(history) {
             // One damaged checkpoint must not hide the others.
             if let Ok(extent) = self.extent(turn) {
                 entry.taken_back = extent == Extent::Whole;
@@ -402,15 +279,16 @@ impl<'a> Lister<'a> {
     }
 
     /// `None` if the query leaves it out, or there is nothing to say.
-    fn entry(&self, stub: &Stub, query: &LogQuery) -> Result<Option<Entry>> {
-        let mut entry = self.outline(stub)?;
+    fn entry(&self, pending: &PendingEntry, query: &LogQuery) -> Result<Option<Entry>> {
+        let mut entry = self.outline(pending)?;
         let has_text = |text: &String| {
-            stub.kind == EntryKind::Turn && entry.text.to_lowercase().contains(&text.to_lowercase())
+            pending.kind == EntryKind::Turn
+                && entry.text.to_lowercase().contains(&text.to_lowercase())
         };
         if !query.text.as_ref().is_none_or(has_text) {
             return Ok(None);
         }
-        match self.changes(stub, &query.paths) {
+        match self.changes(pending, &query.paths) {
             Ok(diff) => entry.diff = diff,
             // One damaged checkpoint must not hide the others.
             Err(cause) if matches!(cause.kind(), ErrorKind::Damaged | ErrorKind::NotFound) => {
@@ -420,12 +298,12 @@ impl<'a> Lister<'a> {
             Err(cause) => return Err(cause),
         }
         let is_empty = entry.diff.files.is_empty() && entry.diff.lost.is_empty();
-        let is_idle = stub.kind == EntryKind::Edits && is_empty && entry.diff.git.is_empty();
+        let is_idle = pending.kind == EntryKind::Edits && is_empty && entry.diff.git.is_empty();
         Ok((!is_idle && (query.paths.is_empty() || !is_empty)).then_some(entry))
     }
 
-    fn changes(&self, stub: &Stub, paths: &[RelPath]) -> Result<Diff> {
-        let mut diff = stub.changes(self.history, self.objects, None, paths)?;
+    fn changes(&self, pending: &PendingEntry, paths: &[RelPath]) -> Result<Diff> {
+        let mut diff = pending.changes(self.history, self.objects, None, paths)?;
         diff::count_lines(self.objects, &mut diff.files)?;
         Ok(diff)
     }

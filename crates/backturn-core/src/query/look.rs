@@ -2,10 +2,7 @@
 
 use std::io::{self, Write};
 
-use super::{
-    Entry, Query,
-    log::{Lister, Stub},
-};
+use super::{Entry, Query, log::Lister, pending::PendingEntry};
 use crate::{
     base::{
         error::{Error, ErrorKind, Result},
@@ -14,7 +11,7 @@ use crate::{
         patterns::Patterns,
     },
     diff::{self, BlameLine, Diff, Exported, FileChange},
-    history::{History, Ledger, Meaning, Span, Turn},
+    history::{History, Ledger, Meaning, Position, Span, Turn},
     repo::Notice,
     snapshot::{Lookup, Node, Reason},
 };
@@ -60,7 +57,7 @@ impl Query<'_> {
     /// one of them needs the present.
     fn history_for(&self, points: &[&str]) -> Result<(History, String)> {
         let history = self.repo.history()?;
-        let session = self.caller.session_in(self.repo, &history.ledger)?;
+        let session = self.caller.session_in(self.repo, history.ledger())?;
         for name in points {
             let point = history.find(&session, name)?;
             let has_open_step = |span: &Span| {
@@ -81,7 +78,7 @@ impl Query<'_> {
     pub(crate) fn diff(&self, point: Option<&str>, paths: &[RelPath]) -> Result<Shown> {
         let Some(point) = point else {
             let history = self.repo.history()?;
-            let session = self.caller.session_in(self.repo, &history.ledger)?;
+            let session = self.caller.session_in(self.repo, history.ledger())?;
             let last = history.turns_of(&session).next_back().map_or(0, |turn| turn.number);
             return self.diff(Some(&format!("{session}/{last}")), paths);
         };
@@ -148,7 +145,7 @@ impl Query<'_> {
 
     /// A turn's entry, without its changes.
     pub(crate) fn outline(&self, history: &History, turn: &Turn) -> Result<Entry> {
-        Lister::new(history, &self.repo.store()?.objects).outline(&Stub::of_turn(turn))
+        Lister::new(history, &self.repo.store()?.objects).outline(&PendingEntry::of_turn(turn))
     }
 
     /// Fills in the lines that each change adds and removes.
@@ -188,7 +185,7 @@ impl Query<'_> {
         let (history, session) = self.history_for(&[point])?;
         let then = history.snapshot(history.resolve(&session, point)?.0);
         let snapshots =
-            history.ledger.last_checkpoint.iter().map(|last| last.snapshot).chain([then]);
+            history.ledger().last_checkpoint.iter().map(|last| last.snapshot).chain([then]);
         let objects = &self.repo.store()?.objects;
         let mut lookups: Vec<Lookup<'_>> =
             snapshots.map(|snapshot| Lookup::new(objects, snapshot)).collect();
@@ -214,7 +211,7 @@ impl Query<'_> {
         let mut locked = self.repo.lock()?;
         let mut history = locked.history()?;
         let objects = &self.repo.store()?.objects;
-        let last = history.ledger.last_checkpoint.as_ref().map(|checkpoint| checkpoint.snapshot);
+        let last = history.ledger().last_checkpoint.as_ref().map(|checkpoint| checkpoint.snapshot);
         let known = last.map(|last| Lookup::new(objects, last).get(path)).transpose()?.flatten();
         // A file that is new since then may be a renamed one, which takes a full scan to tell.
         let scope = locked.usual_scope();
@@ -222,7 +219,7 @@ impl Query<'_> {
             if matches!(known, Some(Node::File { .. })) { scope.focused_on([path]) } else { scope };
         locked.add_now(&mut history, &scope)?;
         drop(locked);
-        match Lookup::new(objects, history.snapshot(history.records.len() - 1)).get(path)? {
+        match Lookup::new(objects, history.snapshot(history.last_position())).get(path)? {
             Some(Node::File { .. } | Node::Link { .. }) => diff::blame(&history, objects, path),
             Some(Node::Dir { .. }) => {
                 Err(Error::new(ErrorKind::BadInput, format!("{path} is a folder"))
@@ -247,7 +244,7 @@ impl Query<'_> {
                     turn.end
                         .into_iter()
                         .chain([turn.begin])
-                        .any(|at| history.records[at].has_expired())
+                        .any(|at| history.record(at).has_expired())
                 });
             if let Some(last) = expired.last() {
                 self.repo.notify(Notice::ExpiredTurnsLeftOut { last: last.number });
@@ -267,9 +264,9 @@ impl Query<'_> {
     }
 }
 
-pub(crate) fn shown(history: &History, title: String, at: usize, diff: Diff) -> Shown {
+pub(crate) fn shown(history: &History, title: String, at: Position, diff: Diff) -> Shown {
     let id = history.checkpoint(at).map(|checkpoint| checkpoint.id).filter(|&id| id != Id::NULL);
-    Shown { title, id, time: history.records[at].time, turn: None, diff }
+    Shown { title, id, time: history.record(at).time, turn: None, diff }
 }
 
 fn absent(path: &RelPath, when: &str) -> Error {

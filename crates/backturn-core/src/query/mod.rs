@@ -5,6 +5,7 @@
 mod conversation;
 mod log;
 mod look;
+mod pending;
 mod sessions;
 mod status;
 mod timeline;

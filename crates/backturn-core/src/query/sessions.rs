@@ -5,7 +5,7 @@ use std::collections::HashMap;
 use super::Query;
 use crate::{
     base::error::Result,
-    history::{Ledger, Parent},
+    history::{Ledger, Parent, Position},
 };
 
 /// One conversation with one agent.
@@ -41,20 +41,20 @@ impl Query<'_> {
     /// Every session, the last used last.
     pub(crate) fn sessions(&self) -> Result<Vec<Session>> {
         let history = self.repo.history()?;
-        let captured = history.records.iter().filter(|record| record.checkpoint.is_some());
+        let captured = history.records().iter().filter(|record| record.checkpoint.is_some());
         let last_checkpoints: HashMap<&String, i64> =
             captured.map(|record| (&record.session, record.time)).collect();
         let mut sessions = Vec::new();
-        for (id, state) in &history.ledger.sessions {
-            let start = history.baselines.get(id).copied().unwrap_or_default();
-            if history.records[start].has_expired() && !last_checkpoints.contains_key(id) {
+        for (id, state) in &history.ledger().sessions {
+            let start = history.baseline_of(id).unwrap_or(Position::FIRST);
+            if history.record(start).has_expired() && !last_checkpoints.contains_key(id) {
                 continue;
             }
             let session = Session {
                 id: id.clone(),
                 agent: state.agent.clone(),
-                parent: history.parents.get(id).cloned(),
-                started: history.records[start].time,
+                parent: history.parent_of(id).cloned(),
+                started: history.record(start).time,
                 last_used: state.last_used,
                 last_checkpoint: last_checkpoints.get(id).copied(),
                 turns: state.turns,
@@ -65,7 +65,7 @@ impl Query<'_> {
                     .map(|turn| history.prompt(turn).text.clone()),
             };
             sessions.push((
-                (state.last_used, history.ledger.newest.as_ref() == Some(id), start),
+                (state.last_used, history.ledger().newest.as_ref() == Some(id), start),
                 session,
             ));
         }

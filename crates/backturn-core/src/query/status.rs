@@ -45,24 +45,24 @@ impl Query<'_> {
         let store = self.repo.store_if_open();
         let times = || {
             history
-                .records
+                .records()
                 .iter()
                 .filter(|record| record.checkpoint.is_some())
                 .map(|record| record.time)
         };
         let failed = history
-            .records
+            .records()
             .iter()
             .filter_map(|record| Some((record.time, record.failure.clone()?)));
         let has_sessions =
-            history.records.iter().any(|record| matches!(record.event, Event::Baseline { .. }));
+            history.records().iter().any(|record| matches!(record.event, Event::Baseline { .. }));
         let mut status = Status {
             store_size: store.map_or(0, Store::size),
             borrowing: store.is_some_and(Store::has_borrowed_packs),
-            sessions: history.ledger.sessions.len(),
-            checkpoints: history.segments.len() + usize::from(times().next().is_some()),
+            sessions: history.ledger().sessions.len(),
+            checkpoints: history.segments().len() + usize::from(times().next().is_some()),
             session: has_sessions
-                .then(|| self.caller.session_in(self.repo, &history.ledger))
+                .then(|| self.caller.session_in(self.repo, history.ledger()))
                 .transpose()?,
             last_checkpoint: times().next_back(),
             failures: failed.collect(),
@@ -71,7 +71,7 @@ impl Query<'_> {
         status.failures.dedup_by(|a, b| a.1 == b.1 && a.0 - b.0 < 5);
         self.repo.warn_of_store_inside();
         self.repo.warn_if_capture_is_narrowed();
-        match self.repo.survey(&ScanScope::usual(&history.ledger)) {
+        match self.repo.survey(&ScanScope::usual(history.ledger())) {
             Ok(survey) => {
                 (status.files, status.bytes, status.left_out) =
                     (survey.files, survey.bytes, survey.left_out)

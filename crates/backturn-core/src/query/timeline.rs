@@ -4,7 +4,8 @@ use rayon::prelude::*;
 
 use super::{
     Entry, Query,
-    log::{Lister, Stub, stubs},
+    log::Lister,
+    pending::{PendingEntry, pending_entries},
 };
 use crate::{
     base::{
@@ -12,7 +13,7 @@ use crate::{
         threads::on_all_cores,
     },
     diff::{self, Diff},
-    history::{History, Link},
+    history::{History, Link, Position},
     store::{Lease, Objects},
 };
 
@@ -23,7 +24,7 @@ pub struct Timeline<'a> {
     history: History,
     objects: &'a Objects,
     session: String,
-    stubs: Vec<Stub>,
+    pending: Vec<PendingEntry>,
     entries: Vec<Entry>,
     /// Keeps the scan of the workspace as it is now from being pruned.
     _lease: Option<Lease>,
@@ -38,27 +39,23 @@ impl<'a> Query<'a> {
         let history = self.repo.history_until_now().or_else(|_| self.repo.history())?;
         let lease = history.lease_now(store, Vec::new());
         let session = match session {
-            Some(name) => history.ledger.find_session(name)?.to_owned(),
-            None => self.caller.session_in(self.repo, &history.ledger)?,
+            Some(name) => history.ledger().find_session(name)?.to_owned(),
+            None => self.caller.session_in(self.repo, history.ledger())?,
         };
-        let (mut all, mut child) = (stubs(&history, Some(&session)), &session);
-        for _ in 0..history.parents.len() {
-            let Some(parent) = history.parents.get(child) else { break };
+        let mut all = pending_entries(&history, Some(&session));
+        for parent in history.ancestors_of(&session) {
             if parent.link == Link::Cleared {
-                let (mut earlier, start) = (
-                    stubs(&history, Some(&parent.session)),
-                    all.first().map_or(usize::MAX, |stub| stub.at),
-                );
-                earlier.retain(|stub| stub.at < start);
+                let start = all.first().map_or(Position::END, |entry| entry.at);
+                let mut earlier = pending_entries(&history, Some(&parent.session));
+                earlier.retain(|entry| entry.at < start);
                 all.splice(..0, earlier);
             }
-            child = &parent.session;
         }
-        all.retain(|stub| !stub.is_idle(&history));
+        all.retain(|entry| !entry.is_idle(&history));
         let lister = Lister::new(&history, objects);
-        let outline = |stub| lister.outline(stub);
+        let outline = |entry| lister.outline(entry);
         let entries = on_all_cores(|| all.par_iter().map(outline).collect::<Result<_>>())?;
-        Ok(Timeline { history, objects, session, stubs: all, entries, _lease: lease })
+        Ok(Timeline { history, objects, session, pending: all, entries, _lease: lease })
     }
 
     /// A number that changes whenever something is recorded.
@@ -84,7 +81,7 @@ impl Timeline<'_> {
             Error::new(ErrorKind::NotFound, "there is no such entry")
                 .with_hint("Read the timeline again.")
         };
-        let mut diff = self.stubs.get(index).ok_or_else(gone)?.changes(
+        let mut diff = self.pending.get(index).ok_or_else(gone)?.changes(
             &self.history,
             self.objects,
             step,

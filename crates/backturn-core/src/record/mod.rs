@@ -94,11 +94,11 @@ impl Recorder<'_> {
 
     /// Gives the changes since the last checkpoint a name, if `history`, which ends now, has any.
     pub(crate) fn with_now_recorded(&self, history: History) -> Result<History> {
-        let last = history.ledger.last_checkpoint.as_ref().map(|last| last.snapshot);
+        let last = history.ledger().last_checkpoint.as_ref().map(|last| last.snapshot);
         if last == history.now().map(|now| history.snapshot(now)) {
             return Ok(history);
         }
-        self.save_in(&self.caller.session_in(self.repo, &history.ledger)?)?;
+        self.save_in(&self.caller.session_in(self.repo, history.ledger())?)?;
         self.repo.history_until_now()
     }
 
@@ -111,7 +111,7 @@ impl Recorder<'_> {
         let mut locked = self.repo.lock()?;
         let history = locked.history()?;
         let (at, _) =
-            history.resolve(&self.caller.session_in(self.repo, &history.ledger)?, point)?;
+            history.resolve(&self.caller.session_in(self.repo, history.ledger())?, point)?;
         let of = history.checkpoint(at).map_or(Id::NULL, |checkpoint| checkpoint.id);
         let record = Record::new(now_ms(), "", Event::Label { text: text.to_owned(), of }, None);
         let batch = locked.store.batch();

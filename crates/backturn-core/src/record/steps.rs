@@ -129,7 +129,7 @@ impl Recorder<'_> {
                 turn,
                 step,
                 background: finish.background,
-                late: false,
+                unreported: false,
                 wait,
                 outside,
             };

@@ -158,7 +158,7 @@ impl Recorder<'_> {
                 .with_hint("Wait for it, or use another --session."));
         }
         // A damaged list must not cost the turn its checkpoint.
-        recording.went_back = recording.untold().unwrap_or_default();
+        recording.went_back = recording.reverted_files().unwrap_or_default();
 
         // The calls of a subagent, or of a turn that said it left something running, may go on.
         recording.events = state.give_up_steps(|open| {
@@ -182,18 +182,18 @@ impl Recorder<'_> {
 
 impl Recording<'_> {
     /// The files that backturn has changed since the last prompt, and has not changed back.
-    fn untold(&self) -> Result<Vec<RelPath>> {
-        let (Some((before, lists)), Some(last)) =
-            (&self.state.untold, &self.ledger.last_checkpoint)
+    fn reverted_files(&self) -> Result<Vec<RelPath>> {
+        let (Some(reverted), Some(last)) =
+            (&self.state.reverted_since_prompt, &self.ledger.last_checkpoint)
         else {
             return Ok(Vec::new());
         };
         let objects = &self.store.objects;
         let mut planned = HashSet::new();
-        for list in lists {
+        for list in &reverted.path_lists {
             planned.extend(Operation::read_paths(*list, objects)?);
         }
-        let differences = compare(objects, *before, last.snapshot, &[])?.into_iter();
+        let differences = compare(objects, reverted.before, last.snapshot, &[])?.into_iter();
         let files = differences.filter(|change| {
             [change.old, change.new].iter().flatten().any(|node| node.blob().is_some())
         });

@@ -143,7 +143,7 @@ impl Recorder<'_> {
         scope: &ScanScope,
     ) -> Result<Committed> {
         let mut captured = locked.capture(&batch, scope)?;
-        captured.checkpoint.overlaps = self.was_let_go(&locked.store);
+        captured.checkpoint.overlaps_agent_work = self.was_let_go(&locked.store);
         let id = captured.checkpoint.id;
         let mut may_show_losses = false;
         for (_, event) in &mut events {

@@ -14,7 +14,7 @@ use crate::{
         path::RelPath,
         path_tree::{PathTree, Pin},
     },
-    scan::Mark,
+    scan::DaemonCursor,
     store::{Store, layout},
 };
 
@@ -32,14 +32,15 @@ pub(crate) struct Message {
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub(crate) enum Question {
-    Changes { since: Mark, root: u64, ends_turn: bool },
+    Changes { since: DaemonCursor, root: u64, ends_turn: bool },
     Status,
     Stop,
 }
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Changes {
-    pub mark: Mark,
+    #[serde(rename = "mark")]
+    pub cursor: DaemonCursor,
     /// `None` if it cannot say.
     pub paths: Option<Vec<(RelPath, Pin)>>,
 }
@@ -63,18 +64,18 @@ pub(crate) fn receive(stream: &mut Connection) -> io::Result<String> {
     BufReader::new(stream).read_line(&mut line).map(|_| line)
 }
 
-/// If a daemon answers: its new mark, and what has changed since `since` if it can say.
+/// If a daemon answers: its new cursor, and what has changed since `since` if it can say.
 pub(crate) fn changes(
     env: &Environment,
     store: &Store,
     root: &Dir,
-    since: Mark,
+    since: DaemonCursor,
     ends_turn: bool,
-) -> Option<(Mark, Option<PathTree>)> {
+) -> Option<(DaemonCursor, Option<PathTree>)> {
     if !env.uses_daemon || !Watcher::IS_SUPPORTED {
         return None;
     }
-    let Changes { mark, paths } = ask(
+    let Changes { cursor, paths } = ask(
         store,
         Question::Changes { since, root: root.stamp().ok()?.inode, ends_turn },
         PATIENCE,
@@ -82,5 +83,5 @@ pub(crate) fn changes(
     .ok()?;
     let mut focus = PathTree::default();
     paths.iter().flatten().for_each(|(path, pin)| focus.insert(path, *pin));
-    Some((mark, paths.map(|_| focus)))
+    Some((cursor, paths.map(|_| focus)))
 }

@@ -173,7 +173,7 @@ impl Locked<'_> {
     pub(crate) fn add_now(&self, history: &mut History, scope: &ScanScope) -> Result<ScanReport> {
         let (checkpoint, survey) = self.capture_unrecorded(scope)?;
         for (session, event) in self.ledger.overdue_end_events(&self.store) {
-            if let Event::StepEnd { turn, step, late: true, .. } = event {
+            if let Event::StepEnd { turn, step, unreported: true, .. } = event {
                 history.give_up_on(&session, turn, step);
             }
         }
@@ -200,9 +200,9 @@ impl Locked<'_> {
         let checkpoint = Checkpoint {
             id: Id::NULL,
             snapshot,
-            folder: self.repo.folder.mark(),
+            folder: self.repo.folder.fingerprint(),
             head: survey.head.clone().map(Into::into),
-            overlaps: false,
+            overlaps_agent_work: false,
             inventory: Some(survey.inventory.store(batch)?),
         };
         Ok(Captured { checkpoint, survey, cache })

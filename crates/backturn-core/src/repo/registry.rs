@@ -53,7 +53,7 @@ impl Folder {
 
     /// What a checkpoint remembers of the folder. An identity that may have been another's
     /// proves nothing once the path differs too.
-    pub(crate) fn mark(&self) -> u32 {
+    pub(crate) fn fingerprint(&self) -> u32 {
         let path =
             if sys::identity::is_unique(&self.identity) { b"" } else { self.path.as_bytes() };
         crc32fast::hash(&[self.identity.as_bytes(), path].concat())
@@ -280,7 +280,7 @@ impl Registry<'_> {
                 let _writers = store.lock(&self.0.progress)?;
                 let copy = self.create(folder)?;
                 store.objects.copy_packs_to(&copy.objects)?;
-                copy_history(&store, &copy.lock(&self.0.progress)?, folder.mark())?;
+                copy_history(&store, &copy.lock(&self.0.progress)?, folder.fingerprint())?;
                 store = copy;
             }
             Some(owner) => {

@@ -14,7 +14,7 @@ use zerocopy::{
     little_endian::{I64, U16, U32, U64},
 };
 
-use super::Mark;
+use super::DaemonCursor;
 use super::rules::Verdict;
 use crate::{
     base::{
@@ -159,7 +159,7 @@ struct Trailer {
     /// New whenever the file is rewritten, which changes the offsets.
     generation: U64,
     /// The records hold every change that the daemon had seen by then.
-    mark: [U64; 2],
+    cursor: [U64; 2],
 }
 
 /// A folder whose objects and record are written. Its parent's record has a copy of this, so that
@@ -340,8 +340,8 @@ impl Cache {
         Record::parse(self.bytes(), offset)
     }
 
-    pub(super) fn mark(&self) -> Mark {
-        self.0.as_ref().map(|(_, trailer)| trailer.mark.map(U64::get)).unwrap_or_default()
+    pub(super) fn cursor(&self) -> DaemonCursor {
+        self.0.as_ref().map(|(_, trailer)| trailer.cursor.map(U64::get)).unwrap_or_default()
     }
 
     /// How many files the last scan captured.
@@ -364,14 +364,14 @@ impl Cache {
         )
     }
 
-    /// With a `mark`, the daemon has answered, and will do the compacting.
+    /// With a `cursor`, the daemon has answered, and will do the compacting.
     pub(super) fn into_update(
         self,
         root: StoredFolder,
         records: Vec<u8>,
-        mark: Option<Mark>,
+        cursor: Option<DaemonCursor>,
     ) -> CacheUpdate {
-        CacheUpdate { cache: self, root, records, mark }
+        CacheUpdate { cache: self, root, records, cursor }
     }
 
     /// The last scan's snapshot. Every object is on disk, so the
@@ -406,20 +406,20 @@ pub(crate) struct CacheUpdate {
     cache: Cache,
     root: StoredFolder,
     records: Vec<u8>,
-    mark: Option<Mark>,
+    cursor: Option<DaemonCursor>,
 }
 
 impl CacheUpdate {
     pub(crate) fn has_daemon(&self) -> bool {
-        self.mark.is_some()
+        self.cursor.is_some()
     }
 
     /// `witness` is an object of the pack just written.
     pub(crate) fn save(mut self, store: &LockedStore<'_>, witness: Option<Id>) -> Result<()> {
         let growth = if self.has_daemon() { 8 } else { 3 };
         let is_bloated = self.cache.end() > growth * self.root.live.get() + (256 << 10);
-        let mark = self.mark.unwrap_or(self.cache.mark());
-        if self.records.is_empty() && mark == self.cache.mark() && !is_bloated {
+        let cursor = self.cursor.unwrap_or(self.cache.cursor());
+        if self.records.is_empty() && cursor == self.cache.cursor() && !is_bloated {
             return Ok(());
         }
         let old = self.cache.0.as_ref().map(|(_, trailer)| trailer);
@@ -438,7 +438,7 @@ impl CacheUpdate {
                 root,
                 witnesses,
                 generation,
-                mark: mark.map(U64::new),
+                cursor: cursor.map(U64::new),
             };
             set_crc(trailer.as_mut_bytes());
             bytes.extend_from_slice(trailer.as_bytes());

@@ -47,7 +47,7 @@ pub(crate) use evidence::{is_generated_file, is_generated_folder_name};
 pub(crate) use rules::{GIT_IGNORE_FILE, IGNORE_FILE};
 
 /// Names a moment in one daemon's stream of file events.
-pub(crate) type Mark = [u64; 2];
+pub(crate) type DaemonCursor = [u64; 2];
 
 /// Below this, reading the files is about as quick as borrowing them, and leaves no link behind.
 const WORTH_BORROWING: u64 = 4 << 20;
@@ -190,13 +190,13 @@ pub(crate) fn capture(
     request: &Request<'_>,
     store: &LockedStore<'_>,
     batch: &Batch<'_>,
-    ask_daemon: impl FnOnce(&Dir, Mark, bool) -> Option<(Mark, Option<PathTree>)>,
+    ask_daemon: impl FnOnce(&Dir, DaemonCursor, bool) -> Option<(DaemonCursor, Option<PathTree>)>,
 ) -> Result<(Snapshot, ScanReport, CacheUpdate)> {
     use std::sync::atomic::Ordering::Relaxed;
     let cache = Cache::open(store);
     let root = Dir::open(request.root).doing("open", request.root)?;
-    let (mark, changed) = match *request.focus {
-        Focus::Changed { ends_turn } => ask_daemon(&root, cache.mark(), ends_turn).unzip(),
+    let (cursor, changed) = match *request.focus {
+        Focus::Changed { ends_turn } => ask_daemon(&root, cache.cursor(), ends_turn).unzip(),
         _ => (None, None),
     };
     let changed = changed.flatten();
@@ -218,7 +218,7 @@ pub(crate) fn capture(
     })?;
     let stored = stored.expect("the root is never left out");
     let survey = scan.into_survey(&root, &git);
-    Ok((stored.snapshot(), survey, cache.into_update(stored, records, mark)))
+    Ok((stored.snapshot(), survey, cache.into_update(stored, records, cursor)))
 }
 
 fn lender<'a>(scan: &Scan<'_>, git: &'a GitView, store: &Store) -> Result<Option<Lender<'a>>> {

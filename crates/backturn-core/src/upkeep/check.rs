@@ -80,7 +80,7 @@ impl Upkeep<'_> {
             .read_ref(HISTORY_REF)
             .map_or(Ok(()), |tip| History::add_chain(&store.objects, tip, &mut chain));
         let own = history
-            .records
+            .records()
             .iter()
             .flat_map(|record| [record.checkpoint.as_ref().map(|point| point.id), record.blob()]);
         if read.is_err()
@@ -89,7 +89,7 @@ impl Upkeep<'_> {
         {
             damage.push("commits or prompts of the history cannot be read".to_owned());
         }
-        if history.records.iter().any(|record| record.lost.is_some() && !record.given_up) {
+        if history.records().iter().any(|record| record.lost.is_some() && !record.given_up) {
             damage.push("checkpoints were found torn or missing".to_owned());
         }
         let losses = losses(store, history);
@@ -103,7 +103,7 @@ impl Upkeep<'_> {
         let mut locked = self.repo.lock()?;
         let history = locked.history()?;
         let (mut checked, packs) = self.examine(store, &history, wrong_refs(store, &history));
-        let has_torn = history.records.iter().any(|record| record.lost.is_some());
+        let has_torn = history.records().iter().any(|record| record.lost.is_some());
         store.remove(layout::STAT_CACHE)?;
         if checked.is_sound() && !has_torn {
             locked.refill_stat_cache();
@@ -113,7 +113,7 @@ impl Upkeep<'_> {
         locked.store.salvage(&packs)?;
         forget::mend_list(
             &locked.store,
-            history.ledger.last_checkpoint.as_ref().map(|point| point.snapshot),
+            history.ledger().last_checkpoint.as_ref().map(|point| point.snapshot),
         )?;
         self.heal(&locked, &history)?;
 
@@ -161,7 +161,7 @@ impl Upkeep<'_> {
         loop {
             let mut needed = ReachableObjects::default();
             garbage::add_checkpoints(store, history, &mut needed);
-            for lost in history.records.iter().filter_map(|record| record.lost.as_ref()) {
+            for lost in history.records().iter().filter_map(|record| record.lost.as_ref()) {
                 needed.add_snapshot(&store.objects, lost.snapshot);
             }
             let ids = needed.listed.iter().map(|(id, _)| *id);
@@ -175,7 +175,7 @@ impl Upkeep<'_> {
 
 fn wrong_refs(store: &Store, history: &History) -> Vec<String> {
     let (mut found, mut wrong) = (store.turn_refs(), Vec::new());
-    let ends = history.records.iter().filter_map(|record| {
+    let ends = history.records().iter().filter_map(|record| {
         Some((
             turn_ref(&record.session, record.ends_turn()?),
             record.checkpoint.as_ref().map(|point| point.id),
@@ -195,7 +195,7 @@ fn wrong_refs(store: &Store, history: &History) -> Vec<String> {
 
 fn losses(store: &Store, history: &History) -> Vec<Loss> {
     let (mut lacking, mut seen) = (Losses::new(&store.objects), HashSet::new());
-    let losses = history.records.iter().enumerate().filter_map(|(at, record)| {
+    let losses = history.numbered_records().filter_map(|(at, record)| {
         let lost = record.lost.as_deref().filter(|_| !record.given_up);
         let checkpoint =
             record.checkpoint.as_ref().or(lost).filter(|point| seen.insert(point.id))?;

@@ -4,14 +4,14 @@ use std::collections::{HashMap, HashSet};
 
 use crate::{
     base::{id::Id, time::now_ms},
-    history::{Author, Event, History, Record, Rewrite, Turn},
+    history::{Author, Event, History, Position, Record, Rewrite, Turn},
     settings::Retention,
     store::{ReachableObjects, Store},
 };
 
-/// What a checkpoint is worth. Of several records that share one, the highest counts.
+/// How strong a checkpoint's claim is to stay. Of several records that share one, the highest counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Worth {
+enum Priority {
     TooOld,
     /// With when its session was last used.
     Step(i64),
@@ -24,27 +24,32 @@ enum Worth {
 pub(super) struct Expiry {
     pub checkpoints: HashSet<Id>,
     /// The turns, by session and number, that lose steps and in which only their agent wrote.
-    sole: HashSet<(String, u32)>,
+    sole_author_turns: HashSet<(String, u32)>,
 }
 
 impl Expiry {
     pub(super) fn plan(store: &Store, history: &History, limits: Retention) -> Self {
-        let worths = worths(store, history, limits);
-        let too_old = worths.iter().filter(|(_, (worth, _))| *worth == Worth::TooOld);
+        let priorities = priorities(store, history, limits);
+        let too_old = priorities.iter().filter(|(_, (priority, _))| *priority == Priority::TooOld);
         let mut checkpoints: HashSet<Id> = too_old.map(|(id, _)| *id).collect();
         if store.size() > limits.size {
-            checkpoints.extend(over_budget(store, history, &worths, limits.size));
+            checkpoints.extend(over_budget(store, history, &priorities, limits.size));
         }
         let goes = |at| history.checkpoint(at).is_some_and(|point| checkpoints.contains(&point.id));
-        let sole = history.turns.iter().filter(|turn| {
+        let sole_author_turns = history.turns().iter().filter(|turn| {
             !goes(turn.begin)
                 && turn.steps.iter().any(|step| goes(step.begin) || step.end.is_some_and(goes))
                 && has_sole_author(store, history, turn)
         });
-        Self { sole: sole.map(|turn| (turn.session.clone(), turn.number)).collect(), checkpoints }
+        Self {
+            sole_author_turns: sole_author_turns
+                .map(|turn| (turn.session.clone(), turn.number))
+                .collect(),
+            checkpoints,
+        }
     }
 
-    /// Takes out what has gained in worth since the plan was made, as by a label or a resume.
+    /// Takes out what has gained in priority since the plan was made, as by a label or a resume.
     pub(super) fn review(
         &mut self,
         store: &Store,
@@ -52,9 +57,9 @@ impl Expiry {
         now: &History,
         limits: Retention,
     ) {
-        let (before, after) = (worths(store, then, limits), worths(store, now, limits));
-        let class = |worths: &Worths, id: &Id| {
-            worths.get(id).map(|(worth, _)| std::mem::discriminant(worth))
+        let (before, after) = (priorities(store, then, limits), priorities(store, now, limits));
+        let class = |priorities: &Priorities, id: &Id| {
+            priorities.get(id).map(|(priority, _)| std::mem::discriminant(priority))
         };
         self.checkpoints.retain(|id| class(&before, id) == class(&after, id));
     }
@@ -66,7 +71,7 @@ impl Expiry {
     /// The sessions that will have no checkpoint left, and have one now.
     pub(super) fn sessions(&self, history: &History) -> Vec<String> {
         let mut stays: HashMap<&String, bool> = HashMap::new();
-        for record in history.records.iter().filter(|record| record.checkpoint.is_some()) {
+        for record in history.records().iter().filter(|record| record.checkpoint.is_some()) {
             *stays.entry(&record.session).or_default() |= !self.takes(record);
         }
         let gone = stays.into_iter().filter(|(session, stays)| !stays && !session.is_empty());
@@ -78,58 +83,67 @@ impl Expiry {
     /// `rewrite` holds the records of `history`.
     pub(super) fn apply(&self, history: &History, rewrite: &mut Rewrite) {
         let ended = self.ended_sessions(history);
-        for (at, record) in rewrite.records().enumerate() {
+        for (at, record) in rewrite.numbered_records() {
             if self.takes(record) {
                 record.expired = record.checkpoint.take().map(|checkpoint| checkpoint.id);
             }
             if let Event::TurnBegin { turn, .. } = record.event {
-                record.sole_author |= self.sole.contains(&(record.session.clone(), turn));
+                record.sole_author |=
+                    self.sole_author_turns.contains(&(record.session.clone(), turn));
             }
             if ended.get(&record.session) == Some(&at) {
-                let state = &history.ledger.sessions[&record.session];
+                let state = &history.ledger().sessions[&record.session];
                 let event = Event::Expired { agent: state.agent.clone(), turns: state.turns };
                 *record = Record::new(state.last_used, &record.session, event, None);
             }
         }
-        rewrite.retain(|at| ended.get(&history.records[at].session).is_none_or(|&last| last == at));
+        rewrite.retain(|at| ended.get(&history.record(at).session).is_none_or(|&last| last == at));
     }
 
     /// The sessions that one record can stand for, each with its last position. Others keep their
     /// events, since those say whose the changes between the remaining checkpoints were.
-    fn ended_sessions(&self, history: &History) -> HashMap<String, usize> {
-        let records = || history.records.iter().enumerate();
+    fn ended_sessions(&self, history: &History) -> HashMap<String, Position> {
+        let records = || history.numbered_records();
         let staying =
             records().filter(|(_, record)| record.checkpoint.is_some() && !self.takes(record));
-        let staying: Vec<usize> = staying.map(|(at, _)| at).collect();
-        let mut ended: HashMap<String, usize> =
+        let staying: Vec<Position> = staying.map(|(at, _)| at).collect();
+        let mut ended: HashMap<String, Position> =
             records().map(|(at, record)| (record.session.clone(), at)).collect();
         ended.retain(|session, last| {
-            let Some(&first) = history.baselines.get(session) else { return false };
+            let Some(first) = history.baseline_of(session) else { return false };
             let has_expired = |record: &Record| record.expired.is_some() || self.takes(record);
             staying.get(staying.partition_point(|&at| at < first)).is_none_or(|at| at > last)
-                && history.records[first..=*last].iter().any(has_expired)
+                && history
+                    .positions_from(first)
+                    .take_while(|at| at <= last)
+                    .any(|at| has_expired(history.record(at)))
         });
-        // An heir lists its parent's turns.
-        while let Some(parent) = (history.parents.iter()).find(|(heir, parent)| {
-            !ended.contains_key(*heir) && ended.contains_key(&parent.session)
-        }) {
-            ended.remove(&parent.1.session);
+        // A session that stays lists the turns that it inherits, so its ancestors keep theirs.
+        let staying_sessions: Vec<&String> = history
+            .ledger()
+            .sessions
+            .keys()
+            .filter(|session| !ended.contains_key(*session))
+            .collect();
+        for session in staying_sessions {
+            for parent in history.ancestors_of(session) {
+                ended.remove(&parent.session);
+            }
         }
         ended
     }
 }
 
 /// With the position of each checkpoint.
-type Worths = HashMap<Id, (Worth, usize)>;
+type Priorities = HashMap<Id, (Priority, Position)>;
 
-fn worths(store: &Store, history: &History, limits: Retention) -> Worths {
+fn priorities(store: &Store, history: &History, limits: Retention) -> Priorities {
     // A session is in use for as long as one that inherits from it is.
     let mut uses: HashMap<&str, (i64, bool)> = HashMap::new();
-    for (session, state) in &history.ledger.sessions {
+    for (session, state) in &history.ledger().sessions {
         let is_live = state.is_live(store);
-        let lineage =
-            std::iter::successors(Some(session), |heir| Some(&history.parents.get(*heir)?.session));
-        for session in lineage.take(history.parents.len() + 1) {
+        let ancestors = history.ancestors_of(session).map(|parent| &parent.session);
+        for session in std::iter::once(session).chain(ancestors) {
             let known = uses.entry(session).or_default();
             *known = (known.0.max(state.last_used), known.1 || is_live);
         }
@@ -139,63 +153,63 @@ fn worths(store: &Store, history: &History, limits: Retention) -> Worths {
         .map(|(_, id)| id)
         .chain(store.forks().into_iter().map(|fork| fork.checkpoint))
         .collect();
-    kept.extend(history.ledger.last_checkpoint.as_ref().map(|checkpoint| checkpoint.id));
+    kept.extend(history.ledger().last_checkpoint.as_ref().map(|checkpoint| checkpoint.id));
 
-    let (now, mut worths) = (now_ms(), Worths::new());
-    for (at, record) in history.records.iter().enumerate() {
+    let (now, mut priorities) = (now_ms(), Priorities::new());
+    for (at, record) in history.numbered_records() {
         let Some(checkpoint) = &record.checkpoint else { continue };
         let (used, is_live) = uses.get(&*record.session).copied().unwrap_or((record.time, false));
         let is_open = |turn: u32| {
-            let state = history.ledger.sessions.get(&record.session);
+            let state = history.ledger().sessions.get(&record.session);
             is_live && state.is_some_and(|state| state.turns == turn)
         };
-        let worth = match &record.event {
+        let priority = match &record.event {
             _ if record.formerly.iter().chain([&checkpoint.id]).any(|id| kept.contains(id)) => {
-                Worth::Kept
+                Priority::Kept
             }
             // An adoption merges from it.
-            Event::Baseline { origin: Some(_), .. } => Worth::Kept,
-            _ if !is_live && limits.has_passed(used.max(record.time), now) => Worth::TooOld,
-            Event::Safety {} | Event::Operation(_) => Worth::Kept,
+            Event::Baseline { origin: Some(_), .. } => Priority::Kept,
+            _ if !is_live && limits.has_passed(used.max(record.time), now) => Priority::TooOld,
+            Event::Safety {} | Event::Operation(_) => Priority::Kept,
             // It alone holds what an ignored file was before the turn.
-            Event::StepBegin { rescued, .. } if !rescued.is_empty() && is_live => Worth::Kept,
-            Event::StepBegin { rescued, .. } if !rescued.is_empty() => Worth::Turn(used),
+            Event::StepBegin { rescued, .. } if !rescued.is_empty() && is_live => Priority::Kept,
+            Event::StepBegin { rescued, .. } if !rescued.is_empty() => Priority::Turn(used),
             Event::StepBegin { turn, .. }
             | Event::StepApproved { turn, .. }
             | Event::StepEnd { turn, .. }
                 if !is_open(*turn) =>
             {
-                Worth::Step(used)
+                Priority::Step(used)
             }
-            _ if is_live => Worth::Kept,
-            _ => Worth::Turn(used),
+            _ if is_live => Priority::Kept,
+            _ => Priority::Turn(used),
         };
-        let known = worths.entry(checkpoint.id).or_insert((worth, at));
-        known.0 = known.0.max(worth);
+        let known = priorities.entry(checkpoint.id).or_insert((priority, at));
+        known.0 = known.0.max(priority);
     }
-    worths
+    priorities
 }
 
-/// The checkpoints that do not fit in `budget` once those of more worth have had their share.
-fn over_budget(store: &Store, history: &History, worths: &Worths, budget: u64) -> Vec<Id> {
+/// The checkpoints that do not fit in `budget` once those of higher priority have had their share.
+fn over_budget(store: &Store, history: &History, priorities: &Priorities, budget: u64) -> Vec<Id> {
     let sizes: HashMap<Id, u64> = store.object_sizes().into_iter().collect();
     let mut needed = ReachableObjects::default();
-    let mut cost_of = |at: usize| -> u64 {
+    let mut cost_of = |at: Position| -> u64 {
         let known = needed.listed.len();
         needed.add_snapshot(&store.objects, history.snapshot(at));
         needed.listed[known..].iter().filter_map(|(id, _)| sizes.get(id)).sum()
     };
     let mut ranked: Vec<_> =
-        worths.iter().filter(|(_, (worth, _))| *worth != Worth::TooOld).collect();
+        priorities.iter().filter(|(_, (priority, _))| *priority != Priority::TooOld).collect();
     ranked.sort_unstable_by_key(|(_, rank)| std::cmp::Reverse(**rank));
     // The first is the newest. One whole checkpoint is not counted.
     ranked.first().map(|(_, (_, at))| cost_of(*at));
     let mut spent = 0;
-    let over = ranked.into_iter().filter(|(_, (worth, at))| {
+    let over = ranked.into_iter().filter(|(_, (priority, at))| {
         if spent <= budget {
             spent += cost_of(*at);
         }
-        spent > budget && *worth != Worth::Kept
+        spent > budget && *priority != Priority::Kept
     });
     over.map(|(id, _)| *id).collect()
 }

@@ -84,7 +84,7 @@ fn holders_of(
 ) -> Result<(HashSet<Id>, HashSet<Id>)> {
     let (mut holders, mut content, mut seen) = (HashSet::new(), HashSet::new(), HashSet::new());
     let mut note = |_: &RelPath, node: Node| content.extend(node.blob());
-    for checkpoint in history.records.iter().filter_map(|record| record.checkpoint.as_ref()) {
+    for checkpoint in history.records().iter().filter_map(|record| record.checkpoint.as_ref()) {
         let node = Lookup::new(objects, checkpoint.snapshot).get(path)?;
         if let Some(node) = node.filter(|node| node.left_out().is_none()) {
             holders.insert(checkpoint.id);
@@ -100,7 +100,7 @@ fn holders_of(
 /// The paths that something at or below `path` was renamed from or to, perhaps with edits.
 fn other_names(path: &RelPath, objects: &Objects, history: &History) -> Result<Vec<RelPath>> {
     let mut names = Vec::new();
-    for segment in &history.segments {
+    for segment in history.segments() {
         let own = history.authored(objects, segment, std::slice::from_ref(path))?;
         if own.iter().any(|change| change.difference.old.xor(change.difference.new).is_some()) {
             for change in
@@ -129,7 +129,7 @@ impl Upkeep<'_> {
         let (holders, content) = holders_of(path, &store.objects, &history)?;
         let (quotes, mut quoted, mut seen) =
             (Quotes::of(&store.objects, &content)?, 0, HashSet::new());
-        for record in &history.records {
+        for record in history.records() {
             quoted += usize::from(quotes.redact(&mut record.clone(), &store.objects, None)?);
         }
 
@@ -139,7 +139,7 @@ impl Upkeep<'_> {
                 copies.insert(other.clone());
             }
         };
-        for checkpoint in history.records.iter().filter_map(|record| record.checkpoint.as_ref()) {
+        for checkpoint in history.records().iter().filter_map(|record| record.checkpoint.as_ref()) {
             walk(&store.objects, checkpoint.snapshot, &RelPath::default(), &mut seen, &mut note)?;
         }
         copies.extend(other_names(path, &store.objects, &history)?);

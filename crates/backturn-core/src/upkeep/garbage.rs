@@ -2,14 +2,23 @@
 
 use crate::{
     base::{environment::Environment, error::Result, id::Id},
-    history::{History, Writer},
+    history::{History, Record, Writer},
     scan::Cache,
     store::{HISTORY_REF, ReachableObjects, Store},
 };
 
 /// Adds the checkpoints, the newest first so that older ones become deltas of them.
 pub(super) fn add_checkpoints(store: &Store, history: &History, needed: &mut ReachableObjects) {
-    for record in history.records.iter().rev() {
+    add_records(store, history.records().iter().rev(), needed);
+}
+
+/// Adds the objects that `records` name.
+pub(super) fn add_records<'a>(
+    store: &Store,
+    records: impl Iterator<Item = &'a Record>,
+    needed: &mut ReachableObjects,
+) {
+    for record in records {
         if let Some(checkpoint) = &record.checkpoint {
             needed.add(checkpoint.id);
             if let Some(inventory) = checkpoint.inventory_blob() {

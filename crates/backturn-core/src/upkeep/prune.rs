@@ -120,11 +120,11 @@ impl Upkeep<'_> {
             History::read_locked(&mut Writer::open(store, progress)?)?
         };
 
-        let last_use = history.records.iter().map(|record| record.time).max();
+        let last_use = history.records().iter().map(|record| record.time).max();
         let is_old = last_use.is_none_or(|time| limits.has_passed(time, now_ms()));
         if pruned.orphaned && is_old && history.labels().next().is_none() {
             pruned.checkpoints = history.checkpoint_count();
-            pruned.sessions = history.ledger.sessions.keys().cloned().collect();
+            pruned.sessions = history.ledger().sessions.keys().cloned().collect();
             (pruned.removed, pruned.freed) = (true, pruned.size);
             return if mode == Mode::Preview {
                 Ok(())
@@ -142,7 +142,7 @@ impl Upkeep<'_> {
         if mode == Mode::Preview {
             (pruned.checkpoints, pruned.sessions) =
                 (expiry.checkpoints.len(), expiry.sessions(&history));
-            pruned.freed = bytes_to_free(store, history, &expiry);
+            pruned.freed = bytes_to_free(store, &history, &expiry);
             return Ok(());
         }
         let spared =
@@ -192,11 +192,11 @@ fn unrecorded_lately(store: &Store, history: &History) -> Vec<Id> {
     young
 }
 
-fn bytes_to_free(store: &Store, mut history: History, expiry: &Expiry) -> u64 {
+fn bytes_to_free(store: &Store, history: &History, expiry: &Expiry) -> u64 {
     let (mut before, mut after) = (ReachableObjects::default(), ReachableObjects::default());
-    garbage::add_checkpoints(store, &history, &mut before);
-    history.records.retain(|record| !expiry.takes(record));
-    garbage::add_checkpoints(store, &history, &mut after);
+    garbage::add_checkpoints(store, history, &mut before);
+    let staying = history.records().iter().filter(|record| !expiry.takes(record));
+    garbage::add_records(store, staying, &mut after);
     let going: HashSet<Id> =
         before.listed.iter().map(|(id, _)| *id).filter(|&id| !after.contains(id)).collect();
     store

@@ -1,0 +1,103 @@
+//! Turns and their steps, as they follow from the records.
+
+use super::{Event, OutsideWrite, Position, Segment, Span, Wait};
+use crate::base::path::RelPath;
+
+/// One prompt, and the work that followed it.
+#[derive(Debug)]
+pub(crate) struct Turn {
+    pub session: String,
+    pub number: u32,
+    pub begin: Position,
+    pub end: Option<Position>,
+    /// The turn reports its steps, so what changes outside them is not its work.
+    pub stepwise: bool,
+    /// Every change during the turn was its own, which its expired steps can no longer show.
+    pub sole_author: bool,
+    pub steps: Vec<Step>,
+    /// The prompts that were typed while the turn was under way.
+    pub interjections: Vec<Position>,
+}
+
+/// One tool call that may write.
+#[derive(Debug)]
+pub(crate) struct Step {
+    pub number: u32,
+    pub tool: String,
+    /// What an edit tool named. A shell tool names nothing, and may write anything.
+    pub paths: Option<Vec<RelPath>>,
+    pub begin: Position,
+    /// The tool waited for the user's approval.
+    pub waits: bool,
+    /// Where that wait ended, if the agent reported it.
+    pub approved: Option<Position>,
+    /// The wait as it was worked out afterwards, if the agent did not report its end.
+    pub wait: Option<Box<Wait>>,
+    pub end: Option<Position>,
+    /// The step's start or end was never reported, so others may have been at work in between.
+    pub has_unreported_edge: bool,
+    /// What the tool wrote outside the workspace.
+    pub outside: Vec<OutsideWrite>,
+}
+
+impl Turn {
+    /// Takes in an event of this turn, which is recorded at `at`. `previous_checkpoint` is the
+    /// position of the checkpoint before that one.
+    pub(super) fn apply(&mut self, event: &Event, at: Position, previous_checkpoint: Position) {
+        match event {
+            Event::Interjection { .. } => self.interjections.push(at),
+            Event::TurnEnd { .. } => self.end = Some(at),
+            Event::StepBegin { step, tool, paths, waiting, unannounced, .. } => {
+                self.stepwise |= self.end.is_none();
+                self.steps.push(Step {
+                    number: *step,
+                    tool: tool.clone(),
+                    paths: paths.clone(),
+                    begin: if *unannounced { previous_checkpoint } else { at },
+                    waits: *waiting,
+                    approved: None,
+                    wait: None,
+                    end: None,
+                    has_unreported_edge: *unannounced && paths.is_none(),
+                    outside: Vec::new(),
+                });
+            }
+            Event::StepWaiting { step, .. } => {
+                if let Some(step) = self.step_mut(*step) {
+                    step.waits = true;
+                }
+            }
+            Event::StepApproved { step, .. } => {
+                if let Some(step) = self.step_mut(*step) {
+                    step.approved = Some(at);
+                }
+            }
+            Event::StepEnd { step, unreported, wait, outside, .. } => {
+                if let Some(step) = self.step_mut(*step) {
+                    step.end = Some(at);
+                    step.wait.clone_from(wait);
+                    step.outside.clone_from(outside);
+                    step.has_unreported_edge |= *unreported;
+                }
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn step_mut(&mut self, number: u32) -> Option<&mut Step> {
+        self.steps.iter_mut().rfind(|step| step.number == number)
+    }
+
+    /// Whether `segment` lies between the turn's start and its end. A subagent's step may come later.
+    pub(crate) fn covers(&self, segment: &Segment) -> bool {
+        self.begin < segment.to && self.end.is_none_or(|end| end > segment.from)
+    }
+
+    pub(crate) fn step(&self, number: u32) -> Option<&Step> {
+        self.steps.iter().find(|step| step.number == number)
+    }
+
+    pub(crate) fn span(&self, step: Option<u32>) -> Span {
+        Span { session: self.session.clone(), turn: self.number, step }
+    }
+}
