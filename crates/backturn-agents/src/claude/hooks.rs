@@ -54,6 +54,7 @@ pub(crate) const COMMON_FIELDS: Fields = Fields {
     subagent: &["/agent_id"],
     tool: &["/tool_name"],
     tool_call: &["/tool_use_id"],
+    command: &["/tool_input/command"],
     tool_milliseconds: &["/duration_ms"],
     ..Fields::NONE
 };

@@ -114,6 +114,10 @@ impl Parser<'_> {
         if !paths.is_empty() {
             start.paths = Some(paths.iter().map(|path| self.cwd().join(path)).collect());
         }
+        // Codex's edit tool has its patch where its shell tool has the command.
+        if !self.spec.tools.edits(tool) {
+            start.command = self.payload.command_line(fields.command);
+        }
         start.call = self.payload.string(fields.tool_call);
         start.subagent = self.payload.string(fields.subagent);
         start.turn_key = self.payload.string(fields.turn_key);

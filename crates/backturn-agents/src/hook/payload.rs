@@ -52,6 +52,15 @@ impl Payload {
         self.text(pointers).map(String::from)
     }
 
+    /// The command line at one of the JSON pointers. A list of words is joined as for a shell.
+    pub(super) fn command_line(&self, pointers: &[&str]) -> Option<String> {
+        if let Some(line) = self.string(pointers) {
+            return Some(line);
+        }
+        let words = pointers.iter().find_map(|pointer| self.json.pointer(pointer)?.as_array())?;
+        shlex::Quoter::new().allow_nul(true).join(words.iter().filter_map(Value::as_str)).ok()
+    }
+
     pub(super) fn number(&self, pointers: &[&str]) -> Option<f64> {
         pointers.iter().find_map(|pointer| self.json.pointer(pointer)?.as_f64())
     }

@@ -84,6 +84,8 @@ pub(crate) struct Fields {
     pub subagent: Pointers,
     pub tool: Pointers,
     pub tool_call: Pointers,
+    /// What a shell tool runs: a command line, or a list of words.
+    pub command: Pointers,
     pub tool_milliseconds: Pointers,
     /// A flag that says that the tool goes on in the background.
     pub in_background: Pointers,
@@ -107,6 +109,7 @@ impl Fields {
         subagent: &[],
         tool: &[],
         tool_call: &[],
+        command: &[],
         tool_milliseconds: &[],
         in_background: &[],
         original_content: &[],
@@ -155,6 +158,10 @@ impl Tools {
                 tool == *pattern
             }
         })
+    }
+
+    pub(super) fn edits(&self, tool: &str) -> bool {
+        self.editors.iter().any(|(name, _)| *name == tool)
     }
 
     /// The paths that a call of `tool` writes. The list is empty if they cannot be told.

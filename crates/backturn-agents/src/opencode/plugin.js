@@ -165,7 +165,7 @@ export const Backturn = async ({ client, directory }) => {
     },
     "tool.execute.before": async ({ tool, sessionID, callID }, { args }) => {
       if (READERS.has(tool)) return;
-      const tool_input = { filePath: args?.filePath, patchText: args?.patchText };
+      const tool_input = { filePath: args?.filePath, patchText: args?.patchText, command: args?.command };
       const fields = { tool_name: tool, tool_use_id: callID, tool_input };
       calls.set(callID, { fields });
       await tell("PreToolUse", sessionID, fields);

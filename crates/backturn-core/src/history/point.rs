@@ -249,8 +249,13 @@ impl History {
 
     pub(crate) fn describe_span(&self, turn: &Turn, step: Option<u32>) -> String {
         let step = step.and_then(|number| turn.step(number));
-        let step =
-            step.map(|step| format!("step {} ({}) of ", step.number, headline(&step.tool, 30)));
+        let step = step.map(|step| {
+            let mut action = headline(&step.tool, 30);
+            if let Some(command) = &step.command {
+                action += &format!(": {}", headline(&command.text, 60));
+            }
+            format!("step {} ({action}) of ", step.number)
+        });
         let session =
             (self.ledger.sessions.len() > 1).then(|| format!(" of session {}", turn.session));
         let prompt =

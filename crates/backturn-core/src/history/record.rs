@@ -170,6 +170,9 @@ pub(crate) enum Event {
         turn: u32,
         step: u32,
         tool: String,
+        /// What a shell tool runs.
+        #[serde(default, skip_serializing_if = "is_default")]
+        command: Option<Text>,
         /// What an edit tool will write. A shell tool has none, and may write anything.
         #[serde(default, skip_serializing_if = "is_default")]
         paths: Option<Vec<RelPath>>,
@@ -318,6 +321,7 @@ impl Record {
             Event::Baseline { messages, .. } => *messages,
             Event::TurnBegin { prompt, .. } | Event::Interjection { prompt, .. } => prompt.whole,
             Event::TurnEnd { reply, .. } => reply.as_ref()?.whole,
+            Event::StepBegin { command, .. } => command.as_ref()?.whole,
             Event::Operation(operation) => Some(operation.paths),
             _ => None,
         }
@@ -329,6 +333,7 @@ impl Record {
             Event::Baseline { messages, .. } => *messages = None,
             Event::TurnBegin { prompt: text, .. }
             | Event::Interjection { prompt: text, .. }
+            | Event::StepBegin { command: Some(text), .. }
             | Event::TurnEnd { reply: Some(text), .. } => text.whole = None,
             Event::Operation(_) => self.event = Event::Save {},
             _ => {}

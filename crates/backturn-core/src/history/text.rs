@@ -9,7 +9,7 @@ use crate::{
     store::{Batch, Objects},
 };
 
-/// A prompt or a reply. Long ones are blobs, so that the history stays quick to read.
+/// A prompt, a reply or a command. Long ones are blobs, so that the history stays quick to read.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Text {
     /// All of the text, or its start.

@@ -1,6 +1,6 @@
 //! Turns and their steps, as they follow from the records.
 
-use super::{Event, OutsideWrite, Position, Segment, Span, Wait};
+use super::{Event, OutsideWrite, Position, Segment, Span, Text, Wait};
 use crate::base::path::RelPath;
 
 /// One prompt, and the work that followed it.
@@ -24,6 +24,8 @@ pub(crate) struct Turn {
 pub(crate) struct Step {
     pub number: u32,
     pub tool: String,
+    /// What a shell tool ran, if its agent said.
+    pub command: Option<Text>,
     /// What an edit tool named. A shell tool names nothing, and may write anything.
     pub paths: Option<Vec<RelPath>>,
     pub begin: Position,
@@ -47,11 +49,12 @@ impl Turn {
         match event {
             Event::Interjection { .. } => self.interjections.push(at),
             Event::TurnEnd { .. } => self.end = Some(at),
-            Event::StepBegin { step, tool, paths, waiting, unannounced, .. } => {
+            Event::StepBegin { step, tool, command, paths, waiting, unannounced, .. } => {
                 self.stepwise |= self.end.is_none();
                 self.steps.push(Step {
                     number: *step,
                     tool: tool.clone(),
+                    command: command.clone(),
                     paths: paths.clone(),
                     begin: if *unannounced { previous_checkpoint } else { at },
                     waits: *waiting,

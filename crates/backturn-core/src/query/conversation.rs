@@ -108,8 +108,14 @@ impl History {
                 add(Role::User, prompt.read(objects)?);
             }
             for step in &turn.steps {
-                let paths = step.paths.iter().flatten().map(|path| format!(" {path}"));
-                add(Role::Tool, step.tool.clone() + &paths.collect::<String>());
+                let mut call = step.tool.clone();
+                for path in step.paths.iter().flatten() {
+                    call += &format!(" {path}");
+                }
+                if let Some(command) = &step.command {
+                    call += &format!(": {}", command.read(objects)?);
+                }
+                add(Role::Tool, call);
             }
             if let Some(Event::TurnEnd { reply: Some(reply), .. }) =
                 turn.end.map(|end| &self.record(end).event)

@@ -29,7 +29,7 @@ pub struct LogQuery {
     pub all_sessions: bool,
     /// Only those that changed something at or below one of these paths.
     pub paths: Vec<RelPath>,
-    /// Only turns whose prompt has this text, in any letter case.
+    /// Only turns whose prompt, or one of whose commands, has this text, in any letter case.
     pub text: Option<String>,
     /// Only back to the turn or save that is this far from the end.
     pub limit: Option<usize>,
@@ -117,6 +117,8 @@ pub struct StepEntry {
     pub number: u32,
     /// The tool's name.
     pub tool: String,
+    /// The command line that a shell tool ran, if its agent said.
+    pub command: Option<String>,
     /// The paths that an edit tool named.
     pub paths: Vec<RelPath>,
 }
@@ -263,12 +265,15 @@ impl<'a> Lister<'a> {
             let further = history.prompts(turn).filter(|prompt| !prompt.text.is_empty()).skip(1);
             entry.interjections =
                 further.map(|prompt| prompt.read(self.objects)).collect::<Result<_>>()?;
-            let steps = turn.steps.iter().map(|step| StepEntry {
-                number: step.number,
-                tool: step.tool.clone(),
-                paths: step.paths.clone().unwrap_or_default(),
-            });
-            entry.steps = steps.collect();
+            for step in &turn.steps {
+                let command = step.command.as_ref().map(|command| command.read(self.objects));
+                entry.steps.push(StepEntry {
+                    number: step.number,
+                    tool: step.tool.clone(),
+                    command: command.transpose()?,
+                    paths: step.paths.clone().unwrap_or_default(),
+                });
+            }
             if let Some(Event::TurnEnd { reply, exit, interrupted, .. }) = end.map(|end| &end.event)
             {
                 entry.reply = reply.as_ref().map(|reply| reply.read(self.objects)).transpose()?;
@@ -282,8 +287,11 @@ impl<'a> Lister<'a> {
     fn entry(&self, pending: &PendingEntry, query: &LogQuery) -> Result<Option<Entry>> {
         let mut entry = self.outline(pending)?;
         let has_text = |text: &String| {
+            let text = text.to_lowercase();
+            let commands = entry.steps.iter().filter_map(|step| step.command.as_ref());
+            let mut searched = [&entry.text].into_iter().chain(commands);
             pending.kind == EntryKind::Turn
-                && entry.text.to_lowercase().contains(&text.to_lowercase())
+                && searched.any(|each| each.to_lowercase().contains(&text))
         };
         if !query.text.as_ref().is_none_or(has_text) {
             return Ok(None);

@@ -22,6 +22,8 @@ const HOOK_DELAY_MS: i64 = 500;
 pub struct StepStart {
     /// The tool's name.
     pub tool: String,
+    /// The command line that a shell tool will run.
+    pub command: Option<String>,
     /// What an edit tool will write, which is captured even if git ignores it. `None` is a tool
     /// that may write anything, such as a shell.
     pub paths: Option<Vec<PathBuf>>,
@@ -200,10 +202,12 @@ impl Recorder<'_> {
             paths.iter().flat_map(|path| self.repo.written_through(path)).collect::<Vec<_>>()
         });
         let unwritten = paths.as_deref().filter(|_| !unannounced).unwrap_or_default();
+        let command = start.command.as_ref().map(|command| Text::store(command, recording.batch));
         let begin = Event::StepBegin {
             turn,
             step,
             tool: start.tool.clone(),
+            command: command.transpose()?,
             rescued: self.first_captured(recording, unwritten)?,
             paths,
             waiting: start.waiting,

@@ -27,7 +27,8 @@ pub struct Forgetting {
     pub checkpoints: usize,
     /// The workspace has nothing at the path, so the store may have the last copy.
     pub absent: bool,
-    /// How many prompts, replies and labels quote a line or a value of it, which is blanked out.
+    /// How many prompts, replies, commands and labels quote a line or a value of it, which is
+    /// blanked out.
     pub quoted: usize,
     /// The other paths at which a checkpoint holds the same content, or which it was renamed from or
     /// to. They stay.

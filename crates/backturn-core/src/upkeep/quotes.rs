@@ -1,4 +1,5 @@
-//! Prompts, replies and labels that quote a forgotten file, as when a key was pasted for the agent to save.
+//! Prompts, replies, commands and labels that quote a forgotten file, as when a key was pasted for
+//! the agent to save.
 
 use std::collections::{BTreeSet, HashSet};
 
@@ -46,6 +47,27 @@ impl Quotes {
         Some(quoted.fold(text.to_owned(), |text, quote| text.replace(quote, MARK)))
     }
 
+    /// Returns whether `text` quotes anything. With a batch, that is blanked out.
+    fn redact_text(
+        &self,
+        text: &mut Text,
+        objects: &Objects,
+        batch: Option<&Batch<'_>>,
+    ) -> Result<bool> {
+        let Some(blanked) = self.blank(&text.read(objects)?) else { return Ok(false) };
+        if let Some(batch) = batch {
+            *text = Text::store(&blanked, batch)?;
+        }
+        Ok(true)
+    }
+
+    /// Blanks out what `name` quotes, and returns whether there was anything.
+    fn redact_name(&self, name: &mut String) -> bool {
+        let Some(blanked) = self.blank(name) else { return false };
+        *name = blanked;
+        true
+    }
+
     /// Returns whether `record` quotes anything. With a batch, that is blanked out.
     pub(super) fn redact(
         &self,
@@ -58,11 +80,7 @@ impl Quotes {
             Event::TurnBegin { prompt: text, .. }
             | Event::Interjection { prompt: text, .. }
             | Event::TurnEnd { reply: Some(text), .. } => {
-                let Some(blanked) = self.blank(&text.read(objects)?) else { return Ok(false) };
-                if let Some(batch) = batch {
-                    *text = Text::store(&blanked, batch)?;
-                }
-                return Ok(true);
+                return self.redact_text(text, objects, batch);
             }
             Event::Baseline { messages: Some(id), .. } => {
                 if let Some((blanked, batch)) =
@@ -74,12 +92,15 @@ impl Quotes {
                         batch.add(Kind::Blob, if is_sound { blanked.as_bytes() } else { b"[]" })?;
                 }
             }
-            Event::Label { text, .. } | Event::StepBegin { tool: text, .. } => {
-                let Some(blanked) = self.blank(text) else { return Ok(false) };
-                *text = blanked;
-                return Ok(true);
+            Event::Label { text, .. } => return Ok(self.redact_name(text)),
+            Event::StepBegin { tool, command, .. } => {
+                let mut has_quote = self.redact_name(tool);
+                if let Some(command) = command {
+                    has_quote |= self.redact_text(command, objects, batch)?;
+                }
+                return Ok(has_quote);
             }
-            // It has the start of a prompt, which may end in the middle of a quote.
+            // It has the start of a prompt or a command, which may end in the middle of a quote.
             Event::Operation(operation) => {
                 let is_quoted = |quote: &String| {
                     operation.summary.contains(&quote[..quote.floor_char_boundary(8)])

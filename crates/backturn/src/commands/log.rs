@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use backturn_core::{Author, Entry, EntryKind, LogQuery};
+use backturn_core::{Author, Entry, EntryKind, LogQuery, StepEntry};
 use serde_json::{Value, json};
 
 use crate::{
@@ -16,7 +16,7 @@ pub struct Log {
     /// Only what changed something at or below these paths
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
-    /// Only turns whose prompt has this text, in any letter case
+    /// Only turns whose prompt or commands have this text, in any letter case
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     grep: Option<String>,
     /// Only the last COUNT turns and saves
@@ -72,20 +72,38 @@ impl Log {
                 out.text("  ").put(style::BAD, format!("{lost}."));
             }
             describe(out.text(format!("  {:size_width$}  ", size(entry))), entry);
+            let indent = " ".repeat(name_width + 2);
+            for step in &entry.steps {
+                let found = query.text.as_deref().and_then(|text| step_with_match(step, text));
+                let Some(text) = found.or_else(|| self.stat.then(|| render::step(step))) else {
+                    continue;
+                };
+                out.text(&indent)
+                    .put(style::PLACE, format!("{}.{}", name(entry), step.number))
+                    .text(format!(" {text}"))
+                    .end();
+            }
             if self.stat {
-                let indent = " ".repeat(name_width + 2);
-                for step in &entry.steps {
-                    let paths: String = step.paths.iter().map(|path| format!(" {path}")).collect();
-                    out.text(&indent)
-                        .put(style::PLACE, format!("{}.{}", name(entry), step.number))
-                        .text(format!(" {}{paths}", step.tool))
-                        .end();
-                }
                 changes::stat(&mut out, &indent, &entry.diff.files);
             }
         }
         Ok(())
     }
+}
+
+/// The line for a step whose command has `text`. If the usual line is cut before the match, this
+/// one starts at the command's line that has it.
+fn step_with_match(step: &StepEntry, text: &str) -> Option<String> {
+    let text = text.to_lowercase();
+    let has_text = |searched: &str| searched.to_lowercase().contains(&text);
+    let command = step.command.as_deref().filter(|command| has_text(command))?;
+    let usual = render::step(step);
+    Some(match command.lines().skip(1).find(|line| has_text(line)) {
+        Some(line) if !has_text(&usual) => {
+            format!("{}: … {}", step.tool, render::command_in_short(line))
+        }
+        _ => usual,
+    })
 }
 
 /// The column for the size of an entry's changes. It is empty where that is not known.

@@ -120,6 +120,9 @@ pub(super) fn heading(out: &mut Out<'_>, shown: &Shown) {
         for step in &turn.steps {
             let paths: String = step.paths.iter().map(|path| format!(" {path}")).collect();
             out.text(format!("Step {}: {}{paths}", step.number, step.tool)).end();
+            if let Some(command) = &step.command {
+                out.block("    ", command);
+            }
         }
         if let Some(status) = turn.exit {
             out.text(format!("Exit status: {status}")).end();

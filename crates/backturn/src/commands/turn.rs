@@ -41,6 +41,9 @@ enum Event {
         /// The files that it will write, which are captured even if git ignores them
         #[arg(value_name = "PATH")]
         paths: Vec<PathBuf>,
+        /// The command line that a shell tool will run, or - to read it from stdin
+        #[arg(long, allow_hyphen_values = true, conflicts_with_all = ["done", "approved"])]
+        command: Option<String>,
         /// A name for this call, so that it can overlap others
         #[arg(long, value_name = "ID")]
         call: Option<String>,
@@ -85,11 +88,12 @@ impl Turn {
                 finish.background = background;
                 ("Ended", workspace.end_step(&finish)?)
             }
-            Event::Step { tool, paths, call, waiting, .. } => {
+            Event::Step { tool, paths, command, call, waiting, .. } => {
                 // This refuses a path outside the workspace.
                 context.locate(&paths)?;
                 let mut start = StepStart::new(tool.unwrap_or_default());
                 start.paths = (!paths.is_empty()).then_some(paths);
+                start.command = command.map(argument_or_stdin).transpose()?;
                 start.call = call;
                 start.waiting = waiting;
                 ("Began", workspace.begin_step(&start)?)

@@ -14,6 +14,7 @@ const PAGE_BYTES: usize = 24_000;
 const TURNS_PER_PAGE: usize = 20;
 const FILES_PER_TURN: usize = 10;
 const LABELS_PER_TURN: usize = 50;
+const COMMANDS_PER_TURN: usize = 20;
 /// A diff is not worked out further than this many bytes past the requested page's start.
 const DIFF_LOOKAHEAD: usize = 100 * PAGE_BYTES;
 
@@ -55,7 +56,7 @@ pub(super) fn list_turns(workspace: &Workspace, arguments: &Arguments) -> Result
     let mut turns = Vec::new();
     let mut size = 0;
     for entry in entries.iter().rev().skip(arguments.offset).take(TURNS_PER_PAGE) {
-        let turn = describe_turn(entry);
+        let turn = describe_turn(entry, arguments.search.as_deref());
         size += turn.to_string().len();
         if size > PAGE_BYTES && !turns.is_empty() {
             break;
@@ -68,7 +69,24 @@ pub(super) fn list_turns(workspace: &Workspace, arguments: &Arguments) -> Result
     Ok(json!({"session": session, "turns": turns, "next_offset": next_offset}).to_string())
 }
 
-fn describe_turn(entry: &Entry) -> Value {
+/// The turn's first commands. Those that have the text `search` come before the others.
+fn describe_commands(entry: &Entry, search: Option<&str>) -> Vec<Value> {
+    let search = search.unwrap_or_default().to_lowercase();
+    let mut commands = Vec::new();
+    for step in &entry.steps {
+        if let Some(command) = &step.command {
+            commands.push((step.number, command));
+        }
+    }
+    commands.sort_by_cached_key(|(_, command)| !command.to_lowercase().contains(&search));
+    commands.truncate(COMMANDS_PER_TURN);
+    commands
+        .into_iter()
+        .map(|(step, command)| json!({"step": step, "command": render::command_in_short(command)}))
+        .collect()
+}
+
+fn describe_turn(entry: &Entry, search: Option<&str>) -> Value {
     let mut files = Vec::new();
     for change in entry.diff.files.iter().take(FILES_PER_TURN) {
         let letter = changes::letter(change);
@@ -87,6 +105,7 @@ fn describe_turn(entry: &Entry) -> Value {
         "taken_back": entry.taken_back,
         "changed": changes::summary_of(&entry.diff),
         "files": files,
+        "commands": describe_commands(entry, search),
     })
 }
 

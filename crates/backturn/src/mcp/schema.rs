@@ -53,7 +53,7 @@ pub(super) fn all() -> Vec<Tool> {
             required: &[],
             properties: json!({
                 "path": path,
-                "search": string("Text in the prompt"),
+                "search": string("Text in the prompt or in a command"),
                 "offset": offset,
             }),
         },

@@ -83,9 +83,8 @@ impl Menu<'_> {
         let mut line = Line::from(" ");
         if let Some(step) = entry.steps.iter().find(|step| Some(step.number) == row.step) {
             let turn = entry.turn.unwrap_or(0);
-            let paths: String = step.paths.iter().map(|path| format!(" {path}")).collect();
             line.push_span(format!("{:digits$}   {turn}.{} ", "", step.number).cyan());
-            line.push_span(escape(format!("{}{paths}", step.tool)));
+            line.push_span(escape(crate::render::step(step)));
             return line;
         }
         let number = entry.turn.map(|turn| turn.to_string()).unwrap_or_default();

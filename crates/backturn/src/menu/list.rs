@@ -115,11 +115,13 @@ impl<'a> List<'a> {
     }
 }
 
-/// Whether the entry's prompt, a label or an edited path contains the lower-case text `search`.
+/// Whether the entry's prompt, a label, a command or an edited path contains the lower-case text
+/// `search`.
 fn mentions(entry: &Entry, search: &str) -> bool {
     let matches = |text: &str| text.to_lowercase().contains(search);
     let mut paths = entry.steps.iter().flat_map(|step| &step.paths);
     matches(&entry.text)
         || entry.labels.iter().any(|label| matches(label))
+        || entry.steps.iter().any(|step| step.command.as_deref().is_some_and(matches))
         || paths.any(|path| matches(&path.to_string()))
 }

@@ -99,7 +99,7 @@ pub fn diff(diff: &Diff) -> Value {
 pub fn outline(entry: &Entry) -> Value {
     let steps = list(&entry.steps, |step| {
         let paths = list(&step.paths, |path| String::from_utf8_lossy(path.as_bytes()).into());
-        json!({"step": step.number, "tool": step.tool, "paths": paths})
+        json!({"step": step.number, "tool": step.tool, "command": step.command, "paths": paths})
     });
     let is_turn = entry.kind == backturn_core::EntryKind::Turn;
     json!({

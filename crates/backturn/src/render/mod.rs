@@ -6,7 +6,7 @@ pub mod plan;
 
 use std::{fmt::Display, sync::LazyLock};
 
-use backturn_core::{LeftOut, Recorded, Session};
+use backturn_core::{LeftOut, Recorded, Session, StepEntry};
 use jiff::{Timestamp, tz::TimeZone};
 
 use crate::ui::{Out, Ui, style};
@@ -25,6 +25,25 @@ pub fn headline(text: &str, limit: usize) -> String {
     let text = text.trim();
     let line: String = text.lines().next().unwrap_or_default().chars().take(limit).collect();
     if line.len() < text.len() { line + "…" } else { line }
+}
+
+/// A step's tool with its paths or its command, on one line. A long command is cut.
+pub fn step(step: &StepEntry) -> String {
+    let mut text = step.tool.clone();
+    for path in &step.paths {
+        text += &format!(" {path}");
+    }
+    if let Some(command) = &step.command {
+        text += &format!(": {}", command_in_short(command));
+    }
+    text
+}
+
+/// The start of a command, with its lines joined, since the first one is often just a `cd`.
+pub fn command_in_short(command: &str) -> String {
+    const MOST_CHARACTERS: usize = 160;
+    let lines = command.lines().map(str::trim).filter(|line| !line.is_empty());
+    headline(&lines.collect::<Vec<_>>().join(" ↵ "), MOST_CHARACTERS)
 }
 
 /// One numbered line for each session, for the user to choose from.

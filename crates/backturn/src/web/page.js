@@ -23,7 +23,7 @@
  * @property {boolean} partly_taken_back
  * @property {Remark[]} lost
  * @property {?string} failure
- * @property {{ step: number, tool: string }[]} steps
+ * @property {{ step: number, tool: string, command: string | null }[]} steps
  * @property {Change[]} files
  * @typedef {{ session: string, agent: ?string, turns: number, live: boolean, first_prompt: ?string, parent: ?{ session: string, link: string, turns: number } }} Session
  * @typedef {{ workspace: string, revision: number, session?: string, sessions: Session[], entries: Entry[], session_is_guess?: boolean }} Timeline
@@ -175,7 +175,11 @@ async function draw() {
 /** @param {Entry} entry @returns {Promise<Child[]>} */
 async function changesView(entry) {
   const point = pointOf(entry);
-  const steps = entry.steps.map(({ step, tool }) => button(`${entry.turn}.${step} ${tool}`, () => go({ index: entry.index, step }), step === state.step));
+  const steps = entry.steps.map(({ step, tool, command }) => {
+    const name = `${entry.turn}.${step} ${tool}${command ? `: ${shortCommand(command)}` : ""}`;
+    return button(name, () => go({ index: entry.index, step }), step === state.step);
+  });
+  const command = entry.steps.find(({ step }) => step === state.step)?.command;
   return [
     h("h3", {}, titleOf(entry)),
     entry.reply && faint(entry.reply.slice(0, 600)),
@@ -187,8 +191,15 @@ async function changesView(entry) {
       button("Label", () => label(point)),
       button("Compare with now", () => go({ tab: "Compare", from: point, to: "now" }))),
     steps.length > 0 && h("div", { className: "bar" }, button("Whole turn", () => go({ step: undefined }), !state.step), ...steps),
+    command && h("pre", { className: "command" }, command),
     ...patches(await ask("changes", { entry: entry.index, step: state.step })),
   ];
+}
+
+/** As much of a command as fits on a step's button. @param {string} command */
+function shortCommand(command) {
+  const characters = [...command.trim().replace(/\s+/g, " ")];
+  return characters.length > 40 ? `${characters.slice(0, 40).join("")}…` : characters.join("");
 }
 
 const REGENERABLE = "Removed dependencies, build output, caches or logs, which stay removed:";

@@ -35,6 +35,7 @@ mod rewind;
 mod same_workspace;
 mod sandbox;
 mod settings;
+mod step_commands;
 mod stress;
 mod summaries;
 mod summary_provider;
