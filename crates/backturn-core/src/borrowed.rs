@@ -5,7 +5,6 @@
 use std::{
     collections::{BTreeMap, HashSet},
     fs::{self, File},
-    path::Path,
 };
 
 use backturn_sys::{dir::Dir, stamp::Stamp};
@@ -47,13 +46,18 @@ struct Correction {
 
 /// The workspace's files, as far as they are still those whose blobs were borrowed.
 struct BorrowedFiles {
-    root: Dir,
+    /// `None` if the workspace's folder is gone, and with it every file.
+    root: Option<Dir>,
     list: Unverified,
 }
 
 impl BorrowedFiles {
-    fn open(root: &Path, store: &Store) -> Result<Self> {
-        Ok(Self { root: Dir::open(root).doing("open", root)?, list: store.unverified()? })
+    fn open(repo: &Repo, store: &Store) -> Result<Self> {
+        let mut root = None;
+        if !repo.is_missing() {
+            root = Some(Dir::open(repo.root()).doing("open", repo.root())?);
+        }
+        Ok(Self { root, list: store.unverified()? })
     }
 
     /// Gives the file to `read`, and returns its id only if nobody wrote to it before or meanwhile.
@@ -62,7 +66,8 @@ impl BorrowedFiles {
         path: &RelPath,
         read: impl FnOnce(&File, u64) -> Result<std::io::Result<Id>>,
     ) -> Result<Option<Id>> {
-        let opened = self.root.descend(&path.parent()).and_then(|dir| dir.open_file(path.name()));
+        let Some(root) = &self.root else { return Ok(None) };
+        let opened = root.descend(&path.parent()).and_then(|dir| dir.open_file(path.name()));
         let Ok((file, stamp)) = opened else { return Ok(None) };
         if !self.list.is_untouched(path, &stamp) {
             return Ok(None);
@@ -92,7 +97,7 @@ pub(crate) fn verify_all(repo: &Repo) -> Result<()> {
         let Some(first) = first_snapshot(&locked.history()?) else {
             return locked.store.clear_unverified();
         };
-        (first, BorrowedFiles::open(repo.root(), store)?)
+        (first, BorrowedFiles::open(repo, store)?)
     };
     let mut borrowed = Vec::new();
     for added in compare(&store.objects, Snapshot::EMPTY, first, &[])? {
@@ -144,7 +149,7 @@ pub(crate) fn verify_at(repo: &Repo, paths: impl Iterator<Item = RelPath>) -> Re
     };
     let history = repo.lock()?.history()?;
     let Some(first) = first_snapshot(&history) else { return Ok(()) };
-    let files = BorrowedFiles::open(repo.root(), store)?;
+    let files = BorrowedFiles::open(repo, store)?;
     let mut first = Lookup::new(&store.objects, first);
     for path in paths {
         let Some(Node::File { id, .. }) = first.get(&path)? else { continue };

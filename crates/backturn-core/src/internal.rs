@@ -5,13 +5,15 @@
 use std::path::Path;
 
 use crate::{
-    Environment, Error, Plan, Result, Workspace,
+    Environment, Error, Plan, RelPath, Result, Workspace,
     history::Effect,
     repo::{Notice, Repo},
 };
 pub use crate::{
     diff::summarize_losses,
+    query::Deletion,
     repo::{HookContext, HookEvent},
+    upkeep::{KnownWorkspace, find_known_workspace, known_workspaces},
 };
 
 /// Further calls on a [`Workspace`].
@@ -101,6 +103,42 @@ impl WorkspaceExt for Workspace {
 
     fn keep_notice(&self, text: String) {
         self.repo.notify(Notice::Undelivered(text));
+    }
+}
+
+/// The calls behind `backturn recover`.
+pub trait RecoverExt: Sized {
+    /// Opens the workspace that has the last version of `path`, and returns the path's place in it.
+    /// The path, the workspace's folder and the folders above it may all be gone.
+    fn open_to_recover(env: &Environment, path: &Path) -> Result<(Self, RelPath)>;
+
+    /// What was deleted and is still missing, the newest first: in the workspace that `dir` belongs
+    /// to, and the whole workspaces that were below `dir`. `dir` itself may be gone.
+    fn deletions_around(env: &Environment, dir: &Path) -> Result<Vec<Deletion>>;
+
+    /// Plans to bring back the last version of `path`, or what was last deleted in it. If the
+    /// workspace's folder is gone, applying the plan makes it again.
+    fn plan_recover(&self, path: &RelPath) -> Result<Plan>;
+
+    /// The next step in a folder without a history, if a workspace directly in it was deleted.
+    fn hint_at_deleted_workspace(&self) -> Option<String>;
+}
+
+impl RecoverExt for Workspace {
+    fn open_to_recover(env: &Environment, path: &Path) -> Result<(Self, RelPath)> {
+        Self::open_for_deleted_path(env, path)
+    }
+
+    fn deletions_around(env: &Environment, dir: &Path) -> Result<Vec<Deletion>> {
+        Self::list_deletions(env, dir)
+    }
+
+    fn plan_recover(&self, path: &RelPath) -> Result<Plan> {
+        self.planning().plan_recover(path)
+    }
+
+    fn hint_at_deleted_workspace(&self) -> Option<String> {
+        self.repo.hint_at_deleted_workspace()
     }
 }
 

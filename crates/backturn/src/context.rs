@@ -6,9 +6,18 @@ use std::{
 };
 
 use backturn_agents::Agent;
-use backturn_core::{Environment, RelPath, Workspace, internal::WorkspaceExt};
+use backturn_core::{
+    Environment, RelPath, Workspace,
+    internal::{RecoverExt, WorkspaceExt},
+};
 
-use crate::{child, cli::Globals, failure::Result, go_back::FrontEnd, ui::Ui};
+use crate::{
+    child,
+    cli::Globals,
+    failure::{Failure, Result},
+    go_back::FrontEnd,
+    ui::Ui,
+};
 
 /// Tells a command that `run` starts which session it is in.
 pub const SESSION_VARIABLE: &str = "BACKTURN_SESSION";
@@ -36,6 +45,11 @@ impl Opener {
     pub fn open(&self, session: Option<&str>) -> Result<Workspace> {
         in_session(Workspace::open(&self.env, &self.dir)?, session.or(self.session.as_deref()))
     }
+}
+
+/// The current folder. Only the shell still knows the path of one that was removed.
+fn current_folder() -> Option<PathBuf> {
+    std::env::current_dir().ok().or_else(|| std::env::var_os("PWD").map(PathBuf::from))
 }
 
 /// Tells `workspace` which session was named, and which ones this process runs in.
@@ -73,12 +87,37 @@ impl<'a> Context<'a> {
 
     /// The workspace for `turn`, whose agent may have left or removed the project's folder.
     pub fn workspace_for_turn(&self, begins_turn: bool) -> Result<&Workspace> {
-        // Only the shell still knows the path of a current folder that was removed.
-        let current = std::env::current_dir().ok().or(std::env::var_os("PWD").map(PathBuf::from));
-        let dir = current.unwrap_or_default().join(self.dir());
+        let dir = current_folder().unwrap_or_default().join(self.dir());
         let session = self.named_session();
         let workspace = Workspace::open_for_turn(&self.env, &dir, session, begins_turn)?;
         Ok(self.keep(in_session(workspace, session)?))
+    }
+
+    /// The workspace that has the last version of `typed`, and that path's place in it. The
+    /// workspace's folder may be gone.
+    pub fn workspace_to_recover(&self, typed: &Path) -> Result<(&Workspace, RelPath)> {
+        let (workspace, path) = Workspace::open_to_recover(&self.env, &self.absolute_path(typed)?)?;
+        Ok((self.keep(in_session(workspace, self.named_session())?), path))
+    }
+
+    /// Where a path that the user typed leads, even if the current folder was deleted.
+    pub fn absolute_path(&self, typed: &Path) -> Result<PathBuf> {
+        let path = current_folder().unwrap_or_default().join(self.dir()).join(typed);
+        if path.is_relative() {
+            return Err(Failure::usage(
+                "the current folder is gone, and the shell does not say where it was",
+                "Give the full path, or name a folder with -C DIR.",
+            ));
+        }
+        Ok(path)
+    }
+
+    /// How to call backturn so that it acts on `workspace`, which need not be the one around here.
+    pub fn program_for(&self, workspace: &Workspace) -> String {
+        if Workspace::root_of(&self.env, self.dir()).is_ok_and(|root| root == workspace.root()) {
+            return "backturn".to_owned();
+        }
+        child::command_line(&[Path::new("backturn"), Path::new("-C"), workspace.root()])
     }
 
     /// Makes `workspace` the one that this command uses, and warns of its settings.
@@ -91,7 +130,22 @@ impl<'a> Context<'a> {
 
     /// Opens the workspace anew, with `session` in place of the one that the options name.
     pub fn open(&self, session: Option<&str>) -> Result<Workspace> {
-        Opener { env: self.env.clone(), dir: self.dir().to_owned(), session: None }.open(session)
+        let mut dir = self.dir().to_owned();
+        if dir.is_relative() && std::env::current_dir().is_err() {
+            // The shell's word for where it was only serves to name the workspace in the error.
+            match self.absolute_path(Path::new("")) {
+                Ok(former) if !former.exists() => dir = former.components().collect(),
+                Ok(_) if dir.canonicalize().is_err() => {
+                    return Err(Failure::of_kind(
+                        backturn_core::ErrorKind::Io,
+                        "the current folder was deleted, and another has its path now",
+                        Some("Enter the new one with `cd \"$PWD\"`."),
+                    ));
+                }
+                _ => {}
+            }
+        }
+        Opener { env: self.env.clone(), dir, session: None }.open(session)
     }
 
     /// An opener for a front end that has the screen or stdout to itself. It draws no progress bar.

@@ -6,8 +6,8 @@ use clap::Command;
 
 /// Each heading with its commands, the everyday ones first.
 const GROUPS: [(&str, &[&str]); 8] = [
-    ("Go back", &["undo", "redo", "rewind", "revert", "restore"]),
-    ("Look", &["log", "diff", "show", "status", "sessions", "conversation", "web"]),
+    ("Go back", &["undo", "redo", "rewind", "revert", "restore", "recover"]),
+    ("Look", &["log", "diff", "show", "status", "sessions", "workspaces", "conversation", "web"]),
     ("Set up agents", &["install", "doctor", "start", "uninstall"]),
     ("Record", &["save", "run", "label", "watch"]),
     ("Find a cause", &["bisect", "blame"]),

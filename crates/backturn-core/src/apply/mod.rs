@@ -35,7 +35,7 @@ use crate::{
         text::name_some,
         threads::on_all_cores,
     },
-    history::{Event, Operation},
+    history::{Effect, Event, Operation},
     plan::{Action, Plan},
     repo::{Caller, Locked, Notice, Repo, ScanScope},
     snapshot::{Lookup, Node},
@@ -64,6 +64,10 @@ pub(crate) fn apply(
     check(&locked, caller, plan, force)?;
     if plan.is_empty() {
         return Ok(None);
+    }
+    if repo.is_missing() && matches!(plan.effect, Effect::Recover { .. }) {
+        drop(locked);
+        return repo.with_folder_made_again(|repo| apply(repo, caller, plan, force));
     }
     let mut scope = ScanScope { pins: plan.pins.clone(), ..ScanScope::default() };
     // What is written must be captured afterwards too, whatever the rules then say.

@@ -2,6 +2,8 @@
 //!
 //! Moments are named by their [`Position`] in that list.
 
+#[cfg(test)]
+mod attribution_tests;
 mod commits;
 mod excerpt;
 mod extent;
@@ -18,6 +20,8 @@ mod rewrite;
 mod running;
 mod segment;
 mod session;
+#[cfg(test)]
+pub(crate) mod testing;
 mod text;
 mod turn;
 mod undo_state;

@@ -94,6 +94,11 @@ pub(crate) enum Effect {
         #[serde(default, skip_serializing_if = "is_default")]
         adoptions: Vec<Id>,
     },
+    /// What was deleted at or below `path` came back from the checkpoint `from`.
+    Recover {
+        from: Id,
+        path: RelPath,
+    },
     Redo {
         of: Id,
     },

@@ -105,7 +105,9 @@ fn mentions(event: &mut Event) -> Vec<&mut Id> {
         Event::Label { of, .. } => vec![of],
         Event::Operation(operation) => {
             let others = match &mut operation.effect {
-                Effect::Restore { to: id, .. } | Effect::Redo { of: id } => vec![id],
+                Effect::Restore { to: id, .. }
+                | Effect::Recover { from: id, .. }
+                | Effect::Redo { of: id } => vec![id],
                 Effect::TakeBack { adoptions, .. } => adoptions.iter_mut().collect(),
                 Effect::Adopt { .. } | Effect::ConversationOnly {} | Effect::BisectMove {} => {
                     Vec::new()

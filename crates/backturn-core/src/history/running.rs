@@ -30,6 +30,13 @@ impl Runner {
         Ok(Self { _file: start().doing("lock", &path)?, name, path })
     }
 
+    /// Whether any command or bisect is running in the store's workspace.
+    pub(crate) fn is_any_alive(store: &Store) -> bool {
+        let mut entries =
+            std::fs::read_dir(store.file(layout::RUNNING)).into_iter().flatten().flatten();
+        entries.any(|entry| Self::is_alive(store, &entry.file_name().to_string_lossy()))
+    }
+
     pub(crate) fn is_alive(store: &Store, name: &str) -> bool {
         let path = store.file(layout::RUNNING).join(name);
         let Ok(file) = File::open(&path) else { return false };

@@ -59,6 +59,11 @@ impl Database {
         roots
     }
 
+    /// Whether it is a server's data folder, and not a main file with its side files.
+    pub(super) fn is_folder(&self) -> bool {
+        self.is_folder
+    }
+
     pub(crate) fn contains(&self, path: &RelPath) -> bool {
         path.is_within(&self.path)
             || (!self.is_folder

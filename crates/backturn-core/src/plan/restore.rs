@@ -81,7 +81,7 @@ impl Planner<'_> {
 
     /// Takes the changes to databases out of `differences`. Naming one file of a database in
     /// `paths` restores all of it.
-    fn split_off_databases_to_restore(
+    pub(super) fn split_off_databases_to_restore(
         &mut self,
         differences: &mut Vec<Difference>,
         target: Snapshot,

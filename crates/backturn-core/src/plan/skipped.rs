@@ -6,7 +6,7 @@ use backturn_sys::open_files::{Access, Holder};
 
 use super::{ConflictKind, Plan};
 use crate::{
-    base::path::RelPath,
+    base::{id::Id, path::RelPath},
     snapshot::{Node, Reason},
 };
 
@@ -29,6 +29,8 @@ pub(super) enum Cause {
     NotComparable(Reason),
     /// Something else is where its folder must be.
     InTheWay(RelPath),
+    /// It was deleted after this checkpoint, and something else has its path now.
+    Replaced { checkpoint: Id },
 }
 
 impl Skipped {
@@ -39,6 +41,7 @@ impl Skipped {
             Cause::NotStorable(_) => "not-storable",
             Cause::NotComparable(_) => "not-comparable",
             Cause::InTheWay(_) => "in-the-way",
+            Cause::Replaced { .. } => "replaced",
         }
     }
 
@@ -65,6 +68,10 @@ impl Skipped {
             Cause::NotComparable(reason) => format!(
                 "may have changed since ({}); `backturn restore` brings back the version in a checkpoint",
                 reason.describe()
+            ),
+            Cause::Replaced { checkpoint } => format!(
+                "something else is there now; `backturn restore {checkpoint:.10} PATH` stores that, \
+                 and brings back the deleted version"
             ),
             Cause::InTheWay(blocker) => {
                 format!("{blocker} is in its way; move that, then try again")

@@ -54,12 +54,15 @@ impl Planning<'_> {
             locked.add_now(&mut history, &scope)?;
         };
 
-        let root = Dir::open(self.repo.root()).doing("open", self.repo.root())?;
-        let open_files = OpenFiles::default();
-        plan.skip_files_in_use(|path, access| {
-            let (file, _) = root.descend(&path.parent()).ok()?.open_file(path.name()).ok()?;
-            open_files.holders(&file, access)
-        });
+        // A folder that is gone has no file that a program could be using.
+        if !self.repo.is_missing() {
+            let root = Dir::open(self.repo.root()).doing("open", self.repo.root())?;
+            let open_files = OpenFiles::default();
+            plan.skip_files_in_use(|path, access| {
+                let (file, _) = root.descend(&path.parent()).ok()?.open_file(path.name()).ok()?;
+                open_files.holders(&file, access)
+            });
+        }
         plan.warnings.extend(borrowed::unverifiable_warning(&locked.store, &plan.actions));
         let nodes = plan.actions.iter().flat_map(|action| [action.before, action.after]);
         let blobs = nodes.filter_map(|node| node?.blob()).collect();
@@ -79,6 +82,14 @@ impl Planning<'_> {
             let (at, point) = planner.history.resolve(planner.session, point)?;
             planner.restore(at, &point.words, paths)
         })
+    }
+
+    /// Plans to bring back the last version of `path`, or what was last deleted in it.
+    pub(crate) fn plan_recover(&self, path: &RelPath) -> Result<Plan> {
+        if self.repo.is_missing() {
+            self.repo.folders_to_make()?;
+        }
+        self.plan(|planner| planner.recover(path, &|path| self.repo.has_entry_at(path)))
     }
 
     /// Plans to take back the agent's changes in the session's last `count` turns that changed

@@ -3,6 +3,7 @@
 //! A query takes no lock, unless it needs the workspace as it is now or finds something to repair.
 
 mod conversation;
+mod deletions;
 mod log;
 mod look;
 mod pending;
@@ -11,6 +12,7 @@ mod status;
 mod timeline;
 
 pub use conversation::{Conversation, Message, Role};
+pub use deletions::Deletion;
 pub use log::{Entry, EntryKind, LogQuery, StepEntry};
 pub(crate) use look::shown;
 pub use look::{Content, Shown};

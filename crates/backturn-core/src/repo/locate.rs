@@ -79,12 +79,16 @@ impl Repo {
                 resolved = real;
             }
         }
-        let inside = resolved.strip_prefix(self.root()).map_err(|_| {
+        self.locate_resolved(&resolved).ok_or_else(|| {
             let (path, root) = (path.as_ref().display(), self.root().display());
             Error::new(ErrorKind::BadInput, format!("{path} is outside the workspace {root}"))
                 .with_hint("Name a path inside it, or choose another workspace with -C DIR.")
-        })?;
-        Ok(RelPath::from_path(inside))
+        })
+    }
+
+    /// The place in the workspace of an absolute path that leads through no symlink.
+    pub(crate) fn locate_resolved(&self, path: &Path) -> Option<RelPath> {
+        path.strip_prefix(self.root()).ok().map(RelPath::from_path)
     }
 
     /// The places that a write to `path` may change: its own, and where its symlinks lead.

@@ -3,6 +3,7 @@
 mod binding;
 mod caller;
 pub(crate) mod daemon_client;
+mod deleted;
 mod follow;
 mod locate;
 mod locked;
@@ -34,6 +35,7 @@ use crate::{
 pub(crate) use binding::expire_bindings;
 pub use binding::{HookContext, HookEvent, SessionStart};
 pub(crate) use caller::{Caller, HookCall};
+pub(crate) use deleted::resolve_deleted_path;
 pub(crate) use locate::find_root;
 pub(crate) use locked::Locked;
 pub(crate) use notices::Notice;
@@ -71,10 +73,9 @@ impl Repo {
 
     /// The folder of the workspace that `dir` belongs to, which may be known only to its own store.
     fn folder_of(env: &Environment, dir: &Path) -> Result<Folder> {
-        let start = if_found(dir.canonicalize()).doing("open", dir)?.ok_or_else(|| {
-            Error::new(ErrorKind::Io, format!("cannot open {}: there is no such folder", dir.display()))
-                .with_hint("Check the path. If the project was deleted, make its folder again, enter it, and use `backturn restore`.")
-        })?;
+        let start = if_found(dir.canonicalize())
+            .doing("open", dir)?
+            .ok_or_else(|| deleted::no_such_folder(env, dir))?;
         let folder = Folder::at(&find_root(env, dir)?)?;
         if Registry(env).knows(&folder) {
             return Ok(folder);
@@ -177,6 +178,10 @@ impl Repo {
             ErrorKind::NotFound,
             format!("nothing is recorded for {} yet", self.root().display()),
         )
-        .with_hint("Start with `backturn save` or `backturn run -- CMD`.")
+        .with_hint(
+            self.hint_at_deleted_workspace().unwrap_or_else(|| {
+                "Start with `backturn save` or `backturn run -- CMD`.".to_owned()
+            }),
+        )
     }
 }

@@ -6,7 +6,7 @@ use std::{
     sync::PoisonError,
 };
 
-use super::Repo;
+use super::{Repo, deleted::recover_command};
 use crate::{
     base::{error::Error, id::Id, path::RelPath, text::name_some},
     diff::LostPath,
@@ -245,9 +245,9 @@ impl fmt::Display for Notice {
             ),
             Self::FolderRemoved { root } => write!(
                 f,
-                "{} was removed or moved away; to get its files back, \
-                 make the folder again and run `backturn undo` in it",
-                root.display()
+                "{} was removed or moved away; `{}` brings its files back",
+                root.display(),
+                recover_command(root)
             ),
             Self::FolderMoved { from, to } => write!(
                 f,
@@ -326,6 +326,12 @@ impl Repo {
             }
         }
         texts
+    }
+
+    /// Moves the notices of `other`, which did some of this value's work, to this value.
+    pub(super) fn take_over_notices(&self, other: &Self) {
+        let mut theirs = other.notices.lock().unwrap_or_else(PoisonError::into_inner);
+        self.notices.lock().unwrap_or_else(PoisonError::into_inner).append(&mut theirs);
     }
 
     /// The notices that wait in the store for a person. They go on waiting.

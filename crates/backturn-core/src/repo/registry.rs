@@ -218,15 +218,40 @@ impl Registry<'_> {
         Ok(store)
     }
 
+    /// Makes `store` that of `folder`, which was just made in the place of a deleted one.
+    pub(super) fn hand_over(&self, store: &Store, folder: &Folder) -> Result<()> {
+        let _lock = self.lock()?;
+        self.claim(store, folder)
+    }
+
     /// Every store's folder.
     pub(crate) fn stores(&self) -> Vec<PathBuf> {
+        let mut stores = self.entries();
+        stores.retain(|dir| layout::path(dir, layout::WRITE_LOCK).exists());
+        stores
+    }
+
+    /// Like [`Self::stores`], with the stores that were never written to and the links to stores
+    /// that are out of reach.
+    pub(crate) fn entries(&self) -> Vec<PathBuf> {
         let entries = fs::read_dir(self.0.data_dir.join("stores")).into_iter().flatten().flatten();
         let mut stores: Vec<_> = entries.map(|entry| entry.path()).collect();
         stores.retain(|dir| {
-            dir.extension().is_none() && layout::path(dir, layout::WRITE_LOCK).exists()
+            let is_store = [layout::WRITE_LOCK, layout::OWNER]
+                .iter()
+                .any(|name| layout::path(dir, name).exists());
+            // A name with an extension is that of a store half moved or half deleted.
+            let is_whole = dir.extension().is_none();
+            is_whole && (is_store || (dir.is_symlink() && !dir.exists()))
         });
         stores.sort();
         stores
+    }
+
+    /// Where the folder that the store in `dir` last served is now, if it can be found.
+    pub(crate) fn new_place_of(&self, dir: &Path) -> Option<PathBuf> {
+        let owner = read_owner(dir)?;
+        Some(self.find_moved(&owner, owner.path())?.path().to_owned())
     }
 
     /// The folder that the store in `dir` last served.
@@ -242,11 +267,16 @@ impl Registry<'_> {
 
     /// Deletes the store of a folder that is gone, unless that has come back.
     pub(crate) fn remove(&self, store: &Store) -> Result<()> {
-        let _locks = (self.lock()?, store.lock(&self.0.progress)?);
-        let dir = store.dir();
-        if Self::owner_of(dir).is_none_or(|owner| owner.exists()) {
+        let registry_lock = self.lock()?;
+        let _store_lock = store.lock(&self.0.progress)?;
+        if Self::owner_of(store.dir()).is_none_or(|owner| owner.exists()) {
             return Ok(());
         }
+        self.delete_store(store.dir(), &registry_lock)
+    }
+
+    /// Deletes the store in `dir` and the links to it. The caller also holds the store's write lock.
+    pub(crate) fn delete_store(&self, dir: &Path, _registry_lock: &Lock) -> Result<()> {
         let real = dir.canonicalize().doing("open", dir)?;
         // Half a store must never be opened, so it leaves in one step.
         let going = real.with_file_name(".expired.store");
@@ -260,7 +290,7 @@ impl Registry<'_> {
         own.chain([dir.to_owned(), going]).try_for_each(|path| store::remove(&path))
     }
 
-    pub(super) fn lock(&self) -> Result<Lock> {
+    pub(crate) fn lock(&self) -> Result<Lock> {
         for name in ["stores", "by-path", "by-folder"] {
             let dir = self.0.data_dir.join(name);
             sys::fs::create_private_dir(&dir).doing("create", &dir)?;

@@ -53,7 +53,7 @@ pub(crate) struct Limits {
 #[derive(Debug, Clone, Copy)]
 pub(crate) struct Retention {
     /// In milliseconds.
-    age: u64,
+    pub age: u64,
     pub size: u64,
 }
 

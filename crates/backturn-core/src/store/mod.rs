@@ -205,6 +205,11 @@ impl Store {
 
     /// The bytes that the store takes on disk, without packs shared with the project's git.
     pub(crate) fn size(&self) -> u64 {
+        Self::size_of(&self.dir)
+    }
+
+    /// Like [`Self::size`], for the store in `dir`, which need not be readable.
+    pub(crate) fn size_of(dir: &Path) -> u64 {
         fn size_below(dir: &Path) -> u64 {
             // Another process may be replacing files; those that vanish take no space.
             let entries = fs::read_dir(dir).into_iter().flatten().flatten();
@@ -217,7 +222,7 @@ impl Store {
             };
             entries.filter_map(size).sum()
         }
-        size_below(&self.dir)
+        size_below(dir)
     }
 }
 

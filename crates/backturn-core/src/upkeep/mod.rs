@@ -2,15 +2,19 @@
 
 mod check;
 mod expiry;
+#[cfg(test)]
+mod expiry_tests;
 mod forget;
 mod garbage;
 mod prune;
 mod quotes;
 mod tidy;
+mod workspaces;
 
 pub use check::{Checked, Loss};
 pub use forget::Forgetting;
 pub use prune::{PruneOptions, Pruned};
+pub use workspaces::{KnownWorkspace, find_known_workspace, known_workspaces};
 
 use crate::{
     base::{error::Result, progress::Progress},

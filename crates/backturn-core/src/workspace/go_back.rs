@@ -10,7 +10,7 @@ use crate::{
 };
 
 impl Workspace {
-    pub(super) fn planning(&self) -> Planning<'_> {
+    pub(crate) fn planning(&self) -> Planning<'_> {
         Planning { repo: &self.repo, caller: &self.caller }
     }
 

@@ -6,6 +6,7 @@ mod daemon;
 mod go_back;
 mod query;
 mod record;
+mod recover;
 mod upkeep;
 
 use std::path::{Path, PathBuf};

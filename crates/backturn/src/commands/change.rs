@@ -44,7 +44,13 @@ impl ChangeArgs {
         result
     }
 
-    fn go_back_in(&self, context: &Context<'_>, workspace: &Workspace, request: Request) -> Result {
+    /// Like [`Self::go_back`], in a workspace that the command has chosen.
+    pub fn go_back_in(
+        &self,
+        context: &Context<'_>,
+        workspace: &Workspace,
+        request: Request,
+    ) -> Result {
         let ui = context.ui;
         let action = request.action.clone();
         let proposal = Proposal::new(workspace, request, FrontEnd::CommandLine)?;
@@ -77,7 +83,7 @@ impl ChangeArgs {
         match proposal.carry_out(workspace, consent, summary).map_err(with_plan)? {
             Outcome::Completed(completed) => {
                 context.print_notices(workspace);
-                print_completed(ui, &action, &completed);
+                print_completed(ui, &action, &completed, &context.program_for(workspace));
                 ui.json(&json::join(planned, json::completed(&completed)));
                 Ok(())
             }
@@ -149,6 +155,7 @@ fn print_nothing_to_do(ui: &Ui, action: &Action, plan: &Plan) {
         Action::Undo { .. } => "Nothing to undo in this session.",
         Action::Revert { .. } | Action::RevertEdits { .. } => "Nothing to revert.",
         Action::Restore { .. } => "Nothing to restore: the stored files are as they were then.",
+        Action::Recover { .. } => "Nothing to recover: no deleted file is missing there.",
         Action::Redo => "Nothing to redo.",
         Action::Adopt { .. } => "Nothing to adopt: the fork has no changes that are not here.",
         Action::Rewind(_) => "Nothing to rewind.",
@@ -159,7 +166,8 @@ fn print_nothing_to_do(ui: &Ui, action: &Action, plan: &Plan) {
     out.text(sentence).end();
 }
 
-fn print_completed(ui: &Ui, action: &Action, completed: &Completed) {
+/// `program` is how to call backturn for the workspace that was changed.
+fn print_completed(ui: &Ui, action: &Action, completed: &Completed, program: &str) {
     let mut out = ui.out();
     if let Some(summary) = &completed.summary {
         out.put(style::STRONG, "The summary:").end();
@@ -174,7 +182,7 @@ fn print_completed(ui: &Ui, action: &Action, completed: &Completed) {
             Action::Adopt { .. } => "undo".to_owned(),
             _ => "redo".to_owned(),
         };
-        out.text(format!(" `backturn {inverse}` takes this back."));
+        out.text(format!(" `{program} {inverse}` takes this back."));
         if !completed.is_rewind() {
             out.text(" The state before is checkpoint ").put(style::PLACE, safety);
         }

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use backturn_core::{Author, Entry, EntryKind, LogQuery, StepEntry};
+use backturn_core::{Author, Entry, EntryKind, LogQuery, StepEntry, internal::RecoverExt};
 use serde_json::{Value, json};
 
 use crate::{
@@ -47,9 +47,11 @@ impl Log {
         if entries.is_empty() {
             let is_filtered = query.text.is_some() || !query.paths.is_empty();
             let note = if is_filtered {
-                "No turn matches."
+                "No turn matches.".to_owned()
+            } else if let Some(hint) = context.workspace()?.hint_at_deleted_workspace() {
+                format!("Nothing is recorded for this folder. {hint}")
             } else {
-                "Nothing is recorded yet. Start with `backturn run -- CMD`."
+                "Nothing is recorded yet. Start with `backturn run -- CMD`.".to_owned()
             };
             context.ui.err().text(note).end();
             return Ok(());

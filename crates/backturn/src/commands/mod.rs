@@ -65,6 +65,7 @@ mod man;
 mod mcp;
 mod monitor;
 mod prune;
+mod recover;
 mod redo;
 mod restore;
 mod revert;
@@ -81,12 +82,13 @@ mod undo;
 mod uninstall;
 mod watch;
 mod web;
+mod workspaces;
 
 // In the order of the groups in `help.rs`, and then the hidden commands.
 commands! {
-    undo::Undo, redo::Redo, rewind::Rewind, revert::Revert, restore::Restore,
+    undo::Undo, redo::Redo, rewind::Rewind, revert::Revert, restore::Restore, recover::Recover,
     log::Log, diff::Diff, show::Show, status::Status, sessions::Sessions,
-    conversation::Conversation, web::Web,
+    workspaces::Workspaces, conversation::Conversation, web::Web,
     install::Install, doctor::Doctor, start::Start, uninstall::Uninstall,
     save::Save, run::Run, label::Label, watch::Watch,
     bisect::Bisect, blame::Blame,

@@ -4,7 +4,8 @@
 //! proposal out for an [`Outcome`]. The commands, the menu, the page and MCP only ask and display,
 //! and `/backturn` runs the commands. The rules are all here:
 //!
-//! - **Several live sessions.** No plan is made until one session is named.
+//! - **Several live sessions.** No plan is made until one session is named. A recovery is about
+//!   no session, so it needs none.
 //! - **Conflicts and refusals.** A plan with undecided conflicts, or one that can take nothing
 //!   back, is never carried out.
 //! - **Doubts and running tools.** Each is an objection that needs a [`Consent`] of its own.

@@ -3,7 +3,10 @@
 use std::{borrow::Cow, collections::HashSet, sync::atomic::AtomicBool};
 
 use backturn_agents::{Agent, Mode, Rewind, Summarized};
-use backturn_core::{Error, ErrorKind, Files, Plan, RelPath, Workspace, internal::PlanExt};
+use backturn_core::{
+    Error, ErrorKind, Files, Plan, RelPath, Workspace,
+    internal::{PlanExt, RecoverExt, WorkspaceExt},
+};
 
 use super::{Action, Completed, Continuation, FrontEnd, Outcome, Request};
 use crate::failure::Result;
@@ -45,7 +48,7 @@ impl Proposal {
     /// Plans `request`, unless it could be about any of several live sessions.
     pub fn new(workspace: &Workspace, request: Request, front_end: FrontEnd) -> Result<Self> {
         let live = workspace.rival_sessions()?;
-        if !live.is_empty() {
+        if !live.is_empty() && !matches!(request.action, Action::Recover { .. }) {
             return Err(front_end.several_live_sessions(&live));
         }
         Self::plan_request(workspace, request)
@@ -61,6 +64,7 @@ impl Proposal {
                 files(workspace.plan_revert_edits(point, paths, options)?)
             }
             Action::Restore { point, paths } => files(workspace.plan_restore(point, paths)?),
+            Action::Recover { path } => files(workspace.plan_recover(path)?),
             Action::Redo => files(workspace.plan_redo(options)?),
             Action::Adopt { fork } => {
                 let fork = Workspace::open(workspace.environment(), fork)?;
@@ -85,6 +89,12 @@ impl Proposal {
     /// Plans `request` in place of this proposal: for the same session, with the same exclusions.
     pub fn revise(&self, workspace: &Workspace, request: Request) -> Result<Self> {
         let mut revised = match &self.session {
+            // The folder may be there again by now.
+            _ if workspace.is_missing() => {
+                let (reopened, _) =
+                    Workspace::open_to_recover(workspace.environment(), workspace.root())?;
+                Self::plan_request(&reopened, request)?
+            }
             Some(session) if workspace.session().ok().as_ref() != Some(session) => {
                 let reopened = Workspace::open(workspace.environment(), workspace.root())?;
                 Self::plan_request(&reopened.with_session(session)?, request)?

@@ -24,6 +24,7 @@ pub enum Action {
     Revert { turn: String, paths: Vec<RelPath> },
     RevertEdits { point: String, paths: Vec<RelPath> },
     Restore { point: String, paths: Vec<RelPath> },
+    Recover { path: RelPath },
     Redo,
     Adopt { fork: PathBuf },
     Rewind(RewindRequest),

@@ -12,9 +12,9 @@ use std::{
 
 use crate::child;
 
-const COMMANDS: [&str; 11] = [
-    "log", "diff", "undo", "redo", "label", "rewind", "revert", "restore", "show", "blame",
-    "status",
+const COMMANDS: [&str; 12] = [
+    "log", "diff", "undo", "redo", "label", "rewind", "revert", "restore", "recover", "show",
+    "blame", "status",
 ];
 /// Past its own limit for a hook, the agent would send the command to the model.
 const TIME_LIMIT: Duration = Duration::from_secs(25);

@@ -95,6 +95,16 @@ fn recording() {
 }
 
 #[test]
+fn finding_what_was_lost() {
+    let sandbox = project();
+    sandbox.sh("rm added");
+    let mut fields = Fields::default();
+    fields.run_all(&sandbox, &["recover", "recover deleted --yes", "workspaces"]);
+    fields.run_all(&sandbox, &["workspaces --drop . --yes"]);
+    insta::assert_snapshot!(fields.listing());
+}
+
+#[test]
 fn looking() {
     let sandbox = project();
     sandbox

@@ -82,7 +82,7 @@ fn a_removed_project_is_that_step_s_deletion_and_its_parent_is_left_alone() {
             let before = sandbox.state();
             let mut agent = Wanderer::new(&sandbox, agent);
             let told = agent.turn("rm -rf project", cwd);
-            assert_eq!(told.matches("make the folder again").count(), 1, "{told}");
+            assert_eq!(told.matches("`backturn recover ").count(), 1, "{told}");
             assert!(!sandbox.project.exists());
             assert_eq!(store_count(&sandbox), 1);
 
@@ -213,7 +213,7 @@ fn a_project_that_held_its_store_is_not_made_again() {
 fn run_records_the_removal_of_its_own_folder() {
     let sandbox = Sandbox::in_git(SETUP);
     let before = sandbox.state();
-    sandbox.turn("cd ..; rm -rf project").says("make the folder again");
+    sandbox.turn("cd ..; rm -rf project").says("`backturn recover ");
     assert!(!sandbox.project.exists());
     from_parent(&sandbox, "mkdir project; backturn -C project undo -y");
     assert_eq!(sandbox.state(), before);

@@ -1,0 +1,93 @@
+//! The calls that find what was deleted, even if the workspace's own folder went with it.
+
+use std::{cmp::Reverse, path::Path};
+
+use super::Workspace;
+use crate::{
+    base::{
+        environment::Environment,
+        error::{Error, ErrorKind, Result},
+        path::RelPath,
+    },
+    query::Deletion,
+    repo::{Registry, Repo, resolve_deleted_path},
+};
+
+impl Workspace {
+    /// Opens the workspace that has the last version of `path`, and returns the path's place in it.
+    /// The path, the workspace's folder and the folders above it may all be gone.
+    pub(crate) fn open_for_deleted_path(env: &Environment, path: &Path) -> Result<(Self, RelPath)> {
+        let path = resolve_deleted_path(path)?;
+        let mut candidates = Vec::new();
+        for repo in Repo::open_all_around(env, &path)? {
+            if let Some(place) = repo.locate_resolved(&path) {
+                candidates.push((Self::around(repo)?, place));
+            }
+        }
+        // A deleted worktree may have a history of its own, and be in that of the project too.
+        if candidates.len() > 1 {
+            candidates.sort_by_cached_key(|(workspace, place)| {
+                let deletions = workspace.query().deletions(place, 1).unwrap_or_default();
+                let recoverable = deletions.iter().filter(|deletion| deletion.is_recoverable);
+                Reverse(recoverable.map(|deletion| deletion.last_seen).max())
+            });
+        }
+        candidates.into_iter().next().ok_or_else(|| {
+            Error::new(ErrorKind::NotFound, format!("no workspace holds {}", path.display()))
+                .with_hint(
+                    "`backturn recover` lists what was deleted here, and `backturn workspaces` \
+                     every folder that has checkpoints.",
+                )
+        })
+    }
+
+    /// What was deleted and is still missing, the newest first: in the workspace that `dir` belongs
+    /// to, and the whole workspaces that were below `dir`. `dir` itself may be gone.
+    pub(crate) fn list_deletions(env: &Environment, dir: &Path) -> Result<Vec<Deletion>> {
+        let dir = resolve_deleted_path(&dir.join("."))?;
+        let everything = RelPath::default();
+        let mut deletions = Vec::new();
+        let mut listed = Vec::new();
+        for repo in Repo::open_all_around(env, &dir)? {
+            listed.push(repo.root().to_owned());
+            deletions.extend(Self::around(repo)?.query().deletions(&everything, usize::MAX)?);
+        }
+        for root in Registry(env).deleted_below(&dir) {
+            if listed.contains(&root) {
+                continue;
+            }
+            // Another project's damaged or newer store must not hide this one's deletions.
+            let Ok(repos) = Repo::open_all_around(env, &root) else { continue };
+            if let Some(repo) = repos.into_iter().find(|repo| repo.root() == root)
+                && let Ok(own) = Self::around(repo)?.query().deletions(&everything, 1)
+            {
+                deletions.extend(own);
+            }
+        }
+        deletions.sort_by_key(|deletion| Reverse(deletion.time.unwrap_or(i64::MAX)));
+        Ok(drop_repeated_paths(deletions))
+    }
+}
+
+/// Where two workspaces list the same path, keeps the deletion that `recover` would take back.
+fn drop_repeated_paths(deletions: Vec<Deletion>) -> Vec<Deletion> {
+    let whole_path = |deletion: &Deletion| deletion.workspace.join(&deletion.path);
+    let rank = |deletion: &Deletion| (deletion.is_recoverable, deletion.last_seen);
+    let whole_workspaces: Vec<Deletion> =
+        deletions.iter().filter(|deletion| deletion.path.is_root()).cloned().collect();
+    let mut outranked = Vec::new();
+    let mut kept = Vec::new();
+    for deletion in deletions {
+        let rival = whole_workspaces.iter().find(|whole| {
+            whole.workspace != deletion.workspace && whole.workspace == whole_path(&deletion)
+        });
+        match rival {
+            Some(whole) if rank(whole) >= rank(&deletion) => continue,
+            Some(whole) => outranked.push(whole.workspace.clone()),
+            None => {}
+        }
+        kept.push(deletion);
+    }
+    kept.retain(|deletion| !(deletion.path.is_root() && outranked.contains(&deletion.workspace)));
+    kept
+}
