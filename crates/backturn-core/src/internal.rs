@@ -36,6 +36,13 @@ pub trait WorkspaceExt: Sized {
     /// This workspace where its folder is now, if a command has moved, removed or replaced that.
     fn follow_folder(&self) -> Result<Option<Self>>;
 
+    /// Like [`Workspace::locate`], but also accepts a path that leads to recorded files outside
+    /// the workspace. The result is then absolute.
+    fn locate_recorded(&self, path: impl AsRef<Path>) -> Result<RelPath>;
+
+    /// Like [`Self::locate_recorded`], for an outside path that need not be recorded yet.
+    fn locate_anywhere(&self, path: impl AsRef<Path>) -> Result<RelPath>;
+
     /// Whether the folder was gone when the workspace was opened.
     fn is_missing(&self) -> bool;
 
@@ -78,6 +85,14 @@ impl WorkspaceExt for Workspace {
 
     fn follow_folder(&self) -> Result<Option<Self>> {
         self.repo.follow_folder()?.map(Self::around).transpose()
+    }
+
+    fn locate_recorded(&self, path: impl AsRef<Path>) -> Result<RelPath> {
+        self.repo.locate_recorded(path.as_ref())
+    }
+
+    fn locate_anywhere(&self, path: impl AsRef<Path>) -> Result<RelPath> {
+        self.repo.locate_anywhere(path.as_ref())
     }
 
     fn is_missing(&self) -> bool {

@@ -50,6 +50,12 @@ impl Dir {
         Ok(if_found(self.stat(name))?.is_some())
     }
 
+    /// Whether this process may create and remove entries here.
+    pub fn is_writable(&self) -> bool {
+        let access = fs::Access::WRITE_OK | fs::Access::EXEC_OK;
+        fs::accessat(&self.0, ".", access, AtFlags::empty()).is_ok()
+    }
+
     /// Whether this is the very folder at `path`.
     pub fn is(&self, path: &Path) -> bool {
         let key = |stat: fs::Stat| (stat.st_dev, stat.st_ino);

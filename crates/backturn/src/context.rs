@@ -166,10 +166,11 @@ impl<'a> Context<'a> {
         self.globals.dir.clone().unwrap_or_default().join(typed)
     }
 
-    /// Turns paths that the user typed into paths from the workspace's root.
+    /// Turns paths that the user typed into paths from the workspace's root. That of a recorded
+    /// file outside the workspace becomes absolute.
     pub fn locate(&self, paths: &[PathBuf]) -> Result<Vec<RelPath>> {
         let workspace = self.workspace()?;
-        paths.iter().map(|path| Ok(workspace.locate(path)?)).collect()
+        paths.iter().map(|path| Ok(workspace.locate_recorded(path)?)).collect()
     }
 
     pub fn print_notices(&self, workspace: &Workspace) {

@@ -8,7 +8,7 @@ use serde_json::{Value, json};
 
 use crate::hook::{
     BEFORE_WRITE_TIMEOUT, Event, EventKind, EventSpec, Fields, HookSpec, Payload, Quirks, Replies,
-    Target, Tools,
+    Target, Tools, scratch,
 };
 
 pub(super) const HOOKS: HookSpec = HookSpec {
@@ -16,7 +16,7 @@ pub(super) const HOOKS: HookSpec = HookSpec {
     fields: FIELDS,
     tools: TOOLS,
     replies: REPLIES,
-    quirks: Quirks { adjust, working_dir, project_dir },
+    quirks: Quirks { adjust, working_dir, project_dir, is_own_file },
 };
 
 const EVENTS: &[EventSpec] = &[
@@ -166,6 +166,19 @@ fn working_dir(payload: &Payload) -> Option<PathBuf> {
         return None;
     }
     project_dir(payload).filter(|project| project.is_dir())
+}
+
+/// Plans, memories and the scratchpad. The settings and `CLAUDE.md` beside them are the user's.
+fn is_own_file(path: &Path) -> bool {
+    let home = super::home();
+    let is_scratchpad = |folder: &Path| {
+        let name = folder.file_name().unwrap_or_default().to_string_lossy();
+        let is_named = name == "claude"
+            || name.strip_prefix("claude-").is_some_and(|user| user.parse::<u32>().is_ok());
+        is_named && folder.parent().is_some_and(scratch::is_temporary_folder)
+    };
+    ["plans", "projects", "agent-memory"].iter().any(|name| path.starts_with(home.join(name)))
+        || path.ancestors().any(is_scratchpad)
 }
 
 fn is_in_worktree(dir: &Path) -> bool {

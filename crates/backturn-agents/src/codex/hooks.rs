@@ -19,7 +19,11 @@ pub(super) const HOOKS: HookSpec = HookSpec {
         editors: &[("apply_patch", Target::Patch("/tool_input/command"))],
     },
     replies: REPLIES,
-    quirks: Quirks { adjust, ..Quirks::NONE },
+    quirks: Quirks {
+        adjust,
+        is_own_file: |path| path.starts_with(super::home().join("memories")),
+        ..Quirks::NONE
+    },
 };
 
 /// Codex allows no more than 3 s at an interrupt and at the end. Any change to a name or a timeout

@@ -27,7 +27,12 @@ pub(super) const HOOKS: HookSpec = HookSpec {
         ],
     },
     replies: REPLIES,
-    quirks: Quirks { adjust, ..Quirks::NONE },
+    quirks: Quirks {
+        adjust,
+        // Plans and the tools' own files are kept there.
+        is_own_file: |path| path.starts_with(super::home().join("tmp")),
+        ..Quirks::NONE
+    },
 };
 
 const EVENTS: &[EventSpec] = &[

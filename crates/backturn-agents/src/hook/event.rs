@@ -112,7 +112,13 @@ impl Parser<'_> {
         let mut start = StepStart::new(tool);
         let paths = self.spec.tools.written_paths(tool, self.payload);
         if !paths.is_empty() {
-            start.paths = Some(paths.iter().map(|path| self.cwd().join(path)).collect());
+            let paths: Vec<PathBuf> = paths.iter().map(|path| self.cwd().join(path)).collect();
+            for path in &paths {
+                if (self.spec.quirks.is_own_file)(path) || super::scratch::is_throwaway(path) {
+                    start.scratch.push(path.clone());
+                }
+            }
+            start.paths = Some(paths);
         }
         // Codex's edit tool has its patch where its shell tool has the command.
         if !self.spec.tools.edits(tool) {

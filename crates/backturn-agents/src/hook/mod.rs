@@ -2,6 +2,7 @@
 
 mod event;
 mod payload;
+pub(crate) mod scratch;
 mod spec;
 
 use std::{

@@ -1,6 +1,6 @@
 //! The table that says what an agent's hooks send, and how they are answered.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use backturn_core::Link;
 use serde_json::Value;
@@ -203,9 +203,15 @@ pub(crate) struct Quirks {
     pub working_dir: fn(&Payload) -> Option<PathBuf>,
     /// The folder that the agent was started in, if it says. That folder may be gone by now.
     pub project_dir: fn(&Payload) -> Option<PathBuf>,
+    /// Whether the agent keeps the file at this path for itself, as it does a plan or a memory.
+    pub is_own_file: fn(&Path) -> bool,
 }
 
 impl Quirks {
-    pub(crate) const NONE: Self =
-        Self { adjust: |_, event| Some(event), working_dir: |_| None, project_dir: |_| None };
+    pub(crate) const NONE: Self = Self {
+        adjust: |_, event| Some(event),
+        working_dir: |_| None,
+        project_dir: |_| None,
+        is_own_file: |_| false,
+    };
 }

@@ -1,4 +1,5 @@
-//! Reading and moving single files of the workspace, by paths from its root.
+//! Reading and moving single files of the workspace, by paths from its root. An absolute path
+//! leads outside it.
 
 use std::io;
 
@@ -43,7 +44,7 @@ impl FolderCache<'_> {
         let parent = path.parent();
         let dir = match self.last.take() {
             Some((last, dir)) if last == parent => dir,
-            _ => self.root.descend(&parent)?,
+            _ => parent.open_folder(self.root)?,
         };
         Ok(&self.last.insert((parent, dir)).1)
     }

@@ -6,6 +6,7 @@
 mod files;
 mod journal;
 mod moves;
+mod outside;
 mod recovery;
 
 #[cfg(feature = "fuzzing")]
@@ -71,10 +72,12 @@ pub(crate) fn apply(
     }
     let mut scope = ScanScope { pins: plan.pins.clone(), ..ScanScope::default() };
     // What is written must be captured afterwards too, whatever the rules then say.
-    plan.actions.iter().for_each(|action| scope.pins.insert(&action.path, Pin::Forced));
+    for path in paths_in_workspace(&plan.actions) {
+        scope.pins.insert(path, Pin::Forced);
+    }
     locked.ledger.pins.iter().for_each(|path| scope.pins.insert(path, Pin::Named));
     if plan.made.elapsed() < FRESH {
-        scope = scope.focused_on(plan.actions.iter().map(|action| &action.path));
+        scope = scope.focused_on(paths_in_workspace(&plan.actions));
     }
     let root = moves::open_root(repo)?;
     let safety = store_the_present(&mut locked, plan, &scope)?;
@@ -88,7 +91,7 @@ pub(crate) fn apply(
     let mover = Mover::new(repo, &locked.store, &journal)?;
     mover.delete_old_files(&checked);
     mover.set_folder_modes(Goal::After.side());
-    let scope = scope.focused_on(plan.actions.iter().map(|action| &action.path));
+    let scope = scope.focused_on(paths_in_workspace(&plan.actions));
     record(&mut locked, &journal, &scope)?;
     Ok(Some(Applied { safety }))
 }
@@ -130,6 +133,10 @@ pub(crate) fn check(locked: &Locked<'_>, caller: &Caller, plan: &Plan, force: bo
     caller.require_idle(&locked.store, &locked.ledger)
 }
 
+fn paths_in_workspace(actions: &[Action]) -> impl Iterator<Item = &RelPath> {
+    actions.iter().map(|action| &action.path).filter(|path| !path.is_outside())
+}
+
 fn stale(path: &RelPath) -> Error {
     Error::new(ErrorKind::Stale, format!("{path} has changed since the plan was made"))
         .with_hint("Nothing was changed. Look at the new plan, and run the command again.")
@@ -140,14 +147,19 @@ fn store_the_present(locked: &mut Locked<'_>, plan: &Plan, scope: &ScanScope) ->
     let store = locked.store.for_reading();
     let batch = locked.store.batch();
     plan.blob.as_ref().map(|blob| batch.add(gix_object::Kind::Blob, blob)).transpose()?;
+    let outside = outside::store_the_present(locked, plan, &batch)?;
     let captured = locked.capture(&batch, scope)?;
     let (safety, snapshot) = (captured.checkpoint.id, captured.checkpoint.snapshot);
     let mut events = locked.ledger.overdue_end_events(store);
-    events.push((plan.session.clone(), Event::Safety {}));
+    let has_outside_files = locked.track_outside_files(&mut events, None);
+    events.push((plan.session.clone(), Event::Safety { outside }));
     locked.commit(batch, captured, events)?;
+    if has_outside_files {
+        locked.sweep_outside_copies();
+    }
 
     let mut now = Lookup::new(&store.objects, snapshot);
-    for action in &plan.actions {
+    for action in plan.actions.iter().filter(|action| !action.path.is_outside()) {
         if now.get(&action.path)?.map(Node::shallow) != action.before {
             return Err(stale(&action.path));
         }
@@ -232,6 +244,7 @@ fn record(locked: &mut Locked<'_>, journal: &Journal, scope: &ScanScope) -> Resu
             effect: journal.effect.clone(),
             switch: journal.switch.clone(),
             exceptions: journal.exceptions.clone(),
+            outside: outside::changes(&journal.actions),
         };
         let mut events = vec![(journal.session.clone(), Event::Operation(Box::new(operation)))];
         events.extend(journal.afterwards.iter().cloned());
@@ -314,8 +327,8 @@ fn recover_journal(
         return Journal::remove(store);
     }
     let mut scope = locked.usual_scope();
-    for action in &journal.actions {
-        scope.pins.insert(&action.path, Pin::Forced);
+    for path in paths_in_workspace(&journal.actions) {
+        scope.pins.insert(path, Pin::Forced);
     }
     // What someone else has written since is their change, which a redo must keep.
     journal.actions.retain(|action| !recovered.differing.contains(&action.path));

@@ -51,6 +51,8 @@ pub(super) fn read_only_folders(root: &Dir, actions: &[Action]) -> Vec<(RelPath,
     for action in actions {
         parents.remove(&action.path);
     }
+    // The modes of folders outside the workspace are not backturn's to change.
+    parents.retain(|folder| !folder.is_outside());
     let read_only = |folder: RelPath| {
         let mode = root.descend(&folder).and_then(|dir| dir.stamp()).ok()?.permissions();
         (mode & OWNER_ALL != OWNER_ALL).then_some((folder, mode))
@@ -160,6 +162,11 @@ impl<'a> Mover<'a> {
             task.advance(1);
             let file = self.write(files, each.action, node, &each.staged())?;
             let fingerprint = files.stat(&each.staged()).map(Fingerprint::from);
+            // Another file system may hold an outside file, so it is always synced by itself.
+            if let Some(file) = file.as_ref().filter(|_| each.action.path.is_outside()) {
+                file.sync_all().doing("sync", &each.action.path)?;
+                return Ok((fingerprint, None));
+            }
             Ok((fingerprint, file.filter(|_| count <= MOST_SYNCED_SINGLY)))
         };
         let written: Result<Vec<_>> = on_all_cores(|| {
@@ -241,6 +248,13 @@ impl<'a> Mover<'a> {
         let touched: BTreeSet<RelPath> = (self.moves.iter())
             .flat_map(|each| [each.action.path.parent(), each.stem.parent()])
             .collect();
+        let (outside, touched): (Vec<_>, Vec<_>) =
+            touched.into_iter().partition(RelPath::is_outside);
+        for folder in outside {
+            if let Ok(dir) = folder.open_folder(&self.root) {
+                dir.sync().doing("sync", &folder)?;
+            }
+        }
         let synced = if touched.len() > MOST_SYNCED_SINGLY {
             self.root.sync_file_system()
         } else {
@@ -302,7 +316,7 @@ impl<'a> Mover<'a> {
         let planned = planned.filter_map(|action| Some((&action.path, folder_mode(side(action))?)));
         let read_only = self.journal.read_only_folders.iter().map(|(folder, mode)| (folder, *mode));
         for (folder, mode) in planned.chain(read_only) {
-            let stamp = self.root.descend(folder).and_then(|dir| dir.stamp());
+            let stamp = folder.open_folder(&self.root).and_then(|dir| dir.stamp());
             if stamp.is_ok_and(|stamp| stamp.permissions() != mode)
                 && let Err(cause) = self.set_mode(folder, mode)
             {
@@ -313,7 +327,7 @@ impl<'a> Mover<'a> {
 
     fn set_mode(&self, folder: &RelPath, mode: u32) -> io::Result<()> {
         fault::point("chmod")?;
-        self.root.descend(folder)?.set_permissions(mode)
+        folder.open_folder(&self.root)?.set_permissions(mode)
     }
 }
 

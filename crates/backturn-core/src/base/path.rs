@@ -1,14 +1,15 @@
 //! Paths inside a workspace, as bytes.
 
-use std::{fmt, path::Path};
+use std::{fmt, io, path::Path};
 
-use backturn_sys as sys;
+use backturn_sys::{self as sys, dir::Dir};
 use bstr::ByteSlice;
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
 
 use crate::base::text;
 
-/// A path from the workspace's root, with `/` between names. The root itself is empty.
+/// A path from the workspace's root, with `/` between names. The root itself is empty. The path
+/// of a file [outside the workspace](Self::is_outside) is absolute instead.
 ///
 /// It displays as it is when that is harmless, and in C-style quotes otherwise.
 #[derive(Clone, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -29,6 +30,20 @@ impl RelPath {
         &self.0
     }
 
+    /// Whether it lies outside the workspace, and so is absolute.
+    pub fn is_outside(&self) -> bool {
+        self.0.starts_with(b"/")
+    }
+
+    /// Opens the folder at this path without following any symlink. `root` is the workspace's.
+    pub(crate) fn open_folder(&self, root: &Dir) -> io::Result<Dir> {
+        if self.is_outside() {
+            Dir::open(Path::new("/"))?.descend(self)
+        } else {
+            root.descend(self)
+        }
+    }
+
     pub(crate) fn is_root(&self) -> bool {
         self.0.is_empty()
     }
@@ -36,7 +51,7 @@ impl RelPath {
     pub(crate) fn join(&self, name: &[u8]) -> Self {
         let mut bytes = Vec::with_capacity(self.0.len() + 1 + name.len());
         bytes.extend_from_slice(&self.0);
-        if !bytes.is_empty() {
+        if !bytes.is_empty() && bytes != b"/" {
             bytes.push(b'/');
         }
         bytes.extend_from_slice(name);
@@ -48,7 +63,10 @@ impl RelPath {
     }
 
     pub(crate) fn parent(&self) -> Self {
-        Self(self.0[..self.0.rfind_byte(b'/').unwrap_or(0)].to_vec())
+        match self.0.rfind_byte(b'/') {
+            Some(0) if self.0.len() > 1 => Self::from_bytes("/"),
+            slash => Self(self.0[..slash.unwrap_or(0)].to_vec()),
+        }
     }
 
     /// The folders above this path, nearest first, without the root.
@@ -57,14 +75,21 @@ impl RelPath {
             .take_while(|path| !path.is_root())
     }
 
+    /// An outside path begins with the name `/`, so that it matches nothing in the workspace.
     pub(crate) fn names(&self) -> impl Iterator<Item = &[u8]> {
-        self.0.split(|&byte| byte == b'/').filter(|name| !name.is_empty())
+        let top = self.is_outside().then_some(&b"/"[..]);
+        top.into_iter().chain(self.0.split(|&byte| byte == b'/').filter(|name| !name.is_empty()))
     }
 
     /// Whether this is `other`, or lies below it.
     pub(crate) fn is_within(&self, other: &Self) -> bool {
-        other.is_root()
-            || self.0.strip_prefix(&other.0[..]).is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
+        match &other.0[..] {
+            b"" => !self.is_outside(),
+            b"/" => self.is_outside(),
+            folder => {
+                self.0.strip_prefix(folder).is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
+            }
+        }
     }
 
     /// The rest of this path after `folder`, which it lies within.
@@ -144,6 +169,16 @@ mod tests {
         assert!(path("a").is_within(&path("a")));
         assert!(path("a").is_within(&path("")));
         assert!(!path("ab").is_within(&path("a")));
+    }
+
+    #[test]
+    fn an_outside_path_never_leads_into_the_workspace() {
+        let path = |text: &str| RelPath::from_bytes(text);
+        assert!(!path("/a/b").is_within(&path("")));
+        assert!(!path("/a/b").is_within(&path("a")));
+        assert!(path("/a/b").is_within(&path("/")));
+        assert_eq!(path("/a/b").ancestors().collect::<Vec<_>>(), [path("/a"), path("/")]);
+        assert_eq!(path("/a").parent().join(b"b"), path("/b"));
     }
 
     #[test]

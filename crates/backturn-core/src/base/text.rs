@@ -60,6 +60,13 @@ pub(crate) fn headline(text: &str, limit: usize) -> String {
     if line.len() < text.len() { line + "…" } else { line }
 }
 
+/// Whether `bytes` are the file whose text an agent has reported. Agents report text as they
+/// decoded it, so carriage returns and a byte order mark do not count.
+pub(crate) fn is_same_text(bytes: &[u8], reported: &str) -> bool {
+    let plain = |text: &str| text.replace(['\r', '\u{feff}'], "");
+    plain(&String::from_utf8_lossy(bytes)) == plain(reported)
+}
+
 /// The first few of `items` in a row, and how many more there are.
 pub(crate) fn name_some(items: &[impl std::fmt::Display]) -> String {
     const MOST_NAMED: usize = 5;

@@ -11,3 +11,6 @@ pub(crate) fn now_ms() -> i64 {
 pub(crate) fn now_us() -> i64 {
     SystemTime::now().duration_since(UNIX_EPOCH).map_or(0, |since| since.as_micros() as i64)
 }
+
+/// How far the clock that stamps files may lag behind the one that dates records.
+pub(crate) const CLOCK_LAG_MS: i64 = 20;

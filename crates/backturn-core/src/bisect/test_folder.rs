@@ -165,7 +165,11 @@ fn fence_git(repo: &Repo, top: &Path, copy: &Path) -> std::io::Result<()> {
 }
 
 fn go_to(planning: Planning<'_>, checkpoint: Id, summary: &str) -> Result<()> {
-    let mut plan = planning.plan_restore(&checkpoint.to_string(), &[])?;
+    // Unlike the user's restore, this leaves the files outside the workspace alone.
+    let mut plan = planning.plan(|planner| {
+        let (at, point) = planner.history.resolve(planner.session, &checkpoint.to_string())?;
+        planner.restore(at, &point.words, &[])
+    })?;
     (plan.summary, plan.effect) = (summary.to_owned(), Effect::BisectMove {});
     apply(planning.repo, planning.caller, &plan, true).map(drop)
 }

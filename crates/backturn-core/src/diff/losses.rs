@@ -93,20 +93,8 @@ pub(crate) fn of_span(history: &History, objects: &Objects, span: &Span) -> Resu
             }
         }
     }
-    let turn = history.turn(&span.session, span.turn);
-    let steps = turn.iter().flat_map(|turn| &turn.steps);
-    for step in steps.filter(|step| span.step.is_none_or(|number| number == step.number)) {
-        for write in &step.outside {
-            let path = write.path.clone();
-            let kind = match (write.existed, write.exists) {
-                (false, _) => ChangeKind::Added,
-                (true, true) => ChangeKind::Modified,
-                (true, false) => ChangeKind::Deleted,
-            };
-            lost.entry(path.clone()).or_insert(LostPath { path, reason: Reason::Outside, kind });
-        }
-    }
-    Ok(without_nested(lost.into_values().collect()))
+    let outside = super::outside::losses(&history.outside_edits_in(span));
+    Ok(without_nested(lost.into_values().chain(outside).collect()))
 }
 
 /// The paths among `differences` that were left out and are gone, and that are no loss: a tool can

@@ -4,6 +4,7 @@ mod blame;
 mod export;
 
 pub(crate) mod losses;
+pub(crate) mod outside;
 mod patch;
 mod range;
 pub(crate) mod renames;
@@ -37,7 +38,7 @@ pub struct Diff {
     /// The dependencies, build output, caches and logs that were removed. No checkpoint holds
     /// them, and their tools can make them again.
     pub regenerable: Vec<RelPath>,
-    /// Sorted by path.
+    /// Sorted by path, with the files [outside the workspace](RelPath::is_outside) last.
     pub files: Vec<FileChange>,
     /// Paths that one side left out, and the other holds, so that they cannot be compared.
     pub uncompared: Vec<LeftOut>,

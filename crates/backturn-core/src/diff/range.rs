@@ -127,6 +127,7 @@ pub(crate) fn of_span(
         }
     }
     diff.files.retain(|change| change.old != change.new || change.old_path.is_some());
+    diff.add_outside(history.outside_edits_in(span), filter);
     Ok(diff)
 }
 

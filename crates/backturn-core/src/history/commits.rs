@@ -60,7 +60,8 @@ pub(super) fn write_line(batch: &Batch<'_>, line: &Line, previous: Option<Id>) -
     let notes = checkpoints().map(|point| (EntryKind::Tree, point.snapshot.notes));
     let blobs = line.records.iter().filter_map(|record| record.blob());
     let inventories = checkpoints().filter_map(|point| point.inventory_blob());
-    let blobs = blobs.chain(inventories).map(|id| (EntryKind::Blob, id));
+    let outside = line.records.iter().flat_map(|record| record.outside_blobs());
+    let blobs = blobs.chain(outside).chain(inventories).map(|id| (EntryKind::Blob, id));
     let mut held: Vec<_> = (notes.chain(blobs))
         .filter(|(_, id)| *id != Id::EMPTY_TREE)
         .map(|(kind, id)| (id.to_string(), kind, id))

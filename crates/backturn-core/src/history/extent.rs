@@ -115,29 +115,37 @@ impl<'a> Undone<'a> {
         }
         let span = turn.span(None);
         let mut trails: BTreeMap<RelPath, Trail> = BTreeMap::new();
+        let mut changes = Vec::new();
         for segment in self.history.segments_of(&span) {
             for (difference, author) in self.history.work_in(objects, segment, &span)? {
-                let holds_files = |node: Option<Node>| {
-                    node.and_then(|node| node.folder())
-                        .is_some_and(|folder| folder != Snapshot::EMPTY)
-                };
-                // A folder comes and goes with its files. What was never held has nothing to go back to.
-                let is_implied = holds_files(difference.old.xor(difference.new));
-                let was_held = difference.old.is_some_and(|old| old.left_out().is_none());
-                if is_implied || (difference.is_unknown() && !was_held) {
-                    continue;
-                }
-                let is_gone = self.has(turn, segment.to, &difference.path, &author);
-                let trail = trails.entry(difference.path).or_insert(Trail {
-                    first: difference.old.map(Node::shallow),
-                    last: None,
-                    has_gone_part: false,
-                    has_standing_part: false,
-                });
-                trail.last = difference.new.map(Node::shallow);
-                trail.has_gone_part |= is_gone;
-                trail.has_standing_part |= !is_gone;
+                changes.push((segment.to, difference, author));
             }
+        }
+        for edit in self.history.outside_edits_in(&span) {
+            if !edit.change.is_folder() {
+                changes.push((edit.at, edit.change.difference(), edit.by));
+            }
+        }
+        for (at, difference, author) in changes {
+            let holds_files = |node: Option<Node>| {
+                node.and_then(|node| node.folder()).is_some_and(|folder| folder != Snapshot::EMPTY)
+            };
+            // A folder comes and goes with its files. What was never held has nothing to go back to.
+            let is_implied = holds_files(difference.old.xor(difference.new));
+            let was_held = difference.old.is_some_and(|old| old.left_out().is_none());
+            if is_implied || (difference.is_unknown() && !was_held) {
+                continue;
+            }
+            let is_gone = self.has(turn, at, &difference.path, &author);
+            let trail = trails.entry(difference.path).or_insert(Trail {
+                first: difference.old.map(Node::shallow),
+                last: None,
+                has_gone_part: false,
+                has_standing_part: false,
+            });
+            trail.last = difference.new.map(Node::shallow);
+            trail.has_gone_part |= is_gone;
+            trail.has_standing_part |= !is_gone;
         }
         trails.retain(|_, trail| trail.first != trail.last);
         let has_gone_part = trails.values().any(|trail| trail.has_gone_part);

@@ -6,7 +6,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use backturn_sys::process::Process;
 use serde::{Deserialize, Serialize};
 
-use super::{Checkpoint, Effect, Event, Line, Link, OutsideFile, Record, Text, file};
+use super::{
+    Checkpoint, Effect, Event, Line, Link, OutsideChange, OutsideFile, Record, Text, file,
+};
 use crate::{
     base::{error::Result, id::Id, path::RelPath},
     snapshot::Snapshot,
@@ -69,6 +71,9 @@ pub(crate) struct RevertedSincePrompt {
     pub before: Snapshot,
     /// Each operation's blob of changed paths.
     pub path_lists: Vec<Id>,
+    /// The sum of the changes to each file outside the workspace.
+    #[serde(default)]
+    pub outside: Vec<OutsideChange>,
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
@@ -168,7 +173,8 @@ impl Ledger {
 
     /// Whether a next record with this checkpoint and event may show that something was lost.
     pub(crate) fn may_show_losses(&self, checkpoint: Option<&Checkpoint>, event: &Event) -> bool {
-        matches!(event, Event::StepEnd { outside, .. } if !outside.is_empty())
+        matches!(event, Event::StepEnd { outside_changes, .. }
+            if outside_changes.iter().any(|change| change.loss().is_some()))
             || checkpoint.zip(self.last_checkpoint.as_ref()).is_some_and(|(next, last)| {
                 next.inventory != last.inventory || next.has_other_repository_than(last)
             })
@@ -185,8 +191,15 @@ impl Ledger {
                         session.reverted_since_prompt.get_or_insert(RevertedSincePrompt {
                             before: before.snapshot,
                             path_lists: Vec::new(),
+                            outside: Vec::new(),
                         });
                     reverted.path_lists.push(operation.paths);
+                    for change in operation.outside.iter().filter(|change| !change.is_folder()) {
+                        match reverted.outside.iter_mut().find(|known| known.path == change.path) {
+                            Some(known) => known.new = change.new,
+                            None => reverted.outside.push(change.clone()),
+                        }
+                    }
                 }
             }
         }

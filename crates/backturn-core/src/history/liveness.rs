@@ -1,15 +1,9 @@
 //! Whether a session's agent is still at work, and the events that end what it has left open.
 
-use backturn_sys::{
-    process::Process,
-    stamp::{FileKind, Stamp},
-};
+use backturn_sys::process::Process;
 
-use super::{Event, Ledger, OpenStep, OutsideFile, OutsideWrite, Runner, SessionState};
-use crate::{
-    base::{path::RelPath, time::now_ms},
-    store::Store,
-};
+use super::{Event, Ledger, OpenStep, Runner, SessionState};
+use crate::{base::time::now_ms, store::Store};
 
 /// Agents do not always report an end. After this long without a word, none is expected.
 const SILENCE_MS: i64 = 60 * 60 * 1000;
@@ -87,33 +81,14 @@ impl OpenStep {
             background: false,
             unreported,
             wait: None,
-            outside: self.outside_writes(),
+            outside: Vec::new(),
+            outside_changes: Vec::new(),
         }
     }
 
-    fn is_abandoned(&self) -> bool {
+    pub(crate) fn is_abandoned(&self) -> bool {
         now_ms() - self.since > SILENCE_MS
     }
-}
-
-impl OpenStep {
-    /// The files that it named outside the workspace and that have changed since it began.
-    pub(crate) fn outside_writes(&self) -> Vec<OutsideWrite> {
-        let write = |file: &OutsideFile| {
-            let now = file_version(&file.path);
-            (now != file.version).then(|| OutsideWrite {
-                path: file.path.clone(),
-                existed: file.version.is_some(),
-                exists: now.is_some(),
-            })
-        };
-        self.outside.iter().filter_map(write).collect()
-    }
-}
-
-pub(crate) fn file_version(path: &RelPath) -> Option<(u64, i64)> {
-    let stamp = Stamp::at(path.as_ref()).filter(|stamp| stamp.kind() == FileKind::File)?;
-    Some((stamp.size, stamp.ctime))
 }
 
 impl Ledger {

@@ -12,6 +12,7 @@ mod ledger;
 mod liveness;
 mod newer;
 mod operation;
+mod outside;
 mod point;
 mod position;
 mod record;
@@ -38,12 +39,14 @@ use crate::{
 pub(crate) use commits::write as write_commit;
 pub(crate) use extent::{Extent, Undone};
 pub(crate) use ledger::{Ledger, OpenStep, RecentTurn, SessionState};
-pub(crate) use liveness::file_version;
 pub(crate) use operation::{Effect, Exceptions, Operation, Span, Switch};
+pub(crate) use outside::{
+    OutsideChange, OutsideEdit, OutsideFile, OutsideVersion, OutsideWrite, Seen, net_outside_edits,
+};
 pub(crate) use point::Meaning;
 pub(crate) use position::Position;
 use position::TurnIndex;
-pub(crate) use record::{Checkpoint, Event, Line, OutsideFile, OutsideWrite, Record, Wait};
+pub(crate) use record::{Checkpoint, Event, Line, Record, Wait};
 pub(crate) use repair::{Repair, copy_history};
 pub(crate) use rewrite::Rewrite;
 pub(crate) use running::Runner;

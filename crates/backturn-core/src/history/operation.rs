@@ -6,7 +6,7 @@ use std::collections::HashSet;
 use gix_object::Kind;
 use serde::{Deserialize, Serialize};
 
-use super::record::is_default;
+use super::{OutsideChange, record::is_default};
 use crate::{
     base::{error::Result, id::Id, path::RelPath},
     store::{Batch, Objects},
@@ -25,6 +25,9 @@ pub(crate) struct Operation {
     pub switch: Option<Switch>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub exceptions: Exceptions,
+    /// What it changed outside the workspace.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub outside: Vec<OutsideChange>,
 }
 
 impl Operation {

@@ -279,7 +279,7 @@ impl History {
             Event::StepBegin { turn, step, .. } => of("start", *turn, Some(*step)),
             Event::StepApproved { turn, step } => of("approval", *turn, Some(*step)),
             Event::StepEnd { turn, step, .. } => of("end", *turn, Some(*step)),
-            Event::Safety {} => {
+            Event::Safety { .. } => {
                 match self.records.get(at.next().0).and_then(|next| next.operation()) {
                     Some(operation) => format!("just before the {}", operation.summary),
                     None => "just before a change that was rolled back".to_owned(),

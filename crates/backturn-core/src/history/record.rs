@@ -7,7 +7,9 @@ use backturn_sys::process::Process;
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use super::{Link, Operation, Origin, Parent, Text, Transcript};
+use super::{
+    Link, Operation, Origin, OutsideChange, OutsideFile, OutsideWrite, Parent, Text, Transcript,
+};
 use crate::{
     base::{id::Id, path::RelPath},
     git::Head,
@@ -215,12 +217,19 @@ pub(crate) enum Event {
         unreported: bool,
         #[serde(default, skip_serializing_if = "is_default")]
         wait: Option<Box<Wait>>,
-        /// What the tool has written outside the workspace.
+        /// What the tool has written outside the workspace, in stores of format 2.
         #[serde(default, skip_serializing_if = "is_default")]
         outside: Vec<OutsideWrite>,
+        /// What the tool has changed outside the workspace.
+        #[serde(default, skip_serializing_if = "is_default")]
+        outside_changes: Vec<OutsideChange>,
     },
     /// The workspace just before backturn changes it.
-    Safety {},
+    Safety {
+        /// The outside paths that are about to change, as they are.
+        #[serde(default, skip_serializing_if = "is_default")]
+        outside: Vec<OutsideChange>,
+    },
     /// The workspace just after.
     Operation(Box<Operation>),
     /// A capture failed, and nothing else happened.
@@ -264,24 +273,6 @@ impl Event {
                 | Self::StepWaiting { .. }
         )
     }
-}
-
-/// A file outside the workspace that an edit tool names, as it is before the tool runs.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct OutsideFile {
-    /// Absolute, with symlinks resolved.
-    pub path: RelPath,
-    /// Its size, and its ctime in nanoseconds, if it exists.
-    #[serde(default, skip_serializing_if = "is_default")]
-    pub version: Option<(u64, i64)>,
-}
-
-/// A change that an edit tool made outside the workspace.
-#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
-pub(crate) struct OutsideWrite {
-    pub path: RelPath,
-    pub existed: bool,
-    pub exists: bool,
 }
 
 /// A step's wait for approval, as worked out when the step ended.

@@ -113,6 +113,7 @@ fn recommit(store: &LockedStore<'_>, lines: &mut [Line], from: usize) -> Result<
             if record.blob().is_some_and(|blob| !store.objects.contains(blob)) {
                 record.forget_blob();
             }
+            record.lose_outside_blobs(|blob| !store.objects.contains(blob));
         }
         previous = Some(commits::write_line(&batch, line, previous)?);
         line.commit = previous;

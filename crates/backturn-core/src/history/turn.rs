@@ -1,6 +1,6 @@
 //! Turns and their steps, as they follow from the records.
 
-use super::{Event, OutsideWrite, Position, Segment, Span, Text, Wait};
+use super::{Event, Position, Segment, Span, Text, Wait};
 use crate::base::path::RelPath;
 
 /// One prompt, and the work that followed it.
@@ -38,8 +38,6 @@ pub(crate) struct Step {
     pub end: Option<Position>,
     /// The step's start or end was never reported, so others may have been at work in between.
     pub has_unreported_edge: bool,
-    /// What the tool wrote outside the workspace.
-    pub outside: Vec<OutsideWrite>,
 }
 
 impl Turn {
@@ -62,7 +60,6 @@ impl Turn {
                     wait: None,
                     end: None,
                     has_unreported_edge: *unannounced && paths.is_none(),
-                    outside: Vec::new(),
                 });
             }
             Event::StepWaiting { step, .. } => {
@@ -75,11 +72,10 @@ impl Turn {
                     step.approved = Some(at);
                 }
             }
-            Event::StepEnd { step, unreported, wait, outside, .. } => {
+            Event::StepEnd { step, unreported, wait, .. } => {
                 if let Some(step) = self.step_mut(*step) {
                     step.end = Some(at);
                     step.wait.clone_from(wait);
-                    step.outside.clone_from(outside);
                     step.has_unreported_edge |= *unreported;
                 }
             }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use super::Action;
+use super::{Action, OutsideState};
 use crate::{
     base::{
         error::Result,
@@ -16,6 +16,7 @@ use crate::{
 pub(crate) struct Draft<'a> {
     now: Lookup<'a>,
     pins: &'a PathTree,
+    pub(super) outside: &'a OutsideState,
     edits: BTreeMap<RelPath, Option<Node>>,
     left: BTreeSet<LeftOut>,
     /// Paths that must be captured before the plan can be made.
@@ -23,10 +24,16 @@ pub(crate) struct Draft<'a> {
 }
 
 impl<'a> Draft<'a> {
-    pub(super) fn new(objects: &'a Objects, now: Snapshot, pins: &'a PathTree) -> Self {
+    pub(super) fn new(
+        objects: &'a Objects,
+        now: Snapshot,
+        pins: &'a PathTree,
+        outside: &'a OutsideState,
+    ) -> Self {
         Self {
             now: Lookup::new(objects, now),
             pins,
+            outside,
             edits: BTreeMap::new(),
             left: BTreeSet::new(),
             wanted: Vec::new(),
@@ -36,8 +43,30 @@ impl<'a> Draft<'a> {
     pub(super) fn get(&mut self, path: &RelPath) -> Result<Option<Node>> {
         match self.edits.get(path) {
             Some(edit) => Ok(*edit),
-            None => Ok(self.now.get(path)?.map(Node::shallow)),
+            None => self.present(path),
         }
+    }
+
+    /// What is at `path` now, without the edits.
+    fn present(&mut self, path: &RelPath) -> Result<Option<Node>> {
+        if path.is_outside() {
+            return Ok(self.outside.node(path));
+        }
+        Ok(self.now.get(path)?.map(Node::shallow))
+    }
+
+    /// Whether all of the outside `paths` have been read. Those that have not are asked for.
+    pub(super) fn can_see_outside<'p>(
+        &mut self,
+        paths: impl IntoIterator<Item = &'p RelPath>,
+    ) -> bool {
+        let known = self.wanted.len();
+        for path in paths {
+            if !self.outside.paths.contains_key(path) {
+                self.wanted.push((path.clone(), Pin::Forced));
+            }
+        }
+        self.wanted.len() == known
     }
 
     /// Changes a path that is known to be free for it: a folder is only replaced once it is empty.
@@ -55,6 +84,11 @@ impl<'a> Draft<'a> {
             self.edits.range(path.join(b"")..).take_while(|(other, _)| other.is_within(path));
         if edited.any(|(_, edit)| edit.is_some()) {
             return Ok(true);
+        }
+        if path.is_outside() {
+            let names = self.outside.paths.get(path).and_then(|present| present.entries.as_ref());
+            let stays = |name: &Vec<u8>| !self.edits.contains_key(&path.join(name));
+            return Ok(names.is_none_or(|names| names.iter().any(stays)));
         }
         let Some(folder) = self.now.get(path)?.and_then(|node| node.folder()) else {
             return Ok(false);
@@ -112,8 +146,8 @@ impl<'a> Draft<'a> {
     }
 
     pub(super) fn has_changes(&mut self) -> Result<bool> {
-        for (path, after) in &self.edits {
-            if self.now.get(path)?.map(Node::shallow) != *after {
+        for (path, after) in self.edits.clone() {
+            if self.present(&path)? != after {
                 return Ok(true);
             }
         }
@@ -133,8 +167,8 @@ impl<'a> Draft<'a> {
     /// The actions, folders before what they hold, and what was left alone.
     pub(super) fn finish(mut self) -> Result<(Vec<Action>, Vec<LeftOut>)> {
         let mut actions = Vec::new();
-        for (path, after) in self.edits {
-            let before = self.now.get(&path)?.map(Node::shallow);
+        for (path, after) in std::mem::take(&mut self.edits) {
+            let before = self.present(&path)?;
             assert!(
                 before.into_iter().chain(after).all(|node| node.left_out().is_none()),
                 "a plan only touches what is stored"

@@ -3,6 +3,7 @@
 mod adoption;
 mod databases;
 mod draft;
+mod outside;
 mod planner;
 mod recover;
 mod removals;
@@ -35,6 +36,7 @@ use crate::{
 pub(crate) use adoption::ForkChanges;
 pub(crate) use databases::Database;
 pub(crate) use draft::Draft;
+pub(crate) use outside::{Obstacle, OutsideState, Present};
 pub(crate) use planner::{Inputs, Outcome, Planner};
 pub(crate) use removals::{Removal, Removals};
 pub use rewind::Files;
@@ -56,7 +58,8 @@ pub struct Plan {
     pub regenerable: Vec<RelPath>,
     /// What should go back and stays as it is, such as a database that a server has open.
     pub skipped: Vec<Skipped>,
-    /// What will change, from the workspace as it is.
+    /// What will change, from the workspace as it is. The files
+    /// [outside the workspace](RelPath::is_outside) come last.
     pub changes: Vec<FileChange>,
     /// The later changes that an undo keeps.
     pub kept: Vec<Kept>,

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, path::Path};
 
-use super::{Action, Draft, Plan};
+use super::{Action, Draft, OutsideState, Plan};
 use crate::{
     base::{
         error::Result,
@@ -30,11 +30,13 @@ pub(crate) struct Inputs<'a> {
     pub pins: &'a PathTree,
     /// The data that a checkpoint would leave out now.
     pub uncaptured: &'a Inventory,
+    /// The paths outside the workspace that were asked for.
+    pub outside: &'a OutsideState,
 }
 
 pub(crate) enum Outcome {
     Planned(Box<Plan>),
-    /// The plan depends on these paths, which the scan left out.
+    /// The plan depends on these paths, which the scan left out or which lie outside the workspace.
     MustCapture(Vec<(RelPath, Pin)>),
 }
 
@@ -60,9 +62,9 @@ impl Planner<'_> {
         batch: Batch<'_>,
         decide: impl FnOnce(&mut Planner<'_>) -> Result<Plan>,
     ) -> Result<Outcome> {
-        let Inputs { history, objects, session, root, pins, uncaptured } = inputs;
+        let Inputs { history, objects, session, root, pins, uncaptured, outside } = inputs;
         let now = history.last_position();
-        let draft = Draft::new(objects, history.snapshot(now), pins);
+        let draft = Draft::new(objects, history.snapshot(now), pins, outside);
         let mut planner =
             Planner { root, history, objects, batch: &batch, session, now, uncaptured, draft };
         let decided = decide(&mut planner);
@@ -157,8 +159,13 @@ fn present(objects: &Objects, actions: &[Action]) -> Result<Vec<FileChange>> {
     let is_implied = |change: &FileChange| {
         change.is_folder() && change.mode_change().is_none() && parents.contains(&change.path)
     };
-    let mut changes =
-        diff::present(objects, changes.filter(|change| !is_implied(change)).collect())?;
+    let (mut outside, inside): (Vec<_>, Vec<_>) =
+        changes.filter(|change| !is_implied(change)).partition(|change| change.path.is_outside());
+    let mut changes = diff::present(objects, inside)?;
+    for change in &mut outside {
+        change.ignored = true;
+    }
+    changes.append(&mut outside);
     if changes.len() <= MOST_COUNTED {
         diff::count_lines(objects, &mut changes)?;
     }

@@ -33,7 +33,7 @@ impl Planner<'_> {
         );
         let now = self.history.snapshot(self.now);
         let mut model = Lookup::new(self.objects, target.snapshot);
-        for path in paths {
+        for path in paths.iter().filter(|path| !path.is_outside()) {
             if model.get(path)?.is_none() && self.draft.get(path)?.is_none() {
                 return Err(Error::new(
                     ErrorKind::NotFound,

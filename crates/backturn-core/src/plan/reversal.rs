@@ -121,9 +121,13 @@ impl Planner<'_> {
         for replacement in &replacements {
             self.fill_database(replacement, &mut plan)?;
         }
+        let has_effect = has_effect || self.history.changes_users_files(&selection.outside);
+        let outside = std::mem::take(&mut selection.outside);
+        let kept_outside = self.take_back_outside(outside, only, options, label, &mut plan)?;
         if has_effect
             && only.is_empty()
             && plan.conflicts.is_empty()
+            && plan.skipped.is_empty()
             && !self.draft.has_changes()?
         {
             plan.warnings.push("those changes are not in the workspace any more".to_owned());
@@ -139,6 +143,7 @@ impl Planner<'_> {
             self.warn_of_moves(&mut plan, start);
             plan.kept = self.kept(start, &selection, only, &plan)?;
         }
+        plan.kept.extend(kept_outside);
         plan.unclear = selection.unclear.into_iter().filter(|path| path.passes(only)).collect();
         Ok(plan)
     }

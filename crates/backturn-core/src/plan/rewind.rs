@@ -38,7 +38,9 @@ impl Planner<'_> {
             Files::Stay => Plan::new(String::new(), Effect::ConversationOnly {}),
             Files::Exact => {
                 require_checkpoints(history, [begin])?;
-                self.restore(begin, words, &[])?
+                let mut plan = self.restore(begin, words, &[])?;
+                self.restore_outside(begin, &[], &mut plan)?;
+                plan
             }
             Files::Undo(options) => {
                 let lineage = history.lineage(session);

@@ -15,7 +15,7 @@ use crate::{
         threads::on_all_cores,
     },
     diff::{LostPath, losses},
-    history::{Author, History, Operation, Position, Segment, Span, Turn, Undone},
+    history::{Author, History, Operation, OutsideEdit, Position, Span, Turn, Undone},
     snapshot::{Difference, Node, compare},
 };
 
@@ -37,6 +37,8 @@ pub(super) struct Selection {
     /// The paths of changes that may have been the agent's, and are not selected.
     pub unclear: BTreeSet<RelPath>,
     pub lost: Vec<LostPath>,
+    /// The changes outside the workspace, which no stretch has.
+    pub outside: Vec<OutsideEdit>,
 }
 
 /// Whether a checkpoint held the path before the change, and the next one left it out.
@@ -53,6 +55,7 @@ impl Selection {
     /// Every path that the selection is about.
     pub(super) fn paths(&self) -> impl Iterator<Item = &RelPath> {
         let changed = self.differences().map(|difference| &difference.path);
+        let changed = changed.chain(self.outside.iter().map(|edit| &edit.change.path));
         changed.chain(&self.unclear).chain(self.lost.iter().map(|lost| &lost.path))
     }
 
@@ -74,6 +77,7 @@ impl Selection {
         self.adoptions.extend(other.adoptions);
         self.unclear.extend(other.unclear);
         self.lost.extend(other.lost);
+        self.outside.extend(other.outside);
         for (to, stretch) in other.stretches {
             self.add(stretch.from, to, stretch.differences);
         }
@@ -106,6 +110,7 @@ impl Selection {
             || !self.unclear.is_empty()
             || self.differences().any(went_out_of_sight)
             || self.rounds(history).iter().any(Round::has_effect)
+            || history.changes_users_files(&self.outside)
     }
 }
 
@@ -126,12 +131,11 @@ impl Planner<'_> {
         options: UndoOptions,
     ) -> Result<Selection> {
         let undone = Undone::new(self.history);
-        let mut selection =
-            self.select_work(&turn.span(None), options, |segment, path, author| {
-                let was_left =
-                    *author == Author::Unclear || postponed.iter().any(|left| path.is_within(left));
-                was_left && !undone.has(turn, segment.to, path, author)
-            })?;
+        let mut selection = self.select_work(&turn.span(None), options, |at, path, author| {
+            let was_left =
+                *author == Author::Unclear || postponed.iter().any(|left| path.is_within(left));
+            was_left && !undone.has(turn, at, path, author)
+        })?;
         // The earlier undo has named them.
         selection.unclear.clear();
         Ok(selection)
@@ -141,7 +145,7 @@ impl Planner<'_> {
         &self,
         span: &Span,
         options: UndoOptions,
-        is_wanted: impl Fn(&Segment, &RelPath, &Author) -> bool,
+        is_wanted: impl Fn(Position, &RelPath, &Author) -> bool,
     ) -> Result<Selection> {
         let (history, objects) = (self.history, self.objects);
         let (begin, _) = history.bounds(span).unwrap_or((self.now, None));
@@ -156,7 +160,7 @@ impl Planner<'_> {
         for (segment, work) in segments.iter().zip(work?) {
             let mut selected = Vec::new();
             for (difference, author) in work {
-                if !is_wanted(segment, &difference.path, &author) {
+                if !is_wanted(segment.to, &difference.path, &author) {
                     continue;
                 }
                 if author != Author::Unclear || options.include_unclear {
@@ -166,6 +170,16 @@ impl Planner<'_> {
                 }
             }
             selection.add(segment.from, segment.to, selected);
+        }
+        for edit in history.outside_edits_in(span) {
+            if !is_wanted(edit.at, &edit.change.path, &edit.by) {
+                continue;
+            }
+            if edit.by != Author::Unclear || options.include_unclear {
+                selection.outside.push(edit);
+            } else if !edit.change.is_folder() && edit.change.loss().is_none() {
+                selection.unclear.insert(edit.change.path);
+            }
         }
         Ok(selection)
     }
@@ -189,6 +203,8 @@ impl Planner<'_> {
             .retain(|difference| !difference.is_unknown() && planned.contains(&difference.path));
         let mut selection = Selection::default();
         selection.add(from, to, differences);
+        selection.outside = history.outside_edits_at(at);
+        selection.lost = crate::diff::outside::losses(&selection.outside);
         Ok(selection)
     }
 
@@ -201,6 +217,6 @@ impl Planner<'_> {
                 return Ok(true);
             }
         }
-        Ok(false)
+        self.is_present_outside(&selection.outside)
     }
 }

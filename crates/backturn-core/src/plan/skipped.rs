@@ -31,6 +31,8 @@ pub(super) enum Cause {
     InTheWay(RelPath),
     /// It was deleted after this checkpoint, and something else has its path now.
     Replaced { checkpoint: Id },
+    /// It lies outside the workspace, in this folder that the user may not write in.
+    ReadOnlyFolder(RelPath),
 }
 
 impl Skipped {
@@ -42,6 +44,7 @@ impl Skipped {
             Cause::NotComparable(_) => "not-comparable",
             Cause::InTheWay(_) => "in-the-way",
             Cause::Replaced { .. } => "replaced",
+            Cause::ReadOnlyFolder(_) => "read-only-folder",
         }
     }
 
@@ -73,6 +76,9 @@ impl Skipped {
                 "something else is there now; `backturn restore {checkpoint:.10} PATH` stores that, \
                  and brings back the deleted version"
             ),
+            Cause::ReadOnlyFolder(folder) => {
+                format!("{folder} is not writable; change that, then try again")
+            }
             Cause::InTheWay(blocker) => {
                 format!("{blocker} is in its way; move that, then try again")
             }

@@ -435,6 +435,9 @@ impl<'p, 'a> TakeBack<'p, 'a> {
     fn follow_renames(&mut self, path: &RelPath, time: Position) -> Result<RelPath> {
         let (history, objects) = (self.planner.history, self.planner.objects);
         let mut followed = path.clone();
+        if path.is_outside() {
+            return Ok(followed);
+        }
         for segment in history.segments_between(time, self.planner.now) {
             if self.planner.draft.get(&followed)?.is_some_and(|node| node.folder().is_none()) {
                 break;

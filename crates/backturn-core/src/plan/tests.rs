@@ -84,6 +84,7 @@ fn undo([before, after, now]: [State<'_>; 3], on_conflict: Option<OnConflict>) -
         root: "/nowhere".as_ref(),
         pins: &PathTree::default(),
         uncaptured: &Inventory::default(),
+        outside: &Default::default(),
     };
     let options = UndoOptions { on_conflict, ..UndoOptions::default() };
     let locked = store.lock(&Progress::default()).unwrap();

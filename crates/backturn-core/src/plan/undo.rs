@@ -198,6 +198,8 @@ impl<'a> Planner<'a> {
         let history = self.history;
         let mut selection = Selection::default();
         let mut warnings = Vec::new();
+        // The turns that wrote outside the workspace, and changed none of the user's files.
+        let mut passed_over = Vec::new();
         while selection.spans.len() + selection.adoptions.len() < count
             && let Some(candidate) = candidates.pop()
         {
@@ -209,12 +211,21 @@ impl<'a> Planner<'a> {
             let mut next = self.select(&candidate, options)?;
             if !next.is_significant(history) {
                 // The turn is passed over, and the plan still names what it did to uncaptured files.
+                if !std::mem::take(&mut next.outside).is_empty() {
+                    passed_over.extend(next.spans.first().map(|span| span.turn));
+                }
                 next.spans.clear();
                 next.adoptions.clear();
                 next.retain(|difference| difference.is_unknown());
                 next.stretches.retain(|_, stretch| !stretch.differences.is_empty());
             }
             selection.merge(next);
+        }
+        if let Some(turn) = passed_over.first().filter(|_| selection.spans.is_empty()) {
+            warnings.push(format!(
+                "turn {turn} changed none of your files; `backturn revert {turn}` takes back the \
+                 agent's own, such as its plans"
+            ));
         }
         selection.spans.reverse();
         let mut plan = self.take_back("undo", selection, &[], options)?;

@@ -1,6 +1,7 @@
 //! Making plans for the real workspace: scanning it, running a [`Planner`] on the result, and
 //! taking out what running programs are using.
 
+mod outside;
 mod rewind;
 
 use std::{sync::Arc, time::Instant};
@@ -14,7 +15,7 @@ use crate::{
         path::RelPath,
     },
     borrowed,
-    plan::{Inputs, Outcome, Plan, Planner, Remainders, UndoOptions},
+    plan::{Inputs, Outcome, OutsideState, Plan, Planner, Remainders, UndoOptions},
     repo::{Caller, Repo},
 };
 
@@ -33,11 +34,13 @@ impl Planning<'_> {
         mut decide: impl FnMut(&mut Planner<'_>) -> Result<Plan>,
     ) -> Result<Plan> {
         borrowed::verify_all(self.repo)?;
+        self.end_abandoned_outside_steps()?;
         let mut locked = self.repo.lock()?;
         let mut history = locked.history()?;
         let session = self.caller.session_in(self.repo, history.ledger())?;
         let mut scope = locked.usual_scope();
         let uncaptured = locked.add_now(&mut history, &scope)?.inventory;
+        let mut outside = OutsideState::default();
         let mut plan = loop {
             let inputs = Inputs {
                 history: &history,
@@ -46,20 +49,28 @@ impl Planning<'_> {
                 root: self.repo.root(),
                 pins: &scope.pins,
                 uncaptured: &uncaptured,
+                outside: &outside,
             };
-            match Planner::run(inputs, locked.store.batch(), &mut decide)? {
+            let mut paths = match Planner::run(inputs, locked.store.batch(), &mut decide)? {
                 Outcome::Planned(plan) => break *plan,
-                Outcome::MustCapture(paths) => scope = scope.focused_on_pins(&paths),
+                Outcome::MustCapture(paths) => paths,
+            };
+            let outside_paths = paths.extract_if(.., |(path, _)| path.is_outside());
+            outside::look_at(&locked, outside_paths.map(|(path, _)| path), &mut outside)?;
+            if !paths.is_empty() {
+                scope = scope.focused_on_pins(&paths);
+                locked.add_now(&mut history, &scope)?;
             }
-            locked.add_now(&mut history, &scope)?;
         };
+        outside::warn_of_open_steps(&locked.ledger, &mut plan);
 
         // A folder that is gone has no file that a program could be using.
         if !self.repo.is_missing() {
             let root = Dir::open(self.repo.root()).doing("open", self.repo.root())?;
             let open_files = OpenFiles::default();
             plan.skip_files_in_use(|path, access| {
-                let (file, _) = root.descend(&path.parent()).ok()?.open_file(path.name()).ok()?;
+                let (file, _) =
+                    path.parent().open_folder(&root).ok()?.open_file(path.name()).ok()?;
                 open_files.holders(&file, access)
             });
         }
@@ -80,7 +91,9 @@ impl Planning<'_> {
     pub(crate) fn plan_restore(&self, point: &str, paths: &[RelPath]) -> Result<Plan> {
         self.plan(|planner| {
             let (at, point) = planner.history.resolve(planner.session, point)?;
-            planner.restore(at, &point.words, paths)
+            let mut plan = planner.restore(at, &point.words, paths)?;
+            planner.restore_outside(at, paths, &mut plan)?;
+            Ok(plan)
         })
     }
 

@@ -11,7 +11,7 @@ use crate::{
         patterns::Patterns,
     },
     diff::{self, BlameLine, Diff, Exported, FileChange},
-    history::{History, Ledger, Meaning, Position, Span, Turn},
+    history::{History, Ledger, Meaning, Position, Seen, Span, Turn},
     repo::Notice,
     snapshot::{Lookup, Node, Reason},
 };
@@ -107,7 +107,9 @@ impl Query<'_> {
         let (history, session) = self.history_for(&[from, to])?;
         let ((from, start), (to, end)) =
             (history.resolve(&session, from)?, history.resolve(&session, to)?);
-        let diff = diff::between(&history, &self.repo.store()?.objects, (from, to), paths, None)?;
+        let mut diff =
+            diff::between(&history, &self.repo.store()?.objects, (from, to), paths, None)?;
+        diff.add_outside_between(&history, from, to, paths);
         Ok(shown(&history, format!("from {} to {}", start.words, end.words), to, diff))
     }
 
@@ -123,7 +125,8 @@ impl Query<'_> {
         let segment =
             history.checkpoint(at).and_then(|checkpoint| history.segment_to(checkpoint.id));
         let from = segment.map_or(at, |segment| segment.from);
-        let diff = diff::between(&history, &self.repo.store()?.objects, (from, at), &[], None)?;
+        let mut diff = diff::between(&history, &self.repo.store()?.objects, (from, at), &[], None)?;
+        diff.add_outside_between(&history, from, at, &[]);
         Ok(shown(&history, point.words, at, diff))
     }
 
@@ -166,7 +169,18 @@ impl Query<'_> {
                 Node::LeftOut(reason) => Content::LeftOut(reason),
             })
         };
-        match Lookup::new(objects, history.snapshot(at)).get(path)? {
+        let node = if path.is_outside() {
+            // The history only knows such a file around its changes.
+            match history.outside_versions_at(at).get(path) {
+                Some(version) if version.seen != Seen::Earlier && !is_folder(version.node) => {
+                    version.node
+                }
+                _ => Some(Node::LeftOut(Reason::Outside)),
+            }
+        } else {
+            Lookup::new(objects, history.snapshot(at)).get(path)?
+        };
+        match node {
             Some(Node::Dir { snapshot, .. }) => {
                 let entries = snapshot.entries(objects)?.into_iter();
                 let entries =
@@ -192,7 +206,8 @@ impl Query<'_> {
         let precious = Patterns::parse(self.repo.settings.include().join("\n").as_bytes());
         let mut private = Vec::new();
         for path in paths {
-            let mut is_private = precious.includes(path.as_bytes(), false, false);
+            let mut is_private =
+                path.is_outside() || precious.includes(path.as_bytes(), false, false);
             for lookup in &mut lookups {
                 is_private |= lookup.is_ignored(path)?;
             }
@@ -267,6 +282,10 @@ impl Query<'_> {
 pub(crate) fn shown(history: &History, title: String, at: Position, diff: Diff) -> Shown {
     let id = history.checkpoint(at).map(|checkpoint| checkpoint.id).filter(|&id| id != Id::NULL);
     Shown { title, id, time: history.record(at).time, turn: None, diff }
+}
+
+fn is_folder(node: Option<Node>) -> bool {
+    matches!(node, Some(Node::Dir { .. }))
 }
 
 fn absent(path: &RelPath, when: &str) -> Error {

@@ -189,6 +189,9 @@ impl PendingEntry {
                 // What the user deletes of their own uncaptured data is no news to them.
                 diff.lost.clear();
                 diff.regenerable.clear();
+                if self.kind == EntryKind::Operation {
+                    diff.add_outside(history.outside_edits_at(self.at), paths);
+                }
                 Ok(diff)
             }
             _ => Ok(Diff::default()),

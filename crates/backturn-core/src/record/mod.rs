@@ -19,7 +19,7 @@ use crate::{
     },
     history::{Event, History, Ledger, Origin, Parent, Record, SessionState},
     repo::Notice,
-    repo::{Caller, Locked, Repo},
+    repo::{Caller, Locked, Repo, ToolReport},
     snapshot::LeftOut,
     store::{Batch, Store},
 };
@@ -63,6 +63,8 @@ pub(super) struct Recording<'a> {
     /// For a session that begins here.
     pub origin: Option<Origin>,
     pub parent: Option<Parent>,
+    /// For the steps that end here, if their agent says so itself.
+    pub report: Option<ToolReport>,
     pub went_back: Vec<RelPath>,
 }
 

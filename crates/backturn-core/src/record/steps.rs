@@ -6,10 +6,10 @@ use backturn_sys::stamp::Stamp;
 
 use super::{Recorded, Recorder, Recording, TurnStart, turns::no_turn};
 use crate::{
-    base::{error::Result, path::RelPath, time::now_ms},
+    base::{error::Result, path::RelPath, text::is_same_text, time::now_ms},
     borrowed,
     history::{Event, OpenStep, RecentTurn, Text, Transcript, Wait},
-    repo::{Locked, ScanScope},
+    repo::{Locked, ScanScope, ToolReport},
     snapshot::{Lookup, Node, compare},
 };
 
@@ -24,9 +24,12 @@ pub struct StepStart {
     pub tool: String,
     /// The command line that a shell tool will run.
     pub command: Option<String>,
-    /// What an edit tool will write, which is captured even if git ignores it. `None` is a tool
-    /// that may write anything, such as a shell.
+    /// What an edit tool will write, which is captured even if git ignores it or it lies outside
+    /// the workspace. `None` is a tool that may write anything, such as a shell.
     pub paths: Option<Vec<PathBuf>>,
+    /// Those of `paths` that the agent keeps for itself outside the workspace, such as a plan. They
+    /// go back with their turn, but an undo never stops or conflicts for their sake.
+    pub scratch: Vec<PathBuf>,
     /// It first waits for the user's approval.
     pub waiting: bool,
     /// The agent's own name for the call. Calls with names may overlap; one without ends when the
@@ -127,25 +130,25 @@ impl Recorder<'_> {
                 .open_steps
                 .last()
                 .filter(|_| finish.calls.is_empty() && finish.subagent.is_none());
-            let end = |(turn, step), wait, outside| Event::StepEnd {
+            let end = |(turn, step), wait, outside_changes| Event::StepEnd {
                 turn,
                 step,
                 background: finish.background,
                 unreported: false,
                 wait,
-                outside,
+                outside: Vec::new(),
+                outside_changes,
             };
+            let ran_from = finish
+                .ran_for
+                .map(|time| heard.saturating_sub_unsigned(time.as_millis() as u64) - HOOK_DELAY_MS);
             let ends = state.open_steps.iter().filter(is_meant).chain(latest).map(|open| {
-                let ran_for = finish
-                    .ran_for
-                    .filter(|_| open.waiting && self.found_as_it_was(recording, finish));
-                let until = ran_for.map(|time| {
-                    heard.saturating_sub_unsigned(time.as_millis() as u64) - HOOK_DELAY_MS
-                });
+                let until =
+                    ran_from.filter(|_| open.waiting && self.found_as_it_was(recording, finish));
                 end(
                     (open.turn, open.step),
                     until.map(|until| Box::new(Wait { until, changed: Vec::new() })),
-                    open.outside_writes(),
+                    Vec::new(),
                 )
             });
             let ends: Vec<Event> = ends.collect();
@@ -155,9 +158,13 @@ impl Recorder<'_> {
                     .iter()
                     .all(|call| !state.ended_calls.contains(&Text::fingerprint(call)));
             recording.events = ends;
+            if !is_news {
+                recording.report = Some(ToolReport { ran_from, found: finish.found.clone() });
+            }
             if let Some(start) = finish.start.as_ref().filter(|_| is_news) {
                 let numbers = self.add_step(recording, start, true)?;
-                recording.events.push(end(numbers, None, Vec::new()));
+                let outside = self.unannounced_writes(start, recording.state.last_used);
+                recording.events.push(end(numbers, None, outside));
             }
             Ok(())
         })
@@ -214,12 +221,7 @@ impl Recorder<'_> {
             call: start.call.clone(),
             subagent: start.subagent.clone(),
             unannounced,
-            outside: start
-                .paths
-                .iter()
-                .flatten()
-                .filter_map(|path| self.outside_file(path))
-                .collect(),
+            outside: self.outside_files(start),
         };
         recording.events.push(begin);
         Ok((turn, step))
@@ -256,9 +258,7 @@ impl Recorder<'_> {
                 .ok()?;
             node.map_or(Some(Vec::new()), |node| objects.read(node.blob()?).ok())
         };
-        // Agents report text as they decoded it.
-        let plain = |text: &str| text.replace(['\r', '\u{feff}'], "");
-        stored().is_some_and(|stored| plain(&String::from_utf8_lossy(&stored)) == plain(found))
+        stored().is_some_and(|stored| is_same_text(&stored, found))
     }
 
     /// The paths that differ from the last checkpoint, and last changed before `time`. For one

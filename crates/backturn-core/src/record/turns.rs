@@ -197,7 +197,9 @@ impl Recording<'_> {
         let files = differences.filter(|change| {
             [change.old, change.new].iter().flatten().any(|node| node.blob().is_some())
         });
-        Ok(files.map(|change| change.path).filter(|path| planned.contains(path)).collect())
+        let inside = files.map(|change| change.path).filter(|path| planned.contains(path));
+        let outside = reverted.outside.iter().filter(|change| change.old != change.new);
+        Ok(inside.chain(outside.map(|change| change.path.clone())).collect())
     }
 
     fn end_turn(&mut self, finish: &TurnFinish) -> Result<()> {

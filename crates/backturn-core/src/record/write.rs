@@ -14,7 +14,7 @@ use crate::{
     diff::losses,
     history::{Event, Ledger, Record, SessionState, Span, Wait},
     publish,
-    repo::{Locked, Notice, ScanScope},
+    repo::{Locked, Notice, ScanScope, ToolReport},
     scan::{IGNORE_FILE, ScanReport},
     settings::PROJECT_FILE,
     store::Batch,
@@ -26,6 +26,7 @@ struct Write {
     /// The session before these events, unless it begins with them.
     known: Option<SessionState>,
     events: Vec<Event>,
+    report: Option<ToolReport>,
 }
 
 /// A checkpoint that is now in the history.
@@ -59,10 +60,11 @@ impl Recorder<'_> {
             events: Vec::new(),
             origin: None,
             parent: None,
+            report: None,
             went_back: Vec::new(),
         };
         build(&mut recording)?;
-        let Recording { mut events, origin, parent, went_back, .. } = recording;
+        let Recording { mut events, origin, parent, report, went_back, .. } = recording;
         if known.is_none() {
             let origin = origin.map(Box::new);
             let agent = self.caller.agent_name().map(String::from);
@@ -72,7 +74,7 @@ impl Recorder<'_> {
             );
         }
 
-        let write = Write { session, known, events };
+        let write = Write { session, known, events, report };
         if !write.events.iter().any(Event::needs_checkpoint) {
             log::debug!(
                 "session {}: {} events need no checkpoint",
@@ -93,15 +95,21 @@ impl Recorder<'_> {
     ) -> Result<Recorded> {
         let scope = write.scope(&locked.ledger);
         self.find_changes_during_waits(locked, &mut write.events, &scope);
-        let events = write.after_overdue_ends(locked);
+        let mut events = write.after_overdue_ends(locked);
+        let report = write.report.as_ref().map(|report| (&*write.session, report));
+        let has_outside_files = locked.track_outside_files(&mut events, report);
         let committed = match self.capture_and_commit(locked, batch, events.clone(), &scope) {
             Ok(committed) => committed,
             Err(cause) => {
                 log::debug!("session {}: the capture failed: {cause}", write.session);
                 record_failure(locked, &write, events, &cause);
+                locked.sweep_outside_copies();
                 return Err(cause);
             }
         };
+        if has_outside_files {
+            locked.sweep_outside_copies();
+        }
 
         if events
             .iter()

@@ -8,6 +8,7 @@ mod follow;
 mod locate;
 mod locked;
 mod notices;
+mod outside;
 mod place;
 mod rediscover;
 mod registry;
@@ -39,6 +40,7 @@ pub(crate) use deleted::resolve_deleted_path;
 pub(crate) use locate::find_root;
 pub(crate) use locked::Locked;
 pub(crate) use notices::Notice;
+pub(crate) use outside::{OutsideReader, ToolReport, drop_copies_of, sweep_copies};
 pub(crate) use registry::Registry;
 pub(crate) use scope::ScanScope;
 

@@ -67,6 +67,10 @@ pub(crate) enum Notice {
         turn: u32,
         lost: Vec<LostPath>,
     },
+    OutsideFileNotProtected {
+        path: RelPath,
+        cause: Error,
+    },
     TurnNotPublished {
         cause: Error,
     },
@@ -186,6 +190,9 @@ impl fmt::Display for Notice {
             }
             Self::FolderModeNotSet { folder, mode, cause } => {
                 write!(f, "cannot give {folder} the mode {mode:o}: {cause}")
+            }
+            Self::OutsideFileNotProtected { path, cause } => {
+                write!(f, "{path} is not protected: {cause}")
             }
             Self::BisectRecovered => write!(
                 f,

@@ -30,6 +30,7 @@ pub(crate) const UNVERIFIABLE: &str = "unverifiable.json";
 pub(crate) const JOURNAL_STAGING: &str = "journal-staging";
 pub(crate) const JOURNAL_MOVING: &str = "journal-moving";
 pub(crate) const JOURNAL_DONE: &str = "journal-done";
+pub(crate) const OUTSIDE_COPIES: &str = "outside";
 pub(crate) const BISECT_RETURN: &str = "bisect-return";
 pub(crate) const NEEDS_REPAIR: &str = "needs-repair";
 

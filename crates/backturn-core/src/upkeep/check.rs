@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, path::PathBuf};
 
-use super::{Upkeep, forget, garbage, lock_upkeep};
+use super::{Upkeep, forget, garbage, lock_upkeep, outside};
 use crate::{
     base::{error::Result, id::Id, path::RelPath},
     git::Repository,
@@ -111,10 +111,7 @@ impl Upkeep<'_> {
         }
         locked.store.rewrite_damaged_files()?;
         locked.store.salvage(&packs)?;
-        forget::mend_list(
-            &locked.store,
-            history.ledger().last_checkpoint.as_ref().map(|point| point.snapshot),
-        )?;
+        forget::mend_list(&locked.store, &history)?;
         self.heal(&locked, &history)?;
 
         checked.losses = losses(store, &history);
@@ -140,6 +137,7 @@ impl Upkeep<'_> {
             if record.blob().is_some_and(|blob| !store.objects.is_sound(blob)) {
                 record.forget_blob();
             }
+            record.lose_outside_blobs(|blob| !store.objects.is_sound(blob));
         }
         rewrite.replace_snapshots(
             &batch,
@@ -204,5 +202,14 @@ fn losses(store: &Store, history: &History) -> Vec<Loss> {
         let point = record.point().unwrap_or_else(|| format!("{:.10}", checkpoint.id));
         Some(Loss { point, words: history.describe(at), paths })
     });
-    losses.collect()
+    let mut losses: Vec<Loss> = losses.collect();
+    for (at, record) in history.numbered_records() {
+        let paths = outside::damaged_paths(&store.objects, record);
+        if !paths.is_empty() {
+            let id = record.checkpoint.as_ref().map_or(Id::NULL, |checkpoint| checkpoint.id);
+            let point = record.point().unwrap_or_else(|| format!("{id:.10}"));
+            losses.push(Loss { point, words: history.describe(at), paths });
+        }
+    }
+    losses
 }

@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
+use super::outside;
 use crate::{
     base::{id::Id, time::now_ms},
     history::{Author, Event, History, Position, Record, Rewrite, Turn},
@@ -87,6 +88,11 @@ impl Expiry {
             if self.takes(record) {
                 record.expired = record.checkpoint.take().map(|checkpoint| checkpoint.id);
             }
+            if outside::expires(history, at, &self.checkpoints)
+                && let Some(changes) = record.outside_mut()
+            {
+                changes.clear();
+            }
             if let Event::TurnBegin { turn, .. } = record.event {
                 record.sole_author |=
                     self.sole_author_turns.contains(&(record.session.clone(), turn));
@@ -170,7 +176,7 @@ fn priorities(store: &Store, history: &History, limits: Retention) -> Priorities
             // An adoption merges from it.
             Event::Baseline { origin: Some(_), .. } => Priority::Kept,
             _ if !is_live && limits.has_passed(used.max(record.time), now) => Priority::TooOld,
-            Event::Safety {} | Event::Operation(_) => Priority::Kept,
+            Event::Safety { .. } | Event::Operation(_) => Priority::Kept,
             // It alone holds what an ignored file was before the turn.
             Event::StepBegin { rescued, .. } if !rescued.is_empty() && is_live => Priority::Kept,
             Event::StepBegin { rescued, .. } if !rescued.is_empty() => Priority::Turn(used),
@@ -194,9 +200,14 @@ fn priorities(store: &Store, history: &History, limits: Retention) -> Priorities
 fn over_budget(store: &Store, history: &History, priorities: &Priorities, budget: u64) -> Vec<Id> {
     let sizes: HashMap<Id, u64> = store.object_sizes().into_iter().collect();
     let mut needed = ReachableObjects::default();
+    let outside_blobs = outside::blobs_by_checkpoint(history);
     let mut cost_of = |at: Position| -> u64 {
         let known = needed.listed.len();
         needed.add_snapshot(&store.objects, history.snapshot(at));
+        let kept = history.checkpoint(at).and_then(|checkpoint| outside_blobs.get(&checkpoint.id));
+        for &blob in kept.into_iter().flatten() {
+            needed.add(blob);
+        }
         needed.listed[known..].iter().filter_map(|(id, _)| sizes.get(id)).sum()
     };
     let mut ranked: Vec<_> =

@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
 };
 
-use super::{Upkeep, garbage, lock_upkeep, quotes::Quotes};
+use super::{Upkeep, garbage, lock_upkeep, outside, quotes::Quotes};
 use crate::{
     base::{
         error::{Error, ErrorKind, Result},
@@ -15,6 +15,7 @@ use crate::{
     diff,
     history::{History, Rewrite},
     publish,
+    repo::drop_copies_of,
     snapshot::{Lookup, Node, Reason, Snapshot},
     store::{self, LockedStore, Objects, ReachableObjects, layout},
 };
@@ -39,12 +40,13 @@ pub struct Forgetting {
     pub published: bool,
 }
 
-/// Rebuilds a damaged list from what `snapshot` left out.
-pub(super) fn mend_list(store: &LockedStore<'_>, snapshot: Option<Snapshot>) -> Result<()> {
+/// Rebuilds a damaged list from what the last checkpoint and the outside changes leave out.
+pub(super) fn mend_list(store: &LockedStore<'_>, history: &History) -> Result<()> {
     if store.forgotten_paths().is_ok() {
         return Ok(());
     }
-    let mut paths = BTreeSet::new();
+    let mut paths = outside::forgotten_paths(history);
+    let snapshot = history.ledger().last_checkpoint.as_ref().map(|last| last.snapshot);
     let _ = snapshot.map(|snapshot| {
         walk(
             &store.objects,
@@ -92,6 +94,13 @@ fn holders_of(
             note(path, node);
             node.folder()
                 .map_or(Ok(()), |folder| walk(objects, folder, path, &mut seen, &mut note))?;
+        }
+    }
+    for record in history.records() {
+        let blobs = outside::blobs_of(record, path);
+        if !blobs.is_empty() {
+            holders.extend(record.checkpoint.as_ref().map(|checkpoint| checkpoint.id));
+            content.extend(blobs);
         }
     }
     content.remove(&Id::EMPTY_BLOB);
@@ -142,6 +151,11 @@ impl Upkeep<'_> {
         };
         for checkpoint in history.records().iter().filter_map(|record| record.checkpoint.as_ref()) {
             walk(&store.objects, checkpoint.snapshot, &RelPath::default(), &mut seen, &mut note)?;
+        }
+        for change in history.records().iter().flat_map(|record| record.outside()) {
+            for node in [change.old, change.new].into_iter().flatten() {
+                note(&change.path, node);
+            }
         }
         copies.extend(other_names(path, &store.objects, &history)?);
         let absent = self.repo.root().join(path).symlink_metadata().is_err();
@@ -196,7 +210,11 @@ impl Upkeep<'_> {
         rewrite
             .records()
             .try_for_each(|record| quotes.redact(record, &store.objects, Some(&batch)).map(drop))?;
+        for record in rewrite.records() {
+            outside::forget(record, path);
+        }
         rewrite.install(&mut locked, batch)?;
+        drop_copies_of(store, &locked.ledger, path)?;
         let history = locked.history()?;
         publish::withdraw_stale(self.repo.root(), &locked.store, &history)?;
         locked.refill_stat_cache();

@@ -19,6 +19,9 @@ pub(super) fn add_records<'a>(
     needed: &mut ReachableObjects,
 ) {
     for record in records {
+        for blob in record.outside_blobs() {
+            needed.add(blob);
+        }
         if let Some(checkpoint) = &record.checkpoint {
             needed.add(checkpoint.id);
             if let Some(inventory) = checkpoint.inventory_blob() {

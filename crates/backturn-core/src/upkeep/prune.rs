@@ -16,7 +16,7 @@ use crate::{
     },
     history::{History, Rewrite, Writer},
     publish,
-    repo::Registry,
+    repo::{Registry, sweep_copies},
     store::{HISTORY_REF, ReachableObjects, Store, layout},
 };
 
@@ -154,6 +154,7 @@ impl Upkeep<'_> {
             }
             let current = History::read_locked(&mut writer)?;
             expiry.review(store, &history, &current, limits);
+            sweep_copies(store, current.ledger())?;
             let mut rewrite = Rewrite::of(&writer)?;
             if expiry.checkpoints.is_empty() {
                 rewrite.pack_refs(&writer.store)?;

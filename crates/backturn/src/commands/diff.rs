@@ -84,7 +84,8 @@ pub(super) fn with_patch(
     if !stat {
         let mut text = Vec::new();
         for patch in workspace.patches(&shown.diff.files, false)? {
-            patch.write(|_, line| text.extend([line, b"\n"].concat()))?;
+            let prefix = changes::patch_prefix(patch.change);
+            patch.write(|_, line| text.extend([prefix, line, b"\n"].concat()))?;
         }
         fields["patch"] = String::from_utf8_lossy(&text).into();
     }

@@ -1,5 +1,6 @@
 use std::path::PathBuf;
 
+use backturn_core::internal::WorkspaceExt;
 use serde_json::json;
 
 use crate::{
@@ -31,7 +32,7 @@ impl Forget {
     pub fn run(self, context: &Context<'_>) -> Result {
         let ui = context.ui;
         let workspace = context.workspace()?;
-        let path = workspace.locate(&self.path)?;
+        let path = workspace.locate_anywhere(&self.path)?;
         if self.capture_again {
             let was_forgotten = workspace.capture_again(&path)?;
             let verdict =
@@ -64,8 +65,8 @@ impl Forget {
         )
         .end();
         if plan.absent && plan.checkpoints > 0 {
-            out.put(style::BAD, "It is not in the workspace, so this may destroy its last copy.")
-                .end();
+            let gone = if path.is_outside() { "It is gone" } else { "It is not in the workspace" };
+            out.put(style::BAD, format!("{gone}, so this may destroy its last copy.")).end();
         }
         if plan.quoted > 0 {
             out.text(format!("Blank it out of {}.", count(plan.quoted, "message"))).end();

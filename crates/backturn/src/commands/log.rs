@@ -146,6 +146,7 @@ fn describe(out: &mut Out<'_>, entry: &Entry) {
     }
     let is_turn = entry.kind == EntryKind::Turn;
     let remarks = [
+        (files.iter().any(|change| change.path.is_outside()), "with files outside the workspace"),
         (entry.open, "under way"),
         (entry.expired, "partly expired"),
         (entry.interrupted, "interrupted"),

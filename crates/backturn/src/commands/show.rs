@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use backturn_core::{Content, RelPath, Shown};
+use backturn_core::{Content, RelPath, Shown, internal::WorkspaceExt};
 use bstr::ByteSlice;
 use serde_json::{Value, json};
 
@@ -36,7 +36,7 @@ impl Show {
             );
         };
         let ui = context.ui;
-        let path = workspace.locate(path)?;
+        let path = workspace.locate_recorded(path)?;
         let content = workspace.content(&self.point, &path)?;
         let mut fields = describe(&path, &content);
         let mut out = ui.paged();

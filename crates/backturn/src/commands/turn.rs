@@ -38,7 +38,7 @@ enum Event {
         /// The tool's name
         #[arg(required_unless_present_any = ["done", "approved"])]
         tool: Option<String>,
-        /// The files that it will write, which are captured even if git ignores them
+        /// The files that it will write, which are captured even if ignored or outside the workspace
         #[arg(value_name = "PATH")]
         paths: Vec<PathBuf>,
         /// The command line that a shell tool will run, or - to read it from stdin
@@ -89,8 +89,6 @@ impl Turn {
                 ("Ended", workspace.end_step(&finish)?)
             }
             Event::Step { tool, paths, command, call, waiting, .. } => {
-                // This refuses a path outside the workspace.
-                context.locate(&paths)?;
                 let mut start = StepStart::new(tool.unwrap_or_default());
                 start.paths = (!paths.is_empty()).then_some(paths);
                 start.command = command.map(argument_or_stdin).transpose()?;

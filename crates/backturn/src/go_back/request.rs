@@ -3,7 +3,9 @@
 use std::path::PathBuf;
 
 use backturn_agents::Mode;
-use backturn_core::{ErrorKind, OnConflict, RelPath, UndoOptions, Workspace};
+use backturn_core::{
+    ErrorKind, OnConflict, RelPath, UndoOptions, Workspace, internal::WorkspaceExt,
+};
 use serde::Deserialize;
 
 use crate::failure::{Failure, Result};
@@ -122,7 +124,7 @@ impl JsonRequest {
     pub fn resolve(self, workspace: &Workspace) -> Result<Request> {
         let mut paths = Vec::new();
         for path in &self.paths {
-            paths.push(path_from_root(workspace, path)?);
+            paths.push(workspace.locate_recorded(workspace.root().join(path))?);
         }
         let action = match self.action {
             JsonAction::Revert => Action::Revert { turn: self.point, paths },

@@ -264,7 +264,10 @@ impl Review {
         let kept = first_names(&plan.kept, |kept| kept.path.to_string());
         let unclear = first_names(&plan.unclear, RelPath::to_string);
         let left = first_names(&plan.left, |left| left.path.to_string());
+        let (_, outside) = render::changes::split_outside(&plan.changes);
+        let outside = first_names(outside, render::changes::name);
         for (heading, names) in [
+            ("Outside the workspace", outside),
             ("Later changes that are kept", kept),
             ("Kept, since it is unclear whose they are", unclear),
             ("Left alone, since no checkpoint holds them", left),

@@ -22,6 +22,17 @@ pub fn totals(changes: &[FileChange]) -> (u64, u64) {
     (total_added, total_removed)
 }
 
+/// The changes in the workspace, and those outside it, which the engine lists last.
+pub fn split_outside(changes: &[FileChange]) -> (&[FileChange], &[FileChange]) {
+    changes.split_at(changes.partition_point(|change| !change.path.is_outside()))
+}
+
+/// What goes before each line of a change's patch where a program reads it. The patch of an
+/// outside file becomes a comment, since `git apply` would refuse its path.
+pub fn patch_prefix(change: &FileChange) -> &'static [u8] {
+    if change.path.is_outside() { b"# " } else { b"" }
+}
+
 /// Such as `3 files, +10 -2`.
 pub fn summary(changes: &[FileChange]) -> String {
     let (added, removed) = totals(changes);
@@ -164,7 +175,7 @@ pub fn patch(out: &mut Out<'_>, workspace: &Workspace, diff: &Diff, for_people: 
             if for_people {
                 out.bytes(color, text).end();
             } else {
-                out.raw(text).end();
+                out.raw(patch_prefix(change)).raw(text).end();
             }
         })?;
     }

@@ -63,6 +63,9 @@ pub fn change(change: &FileChange) -> Value {
     if change.is_folder() {
         fields["folder"] = true.into();
     }
+    if change.path.is_outside() {
+        fields["outside"] = true.into();
+    }
     if !change.also_by.is_empty() {
         fields["also_by"] = list(&change.also_by, author);
     }
@@ -214,6 +217,7 @@ fn plan(plan: &Plan, applied: Option<&Applied>) -> Value {
         "safety": applied.map(|applied| applied.safety),
         "summary": plan.summary,
         "files": list(&plan.changes, change),
+        "outside": list(changes::split_outside(&plan.changes).1, change),
         "kept": kept,
         "unclear": list(&plan.unclear, path),
         "conflicts": conflicts,

@@ -50,9 +50,16 @@ fn preview(out: &mut Out<'_>, plan: &Plan, whole: bool) {
         1 => out.text("1 file changes:").end(),
         number => out.text(format!("{} change:", count(number, "file"))).end(),
     }
-    list(out, &plan.changes, long, |out, change| changes::line(out, "  ", change).end());
-    if plan.changes.len() > long.saturating_add(1) {
+    let (inside, outside) = changes::split_outside(&plan.changes);
+    list(out, inside, long, |out, change| changes::line(out, "  ", change).end());
+    if inside.len() > long.saturating_add(1) {
         out.put(style::FAINT, "  --dry-run lists them all").end();
+    }
+    if !outside.is_empty() {
+        out.put(style::NOTE, "Outside the workspace:").end();
+        for change in outside {
+            changes::line(out, "  ", change).end();
+        }
     }
     if !plan.kept.is_empty() {
         out.text("Later changes that are kept:").end();

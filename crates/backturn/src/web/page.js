@@ -1,7 +1,7 @@
 // Everything from the server enters the page through `h`, as text nodes and never as markup.
 
 /**
- * @typedef {{ path: string, old_path?: string, change: string, by: string, added: ?number, removed: ?number, mode?: string, old_mode?: string }} Change
+ * @typedef {{ path: string, old_path?: string, change: string, by: string, added: ?number, removed: ?number, mode?: string, old_mode?: string, outside?: boolean }} Change
  * @typedef {Change & { lines: string[], cut: boolean }} Patch
  * @typedef {{ path: string, message: string }} Remark
  * @typedef {{ title?: string, size: string, lost: Remark[], regenerable: { path: string }[], files: Patch[], count: number }} Patches
@@ -289,7 +289,7 @@ async function compareView() {
 
 /** @param {Entry} entry @returns {Promise<Child[]>} */
 async function blameView(entry) {
-  const path = state.path || entry.files.find((file) => file.change !== "deleted")?.path || "";
+  const path = state.path || entry.files.find((file) => file.change !== "deleted" && !file.outside)?.path || "";
   /** @param {{ lines: { text: string, by: string, turn: ?number, prompt: ?string }[], count: number }} blamed */
   const table = ({ lines, count }) => [
     h("table", { className: "code" }, ...lines.map((line, at) => {
@@ -362,7 +362,9 @@ function showPlan(wish, plan, whyNew) {
     whyNew && trouble(whyNew),
     plan.refusal && trouble(plan.refusal),
     plan.conversation && faint(plan.conversation),
-    list("These files change:", plan.files.map(describe)) || faint("No file changes."),
+    plan.files.length === 0 && faint("No file changes."),
+    list("These files change:", plan.files.filter((file) => !file.outside).map(describe)),
+    list("These files outside the workspace change:", plan.files.filter((file) => file.outside).map(describe)),
     list("Later changes that are kept:", paths(plan.kept)),
     list("Kept, since it is unclear whose they are:", paths(plan.unclear)),
     list("Left alone, since no checkpoint holds them:", paths(plan.left)),

@@ -22,6 +22,7 @@ mod mend;
 mod menu;
 mod model;
 mod newer_stores;
+mod outside_files;
 mod places;
 mod printed;
 mod property_restore;

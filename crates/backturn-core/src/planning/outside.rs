@@ -1,0 +1,58 @@
+//! Reading the files outside the workspace that a plan asks for.
+
+use super::Planning;
+use crate::{
+    base::{error::Result, path::RelPath},
+    history::{Ledger, OpenStep},
+    plan::{OutsideState, Plan},
+    record::Recorder,
+    repo::{Locked, OutsideReader},
+};
+
+impl Planning<'_> {
+    /// Ends the steps of an agent that died while it held outside files. A scan shows what such a
+    /// step did in the workspace, but only its end records what it did outside.
+    pub(super) fn end_abandoned_outside_steps(&self) -> Result<()> {
+        let store = self.repo.store()?;
+        let ledger = Ledger::load(store)?;
+        let has_abandoned_step = ledger.sessions.values().any(|state| {
+            let is_abandoned = |open: &OpenStep| {
+                !open.outside.is_empty() && (open.is_abandoned() || state.has_died(store))
+            };
+            state.open_steps.iter().any(is_abandoned)
+        });
+        if has_abandoned_step {
+            let session = self.caller.session_in(self.repo, &ledger)?;
+            Recorder { repo: self.repo, caller: self.caller }.save_in(&session)?;
+        }
+        Ok(())
+    }
+}
+
+/// Adds `paths` to `state`, and stores their content.
+pub(super) fn look_at(
+    locked: &Locked<'_>,
+    paths: impl Iterator<Item = RelPath>,
+    state: &mut OutsideState,
+) -> Result<()> {
+    let reader = OutsideReader::new(locked.repo, &locked.store)?;
+    let batch = locked.store.batch();
+    for path in paths {
+        reader.look_at(&path, &batch, state)?;
+    }
+    batch.finish().map(drop)
+}
+
+/// Names the outside files that have changed during a step which is still open.
+pub(super) fn warn_of_open_steps(ledger: &Ledger, plan: &mut Plan) {
+    let steps = ledger.sessions.values().flat_map(|state| &state.open_steps);
+    for file in steps.flat_map(|open| &open.outside) {
+        if file.change_without_content().is_some() {
+            plan.warnings.push(format!(
+                "{} has changed during a tool call that has not ended; that change can only go \
+                 back once the call has ended",
+                file.path
+            ));
+        }
+    }
+}
