@@ -72,6 +72,19 @@ impl Server {
         Self::new(move |number, request| respond(&project, number, request))
     }
 
+    /// Like [`Self::scripted`], for prompts in plain words. Each is given with its script.
+    pub fn with_scripts(project: &Path, scripts: &'static [(&str, &str)]) -> Self {
+        let project = project.to_owned();
+        Self::new(move |number, request| {
+            let mut body = request.body.to_string();
+            for (prompt, script) in scripts {
+                body = body.replace(prompt, script);
+            }
+            let body = serde_json::from_str(&body).unwrap();
+            respond(&project, number, &Request { body, ..request.clone() })
+        })
+    }
+
     pub fn requests(&self) -> Vec<Request> {
         self.requests.lock().unwrap().clone()
     }

@@ -1,5 +1,6 @@
 //! The four real agents, against the scripted model. `scripts/test-agents` installs and runs them.
 
+mod first_session;
 mod pinned_provider;
 mod rig;
 
