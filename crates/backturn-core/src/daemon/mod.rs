@@ -1,8 +1,8 @@
 //! The daemon, which tells a scan what has changed so that it need not look at the rest.
 //!
-//! It is a speed-up, never a source of truth. The stat cache carries the cursor of the daemon's last
-//! answer, and only a daemon that has watched every cached folder since that cursor may shorten a
-//! scan. No answer, or any doubt, means a full one.
+//! It is a speed-up, never a source of truth. The stat cache carries the cursor of the daemon's
+//! last answer, and only a daemon that has watched every cached folder since that cursor may
+//! shorten a scan. No answer, or any doubt, means a full scan.
 
 mod server;
 mod watches;
@@ -52,6 +52,7 @@ fn is_running(store: &Store) -> bool {
 }
 
 impl Daemon<'_> {
+    /// Why there can be no daemon, if there cannot.
     fn daemon_objection(&self) -> Option<&'static str> {
         if !Watcher::IS_SUPPORTED {
             Some("this system's file events cannot be relied on")

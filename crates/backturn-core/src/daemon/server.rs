@@ -31,20 +31,23 @@ use crate::{
 
 /// Events gather for this long, so that a flood of them costs few wakings.
 const GATHER: Duration = Duration::from_millis(20);
-/// The full scan that finds what no event tells comes this long after a turn,
+/// How long after a turn's end the audit comes.
 const AFTER_TURN: Duration = Duration::from_millis(250);
-/// and this long after any other checkpoint.
+/// How long after any other checkpoint the audit comes.
 const AFTER_CHECKPOINT: Duration = Duration::from_secs(30);
 
 enum Chore {
     /// Scan once, so that the cache has a cursor of this daemon's.
     Warm,
+    /// Merge the packs and the cache records that checkpoints have left.
     Compact,
+    /// At that time, do a full scan, which finds the changes that cause no event.
     Audit(Instant),
 }
 
 struct Server<'a> {
     watches: Watches<'a>,
+    /// The inode of the watched folder. A question about another folder at its path ends the daemon.
     root: u64,
     chores: Sender<Chore>,
     quick_scans: u64,
@@ -68,8 +71,9 @@ pub(super) fn run(repo: &Repo, idle: Duration) -> io::Result<()> {
     let _ = fs::remove_file(&socket); // A dead daemon may have left one.
     let listener = Listener::bind(&socket)?;
     let (chores, queue) = mpsc::channel();
-    let (env, dir) = (repo.env.clone(), repo.root().to_owned());
-    // It is not waited for: every write of the engine's may be cut short.
+    let env = repo.env.clone();
+    let dir = repo.root().to_owned();
+    // The daemon ends without waiting for this thread, since the store survives a write cut short.
     std::thread::Builder::new().spawn(move || do_chores(&env, &dir, &queue))?;
     let _ = chores.send(Chore::Warm);
 
@@ -92,7 +96,10 @@ impl Server<'_> {
             idle.checked_sub(self.last_question.elapsed()).filter(|_| is_needed())
         {
             let ready = listener.wait(Some(&self.watches.watcher), left)?;
-            if ready.has_caller || (ready.has_events && listener.wait(None, GATHER)?.has_caller) {
+            // While events gather, a caller is still answered at once.
+            let has_caller =
+                ready.has_caller || (ready.has_events && listener.wait(None, GATHER)?.has_caller);
+            if has_caller {
                 if !self.answer(listener.accept(PATIENCE)?)? {
                     break;
                 }
@@ -107,7 +114,8 @@ impl Server<'_> {
         Ok(())
     }
 
-    /// Returns whether to go on. An asker who has given up is no failure.
+    /// Returns whether the daemon should go on. It ends when it is asked to, and when the caller
+    /// is another version of backturn. A reply that the caller no longer waits for is no failure.
     fn answer(&mut self, mut stream: Connection) -> io::Result<bool> {
         let line = receive(&mut stream).unwrap_or_default();
         let Ok(message) = serde_json::from_str::<serde_json::Value>(&line) else { return Ok(true) };
@@ -121,27 +129,21 @@ impl Server<'_> {
                 self.quick_scans += u64::from(changes.paths.is_some());
                 let sent = send(&mut stream, &changes);
                 if changes.paths.is_some() {
-                    let _ = self.chores.send(Chore::Audit(
-                        Instant::now() + if ends_turn { AFTER_TURN } else { AFTER_CHECKPOINT },
-                    ));
+                    let delay = if ends_turn { AFTER_TURN } else { AFTER_CHECKPOINT };
+                    let _ = self.chores.send(Chore::Audit(Instant::now() + delay));
                 }
                 sent
             }
             Ok(Question::Status) => {
                 self.watches.take_in_events()?;
-                let [obstacle, last_full_scan] =
-                    [self.watches.obstacle, self.watches.doubt].map(|why| why.map(String::from));
-                let (pid, folders) = (Some(std::process::id()), self.watches.folders());
-                send(
-                    &mut stream,
-                    &DaemonStatus {
-                        pid,
-                        folders,
-                        quick_scans: self.quick_scans,
-                        obstacle,
-                        last_full_scan,
-                    },
-                )
+                let status = DaemonStatus {
+                    pid: Some(std::process::id()),
+                    folders: self.watches.folders(),
+                    quick_scans: self.quick_scans,
+                    obstacle: self.watches.obstacle.map(String::from),
+                    last_full_scan: self.watches.doubt.map(String::from),
+                };
+                send(&mut stream, &status)
             }
             _ => return Ok(false),
         };
@@ -149,7 +151,7 @@ impl Server<'_> {
     }
 }
 
-/// A chore that fails is one that the next checkpoint, or the next chore, does.
+/// Does the chores in order. A failure is passed over: the next checkpoint or chore does that work.
 fn do_chores(env: &Environment, root: &std::path::Path, queue: &Receiver<Chore>) {
     let mut audit: Option<Instant> = None;
     loop {
@@ -179,14 +181,10 @@ impl Daemon<'_> {
     /// A first checkpoint is left to its own process, which may borrow from git.
     fn warm(&self) -> Result<()> {
         let locked = self.repo.lock()?;
-        let scope = locked.usual_scope().watched(false);
-        locked
-            .ledger
-            .last_checkpoint
-            .as_ref()
-            .map(|_| locked.capture_unrecorded(&scope))
-            .transpose()
-            .map(drop)
+        if locked.ledger.last_checkpoint.is_some() {
+            locked.capture_unrecorded(&locked.usual_scope().watched(false))?;
+        }
+        Ok(())
     }
 
     fn compact(&self) -> Result<()> {

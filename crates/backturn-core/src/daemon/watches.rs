@@ -24,35 +24,53 @@ use crate::{
 /// With more changes than this, a full scan is as quick and the list only takes memory.
 const MOST_CHANGES: usize = 100_000;
 
+/// Names one version of a folder's record in the stat cache: the cache file's generation,
+/// and the record's offset in it.
+type CacheRecord = (u64, u64);
+
+/// One folder in the tree of watches.
 #[derive(Default)]
-struct Node {
+struct WatchedFolder {
     watch: Option<i32>,
-    /// The record that this and all below it follow.
-    follows: Option<(u64, u64)>,
-    children: BTreeMap<Vec<u8>, Node>,
+    /// The cache record that the watches on this folder and all below it agree with.
+    follows: Option<CacheRecord>,
+    children: BTreeMap<Vec<u8>, WatchedFolder>,
+}
+
+/// A change that some scan may not have heard of yet.
+#[derive(Default)]
+struct Change {
+    /// The number of the first answer that has the path's latest change.
+    answer: u64,
+    /// How much at that path a scan must look at.
+    pin: Pin,
 }
 
 pub(super) struct Watches<'a> {
     pub watcher: Watcher,
     root: &'a Path,
     store: &'a Store,
-    top: Node,
+    top: WatchedFolder,
+    /// Each watch's folder.
     paths: HashMap<i32, RelPath>,
     /// The watch on the store's folder, where the cookies go so that the workspace gets none.
     store_watch: i32,
-    /// Each with the number of the first answer that has it.
-    changed: HashMap<RelPath, (u64, Pin)>,
-    /// The cursor of the next answer.
-    next: DaemonCursor,
-    /// Changes up to this answer are forgotten.
-    oldest: u64,
-    /// The cache file, as the watches last followed it.
+    changed: HashMap<RelPath, Change>,
+    /// A random number that changes whenever events may have been missed. It is the first half
+    /// of a [`DaemonCursor`], so a cursor from another epoch or another daemon is never trusted.
+    epoch: u64,
+    /// The number of the next answer, which is the second half of its cursor.
+    next_answer: u64,
+    /// Changes up to the answer with this number are forgotten.
+    oldest_answer: u64,
+    /// The stamp of the cache file when the watches last followed it.
     followed: Option<Stamp>,
+    /// The name of the cookie file whose removal has not come through the event queue yet.
     cookie: Option<Vec<u8>>,
     pub cache_was_written: bool,
-    /// Why the next answer cannot name the changes, or the last could not.
+    /// Why the next answer cannot name the changes, or the last one could not.
     pub doubt: Option<&'static str>,
-    /// Why none can.
+    /// Why no answer can name the changes, for as long as this daemon runs.
     pub obstacle: Option<&'static str>,
 }
 
@@ -68,18 +86,21 @@ fn watch(watcher: &Watcher, dir: &Path) -> io::Result<i32> {
 impl<'a> Watches<'a> {
     pub(super) fn new(root: &'a Path, store: &'a Store) -> io::Result<Self> {
         let watcher = Watcher::new()?;
-        // These only wake the daemon, to see that it is no longer needed.
-        root.parent().map(|parent| watcher.add_for_losses(parent));
+        if let Some(parent) = root.parent() {
+            // This only wakes the daemon when the workspace goes. Without it, it ends when idle.
+            let _ = watcher.add_for_losses(parent);
+        }
         let mut watches = Self {
             store_watch: -1,
             watcher,
             root,
             store,
-            top: Node::default(),
+            top: WatchedFolder::default(),
             paths: HashMap::new(),
             changed: HashMap::new(),
-            next: [fastrand::u64(1..), 1],
-            oldest: 0,
+            epoch: fastrand::u64(1..),
+            next_answer: 1,
+            oldest_answer: 0,
             followed: None,
             cookie: None,
             cache_was_written: false,
@@ -100,13 +121,15 @@ impl<'a> Watches<'a> {
     /// Makes every earlier cursor worthless. Folders may have moved unseen, so all watches go.
     fn start_over(&mut self, doubt: &'static str) {
         self.unwatch(&RelPath::default());
-        (self.changed, self.next[0], self.doubt) =
-            (HashMap::new(), fastrand::u64(1..), Some(doubt));
+        self.changed = HashMap::new();
+        self.epoch = fastrand::u64(1..);
+        self.doubt = Some(doubt);
     }
 
     fn note(&mut self, path: RelPath, pin: Pin) {
         let change = self.changed.entry(path).or_default();
-        *change = (self.next[1], change.1.max(pin));
+        change.answer = self.next_answer;
+        change.pin = change.pin.max(pin);
     }
 
     /// Ends the watches at and below `path`, since they would follow their folders elsewhere.
@@ -121,16 +144,19 @@ impl<'a> Watches<'a> {
         }
     }
 
-    fn release(&mut self, node: Node) {
+    fn release(&mut self, node: WatchedFolder) {
         if let Some(watch) = node.watch {
             self.paths.remove(&watch);
             self.watcher.remove(watch);
         }
-        node.children.into_values().for_each(|child| self.release(child));
+        for child in node.children.into_values() {
+            self.release(child);
+        }
     }
 
     pub(super) fn take_in_events(&mut self) -> io::Result<()> {
-        let (mut paths, mut overflowed) = (Vec::new(), false);
+        let mut paths = Vec::new();
+        let mut overflowed = false;
         self.watcher.drain(|watch, event| match (event, self.paths.get(&watch)) {
             (Event::Overflow, _) => overflowed = true,
             (Event::File { name, is_gone }, _) if watch == self.store_watch => {
@@ -168,19 +194,27 @@ impl<'a> Watches<'a> {
         let Some(record) = cache.top() else { return };
         let mut top = std::mem::take(&mut self.top);
         self.follow(&mut top, &RelPath::default(), &cache, record);
-        (self.followed, self.top) = (stamp.filter(|_| top.follows.is_some()), top);
+        self.followed = stamp.filter(|_| top.follows.is_some());
+        self.top = top;
         if let Some(obstacle) = self.obstacle {
             self.start_over(obstacle);
         }
     }
 
-    fn follow(&mut self, node: &mut Node, path: &RelPath, cache: &Cache, record: (u64, u64)) {
+    /// Makes the watches at and below `path` agree with that folder's `record` in the cache.
+    fn follow(
+        &mut self,
+        node: &mut WatchedFolder,
+        path: &RelPath,
+        cache: &Cache,
+        record: CacheRecord,
+    ) {
         if node.follows == Some(record) || self.obstacle.is_some() {
             return;
         }
         node.follows = None;
         if node.watch.is_none() {
-            match watch(&self.watcher, &self.whole(path)) {
+            match watch(&self.watcher, &self.absolute(path)) {
                 // One folder at two paths would have its events under only one.
                 Ok(watch) if !self.paths.contains_key(&watch) && watch != self.store_watch => {
                     node.watch = Some(watch);
@@ -193,64 +227,72 @@ impl<'a> Watches<'a> {
                 _ => {}
             }
         }
+        let (generation, offset) = record;
         // A folder that cannot be watched is scanned every time.
-        let Some(subfolders) = cache.subfolders(record.1).filter(|_| node.watch.is_some()) else {
+        let Some(subfolders) = cache.subfolders(offset).filter(|_| node.watch.is_some()) else {
             return self.note(path.clone(), Pin::Whole);
         };
-        let is_gone = |name: &Vec<u8>, _: &mut Node| {
+        let is_gone = |name: &Vec<u8>, _: &mut WatchedFolder| {
             subfolders.binary_search_by_key(&&name[..], |(name, _)| name).is_err()
         };
-        node.children.extract_if(.., is_gone).for_each(|(_, gone)| self.release(gone));
+        for (_, gone) in node.children.extract_if(.., is_gone) {
+            self.release(gone);
+        }
         let mut is_complete = true;
-        for (name, offset) in subfolders {
-            if node.children.get(name).is_none_or(|child| child.follows != Some((record.0, offset)))
-            {
+        for (name, child_offset) in subfolders {
+            let child_record = (generation, child_offset);
+            if node.children.get(name).is_none_or(|child| child.follows != Some(child_record)) {
                 let child = node.children.entry(name.to_vec()).or_default();
-                self.follow(child, &path.join(name), cache, (record.0, offset));
+                self.follow(child, &path.join(name), cache, child_record);
                 is_complete &= child.follows.is_some();
             }
         }
         node.follows = is_complete.then_some(record);
     }
 
-    fn whole(&self, path: &RelPath) -> PathBuf {
+    fn absolute(&self, path: &RelPath) -> PathBuf {
         if path.is_root() { self.root.to_owned() } else { self.root.join(path) }
     }
 
-    /// Takes in every change that was made before now, and proves it by a cookie.
+    /// Takes in every change that was made before now. To prove that, it makes and removes a cookie
+    /// file: events come in order, so once the cookie's has come, every earlier one has.
     fn pass_barrier(&mut self) -> io::Result<()> {
         let name = format!("cookie-{:016x}", fastrand::u64(..));
         let path = self.store.file(&name);
         self.cookie = Some(name.into_bytes());
+        // A cookie that cannot be written counts as missed below.
         let _ = fault::point("read-cookie")
             .and_then(|()| fs::File::create(&path))
-            .and_then(|_| fs::remove_file(&path)); // It is then missed.
-        let era = self.next[0];
+            .and_then(|_| fs::remove_file(&path));
+        let epoch = self.epoch;
         self.take_in_events()?;
         // An overflow loses the cookie too, and is the better explanation.
-        if self.cookie.is_some() && self.next[0] == era {
+        if self.cookie.is_some() && self.epoch == epoch {
             self.start_over("the daemon missed its cookie");
         }
         Ok(())
     }
 
-    /// The asker holds the store's lock, so the cache is as it will read it.
+    /// Answers a scan whose cache has the cursor `since`. The scan's process holds the store's
+    /// lock, so the cache does not change before that process reads it.
     pub(super) fn changes(&mut self, since: DaemonCursor) -> io::Result<Changes> {
         if self.obstacle.is_none() {
             self.pass_barrier()?;
             self.follow_cache();
         }
-        let knows = self.obstacle.is_none()
-            && since[0] == self.next[0]
-            && (self.oldest..self.next[1]).contains(&since[1]);
-        if knows {
-            self.oldest = since[1];
-            self.changed.retain(|_, (first, _)| *first > since[1]);
+        let [epoch, last_heard] = since;
+        let knows_all_since = self.obstacle.is_none()
+            && epoch == self.epoch
+            && (self.oldest_answer..self.next_answer).contains(&last_heard);
+        let mut paths = None;
+        if knows_all_since {
+            self.oldest_answer = last_heard;
+            self.changed.retain(|_, change| change.answer > last_heard);
+            let changed = self.changed.iter().map(|(path, change)| (path.clone(), change.pin));
+            paths = Some(changed.collect());
         }
-        let paths = knows
-            .then(|| self.changed.iter().map(|(path, (_, pin))| (path.clone(), *pin)).collect());
-        let cursor = self.next;
-        self.next[1] += 1;
+        let cursor = [self.epoch, self.next_answer];
+        self.next_answer += 1;
         Ok(Changes { cursor, paths })
     }
 }

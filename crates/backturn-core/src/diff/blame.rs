@@ -1,6 +1,6 @@
 //! Who wrote each line of a file.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, hash_map::Entry};
 
 use rayon::prelude::*;
 
@@ -48,36 +48,15 @@ pub(crate) fn blame(
     let versions = on_all_cores(|| versions(history, objects, path.clone()))?;
     let read = |version: &Version| version.blob.map_or(Ok(Vec::new()), |id| objects.read(id));
     let size = versions.last().and_then(|last| last.blob).map_or(Ok(0), |id| objects.size(id))?;
+    let versions_at_once = (READ_AHEAD / size.max(1)).clamp(1, 16) as usize;
     let contents = versions
-        .chunks((READ_AHEAD / size.max(1)).clamp(1, 16) as usize)
+        .chunks(versions_at_once)
         .flat_map(|few| on_all_cores(|| few.par_iter().map(read).collect::<Vec<_>>()));
-    let (mut content, mut authors): (Vec<u8>, Vec<usize>) = Default::default();
-    // For what backturn puts back: the authors of whole versions, and of lines that were removed.
-    let mut known: HashMap<Id, Vec<usize>> = HashMap::new();
-    let mut removed: HashMap<Vec<u8>, usize> = HashMap::new();
-    for (number, (version, next)) in versions.iter().zip(contents).enumerate() {
-        let next = next?;
-        let (old, new) = (lines::split(&content), lines::split(&next));
-        let restored = version.by == Author::Backturn;
-        let (mut next_authors, mut position) = (Vec::with_capacity(new.len()), 0);
-        for hunk in lines::hunks(&old, &new) {
-            next_authors.extend(&authors[position..hunk.old.start]);
-            let first_author = |line: &&[u8]| removed.get(*line).copied().filter(|_| restored);
-            next_authors
-                .extend(new[hunk.new].iter().map(|line| first_author(line).unwrap_or(number)));
-            position = hunk.old.end;
-            removed.extend(hunk.old.map(|line| (old[line].to_vec(), authors[line])));
-        }
-        next_authors.extend(&authors[position..]);
-        if let Some(blob) = version.blob {
-            match known.get(&blob).filter(|_| restored) {
-                Some(earlier) => next_authors.clone_from(earlier),
-                None => drop(known.insert(blob, next_authors.clone())),
-            }
-        }
-        (content, authors) = (next, next_authors);
+    let mut origins = LineOrigins::default();
+    for (index, (version, content)) in versions.iter().zip(contents).enumerate() {
+        origins.advance(index, version, content?);
     }
-    if lines::is_binary(&content) {
+    if lines::is_binary(&origins.content) {
         return Err(Error::new(ErrorKind::BadInput, format!("{path} is binary, and has no lines"))
             .with_hint("`backturn log PATH` lists the turns that changed it."));
     }
@@ -89,45 +68,91 @@ pub(crate) fn blame(
         _ => None,
     };
     let prompts: Vec<_> = versions.iter().map(prompt).collect();
-    let blamed =
-        bstr::ByteSlice::lines(&content[..]).zip(authors).map(|(text, number)| BlameLine {
+    let mut blamed = Vec::new();
+    for (text, &origin) in bstr::ByteSlice::lines(&origins.content[..]).zip(&origins.of_lines) {
+        blamed.push(BlameLine {
             text: text.to_vec(),
-            by: versions[number].by.clone(),
-            prompt: prompts[number].clone(),
+            by: versions[origin].by.clone(),
+            prompt: prompts[origin].clone(),
         });
-    Ok(blamed.collect())
+    }
+    Ok(blamed)
+}
+
+/// Follows a file from version to version. A line's origin is the index of the version that wrote it.
+#[derive(Default)]
+struct LineOrigins {
+    /// The latest version so far.
+    content: Vec<u8>,
+    /// The origin of each of its lines.
+    of_lines: Vec<usize>,
+    /// The origins of each earlier version's lines, for when backturn puts back a whole version.
+    of_versions: HashMap<Id, Vec<usize>>,
+    /// The origin of each line that was removed, for when backturn puts back some lines.
+    of_removed_lines: HashMap<Vec<u8>, usize>,
+}
+
+impl LineOrigins {
+    fn advance(&mut self, index: usize, version: &Version, content: Vec<u8>) {
+        let old_lines = lines::split(&self.content);
+        let new_lines = lines::split(&content);
+        let is_put_back = version.by == Author::Backturn;
+        let mut origins = Vec::with_capacity(new_lines.len());
+        let mut next_old_line = 0;
+        for hunk in lines::hunks(&old_lines, &new_lines) {
+            origins.extend(&self.of_lines[next_old_line..hunk.old.start]);
+            for &line in &new_lines[hunk.new] {
+                let first_origin = self.of_removed_lines.get(line).filter(|_| is_put_back);
+                origins.push(first_origin.copied().unwrap_or(index));
+            }
+            next_old_line = hunk.old.end;
+            for line in hunk.old {
+                self.of_removed_lines.insert(old_lines[line].to_vec(), self.of_lines[line]);
+            }
+        }
+        origins.extend(&self.of_lines[next_old_line..]);
+        if let Some(blob) = version.blob {
+            match self.of_versions.get(&blob) {
+                Some(earlier) if is_put_back => origins.clone_from(earlier),
+                _ => {
+                    self.of_versions.insert(blob, origins.clone());
+                }
+            }
+        }
+        self.content = content;
+        self.of_lines = origins;
+    }
 }
 
 /// The file's versions, oldest first, following it back through renames.
 fn versions(history: &History, objects: &Objects, mut path: RelPath) -> Result<Vec<Version>> {
     let mut versions = Vec::new();
     let mut segments = history.segments();
+    let first = segments.first().map_or(history.last_position(), |segment| segment.from);
+    // Each round follows one of the file's names back to the rename that gave it that name.
     'names: loop {
-        let first = segments
-            .first()
-            .or(history.segments().first())
-            .map_or(history.last_position(), |segment| segment.from);
-        let positions: Vec<Position> =
-            [first].into_iter().chain(segments.iter().map(|segment| segment.to)).collect();
+        let mut positions = vec![first];
+        positions.extend(segments.iter().map(|segment| segment.to));
         let blobs = blobs_at(history, objects, &positions, &path)?;
-        for (number, segment) in segments.iter().enumerate().rev() {
-            let (old, new) = (blobs[number], blobs[number + 1]);
+        for (index, segment) in segments.iter().enumerate().rev() {
+            let old = blobs[index];
+            let new = blobs[index + 1];
             if old == new {
                 continue;
             }
-            let change = change_of(history, objects, segment, &path, old.is_none())?;
-            // With no change to show, one side left the file out, so no one knows who wrote it.
-            let by = change.as_ref().map_or(Author::Baseline, |change| change.by.clone());
-            if new.is_some() || change.is_some() {
-                let by = if change.is_none() && blobs[..number].iter().any(Option::is_some) {
-                    Author::Unclear
-                } else {
-                    by
-                };
-                versions.push(Version { blob: new, by });
-            }
-            if let Some(source) = change.and_then(|change| change.old_path) {
-                (path, segments) = (source, &segments[..number]);
+            let Some(change) = change_of(history, objects, segment, &path, old.is_none())? else {
+                // One side left the file out, so no one knows who wrote what comes into sight.
+                if new.is_some() {
+                    let was_held_before = blobs[..index].iter().any(Option::is_some);
+                    let by = if was_held_before { Author::Unclear } else { Author::Baseline };
+                    versions.push(Version { blob: new, by });
+                }
+                continue;
+            };
+            versions.push(Version { blob: new, by: change.by });
+            if let Some(old_path) = change.old_path {
+                path = old_path;
+                segments = &segments[..index];
                 continue 'names;
             }
         }
@@ -162,19 +187,23 @@ fn blobs_at(
     path: &RelPath,
 ) -> Result<Vec<Option<Id>>> {
     let names: Vec<&[u8]> = path.names().collect();
-    let find = |seen: &mut HashMap<(usize, Id), Option<(Id, bool)>>, &at: &Position| {
-        let mut found = (history.snapshot(at).tree, true);
+    // For a depth and a tree there: the id of the path's next name in it, and whether that is a tree.
+    type Lookups = HashMap<(usize, Id), Option<(Id, bool)>>;
+    let find = |lookups: &mut Lookups, &at: &Position| {
+        let mut id = history.snapshot(at).tree;
+        let mut is_tree = true;
         for (depth, name) in names.iter().enumerate() {
-            let (tree, true) = found else { return Ok(None) };
-            let next = match seen.get(&(depth, tree)) {
-                Some(next) => *next,
-                None => Snapshot::find_in_tree(objects, tree, name)?,
+            if !is_tree {
+                return Ok(None);
+            }
+            let entry = match lookups.entry((depth, id)) {
+                Entry::Occupied(known) => *known.get(),
+                Entry::Vacant(slot) => *slot.insert(Snapshot::find_in_tree(objects, id, name)?),
             };
-            seen.insert((depth, tree), next);
-            let Some(next) = next else { return Ok(None) };
-            found = next;
+            let Some(entry) = entry else { return Ok(None) };
+            (id, is_tree) = entry;
         }
-        Ok((!found.1).then_some(found.0))
+        Ok((!is_tree).then_some(id))
     };
     on_all_cores(|| positions.par_iter().with_min_len(32).map_init(HashMap::new, find).collect())
 }

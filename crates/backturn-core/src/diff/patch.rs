@@ -56,12 +56,14 @@ impl Patch<'_> {
         let Some(lines) = self.lines else {
             return write_patch(self.objects, self.change, self.binary_data, &mut out);
         };
-        lines.iter().for_each(|(kind, text)| out(*kind, text));
+        for (kind, text) in &lines {
+            out(*kind, text);
+        }
         Ok(())
     }
 }
 
-/// Those of small files are worked out a few at a time, on all cores.
+/// The patches for `changes`, in order. Those of small files are worked out a few at a time, on all cores.
 pub(crate) fn patches<'a>(
     objects: &'a Objects,
     changes: &'a [FileChange],
@@ -70,9 +72,10 @@ pub(crate) fn patches<'a>(
     const AHEAD: usize = 32;
     let prepare = move |change: &'a FileChange| {
         let is_small = |id| objects.size(id).is_ok_and(|size| size < 512 << 10);
-        let (mut lines, (old, new)) = (Vec::new(), change.blobs());
+        let (old, new) = change.blobs();
+        let mut lines = Vec::new();
         let mut keep = |kind, text: &[u8]| lines.push((kind, text.to_vec()));
-        // One that fails does so again when its turn comes.
+        // A patch that fails here is tried again when it is written, and reports its error then.
         let is_ready = old.into_iter().chain(new).all(is_small)
             && write_patch(objects, change, binary_data, &mut keep).is_ok();
         Patch { change, objects, binary_data, lines: is_ready.then_some(lines) }
@@ -171,7 +174,8 @@ pub(super) fn write_contents(
     if binary && binary_data {
         header("GIT binary patch".to_owned());
         // The second copy lets the patch be applied in reverse.
-        [new, old].into_iter().for_each(|bytes| write_literal(bytes, out));
+        write_literal(new, out);
+        write_literal(old, out);
     } else if binary {
         header(format!("Binary files {old_name} and {new_name} differ"));
     } else if !(old.is_empty() && new.is_empty()) {
@@ -194,16 +198,18 @@ fn git_mode(node: Node) -> &'static str {
 fn write_hunks(old: &[&[u8]], new: &[&[u8]], out: &mut Sink<'_>) {
     let hunks = lines::hunks(old, new);
     for group in hunks.chunk_by(|a, b| b.old.start - a.old.end <= 2 * CONTEXT) {
-        let (first, last) = (&group[0], &group[group.len() - 1]);
-        let (before, after) =
-            (first.old.start.min(CONTEXT), (old.len() - last.old.end).min(CONTEXT));
+        let first = &group[0];
+        let last = &group[group.len() - 1];
+        // How many lines of context there are before and after the group.
+        let before = first.old.start.min(CONTEXT);
+        let after = (old.len() - last.old.end).min(CONTEXT);
         let range = |start: usize, end: usize| match (start - before, end + after) {
             (start, end) if start == end => format!("{start},0"),
             (start, end) if start + 1 == end => format!("{end}"),
             (start, end) => format!("{},{}", start + 1, end - start),
         };
-        let (old_range, new_range) =
-            (range(first.old.start, last.old.end), range(first.new.start, last.new.end));
+        let old_range = range(first.old.start, last.old.end);
+        let new_range = range(first.new.start, last.new.end);
         out(PatchLine::Hunk, format!("@@ -{old_range} +{new_range} @@").as_bytes());
 
         let mut position = first.old.start - before;
@@ -232,11 +238,11 @@ fn write_literal(bytes: &[u8], out: &mut Sink<'_>) {
     const DIGITS: &[u8; 85] =
         b"0123456789ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz!#$%&()*+-;<=>?@^_`{|}~";
     let compress = || -> io::Result<Vec<u8>> {
-        let mut locked =
+        let mut encoder =
             gix_zlib::stream::deflate::Write::new(Vec::new(), gix_zlib::Compression::BEST_SPEED);
-        locked.write_all(bytes)?;
-        locked.flush()?;
-        Ok(locked.into_inner())
+        encoder.write_all(bytes)?;
+        encoder.flush()?;
+        Ok(encoder.into_inner())
     };
     out(PatchLine::Header, format!("literal {}", bytes.len()).as_bytes());
     for chunk in compress().expect("writing to memory").chunks(52) {

@@ -23,9 +23,9 @@ use crate::{
     store::{LockedStore, Objects, Store, Sync, layout},
 };
 
-/// What one thread parses at a time.
+/// How many bytes one thread parses at a time.
 const SHARE: u64 = 24 << 10;
-/// Less is parsed sooner than threads are started.
+/// Fewer bytes than this are parsed on one thread, which is quicker than starting others.
 const WORTH_SHARING: u64 = 128 << 10;
 
 /// How a reading of the file ended.
@@ -33,13 +33,14 @@ const WORTH_SHARING: u64 = 128 << 10;
 pub(super) struct Ending {
     /// The file's size.
     pub end: u64,
-    /// Something in it is no line, or the file ends before the offset asked for.
+    /// Some line of the file cannot be parsed, or the file ends before the offset asked for.
     pub damaged: bool,
 }
 
 impl Ending {
     fn extend(&mut self, later: Self) {
-        (self.end, self.damaged) = (self.end.max(later.end), self.damaged || later.damaged);
+        self.end = self.end.max(later.end);
+        self.damaged |= later.damaged;
     }
 }
 
@@ -78,7 +79,7 @@ fn read_on_all_cores(
 ) -> io::Result<()> {
     let offset = ending.end;
     let parse = |&start: &u64| {
-        // The line that is under way there belongs to the share before.
+        // A line that begins before `start` belongs to the share before, so it is skipped.
         let mut first = start;
         if start > offset {
             let bytes = ReadAt::new(file, start - 1).take(SHARE + 1);
@@ -91,15 +92,20 @@ fn read_on_all_cores(
     };
     let starts: Vec<u64> = (offset..size).step_by(SHARE as usize).collect();
     let mut parsed: Vec<(Vec<Line>, Ending)> = Vec::new();
-    for round in starts.chunks(3 * rayon::current_num_threads()).chain([&[][..]]) {
+    // A last round with nothing to parse hands on the lines of the round before it.
+    let no_shares: &[u64] = &[];
+    for round in starts.chunks(3 * rayon::current_num_threads()).chain([no_shares]) {
         let hand_on = || {
             for (lines, more) in parsed {
-                lines.into_iter().for_each(&mut *each);
+                for line in lines {
+                    each(line);
+                }
                 ending.extend(more);
             }
         };
-        let next = || round.par_iter().with_max_len(1).map(parse).collect::<io::Result<_>>();
-        parsed = rayon::join(hand_on, next).1?;
+        let parse_round = || round.par_iter().with_max_len(1).map(parse).collect::<io::Result<_>>();
+        let ((), parsed_next) = rayon::join(hand_on, parse_round);
+        parsed = parsed_next?;
     }
     Ok(())
 }
@@ -142,7 +148,8 @@ fn read_lines(
 
 /// Shows `each` the lines before `end` as text, each with its place.
 pub(super) fn skim(store: &Store, end: u64, mut each: impl FnMut(Range<u64>, &[u8])) -> Result<()> {
-    let (path, mut offset) = (store.file(layout::HISTORY), 0);
+    let path = store.file(layout::HISTORY);
+    let mut offset = 0;
     let skim = |file: File| {
         BufReader::with_capacity(64 << 10, file.take(end)).for_byte_line_with_terminator(|text| {
             each(offset..offset + text.len() as u64, text);
@@ -169,7 +176,7 @@ pub(super) fn size(store: &Store) -> u64 {
     store.file(layout::HISTORY).metadata().map_or(0, |file| file.len())
 }
 
-/// The whole file, for those who will write it anew.
+/// The whole file, for a repair or a rewrite.
 #[derive(Default)]
 pub(super) struct Contents {
     pub lines: Vec<Line>,
@@ -201,7 +208,8 @@ fn encode(line: &Line) -> Vec<u8> {
 
 /// Appends a line to a file of the size `end`, and returns the new size.
 pub(super) fn append(store: &Store, line: &Line, end: u64) -> Result<u64> {
-    let (path, bytes) = (store.file(layout::HISTORY), encode(line));
+    let path = store.file(layout::HISTORY);
+    let bytes = encode(line);
     let append = || {
         fault::point("history-write")?;
         let mut file = sys::fs::private_file().append(true).open(&path)?;

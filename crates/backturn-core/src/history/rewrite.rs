@@ -45,15 +45,17 @@ impl Rewrite {
         self.lines.retain(|line| !line.records.is_empty() || Some(line.n) == last);
     }
 
-    /// Gives each checkpoint the snapshot that `replace` returns for its own. One that changes, or
-    /// whose commit `is_whole` refuses, gets a new commit, and all that named the old one follows.
+    /// Gives each checkpoint the snapshot that `replace` returns for its present one. A checkpoint
+    /// whose snapshot changes, or whose commit `is_whole` refuses, gets a new commit and so a new
+    /// id. The labels and operations that named the old id then name the new one.
     pub(crate) fn replace_snapshots(
         &mut self,
         batch: &Batch<'_>,
         mut is_whole: impl FnMut(Id) -> bool,
         mut replace: impl FnMut(Snapshot) -> Result<Snapshot>,
     ) -> Result<()> {
-        let (mut replaced, mut renamed) = (HashMap::new(), HashMap::new());
+        let mut replaced: HashMap<Snapshot, Snapshot> = HashMap::new();
+        let mut renamed: HashMap<Id, Id> = HashMap::new();
         for line in &mut self.lines {
             for record in &mut line.records {
                 let Some(checkpoint) = &mut record.checkpoint else { continue };
@@ -65,7 +67,8 @@ impl Rewrite {
                     let id = commits::write_checkpoint(batch, snapshot, record.time, line.n)?;
                     let id = *renamed.entry(checkpoint.id).or_insert(id);
                     record.formerly.push(checkpoint.id);
-                    (checkpoint.id, checkpoint.snapshot) = (id, snapshot);
+                    checkpoint.id = id;
+                    checkpoint.snapshot = snapshot;
                 }
             }
         }
@@ -82,14 +85,16 @@ impl Rewrite {
 
     /// Makes this the store's history, with the objects of `batch`. A crash leaves it or the old one.
     pub(crate) fn install(mut self, writer: &mut Writer<'_>, batch: Batch<'_>) -> Result<()> {
-        let (store, mut previous) = (&writer.store, None);
+        let store = &writer.store;
+        let mut previous = None;
         for line in &mut self.lines {
             previous = Some(commits::write_line(&batch, line, previous)?);
             line.commit = previous;
         }
         batch.finish()?;
         writer.sync()?;
-        // Or a repair would bring the dropped lines back from the old chain.
+        // The ref goes first. Otherwise a repair after a crash here would bring the dropped lines
+        // back from the old chain of commits.
         store.set_ref(HISTORY_REF, None)?;
         store.sync_refs()?;
         repair::install(store, &self.lines)?;

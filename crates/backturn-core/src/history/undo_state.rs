@@ -1,14 +1,18 @@
 //! Which turns still stand, and what a redo would take back. Both follow from the operations.
 
 use std::{
-    collections::{HashMap, HashSet},
+    collections::{BTreeMap, HashMap, HashSet},
     ops::Range,
 };
 
 use super::{Effect, History, Link, Operation, Position, Span, Turn};
 use crate::base::{id::Id, path::RelPath};
 
-/// What an operation did to the set of things taken back.
+/// The turns and adoptions that are taken back. A turn is named by the position at which it
+/// begins, and an adoption by that of its operation.
+type TakenBack = HashSet<Position>;
+
+/// What one operation did to the set of turns and adoptions that are taken back.
 #[derive(Default, Clone)]
 struct Delta {
     added: Vec<Position>,
@@ -16,7 +20,18 @@ struct Delta {
 }
 
 impl Delta {
-    fn apply(&self, set: &mut HashSet<Position>) {
+    fn adding(added: Vec<Position>) -> Self {
+        Self { added, removed: Vec::new() }
+    }
+
+    fn between(old: &TakenBack, new: &TakenBack) -> Self {
+        Self {
+            added: new.difference(old).copied().collect(),
+            removed: old.difference(new).copied().collect(),
+        }
+    }
+
+    fn apply(&self, set: &mut TakenBack) {
         set.extend(&self.added);
         for position in &self.removed {
             set.remove(position);
@@ -28,85 +43,106 @@ impl Delta {
     }
 }
 
-impl History {
-    /// The turns that are wholly taken back, by where they begin, and the adoptions, by where they are.
-    pub(crate) fn taken_back(&self) -> HashSet<Position> {
-        let mut gone = HashSet::new();
-        let mut deltas: Vec<(Position, Delta)> = Vec::new();
-        let mut positions: HashMap<Id, (Position, usize)> = HashMap::new();
-        for (at, operation) in self.operations() {
-            let delta = match &operation.effect {
-                Effect::TakeBack { spans, only, adoptions, .. } if only.is_empty() => {
-                    let turns = spans.iter().filter(|span| span.step.is_none());
-                    let turns =
-                        turns.filter_map(|span| Some(self.turn(&span.session, span.turn)?.begin));
-                    let adoptions = adoptions.iter().filter_map(|id| Some(positions.get(id)?.0));
-                    Delta {
-                        added: turns.chain(adoptions).filter(|at| !gone.contains(at)).collect(),
-                        removed: Vec::new(),
-                    }
-                }
-                // Things stand as they did then, and all that came later is gone.
-                Effect::Restore { to, only } if only.is_empty() => {
-                    let target = self.position_of(*to).unwrap_or(at);
-                    let mut then = gone.clone();
-                    deltas
-                        .iter()
-                        .rev()
-                        .take_while(|(when, _)| *when > target)
-                        .for_each(|(_, delta)| delta.reversed().apply(&mut then));
-                    let later = target..at;
-                    then.extend(
-                        self.turns
-                            .iter()
-                            .map(|turn| turn.begin)
-                            .filter(|begin| later.contains(begin)),
-                    );
-                    then.extend(
-                        self.adoptions()
-                            .map(|(at, _)| at)
-                            .filter(|&at| at != target && later.contains(&at)),
-                    );
-                    Delta {
-                        added: then.difference(&gone).copied().collect(),
-                        removed: gone.difference(&then).copied().collect(),
-                    }
-                }
-                Effect::Redo { of } => match positions.get(of) {
-                    Some(&(adoption, _)) if self.adoptions().any(|(at, _)| at == adoption) => {
-                        Delta { added: vec![adoption], removed: Vec::new() }
-                    }
-                    Some(&(_, number)) => deltas[number].1.reversed(),
-                    None => Delta::default(),
-                },
-                _ => Delta::default(),
-            };
-            delta.apply(&mut gone);
-            positions.insert(operation.safety, (at, deltas.len()));
-            deltas.push((at, delta));
+/// Goes through a history's operations in order, and keeps track of what is taken back.
+struct Replay<'a> {
+    history: &'a History,
+    taken_back: TakenBack,
+    /// What each operation so far did, by its position.
+    deltas: BTreeMap<Position, Delta>,
+    /// The position of each operation so far, by its safety checkpoint.
+    operations: HashMap<Id, Position>,
+}
+
+impl Replay<'_> {
+    fn push(&mut self, at: Position, operation: &Operation) {
+        let delta = match &operation.effect {
+            Effect::TakeBack { spans, only, adoptions, .. } if only.is_empty() => {
+                self.take_back(spans, adoptions)
+            }
+            Effect::Restore { to, only } if only.is_empty() => self.restore(*to, at),
+            Effect::Redo { of } => self.redo(*of),
+            _ => Delta::default(),
+        };
+        delta.apply(&mut self.taken_back);
+        self.operations.insert(operation.safety, at);
+        self.deltas.insert(at, delta);
+    }
+
+    fn take_back(&self, spans: &[Span], adoptions: &[Id]) -> Delta {
+        let mut added = Vec::new();
+        for span in spans.iter().filter(|span| span.step.is_none()) {
+            added.extend(self.history.turn(&span.session, span.turn).map(|turn| turn.begin));
         }
-        gone
+        added.extend(adoptions.iter().filter_map(|safety| self.operations.get(safety)));
+        added.retain(|at| !self.taken_back.contains(at));
+        Delta::adding(added)
+    }
+
+    /// After a restore, what was taken back at its target is taken back again, and so is every
+    /// turn and adoption since the target.
+    fn restore(&self, checkpoint: Id, at: Position) -> Delta {
+        let target = self.history.position_of(checkpoint).unwrap_or(at);
+        let mut afterwards = self.taken_back.clone();
+        for (_, delta) in self.deltas.range(target.next()..).rev() {
+            delta.reversed().apply(&mut afterwards);
+        }
+        let turns = self.history.turns.iter().map(|turn| turn.begin);
+        afterwards.extend(turns.filter(|begin| (target..at).contains(begin)));
+        // An adoption's checkpoint is the one after it, so one at the target itself still stands.
+        let adoptions = self.history.adoptions().map(|(adoption, _)| adoption);
+        afterwards.extend(adoptions.filter(|adoption| (target.next()..at).contains(adoption)));
+        Delta::between(&self.taken_back, &afterwards)
+    }
+
+    fn redo(&self, safety: Id) -> Delta {
+        let Some(&redone) = self.operations.get(&safety) else { return Delta::default() };
+        if self.history.adoptions().any(|(adoption, _)| adoption == redone) {
+            Delta::adding(vec![redone])
+        } else {
+            self.deltas[&redone].reversed()
+        }
+    }
+}
+
+impl History {
+    /// The turns that are wholly taken back, by where they begin, and the adoptions that are, by
+    /// the position of their operation.
+    pub(crate) fn taken_back(&self) -> HashSet<Position> {
+        let mut replay = Replay {
+            history: self,
+            taken_back: TakenBack::new(),
+            deltas: BTreeMap::new(),
+            operations: HashMap::new(),
+        };
+        for (at, operation) in self.operations() {
+            replay.push(at, operation);
+        }
+        replay.taken_back
     }
 
     /// The turns whose undo changed no file, by where they begin. Once backturn has changed files
     /// for another reason, it cannot be told whether a turn's changes have come back.
     pub(crate) fn undone_without_effect(&self) -> HashSet<Position> {
-        let (mut turns, mut before) = (HashSet::new(), HashMap::<Id, HashSet<Position>>::new());
+        let mut turns = HashSet::new();
+        // What `turns` was before each operation, which is what a redo of that operation returns to.
+        let mut turns_before: HashMap<Id, HashSet<Position>> = HashMap::new();
         for (_, operation) in self.operations() {
-            before.insert(operation.safety, turns.clone());
+            turns_before.insert(operation.safety, turns.clone());
             turns = match &operation.effect {
                 Effect::TakeBack { spans, .. } => {
-                    let own = spans.iter().filter_map(|span| self.turn(&span.session, span.turn));
-                    let own: HashSet<Position> = own.map(|turn| turn.begin).collect();
-                    if operation.paths == Id::EMPTY_BLOB {
-                        &turns | &own
-                    } else if !own.is_empty() && own.is_subset(&turns) {
-                        &turns - &own
+                    let undone =
+                        spans.iter().filter_map(|span| self.turn(&span.session, span.turn));
+                    let undone: HashSet<Position> = undone.map(|turn| turn.begin).collect();
+                    let changed_no_file = operation.paths == Id::EMPTY_BLOB;
+                    if changed_no_file {
+                        &turns | &undone
+                    } else if !undone.is_empty() && undone.is_subset(&turns) {
+                        &turns - &undone
                     } else {
                         HashSet::new()
                     }
                 }
-                Effect::Redo { of } => before.remove(of).unwrap_or_default(),
+                Effect::Redo { of } => turns_before.remove(of).unwrap_or_default(),
                 _ => HashSet::new(),
             };
         }
@@ -125,14 +161,14 @@ impl History {
         parts
     }
 
-    /// The turns that the sessions which `session` was rewound from had by then.
+    /// If `session` was made by a rewind, the turns that its parent had by then; and so on up, for
+    /// as long as each parent was made by a rewind too.
     pub(crate) fn turns_rewound_past<'a>(&'a self, session: &'a str) -> Vec<&'a Turn> {
-        let (mut turns, mut child) = (Vec::new(), session);
-        for _ in 0..self.parents.len() {
-            let rewound = self.parents.get(child).filter(|parent| parent.link == Link::Rewound);
-            let Some(parent) = rewound else { break };
-            let until = self.baselines[child];
-            turns.extend(self.turns_of(&parent.session).filter(|turn| turn.begin < until));
+        let mut turns = Vec::new();
+        let mut child = session;
+        for parent in self.ancestors_of(session).take_while(|parent| parent.link == Link::Rewound) {
+            let rewound_at = self.baselines[child];
+            turns.extend(self.turns_of(&parent.session).filter(|turn| turn.begin < rewound_at));
             child = &parent.session;
         }
         turns
@@ -172,25 +208,24 @@ impl History {
     /// the very last, since redo should otherwise lead forward.
     pub(crate) fn redoable(&self) -> impl Iterator<Item = (Position, &Operation)> {
         let mut redone = HashSet::new();
-        let operations = self
-            .operations()
-            .rev()
-            .filter(|(_, operation)| operation.effect != Effect::BisectMove {});
-        let open =
-            operations.enumerate().filter(move |(age, (at, operation))| match operation.effect {
+        let mut redoable = Vec::new();
+        let mut is_last = true;
+        for (at, operation) in self.operations().rev() {
+            match operation.effect {
+                Effect::BisectMove {} => continue,
                 Effect::Redo { of } => {
                     redone.insert(of);
-                    false
                 }
-                _ if self.record(Self::safety_of(*at)).has_expired() => false,
-                Effect::Adopt { .. } => *age == 0,
-                _ => !redone.contains(&operation.safety),
-            });
-        open.map(|(_, found)| found)
+                _ if self.record(Self::safety_of(at)).has_expired() => {}
+                Effect::Adopt { .. } if !is_last => {}
+                _ if redone.contains(&operation.safety) => {}
+                _ => redoable.push((at, operation)),
+            }
+            is_last = false;
+        }
+        redoable.into_iter()
     }
-}
 
-impl History {
     /// The sessions whose work has led to `session`, each with the position until which it counts:
     /// its ancestors until their child began, and whatever was cleared from any of those.
     pub(crate) fn lineage<'a>(&'a self, session: &'a str) -> HashMap<&'a str, Position> {

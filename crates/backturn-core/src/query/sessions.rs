@@ -64,10 +64,9 @@ impl Query<'_> {
                     .next()
                     .map(|turn| history.prompt(turn).text.clone()),
             };
-            sessions.push((
-                (state.last_used, history.ledger().newest.as_ref() == Some(id), start),
-                session,
-            ));
+            // Of sessions that were used in the same millisecond, the newest comes last.
+            let is_newest = history.ledger().newest.as_ref() == Some(id);
+            sessions.push(((state.last_used, is_newest, start), session));
         }
         sessions.sort_by_key(|(order, _)| *order);
         Ok(sessions.into_iter().map(|(_, session)| session).collect())
@@ -77,9 +76,9 @@ impl Query<'_> {
     pub(crate) fn rival_sessions(&self) -> Result<Vec<Session>> {
         let store = self.repo.store()?;
         let ledger = Ledger::load(store)?;
-        let settled =
+        let is_chosen =
             self.caller.has_named_session() || self.caller.enclosing_session(&ledger).is_some();
-        if settled || ledger.sessions.values().filter(|state| state.is_live(store)).count() < 2 {
+        if is_chosen || ledger.sessions.values().filter(|state| state.is_live(store)).count() < 2 {
             return Ok(Vec::new());
         }
         Ok(self.sessions()?.into_iter().filter(|session| session.live).collect())

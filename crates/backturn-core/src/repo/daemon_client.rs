@@ -20,6 +20,7 @@ use crate::{
 
 pub(crate) const VERSION: &str = env!("CARGO_PKG_VERSION");
 
+/// How long either end waits for the other. Past that, a full scan is the quicker way.
 pub(crate) const PATIENCE: Duration = Duration::from_millis(300);
 
 /// One line of JSON, and one in reply. Every version must be able to read `version`.
@@ -41,7 +42,7 @@ pub(crate) enum Question {
 pub(crate) struct Changes {
     #[serde(rename = "mark")]
     pub cursor: DaemonCursor,
-    /// `None` if it cannot say.
+    /// The changed paths, or `None` if the daemon may have missed some.
     pub paths: Option<Vec<(RelPath, Pin)>>,
 }
 
@@ -75,13 +76,12 @@ pub(crate) fn changes(
     if !env.uses_daemon || !Watcher::IS_SUPPORTED {
         return None;
     }
-    let Changes { cursor, paths } = ask(
-        store,
-        Question::Changes { since, root: root.stamp().ok()?.inode, ends_turn },
-        PATIENCE,
-    )
-    .ok()?;
+    let question = Question::Changes { since, root: root.stamp().ok()?.inode, ends_turn };
+    let Changes { cursor, paths } = ask(store, question, PATIENCE).ok()?;
+    let Some(paths) = paths else { return Some((cursor, None)) };
     let mut focus = PathTree::default();
-    paths.iter().flatten().for_each(|(path, pin)| focus.insert(path, *pin));
-    Some((cursor, paths.map(|_| focus)))
+    for (path, pin) in &paths {
+        focus.insert(path, *pin);
+    }
+    Some((cursor, Some(focus)))
 }

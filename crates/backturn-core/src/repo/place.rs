@@ -57,7 +57,8 @@ impl Repo {
         Ok(())
     }
 
-    /// One that was in the project has gone with a `git clean`, and will not come back.
+    /// Whether the missing `store` may be on a disk that is not mounted. A store that was inside the
+    /// project has gone with a `git clean`, and will not come back.
     fn may_be_unmounted(&self, store: &Path) -> bool {
         let leads_out = store.components().any(|part| part == Component::ParentDir);
         // The project may have been renamed since.

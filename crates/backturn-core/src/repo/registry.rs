@@ -30,8 +30,9 @@ use crate::{
 /// A folder, as the registry tells it from others.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Folder {
-    /// Absolute; this type is used for its way with bytes.
+    /// The absolute path. It is a `RelPath` since that type keeps any bytes through JSON.
     path: RelPath,
+    /// The folder's inode with its time of birth, or with its device where there is no such time.
     identity: String,
 }
 
@@ -51,8 +52,8 @@ impl Folder {
         sys::path::from_bytes(self.path.as_bytes())
     }
 
-    /// What a checkpoint remembers of the folder. An identity that may have been another's
-    /// proves nothing once the path differs too.
+    /// What a checkpoint remembers of the folder. Where the system may give a deleted folder's
+    /// identity to a new one, the path is part of the fingerprint.
     pub(crate) fn fingerprint(&self) -> u32 {
         let path =
             if sys::identity::is_unique(&self.identity) { b"" } else { self.path.as_bytes() };
@@ -89,7 +90,7 @@ pub(super) fn read_owner(store_dir: &Path) -> Option<Folder> {
 
 pub(crate) struct Registry<'a>(pub &'a Environment);
 
-/// A store's folder, and the workspace that it last served, unless that note is damaged.
+/// A store's folder, and its owner: the workspace that it last served, unless that note is damaged.
 type Listing = (PathBuf, Option<Folder>);
 
 impl Registry<'_> {
@@ -106,22 +107,26 @@ impl Registry<'_> {
         self.0.data_dir.join("by-folder").join(&folder.identity)
     }
 
+    /// The store that one of the registry's links leads to, if that store exists.
     fn follow(&self, link: &Path) -> Option<Listing> {
         let dir = self.target(link)?;
         let owner = read_owner(&dir);
         dir.is_dir().then_some((dir, owner))
     }
 
+    /// The place in `stores` that one of the registry's links names.
     fn target(&self, link: &Path) -> Option<PathBuf> {
         Some(self.0.data_dir.join("stores").join(fs::read_link(link).ok()?.file_name()?))
     }
 
+    /// The store that last served some folder at this folder's path.
     fn by_path(&self, folder: &Folder) -> Option<Listing> {
         let listing = self.follow(&self.path_link(folder));
         listing.filter(|(_, owner)| owner.as_ref().is_none_or(|owner| owner.path == folder.path))
     }
 
-    /// A snapshot of a file system has the identities of its original, and is a copy all the same.
+    /// The store that has served this very folder, under any path. A twin does not count: a
+    /// snapshot of a file system has the identities of its original, and is a copy all the same.
     fn by_identity(&self, folder: &Folder) -> Option<Listing> {
         let is_twin = |owner: &Folder| {
             owner != folder && owner.identity == folder.identity && owner.is_still_there()
@@ -284,10 +289,17 @@ impl Registry<'_> {
         fault::point("store-file")
             .and_then(|()| fs::rename(&real, &going))
             .doing("remove", &real)?;
-        let links = ["by-path", "by-folder"].map(|name| fs::read_dir(self.0.data_dir.join(name)));
-        let links = links.into_iter().flatten().flatten().flatten().map(|entry| entry.path());
-        let own = links.filter(|link| self.target(link).as_deref() == Some(dir));
-        own.chain([dir.to_owned(), going]).try_for_each(|path| store::remove(&path))
+        for index in ["by-path", "by-folder"] {
+            let links = fs::read_dir(self.0.data_dir.join(index)).into_iter().flatten().flatten();
+            for link in links.map(|entry| entry.path()) {
+                if self.target(&link).as_deref() == Some(dir) {
+                    store::remove(&link)?;
+                }
+            }
+        }
+        // For a store in another place, `dir` is the link to it.
+        store::remove(dir)?;
+        store::remove(&going)
     }
 
     pub(crate) fn lock(&self) -> Result<Lock> {
@@ -305,7 +317,8 @@ impl Registry<'_> {
         };
         let mut store = Store::open(&dir)?;
         match owner.filter(|owner| owner.identity != folder.identity) {
-            // Another folder has since taken over its old path, and with it the store.
+            // This folder was renamed, and a new folder at its old path has taken over the store.
+            // So this one gets a copy of the history up to its own last checkpoint.
             Some(owner) if owner.path != folder.path => {
                 let _writers = store.lock(&self.0.progress)?;
                 let copy = self.create(folder)?;
@@ -313,6 +326,8 @@ impl Registry<'_> {
                 copy_history(&store, &copy.lock(&self.0.progress)?, folder.fingerprint())?;
                 store = copy;
             }
+            // This folder has the owner's path. If the owner was only renamed, the store goes
+            // with it, and this folder has none.
             Some(owner) => {
                 if let Some(renamed) = owner.find_among_siblings() {
                     return self.claim(&store, &renamed).map(|()| None);
@@ -333,6 +348,7 @@ impl Registry<'_> {
         Store::create(&self.0.data_dir.join("stores").join(name.trim_start_matches('-')))
     }
 
+    /// Points the folder's links at `store`, and notes the folder as that store's owner.
     fn claim(&self, store: &Store, folder: &Folder) -> Result<()> {
         let target = Path::new("../stores").join(store.dir().file_name().unwrap_or_default());
         let mut links = vec![self.path_link(folder)];

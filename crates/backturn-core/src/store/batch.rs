@@ -32,8 +32,10 @@ const LARGEST_FRESH_PACK: u64 = 256 << 10;
 
 pub(crate) struct Batch<'a> {
     objects: &'a Objects,
+    /// The packs whose objects need not be stored again.
     stored: Arc<Packs>,
     place: Place,
+    /// The size at which a pack is finished, and the next one begun.
     full: u64,
     state: Mutex<State>,
 }
@@ -62,7 +64,7 @@ struct State {
     added: HashSet<Id>,
     /// A write failed, so `added` names objects that are nowhere.
     failed: bool,
-    /// The last full pack, which gives one of its objects once it is published.
+    /// The thread that is publishing the last full pack. It returns the id of one object in it.
     publishing: Option<JoinHandle<io::Result<Id>>>,
 }
 
@@ -102,8 +104,8 @@ impl<'a> Batch<'a> {
         }
     }
 
-    /// A batch for upkeep, which takes the write lock just to publish a pack, lest a sweep meet
-    /// half of it. It has the time to make large packs, and so few.
+    /// A batch for upkeep. It takes the write lock only to publish a pack, so that no writer sweeps
+    /// away an index whose pack is about to follow. Upkeep is in no hurry, so its packs are larger.
     pub(super) fn publishing_under(self, lock: PathBuf) -> Self {
         Self { place: Place { lock: Some(lock), ..self.place }, full: 16 * FULL_PACK, ..self }
     }

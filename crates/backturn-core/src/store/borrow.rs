@@ -42,10 +42,12 @@ use crate::{
 const SMALL_PROJECT: usize = 4000;
 const HASHED_BYTES: u64 = 32 << 20;
 
+/// Gives a first scan the blob ids of the files that git's packs already hold.
 pub(crate) struct Lender<'a> {
     index: &'a Index,
     conversions: Conversions,
     packs: Arc<Packs>,
+    /// For each of the usable `packs`, whether anything was borrowed from it.
     used: Vec<AtomicBool>,
     work_tree: Dir,
     /// How many more bytes may be hashed although nothing suggests a conversion.
@@ -141,7 +143,8 @@ impl<'a> Lender<'a> {
     }
 }
 
-/// Any failure only means the slower way for the files concerned.
+/// Links or copies a pack and its index into the store. A copy is paid for from `budget`, in
+/// bytes. After a failure, the files that the pack holds are just read from the workspace.
 fn take_pack(store: &Store, pack: &Path, link: &Path, budget: &mut u64) -> Option<()> {
     for extension in ["idx", "pack"] {
         let (from, to) = (pack.with_extension(extension), link.with_extension(extension));
@@ -184,7 +187,9 @@ impl Store {
         let mut corrupt = Vec::new();
         for pack in packs.with_role(Role::Borrowed) {
             Copier::new(pack).copy_wanted(&wanted, &batch, |id, outcome| {
-                corrupt.extend(outcome.err().map(|_| id));
+                if outcome.is_err() {
+                    corrupt.push(id);
+                }
                 task.advance(1);
             })?;
             wanted.retain(|&id| pack.offset_of(id).is_none());
@@ -195,7 +200,7 @@ impl Store {
 }
 
 impl LockedStore<'_> {
-    /// The caller has made sure that nothing needs them.
+    /// The caller has made sure that no needed object is only in a borrowed pack.
     pub(crate) fn drop_borrowed_packs(&self) -> Result<()> {
         for pack in self.objects.packs().with_role(Role::Borrowed) {
             remove_pack(&pack.path)?;

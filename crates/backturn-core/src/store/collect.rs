@@ -62,12 +62,14 @@ impl OldPacks {
         self
     }
 
-    /// In sets that each need little free space, those that need none first.
+    /// Splits the packs into sets that can each be copied with little free space. The first set
+    /// holds the packs of which nothing is needed, and may be empty.
     pub(crate) fn in_pieces(&self, needed: &ReachableObjects) -> Vec<Self> {
         let mut packs: Vec<_> =
             self.0.iter().map(|pack| (pack.needed_bytes(needed), pack.clone())).collect();
         packs.sort_by_key(|(bytes, _)| *bytes);
-        let (mut pieces, mut room) = (vec![Self(Vec::new())], 0);
+        let mut pieces = vec![Self(Vec::new())];
+        let mut room = 0;
         for (bytes, pack) in packs {
             if bytes > room {
                 pieces.push(Self(Vec::new()));
@@ -103,14 +105,20 @@ impl Store {
                 && !old.0.iter().any(|old| old.path == pack.path && old.is_current())
         };
         let others: Vec<_> = packs.usable.iter().filter(stays).collect();
-        let held = old.0.iter().flat_map(|pack| pack.sizes().map(|(id, _)| (id, pack.stamp.mtime)));
-        // An older copy may be the damaged one that this was written to replace.
-        let is_copied = |id, time| {
-            others.iter().any(|pack| pack.stamp.mtime >= time && pack.offset_of(id).is_some())
-        };
-        held.filter(|&(id, time)| needed.contains(id) && !is_copied(id, time))
-            .map(|(id, _)| id)
-            .collect()
+        let mut only_in_old = HashSet::new();
+        for pack in &old.0 {
+            // A copy in an older pack may be the damaged one that this pack was written to replace.
+            let has_newer_copy = |id| {
+                let mut newer = others.iter().filter(|other| other.stamp.mtime >= pack.stamp.mtime);
+                newer.any(|other| other.offset_of(id).is_some())
+            };
+            for (id, _) in pack.sizes() {
+                if needed.contains(id) && !has_newer_copy(id) {
+                    only_in_old.insert(id);
+                }
+            }
+        }
+        only_in_old
     }
 
     /// Copies what is needed of `old` with deltas, and returns whether git could do that. This is
@@ -121,6 +129,7 @@ impl Store {
         old: &OldPacks,
         needed: &ReachableObjects,
     ) -> Result<bool> {
+        // Starting a batch empties upkeep's temporary folder, which git writes to.
         self.upkeep_batch()?;
         let wanted = self.only_in(old, needed);
         let listed = needed.listed.iter().filter(|(id, _)| wanted.contains(id));
@@ -133,7 +142,8 @@ impl Store {
     }
 
     fn copy_out(&self, old: &OldPacks, needed: &ReachableObjects, batch: Batch<'_>) -> Result<()> {
-        let (batch, mut wanted) = (batch.without_reuse(), self.only_in(old, needed));
+        let batch = batch.without_reuse();
+        let mut wanted = self.only_in(old, needed);
         let mut damage = None;
         for pack in &old.0 {
             let mut copied = Vec::new();
@@ -145,6 +155,7 @@ impl Store {
                 wanted.remove(&id);
             }
         }
+        // A damaged copy does no harm if another of the packs had a sound one.
         match damage.filter(|_| !wanted.is_empty()) {
             Some(cause) => Err(cause),
             None => batch.finish_as(Role::Settled).map(drop),
@@ -154,10 +165,10 @@ impl Store {
     /// Fails while a pack has no usable index, since it may hold anything.
     pub(crate) fn require_readable_packs(&self) -> Result<()> {
         let packs = self.objects.packs();
-        let broken = packs.broken.first();
-        broken.map_or(Ok(()), |path| {
-            Err(Error::damaged(format!("{} cannot be read", path.display())))
-        })
+        match packs.broken.first() {
+            Some(path) => Err(Error::damaged(format!("{} cannot be read", path.display()))),
+            None => Ok(()),
+        }
     }
 }
 
@@ -172,14 +183,16 @@ impl LockedStore<'_> {
     /// lock, and `needed` is complete under it.
     pub(crate) fn drop_packs(&self, old: &OldPacks, needed: &ReachableObjects) -> Result<()> {
         self.copy_out(old, needed, self.batch())?;
-        // A copy of a pack that was all needed has its name, and has taken its place.
-        let stale = old.0.iter().filter(|pack| pack.is_current());
-        stale.map(|pack| &pack.path).try_for_each(|path| remove_pack(path))?;
+        // A pack is named by its digest. If all of one was needed, its copy has replaced it, and stays.
+        for pack in old.0.iter().filter(|pack| pack.is_current()) {
+            remove_pack(&pack.path)?;
+        }
         self.objects.refresh()
     }
 
-    /// Removes all that holds objects besides the packs. The caller is the only one doing upkeep,
-    /// and `needed` is complete.
+    /// Removes whatever holds objects besides the packs: the loose objects of a `git gc`, once the
+    /// needed ones are packed, and temporary files. The caller is the only one doing upkeep, and
+    /// `needed` is complete.
     pub(crate) fn drop_leftovers(&self, needed: &ReachableObjects) -> Result<()> {
         let batch = self.batch();
         for (id, _) in &needed.listed {
@@ -189,16 +202,19 @@ impl LockedStore<'_> {
         }
         batch.finish_as(Role::Settled)?;
         let pack_dir = self.objects.pack_dir();
-        let by_git = entries(&self.dir.join("objects")).filter(|path| *path != pack_dir);
-        let is_scrap = |path: &PathBuf| {
+        let is_git_scrap = |path: &PathBuf| {
             let name = path.file_name().unwrap_or_default().as_encoded_bytes();
             name.starts_with(b"tmp_") || name.starts_with(b"multi-pack-index")
         };
-        let own = entries(&self.file(layout::UPKEEP_TMP)).chain([self.file(layout::MERGE_FAILED)]);
-        by_git
-            .chain(entries(&pack_dir).filter(is_scrap))
-            .chain(own)
-            .try_for_each(|path| remove(&path))
+        let mut leftovers: Vec<PathBuf> =
+            entries(&self.dir.join("objects")).filter(|path| *path != pack_dir).collect();
+        leftovers.extend(entries(&pack_dir).filter(is_git_scrap));
+        leftovers.extend(entries(&self.file(layout::UPKEEP_TMP)));
+        leftovers.push(self.file(layout::MERGE_FAILED));
+        for path in leftovers {
+            remove(&path)?;
+        }
+        Ok(())
     }
 }
 

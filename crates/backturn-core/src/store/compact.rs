@@ -26,8 +26,11 @@ use crate::base::{
     id::Id,
 };
 
+/// So many packs of one size class are merged into one.
 const MERGE_AT: usize = 8;
+/// The sizes of the packs that only upkeep merges.
 const LARGE: Range<u64> = 4 << 20..512 << 20;
+/// The size classes that a writer merges itself.
 const SIZE_CLASSES: [Range<u64>; 2] = [0..512 << 10, 512 << 10..4 << 20];
 
 impl Store {
@@ -61,7 +64,7 @@ impl Store {
         let sources = self.large_to_merge();
         let merged = self.merge(sources.iter().map(|pack| &**pack), batch);
         if sources.iter().any(|pack| pack.path.exists()) {
-            // Or every command would start it again. The daily prune gives it another try.
+            // Without this marker every command would start the merge again. The daily prune gives it another try.
             let _ = sys::fs::private_file().open(self.file(layout::MERGE_FAILED));
         }
         merged
@@ -87,11 +90,12 @@ impl Store {
         self.objects.refresh()
     }
 
+    /// Whether the machine may have restarted since the fresh packs were last checked.
     fn has_restarted(&self) -> bool {
         sys::fs::boot_id().is_none_or(|boot| fs::read(self.file(layout::BOOT)).ok() != Some(boot))
     }
 
-    /// Whether the daemon has fallen so far behind that the writer must merge them itself.
+    /// Whether the daemon has fallen so far behind that the writer must merge the fresh packs itself.
     pub(crate) fn has_too_many_fresh_packs(&self) -> bool {
         self.objects.packs().with_role(Role::Fresh).count() >= MERGE_AT + 2
     }
@@ -104,10 +108,9 @@ impl Store {
         // Only a stop of the machine can tear a pack in the middle.
         let has_restarted = self.has_restarted();
         for pack in packs.with_role(Role::Fresh) {
-            if if_found(if has_restarted { pack.is_intact() } else { pack.has_its_ends() })
-                .doing("read", &pack.path)?
-                == Some(false)
-            {
+            let is_whole = if has_restarted { pack.is_intact() } else { pack.has_its_ends() };
+            // A pack that was merged away meanwhile is not torn.
+            if if_found(is_whole).doing("read", &pack.path)? == Some(false) {
                 torn.push(pack.path.clone());
             }
         }
@@ -143,8 +146,12 @@ impl LockedStore<'_> {
     pub(crate) fn set_aside_torn_packs(&self, marker: &str) -> Result<()> {
         let torn = self.torn_packs()?;
         if torn.is_empty() {
-            let boot = sys::fs::boot_id().filter(|_| self.has_restarted());
-            let _ = boot.map(|boot| self.replace(&self.file(layout::BOOT), &boot, Sync::Skip)); // Or they are checked again.
+            if let Some(boot) = sys::fs::boot_id()
+                && self.has_restarted()
+            {
+                // If this fails, the next writer only checks the fresh packs again.
+                let _ = self.replace(&self.file(layout::BOOT), &boot, Sync::Skip);
+            }
             return Ok(());
         }
         self.replace(&self.file(marker), b"", Sync::Wait)?;
@@ -195,16 +202,17 @@ impl<'a> Copier<'a> {
         Self { pack, offsets: pack.index.sorted_offsets() }
     }
 
+    /// Copies every object that can be read, and then fails if any could not.
     pub(super) fn copy_all(&self, batch: &Batch<'_>) -> Result<()> {
         let mut outcome = Ok(());
         for entry in self.pack.index.iter() {
             let Some(id) = Id::from_oid(&entry.oid) else { continue };
-            let (offset, mut bases) = (entry.pack_offset, gix_pack::cache::Never);
+            let offset = entry.pack_offset;
             let copied = match entry.crc32 {
                 Some(crc) if self.is_whole_with_crc(offset, crc).unwrap_or(false) => {
                     batch.append(id, &mut self.raw(offset))
                 }
-                _ => self.copy_verified(id, offset, &mut bases, batch),
+                _ => self.copy_verified(id, offset, &mut gix_pack::cache::Never, batch),
             };
             match copied {
                 Err(cause) if cause.kind() == ErrorKind::Damaged => outcome = Err(cause),
@@ -214,12 +222,15 @@ impl<'a> Copier<'a> {
         outcome
     }
 
+    /// The entry at `offset` as the pack has it: its header and its compressed bytes.
     fn raw(&self, offset: u64) -> impl Read + '_ {
         let next = self.offsets.get(self.offsets.partition_point(|&other| other <= offset));
         let end = next.copied().unwrap_or(self.pack.stamp.size.saturating_sub(20));
         self.pack.bytes_from(offset).take(end.saturating_sub(offset))
     }
 
+    /// Whether the entry at `offset` has the `expected` checksum and is no delta, so that its
+    /// bytes can be copied as they are.
     fn is_whole_with_crc(&self, offset: u64, expected: u32) -> io::Result<bool> {
         let mut crc = crc32fast::Hasher::new();
         io::copy(&mut self.raw(offset), &mut Tee(io::sink(), |bytes: &[u8]| crc.update(bytes)))?;

@@ -1,6 +1,6 @@
 //! Refs, which let stock git find the checkpoints. They all follow from the history.
 
-use std::{collections::BTreeMap, fmt::Write};
+use std::{collections::BTreeMap, fmt::Write, path::Path};
 
 use backturn_sys::{self as sys, fs::if_found};
 
@@ -51,20 +51,24 @@ impl Store {
 
     /// Every turn's ref as git would read it; `None` if it names no id.
     pub(crate) fn turn_refs(&self) -> BTreeMap<String, Option<Id>> {
+        let mut refs = BTreeMap::new();
         let packed = std::fs::read(self.dir.join("packed-refs")).unwrap_or_default();
-        let packed = String::from_utf8_lossy(&packed);
-        let packed = packed
-            .lines()
-            .filter(|line| !line.starts_with('#') && !line.ends_with(HISTORY_REF))
-            .map(|line| {
+        for line in String::from_utf8_lossy(&packed).lines() {
+            if !line.starts_with('#') && !line.ends_with(HISTORY_REF) {
+                // A line that is no ref at all is reported under the file's name.
                 let (id, name) = line.split_once(' ').unwrap_or(("", "packed-refs"));
-                (name.to_owned(), Id::from_hex(id.as_bytes()))
-            });
-        let loose = collect::entries(&self.dir.join(TURN_REFS))
-            .flat_map(|session| collect::entries(&session));
-        let loose =
-            loose.filter_map(|path| Some(path.strip_prefix(&self.dir).ok()?.to_str()?.to_owned()));
-        packed.chain(loose.map(|name| (name.clone(), self.read_ref(&name)))).collect()
+                refs.insert(name.to_owned(), Id::from_hex(id.as_bytes()));
+            }
+        }
+        // A loose ref takes precedence over a packed one.
+        for session in collect::entries(&self.dir.join(TURN_REFS)) {
+            for path in collect::entries(&session) {
+                if let Some(name) = path.strip_prefix(&self.dir).ok().and_then(Path::to_str) {
+                    refs.insert(name.to_owned(), self.read_ref(name));
+                }
+            }
+        }
+        refs
     }
 }
 
@@ -95,24 +99,27 @@ impl LockedStore<'_> {
         let Some(id) = id else {
             return if_found(std::fs::remove_file(&path)).map(drop).doing("remove", &path);
         };
-        // Renaming over a file makes some file systems flush it. One short write cannot be torn.
-        let in_place = |file: std::fs::File| {
-            let line = format!("{id}\n");
-            let has_same_length = file.metadata()?.len() == line.len() as u64;
-            Ok(has_same_length && sys::fs::write_all_at(&file, line.as_bytes(), 0).is_ok())
-        };
-        if crate::base::fault::point("store-file")
-            .and_then(|()| std::fs::File::options().write(true).open(&path))
-            .and_then(in_place)
-            .unwrap_or(false)
-        {
+        let line = format!("{id}\n");
+        if overwrite_in_place(&path, line.as_bytes()).unwrap_or(false) {
             return Ok(());
         }
         if let Some(folder) = path.parent().filter(|folder| !folder.exists()) {
             sys::fs::create_private_dir(folder).doing("create", folder)?;
         }
-        self.replace(&path, format!("{id}\n").as_bytes(), Sync::Skip)
+        self.replace(&path, line.as_bytes(), Sync::Skip)
     }
+}
+
+/// Writes `line` over a file of the same length, and returns false if it has another. This is
+/// quicker than a rename, which makes some file systems flush, and one short write cannot be torn.
+fn overwrite_in_place(path: &Path, line: &[u8]) -> std::io::Result<bool> {
+    crate::base::fault::point("store-file")?;
+    let file = std::fs::File::options().write(true).open(path)?;
+    if file.metadata()?.len() != line.len() as u64 {
+        return Ok(false);
+    }
+    sys::fs::write_all_at(&file, line, 0)?;
+    Ok(true)
 }
 
 #[cfg(test)]

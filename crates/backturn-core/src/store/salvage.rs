@@ -92,10 +92,9 @@ impl LockedStore<'_> {
         let stamps: Vec<_> = damaged.iter().map(|path| sys::stamp::Stamp::at(path)).collect();
         let batch = self.batch().without_reuse();
         for path in damaged.iter().cloned().chain(earlier) {
-            let pack = Pack::open(&path).ok();
-            match pack
-                .filter(|pack| super::pack::ends_in_its_digest(pack.index.path()).unwrap_or(false))
-            {
+            let has_whole_index =
+                |pack: &Pack| super::pack::ends_in_its_digest(pack.index.path()).unwrap_or(false);
+            match Pack::open(&path).ok().filter(has_whole_index) {
                 Some(pack) => match Copier::new(&pack).copy_all(&batch) {
                     Err(cause) if cause.kind() != ErrorKind::Damaged => return Err(cause),
                     _ => {}
@@ -112,10 +111,11 @@ impl LockedStore<'_> {
         self.set_aside(stale.map(|(pack, _)| pack))
     }
 
-    /// Copies those of `missing` that another repository has.
+    /// Copies the objects of `missing` that another repository has, and returns how many it has.
     pub(crate) fn fetch_from(&self, objects_dir: PathBuf, missing: &[Id]) -> Result<usize> {
         let Ok(other) = Objects::open(objects_dir) else { return Ok(0) };
-        let (batch, mut fetched) = (self.batch().without_reuse(), 0);
+        let batch = self.batch().without_reuse();
+        let mut fetched = 0;
         for (kind, bytes) in missing.iter().filter_map(|&id| other.read_with_kind(id).ok()) {
             batch.add(kind, &bytes)?;
             fetched += 1;
@@ -130,7 +130,9 @@ fn copy_without_index(path: &Path, batch: &Batch<'_>) -> Result<()> {
     let mapped = File::open(path).and_then(|file| sys::fs::map(&file)).ok();
     let pack = mapped.and_then(|bytes| data::File::from_data(bytes, path.to_owned(), HASH).ok());
     let Some(pack) = pack else { return Ok(()) };
-    let (mut offset, mut bases, mut bytes) = (12, delta_cache(), Vec::new());
+    let mut offset = data::header::SIZE as u64;
+    let mut bases = delta_cache();
+    let mut bytes = Vec::new();
     while offset < pack.pack_end() as u64
         && let Ok(entry) = pack.entry(offset)
         && entry.decompressed_size <= LARGEST_SALVAGED
