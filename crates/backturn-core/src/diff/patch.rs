@@ -130,6 +130,7 @@ pub(super) fn write_contents(
     }
 
     let name = |prefix: &str, path: &RelPath| {
+        let prefix = if path.is_outside() { "" } else { prefix };
         quote_if_needed(&[prefix.as_bytes(), path.as_bytes()].concat()).into_owned()
     };
     let (old_name, new_name) = (name("a/", change.source()), name("b/", &change.path));

@@ -267,11 +267,20 @@ impl<'a> Lister<'a> {
                 further.map(|prompt| prompt.read(self.objects)).collect::<Result<_>>()?;
             for step in &turn.steps {
                 let command = step.command.as_ref().map(|command| command.read(self.objects));
+                let mut paths = step.paths.clone().unwrap_or_default();
+                // A step whose start was not reported begins at a record that is not its own.
+                let begin = history.record(step.begin);
+                if let Event::StepBegin { step: number, outside, .. } = &begin.event
+                    && *number == step.number
+                    && begin.session == turn.session
+                {
+                    paths.extend(outside.iter().map(|file| file.path.clone()));
+                }
                 entry.steps.push(StepEntry {
                     number: step.number,
                     tool: step.tool.clone(),
                     command: command.transpose()?,
-                    paths: step.paths.clone().unwrap_or_default(),
+                    paths,
                 });
             }
             if let Some(Event::TurnEnd { reply, exit, interrupted, .. }) = end.map(|end| &end.event)

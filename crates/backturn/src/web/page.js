@@ -214,7 +214,7 @@ const describe = (file) =>
 function patches({ size, lost, regenerable, files, count }) {
   const shown = files.map((file) =>
     h("details", { open: true },
-      h("summary", {}, describe(file), file.by !== "agent" && h("span", { className: file.by }, `  ·  ${file.by}`), " ", file.change !== "deleted" && button("Blame", () => go({ tab: "Blame", path: file.path }))),
+      h("summary", {}, describe(file), file.by !== "agent" && h("span", { className: file.by }, `  ·  ${file.by}`), " ", file.change !== "deleted" && !file.outside && button("Blame", () => go({ tab: "Blame", path: file.path }))),
       sideBySide(file.lines),
       file.cut && faint("The rest is too long for this page; `backturn diff` has it.")));
   const summary = `${size[0].toUpperCase()}${size.slice(1)}.`;
@@ -357,14 +357,16 @@ function showPlan(wish, plan, whyNew) {
     }, refuse);
   });
   goAhead.disabled = !plan.token;
+  /** @type {Change[]} */
+  const files = plan.files;
   open(plan.summary,
     list("", remarks(plan.lost), "bad"),
     whyNew && trouble(whyNew),
     plan.refusal && trouble(plan.refusal),
     plan.conversation && faint(plan.conversation),
-    plan.files.length === 0 && faint("No file changes."),
-    list("These files change:", plan.files.filter((file) => !file.outside).map(describe)),
-    list("These files outside the workspace change:", plan.files.filter((file) => file.outside).map(describe)),
+    files.length === 0 && faint("No file changes."),
+    list("These files change:", files.filter((file) => !file.outside).map(describe)),
+    list("These files outside the workspace change:", files.filter((file) => file.outside).map(describe)),
     list("Later changes that are kept:", paths(plan.kept)),
     list("Kept, since it is unclear whose they are:", paths(plan.unclear)),
     list("Left alone, since no checkpoint holds them:", paths(plan.left)),

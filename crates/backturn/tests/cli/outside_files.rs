@@ -4,6 +4,7 @@ use serde_json::{Value, json};
 
 use crate::{
     hooks::Player,
+    pty::Terminal,
     sandbox::{Sandbox, State, columns, outcome, state_of},
 };
 
@@ -75,6 +76,8 @@ fn a_turn_goes_back_and_forth_with_what_it_changed_created_and_deleted() {
         )
     );
     assert_eq!(logged["lost"], json!([]));
+    assert_eq!(logged["steps"][1]["paths"], json!([format!("{top}/b")]));
+    assert!(sandbox.ok("diff 1").contains(&format!("\n# +++ {top}/b\n")));
 
     let plan = sandbox.ok("undo -y");
     assert!(plan.contains(&format!("  M a  +1 -1\nOutside the workspace:\n  M {top}/b")), "{plan}");
@@ -543,4 +546,16 @@ fn a_copy_that_cannot_be_taken_costs_only_that_file() {
     sandbox.sh("echo agent | tee a ../other/b; backturn turn end");
     sandbox.run("undo -y").expect(0).says("other/b: overwritten");
     assert_eq!(sandbox.read("a"), "mine\n");
+}
+
+#[test]
+fn the_menu_names_an_outside_file_and_can_leave_it_for_the_next_undo() {
+    let sandbox = Sandbox::new(SETUP);
+    sandbox.sh("backturn turn begin -m edit; backturn turn step edit a ../other/b");
+    sandbox.sh("echo agent | tee a ../other/b; backturn turn end");
+    let mut terminal = Terminal::sized(sandbox.backturn("rewind"), 80, 24);
+    terminal.sees("Enter rewind").send("\r").sees("3. Restore code only").send("3");
+    terminal.sees("Outside the workspace:").send("j ").sees("1 of 2 files").send("\r").expect(0);
+    assert_eq!(sandbox.sh("cat a ../other/b"), "mine\nagent\n");
+    sandbox.sh("backturn undo -y; seq 20 | cmp - ../other/b");
 }

@@ -187,3 +187,14 @@ test("a plan brings the notices that arose since the timeline was read", async (
   const response = await fetch(new URL("/api/plan", url), { method: "POST", headers, body: JSON.stringify({ action: "undo" }) });
   assert.match((await response.json()).notices.join(), /has been rolled back/);
 });
+
+test("a plan lists the files outside the workspace apart", async (t) => {
+  const { url, read } = await serve(t, "echo mine > ../b; backturn turn begin -m edit; backturn turn step edit ../b; echo agent > ../b; backturn turn end");
+  const { page, sees } = await browse(t, url);
+  await sees("#view table", "agent");
+  await page.keyboard.press("u");
+  await sees("dialog[open]", "These files outside the workspace change");
+  await page.getByRole("button", { name: "Go ahead" }).click();
+  await sees("#status", "Done");
+  assert.equal(read("../b"), "mine\n");
+});
