@@ -133,7 +133,10 @@ fn culprit(
     bad: Position,
 ) -> Result<Culprit> {
     let objects = &query.repo.store()?.objects;
-    let changes = diff::between(history, objects, (good, bad), &[], None)?;
+    let mut changes = diff::between(history, objects, (good, bad), &[], None)?;
+    if changes.files.is_empty() {
+        changes.files = std::mem::take(&mut changes.data);
+    }
     let segment = history.segments_between(good, bad).last();
     // Where several worked at once, the agent is the likelier cause, and can be reverted.
     let authors = changes.files.iter().map(|change| &change.by);

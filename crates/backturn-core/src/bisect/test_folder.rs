@@ -93,7 +93,9 @@ impl<'a> TestFolder<'a> {
             let dir = top.join(repo.root().file_name().unwrap_or_default());
             sys::fs::create_private_dir(&dir).doing("create", &dir)?;
             fence_git(repo, &top, &dir).doing("write to", &top)?;
-            Place::Scratch { checkout: Box::new(Checkout::new(repo, dir)?), top, _runner: runner }
+            let mut checkout = Box::new(Checkout::new(repo, dir)?);
+            checkout.takes_data = !options.without_dependencies;
+            Place::Scratch { checkout, top, _runner: runner }
         };
         Ok(Self { planning, history, options, place, last_set_up: None })
     }
@@ -104,6 +106,7 @@ impl<'a> TestFolder<'a> {
         let root = match &mut self.place {
             Place::Scratch { checkout, .. } => {
                 checkout.update(self.history.snapshot(at))?;
+                checkout.bring_missing_data()?;
                 if self.last_set_up.is_none() && !self.options.without_dependencies {
                     checkout.bring_dependencies()?;
                 }
@@ -168,6 +171,8 @@ fn go_to(planning: Planning<'_>, checkpoint: Id, summary: &str) -> Result<()> {
     // Unlike the user's restore, this leaves the files outside the workspace alone.
     let mut plan = planning.plan(|planner| {
         let (at, point) = planner.history.resolve(planner.session, &checkpoint.to_string())?;
+        // The user's programs may be using the data, and would see it jump to and fro.
+        planner.leaves_data_alone = true;
         planner.restore(at, &point.words, &[])
     })?;
     (plan.summary, plan.effect) = (summary.to_owned(), Effect::BisectMove {});
@@ -210,7 +215,8 @@ fn tell_of_lost_writes(repo: &Repo, home: Id) -> Result<()> {
     let mut lost: BTreeMap<RelPath, Position> = BTreeMap::new();
     for segment in history.segments_between(from, Position::END) {
         for Authored { difference, by } in history.authored(objects, segment, &[])? {
-            let is_file = difference.new.is_some_and(|node| node.blob().is_some());
+            let is_moved = !difference.data || history.ledger().pins.contains(&difference.path);
+            let is_file = is_moved && difference.new.is_some_and(|node| node.blob().is_some());
             if by != Author::Backturn && is_file && now.get(&difference.path)? != difference.new {
                 lost.insert(difference.path, segment.to);
             }

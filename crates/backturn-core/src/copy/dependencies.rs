@@ -4,14 +4,20 @@
 
 use std::{fs, io, path::Path};
 
-use backturn_sys::{self as sys, dir::Dir, fs::symlink};
+use backturn_sys::{
+    self as sys,
+    dir::Dir,
+    fs::{remove_all, symlink},
+};
 use bstr::ByteSlice;
 use rayon::prelude::*;
 
 use super::{Checkout, Relinker};
 use crate::{
     base::{
+        database,
         error::{Doing, Result},
+        path::RelPath,
         progress::Running,
         threads::on_all_cores,
     },
@@ -30,25 +36,72 @@ struct Copier<'a, 'repo> {
     task: Running<'a>,
 }
 
-impl Checkout<'_> {
+impl<'repo> Checkout<'repo> {
+    fn copier(&self) -> Copier<'_, 'repo> {
+        Copier {
+            from: self.repo.root(),
+            to: &self.dir,
+            data: &self.repo.env.data_dir,
+            relinker: &self.relinker,
+            task: self.repo.env.progress.begin("Copying ignored files", None),
+        }
+    }
+
+    /// Copies each tree of the workspace's ignored data of which the snapshot has nothing. It may
+    /// be older than that data or have left it out, and the project may not run without it.
+    pub(crate) fn bring_missing_data(&mut self) -> Result<()> {
+        if !self.takes_data {
+            return Ok(());
+        }
+        if self.data_roots.is_none() {
+            self.data_roots = Some(self.repo.survey(&ScanScope::default())?.data_roots);
+        }
+        let root = Dir::open(&self.dir).doing("open", &self.dir)?;
+        let is_missing = |path: &RelPath| {
+            root.descend(&path.parent()).is_ok_and(|parent| parent.stat(path.name()).is_err())
+        };
+        let mut missing = Vec::new();
+        for path in self.data_roots.iter().flatten() {
+            // Today's side file would corrupt the snapshot's database.
+            let main_file = database::main_file_of(path.as_bytes()).map(RelPath::from_bytes);
+            if is_missing(path) && main_file.as_ref().is_none_or(is_missing) {
+                missing.push(path.clone());
+            }
+        }
+        let copier = self.copier();
+        on_all_cores(|| missing.par_iter().try_for_each(|path| copier.copy(path.as_ref(), false)))?;
+        drop(copier);
+        self.borrowed_data = missing;
+        Ok(())
+    }
+
+    /// Removes what [`Self::bring_missing_data`] copied, so that it never mixes with a snapshot's.
+    pub(super) fn remove_borrowed_data(&mut self) -> Result<()> {
+        let root = Dir::open(&self.dir).doing("open", &self.dir)?;
+        for path in self.borrowed_data.drain(..) {
+            // A command may have put a link where a folder was.
+            if root.descend(&path.parent()).is_ok() {
+                let place = self.dir.join(&path);
+                remove_all(&place).doing("remove", &place)?;
+            }
+        }
+        Ok(())
+    }
+
     /// Copies what the workspace's checkpoints leave out, except caches, wherever the copy has the
     /// folder for it.
     pub(crate) fn bring_dependencies(&self) -> Result<()> {
-        let repo = self.repo;
-        let left_out = repo.survey(&ScanScope::default())?.left_out;
-        let task = repo.env.progress.begin("Copying ignored files", None);
-        let copier = Copier {
-            from: repo.root(),
-            to: &self.dir,
-            data: &repo.env.data_dir,
-            relinker: &self.relinker,
-            task,
-        };
+        let left_out = self.repo.survey(&ScanScope::default())?.left_out;
+        let copier = self.copier();
         let root = Dir::open(&self.dir).doing("open", &self.dir)?;
         let wanted = left_out.iter().filter(|entry| {
             matches!(
                 entry.reason,
-                Reason::Ignored | Reason::Dependency | Reason::Excluded | Reason::TooLarge
+                Reason::Ignored
+                    | Reason::Dependency
+                    | Reason::Excluded
+                    | Reason::TooLarge
+                    | Reason::OverBudget
             ) && root.descend(&entry.path.parent()).is_ok()
         });
         let wanted: Vec<&Path> = wanted.map(|entry| entry.path.as_ref()).collect();

@@ -44,20 +44,37 @@ pub(crate) struct Checkout<'a> {
     written: HashMap<RelPath, (Node, Option<Stamp>)>,
     can_clone: AtomicBool,
     relinker: Relinker<'a>,
+    /// Whether the copy gets ignored data.
+    pub takes_data: bool,
+    /// The top of each tree of ignored data in the workspace, once it was needed.
+    data_roots: Option<Vec<RelPath>>,
+    /// Those that were copied from the workspace, since the snapshot lacked them.
+    borrowed_data: Vec<RelPath>,
 }
 
 impl<'a> Checkout<'a> {
     /// `dir` must exist.
     pub(crate) fn new(repo: &'a Repo, dir: PathBuf) -> Result<Self> {
         let relinker = Relinker::new(repo, &dir).doing("open", &dir)?;
-        Ok(Self { repo, dir, written: HashMap::new(), can_clone: true.into(), relinker })
+        Ok(Self {
+            repo,
+            dir,
+            written: HashMap::new(),
+            can_clone: true.into(),
+            relinker,
+            takes_data: true,
+            data_roots: None,
+            borrowed_data: Vec::new(),
+        })
     }
 
     /// Writes the files that differ from `snapshot`, whether by the last update or by a command
     /// since. Files that no snapshot had, such as a build's, stay.
     pub(crate) fn update(&mut self, snapshot: Snapshot) -> Result<()> {
         let all = compare(&self.repo.store()?.objects, Snapshot::EMPTY, snapshot, &[])?;
-        let captured = all.into_iter().filter_map(|held| {
+        self.remove_borrowed_data()?;
+        let captured = all.into_iter().filter(|held| self.takes_data || !held.data);
+        let captured = captured.filter_map(|held| {
             Some((held.path, held.new.filter(|node| node.left_out().is_none())?.shallow()))
         });
         let wanted: Vec<(RelPath, Node)> = captured.collect();

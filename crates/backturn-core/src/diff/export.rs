@@ -63,7 +63,23 @@ pub(crate) fn export(
     for &(turn, bounds) in turns {
         let span = turn.span(None);
         let (mut groundwork, mut patch) = (Vec::new(), Vec::new());
-        let changes = between(history, objects, bounds, &[], Some(&span))?.files;
+        let mut changes = between(history, objects, bounds, &[], Some(&span))?.files;
+        let mut at_start = Lookup::new(objects, history.snapshot(bounds.0));
+        for change in changes.iter_mut().filter(|change| change.ignored) {
+            // To git, a file that has moved to an ignored path is deleted.
+            if let Some(source) = &change.old_path
+                && !at_start.is_ignored(source)?
+            {
+                let path = source.clone();
+                *change = FileChange {
+                    path,
+                    old_path: None,
+                    new: None,
+                    ignored: false,
+                    ..change.clone()
+                };
+            }
+        }
         let stands = |change: &FileChange| {
             !reverted.iter().any(|(span, only)| {
                 change.by.is_in(span) && (change.path.passes(only) || change.source().passes(only))
@@ -72,8 +88,12 @@ pub(crate) fn export(
         for change in changes.into_iter().filter(|change| belongs(change, &span) && stands(change))
         {
             let (old, new) = (hold(change.old)?, hold(change.new)?);
-            let mut held_at =
-                |path: &RelPath| files.remove(path).map_or_else(|| hold(base.get(path)?), Ok);
+            let mut held_at = |path: &RelPath| match files.remove(path) {
+                Some(held) => Ok(held),
+                // What the file held while git ignored it must not show as the lines removed.
+                None if base.is_ignored(path)? => Ok(Held::default()),
+                None => hold(base.get(path)?),
+            };
             let held = held_at(change.source())?;
             if change.old_path.is_some() {
                 append(

@@ -123,6 +123,7 @@ fn may_be_work_of(history: &History, segment: &Segment, span: &Span, lost: &Lost
         old: Some(Node::LeftOut(lost.reason)),
         new: None,
         ignored: true,
+        data: false,
         on_the_way: false,
     };
     let author = history.author(segment, &difference);
@@ -130,7 +131,7 @@ fn may_be_work_of(history: &History, segment: &Segment, span: &Span, lost: &Lost
 }
 
 /// Whether `inventory` shows that nothing was at `path`, in a folder that it lists.
-fn lacks(inventory: &Inventory, path: &RelPath) -> bool {
+pub(crate) fn lacks(inventory: &Inventory, path: &RelPath) -> bool {
     inventory.get(path).is_none()
         && path.ancestors().find_map(|folder| inventory.get(&folder)) == Some(Listed::Folder)
 }

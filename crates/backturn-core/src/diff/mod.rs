@@ -1,6 +1,7 @@
 //! What changed, in the terms that people use: files, lines, renames and authors.
 
 mod blame;
+pub(crate) mod data;
 mod export;
 
 pub(crate) mod losses;
@@ -40,6 +41,9 @@ pub struct Diff {
     pub regenerable: Vec<RelPath>,
     /// Sorted by path, with the files [outside the workspace](RelPath::is_outside) last.
     pub files: Vec<FileChange>,
+    /// The changes to ignored data that are not in `files`, since any running program may have
+    /// made them. A diff that is limited to some paths has all its changes in `files`.
+    pub data: Vec<FileChange>,
     /// Paths that one side left out, and the other holds, so that they cannot be compared.
     pub uncompared: Vec<LeftOut>,
     /// The commits, pulls and branch switches in between, in words.
@@ -94,6 +98,8 @@ pub struct FileChange {
     pub lines: Option<(u32, u32)>,
     /// Git ignores it, so it may be a secret.
     pub ignored: bool,
+    /// It is ignored data, before and after.
+    pub(crate) data: bool,
     pub(crate) old: Option<Node>,
     pub(crate) new: Option<Node>,
 }
@@ -140,9 +146,18 @@ impl FileChange {
 
     /// One change, or two if a folder took the place of something else or the reverse.
     pub(crate) fn split(difference: Difference, by: Author) -> impl Iterator<Item = Self> {
-        let Difference { path, old, new, ignored, .. } = difference;
-        let change =
-            Self { path, old_path: None, by, also_by: Vec::new(), lines: None, ignored, old, new };
+        let Difference { path, old, new, ignored, data, .. } = difference;
+        let change = Self {
+            path,
+            old_path: None,
+            by,
+            also_by: Vec::new(),
+            lines: None,
+            ignored,
+            data,
+            old,
+            new,
+        };
         let swapped =
             old.zip(new).is_some_and(|(old, new)| old.folder().is_some() != new.folder().is_some());
         if swapped {

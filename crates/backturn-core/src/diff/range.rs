@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::{Diff, FileChange, losses, present};
+use super::{Diff, FileChange, data, losses, present};
 use crate::{
     base::{error::Result, path::RelPath, threads::on_all_cores},
     history::{Author, Authored, History, Position, Segment, Span},
@@ -73,7 +73,10 @@ pub(crate) fn between(
             let one_side_holds_it =
                 [old, new].iter().any(|side| side.is_some_and(|node| node.left_out().is_none()));
             let is_lost = diff.lost.iter().any(|lost| lost.path == *path);
-            if !is_lost && (one_side_holds_it || reason.is_surprising()) {
+            if !is_lost
+                && (one_side_holds_it || reason.is_surprising())
+                && data::is_worth_naming(&difference)
+            {
                 diff.uncompared.push(LeftOut { reason, path: path.clone() });
             }
         } else if !difference.on_the_way {
@@ -93,6 +96,9 @@ pub(crate) fn between(
     }
     diff.files = present(objects, diff.files)?;
     diff.files.sort_by(|a, b| a.path.cmp(&b.path));
+    if filter.is_empty() {
+        data::set_apart(history, &mut diff, segments, main);
+    }
     Ok(diff)
 }
 

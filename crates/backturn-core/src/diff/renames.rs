@@ -52,6 +52,7 @@ pub(crate) fn pair(objects: &Objects, changes: Vec<FileChange>) -> Result<Vec<Fi
             old_path: Some(changes[source].path.clone()),
             old: changes[source].old,
             ignored: change.ignored || changes[source].ignored,
+            data: change.data && changes[source].data,
             ..change.clone()
         },
         None => change.clone(),

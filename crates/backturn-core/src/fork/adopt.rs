@@ -4,13 +4,16 @@ use gix_object::Kind;
 
 use super::{links::translate_links, since_fork, store_name};
 use crate::{
-    base::error::{Error, ErrorKind, Result},
+    base::{
+        error::{Error, ErrorKind, Result},
+        text::name_some,
+    },
     history::{Effect, History, Origin},
     plan::{ForkChanges, Plan, UndoOptions},
     planning::Planning,
     record::Recorder,
     repo::Repo,
-    snapshot::{Snapshot, compare},
+    snapshot::{Difference, Snapshot, compare},
     store::Objects,
 };
 
@@ -32,6 +35,11 @@ pub(crate) fn plan_adoption(
     let (base, tip) = (adopted.unwrap_or(history.snapshot(start)), last.snapshot);
     // Taking back the way from the fork's tip to its base makes the fork's changes.
     let mut differences = compare(theirs, tip, base, &[])?;
+    // What a fork's tests and servers have written is no work to adopt.
+    let pins = &history.ledger().pins;
+    let data: Vec<Difference> = differences
+        .extract_if(.., |change| change.data && !pins.iter().any(|pin| pin.is_within(&change.path)))
+        .collect();
     let unknown: Vec<_> =
         differences.extract_if(.., |difference| difference.is_unknown()).collect();
     translate_links(repo, fork, &origin, history.snapshot(start), &mut differences)?;
@@ -44,7 +52,15 @@ pub(crate) fn plan_adoption(
     };
     changes.separate_databases(theirs, tip, base)?;
     copy_blobs(repo, theirs, &changes)?;
-    planning.plan(|planner| planner.adopt(&changes, fork.root(), options))
+    let mut plan = planning.plan(|planner| planner.adopt(&changes, fork.root(), options))?;
+    let is_file =
+        |change: &&Difference| change.old.or(change.new).is_some_and(|node| node.blob().is_some());
+    let files: Vec<_> = data.iter().filter(is_file).map(|change| &change.path).collect();
+    if !files.is_empty() {
+        let names = name_some(&files);
+        plan.warnings.push(format!("the fork's changes to ignored data are not adopted: {names}"));
+    }
+    Ok(plan)
 }
 
 fn copy_blobs(repo: &Repo, theirs: &Objects, changes: &ForkChanges) -> Result<()> {

@@ -101,20 +101,23 @@ fn make_fork(
     fs::create_dir_all(place).doing("create", place)?;
     repo.store()?.add_fork(origin.checkpoint, place)?;
     let mut checkout = Checkout::new(repo, place.to_owned())?;
+    checkout.takes_data = dependencies;
     checkout.update(snapshot)?;
     let fork = Repo::at_new_folder(&repo.env, place)?;
     // Without the origin's git, tracked files that match an ignore rule would drop out.
-    let dropped: Vec<_> =
-        fork.survey(&ScanScope::default())?.left_out.into_iter().map(|entry| entry.path).collect();
+    let survey = fork.survey(&ScanScope::default())?;
+    let left_out = survey.left_out.into_iter().map(|entry| entry.path);
+    let dropped: Vec<_> = left_out.chain(survey.data_roots).collect();
     if !dropped.is_empty() {
         let held =
             compare(&repo.store()?.objects, Snapshot::EMPTY, snapshot, &dropped)?.into_iter();
         origin.pins = held
-            .filter(|held| held.new.is_some_and(|node| node.blob().is_some()))
+            .filter(|held| !held.data && held.new.is_some_and(|node| node.blob().is_some()))
             .map(|held| held.path)
             .collect();
     }
     if dependencies {
+        checkout.bring_missing_data()?;
         checkout.bring_dependencies()?;
     }
     Recorder { repo: &fork, caller: &Caller::default() }.record_origin(origin)?;

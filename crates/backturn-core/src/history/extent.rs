@@ -133,7 +133,11 @@ impl<'a> Undone<'a> {
             // A folder comes and goes with its files. What was never held has nothing to go back to.
             let is_implied = holds_files(difference.old.xor(difference.new));
             let was_held = difference.old.is_some_and(|old| old.left_out().is_none());
-            if is_implied || (difference.is_unknown() && !was_held) {
+            // No undo takes back what is new in ignored data, or its leaving the budget.
+            let is_to_stay = difference.data
+                && (difference.old.is_none() || difference.is_unknown())
+                && !self.history.edit_tool_named(at, &difference.path);
+            if is_implied || is_to_stay || (difference.is_unknown() && !was_held) {
                 continue;
             }
             let is_gone = self.has(turn, at, &difference.path, &author);

@@ -2,6 +2,7 @@
 //!
 //! Moments are named by their [`Position`] in that list.
 
+mod aim;
 #[cfg(test)]
 mod attribution_tests;
 mod commits;

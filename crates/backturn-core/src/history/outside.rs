@@ -83,6 +83,7 @@ impl OutsideChange {
             new: self.new,
             // Such a file may hold secrets, as an ignored one may.
             ignored: true,
+            data: false,
             on_the_way: false,
         }
     }

@@ -171,7 +171,7 @@ impl Tracker {
 }
 
 impl Step {
-    fn runs_in(&self, segment: &Segment) -> bool {
+    pub(super) fn runs_in(&self, segment: &Segment) -> bool {
         self.begin <= segment.from && self.end.is_none_or(|end| end >= segment.to)
     }
 
@@ -293,6 +293,11 @@ impl History {
         }
         let bystander = if segment.background.is_empty() { Author::User } else { Author::Unclear };
         [editors, shells, formatters].into_iter().find_map(agreed).unwrap_or(bystander)
+    }
+
+    /// The turns that were open at any time in `segment`.
+    pub(super) fn open_turns<'a>(&'a self, segment: &'a Segment) -> impl Iterator<Item = &'a Turn> {
+        segment.open.iter().map(|&turn| self.turn_at(turn))
     }
 
     pub(crate) fn is_between_turns(&self, segment: &Segment) -> bool {

@@ -49,7 +49,7 @@ impl Script {
         let mut entries = Vec::new();
         for (name, content) in &self.files {
             let node = Node::File { id: batch.add(Kind::Blob, content).unwrap(), mode: 0o644 };
-            entries.push(Entry { name: name.as_bytes().into(), node, ignored: false });
+            entries.push(Entry { name: name.as_bytes().into(), node, ignored: false, data: false });
         }
         let snapshot = Snapshot::of_entries(&batch, &entries).unwrap();
         let id = writer.commit_checkpoint(&batch, snapshot, self.time).unwrap();

@@ -100,7 +100,7 @@ impl Database {
 
     /// Whether two versions hold the same data. Opening or closing a SQLite database rewrites its
     /// files, and changes no data.
-    fn has_same_data(&self, objects: &Objects, a: &Parts, b: &Parts) -> Result<bool> {
+    pub(super) fn has_same_data(&self, objects: &Objects, a: &Parts, b: &Parts) -> Result<bool> {
         if first_left_out(a).or(first_left_out(b)).is_some() {
             return Ok(false);
         }

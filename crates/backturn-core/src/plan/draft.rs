@@ -78,6 +78,35 @@ impl<'a> Draft<'a> {
         self.edits.contains_key(path)
     }
 
+    /// Whether the edits make `path` something else than it is now.
+    pub(super) fn changes(&mut self, path: &RelPath) -> Result<bool> {
+        Ok(self.get(path)? != self.present(path)?)
+    }
+
+    /// Whether `path` is ignored data now.
+    pub(super) fn is_data(&mut self, path: &RelPath) -> Result<bool> {
+        self.now.is_data(path)
+    }
+
+    /// Whether `path` is ignored data, or a folder in which nothing else will be left.
+    pub(super) fn holds_only_data(&mut self, path: &RelPath) -> Result<bool> {
+        if self.is_data(path)? {
+            return Ok(true);
+        }
+        let Some(folder) = self.now.get(path)?.and_then(|node| node.folder()) else {
+            return Ok(false);
+        };
+        let mut below: Vec<RelPath> =
+            self.now.entries(folder)?.iter().map(|entry| path.join(&entry.name)).collect();
+        below.retain(|entry| self.edits.get(entry) != Some(&None));
+        for entry in &below {
+            if !self.holds_only_data(entry)? {
+                return Ok(false);
+            }
+        }
+        Ok(!below.is_empty())
+    }
+
     /// Whether anything is in the folder at `path`, captured or not.
     pub(super) fn holds_anything(&mut self, path: &RelPath) -> Result<bool> {
         let mut edited =
@@ -127,7 +156,11 @@ impl<'a> Draft<'a> {
     pub(super) fn want(&mut self, path: &RelPath, reason: Reason, pin: Pin) -> bool {
         let can_help = matches!(
             reason,
-            Reason::Ignored | Reason::TooLarge | Reason::Dependency | Reason::Excluded
+            Reason::Ignored
+                | Reason::OverBudget
+                | Reason::TooLarge
+                | Reason::Dependency
+                | Reason::Excluded
         );
         let pinned =
             path.names().try_fold(self.pins, PathTree::child).map_or(Pin::None, PathTree::here);

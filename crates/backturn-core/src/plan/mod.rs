@@ -1,6 +1,9 @@
 //! Plans: what a command would do to the workspace, as one value for the preview and the run.
 
 mod adoption;
+mod data;
+mod data_harm;
+mod data_restore;
 mod databases;
 mod draft;
 mod outside;
@@ -83,6 +86,8 @@ pub struct Plan {
     pub(crate) databases: Vec<Database>,
     /// It may have a conversation's half, so it can go ahead even if no file goes back.
     pub(crate) is_rewind: bool,
+    /// How many files of ignored data the changes added, which stay.
+    new_data_files: usize,
     /// It only tries again what an earlier undo had to skip.
     is_retry: bool,
     /// For an undo, the count that takes back one more turn, if there is one.
@@ -141,6 +146,7 @@ impl Plan {
             exceptions: Exceptions::default(),
             databases: Vec::new(),
             is_rewind: false,
+            new_data_files: 0,
             is_retry: false,
             count_to_go_further: None,
             actions: Vec::new(),

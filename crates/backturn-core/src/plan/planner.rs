@@ -32,6 +32,8 @@ pub(crate) struct Inputs<'a> {
     pub uncaptured: &'a Inventory,
     /// The paths outside the workspace that were asked for.
     pub outside: &'a OutsideState,
+    /// Whether a program has this file open for writing.
+    pub is_in_use: &'a dyn Fn(&RelPath) -> bool,
 }
 
 pub(crate) enum Outcome {
@@ -51,6 +53,9 @@ pub(crate) struct Planner<'a> {
     pub now: Position,
     /// The data that a checkpoint would leave out now, before any was captured for the plan.
     pub uncaptured: &'a Inventory,
+    pub is_in_use: &'a dyn Fn(&RelPath) -> bool,
+    /// A restore does not touch ignored data, except for the files that edit tools have named.
+    pub leaves_data_alone: bool,
     pub draft: Draft<'a>,
 }
 
@@ -62,11 +67,22 @@ impl Planner<'_> {
         batch: Batch<'_>,
         decide: impl FnOnce(&mut Planner<'_>) -> Result<Plan>,
     ) -> Result<Outcome> {
-        let Inputs { history, objects, session, root, pins, uncaptured, outside } = inputs;
+        let Inputs { history, objects, session, root, pins, uncaptured, outside, is_in_use } =
+            inputs;
         let now = history.last_position();
         let draft = Draft::new(objects, history.snapshot(now), pins, outside);
-        let mut planner =
-            Planner { root, history, objects, batch: &batch, session, now, uncaptured, draft };
+        let mut planner = Planner {
+            root,
+            history,
+            objects,
+            batch: &batch,
+            session,
+            now,
+            uncaptured,
+            is_in_use,
+            leaves_data_alone: false,
+            draft,
+        };
         let decided = decide(&mut planner);
         let mut draft = planner.draft;
         let wanted = std::mem::take(&mut draft.wanted);
@@ -152,6 +168,7 @@ fn present(objects: &Objects, actions: &[Action]) -> Result<Vec<FileChange>> {
             old: *before,
             new: *after,
             ignored: false,
+            data: false,
             on_the_way: false,
         };
         FileChange::split(difference, Author::Backturn)

@@ -108,6 +108,7 @@ impl Planner<'_> {
                     old: None,
                     new: Some(*node),
                     ignored: false,
+                    data: false,
                     on_the_way: false,
                 });
                 continue;

@@ -67,6 +67,7 @@ impl<'a> Removals<'a> {
             old: Some(Node::Dir { snapshot: Snapshot::EMPTY, mode: 0 }),
             new: None,
             ignored: false,
+            data: false,
             on_the_way: false,
         };
         let mut authored = self.history.attribute(self.objects, removal.segment, vec![deletion])?;

@@ -47,12 +47,17 @@ impl Planner<'_> {
             differences.retain(|difference| difference.new.is_some());
             plan.warnings.push("the agent was already at work when that checkpoint was taken, so files that it lacks are not deleted".to_owned());
         }
-        let replacements = self.split_off_databases_to_restore(
+        if self.leaves_data_alone {
+            let pins = &self.history.ledger().pins;
+            differences.retain(|difference| !difference.data || pins.contains(&difference.path));
+        }
+        let mut replacements = self.split_off_databases_to_restore(
             &mut differences,
             target.snapshot,
             paths,
             &mut plan,
         )?;
+        self.spare_new_data(at, &mut differences, &mut replacements, &mut plan)?;
         for replacement in &replacements {
             self.clear_database(replacement);
         }
@@ -204,6 +209,9 @@ impl Planner<'_> {
             helped |= self.draft.want(&held.path, reason, Pin::Forced);
         }
         if helped || below.iter().all(|held| held.on_the_way) {
+            Ok(())
+        } else if difference.data {
+            plan.skip(std::slice::from_ref(path), Cause::NotStorable(reason));
             Ok(())
         } else {
             Err(in_the_way(path, reason.describe()))

@@ -111,6 +111,7 @@ impl Planner<'_> {
         self.name_what_is_not_held(&selection, only, &mut plan);
         let replacements = self.split_off_databases(&mut selection, only, options, &mut plan)?;
         self.follow_out_of_sight(&mut selection, only, &mut plan)?;
+        let data_returns = self.split_off_data(&mut selection, only, &mut plan)?;
 
         let rounds = selection.rounds(self.history);
         let has_effect = rounds.iter().any(Round::has_effect);
@@ -121,6 +122,7 @@ impl Planner<'_> {
         for replacement in &replacements {
             self.fill_database(replacement, &mut plan)?;
         }
+        self.fill_data(data_returns, &mut plan)?;
         let has_effect = has_effect || self.history.changes_users_files(&selection.outside);
         let outside = std::mem::take(&mut selection.outside);
         let kept_outside = self.take_back_outside(outside, only, options, label, &mut plan)?;
@@ -242,8 +244,11 @@ impl Planner<'_> {
                     });
                 }
             }
-            let decided =
-                self.take_back_database(database.clone(), transitions, options.on_conflict, plan)?;
+            let decided = if self.is_data_database(database, selection)? {
+                self.take_back_data_database(database, transitions, selection, plan)?
+            } else {
+                self.take_back_database(database.clone(), transitions, options.on_conflict, plan)?
+            };
             if let Some(((database, target), model)) = decided.zip(model) {
                 replacements.push(Replacement { database, target, model });
             }
@@ -344,9 +349,10 @@ impl Planner<'_> {
         let (history, objects) = (self.history, self.objects);
         let mut then = Lookup::new(objects, history.snapshot(from));
         let mut kept = BTreeMap::new();
-        for Difference { path, old, new, .. } in
-            compare(objects, history.snapshot(from), history.snapshot(self.now), &[])?
-        {
+        let mut differences =
+            compare(objects, history.snapshot(from), history.snapshot(self.now), &[])?;
+        differences.retain(|difference| !difference.data);
+        for Difference { path, old, new, .. } in differences {
             let is_file = [old, new].iter().flatten().all(|node| node.blob().is_some());
             let is_listed = selection.unclear.contains(&path)
                 || plan.exceptions.contains(&path)

@@ -20,6 +20,7 @@ use crate::{
 };
 
 /// The selected changes between two checkpoints. Some may have an end that was left out.
+#[derive(Clone)]
 pub(super) struct Stretch {
     /// The position of the earlier checkpoint.
     pub from: Position,
@@ -27,11 +28,13 @@ pub(super) struct Stretch {
 }
 
 /// The changes to take back.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Selection {
     pub spans: Vec<Span>,
     /// The positions of the operations that adopted a fork.
     pub adoptions: Vec<Position>,
+    /// The ends of the stretches whose changes are backturn's own.
+    pub operations: Vec<Position>,
     /// By the position of the later checkpoint.
     pub stretches: BTreeMap<Position, Stretch>,
     /// The paths of changes that may have been the agent's, and are not selected.
@@ -75,6 +78,7 @@ impl Selection {
     pub(super) fn merge(&mut self, other: Self) {
         self.spans.extend(other.spans);
         self.adoptions.extend(other.adoptions);
+        self.operations.extend(other.operations);
         self.unclear.extend(other.unclear);
         self.lost.extend(other.lost);
         self.outside.extend(other.outside);
@@ -115,6 +119,16 @@ impl Selection {
 }
 
 impl Planner<'_> {
+    /// Like [`Selection::is_significant`], but changes to ignored data only count if they did harm.
+    pub(super) fn is_worth_undoing(&mut self, selection: &Selection) -> Result<bool> {
+        if !selection.differences().any(|difference| difference.data) {
+            return Ok(selection.is_significant(self.history));
+        }
+        let mut beyond_data = selection.clone();
+        beyond_data.retain(|difference| !difference.data);
+        Ok(beyond_data.is_significant(self.history) || self.has_harmed_data(selection)?)
+    }
+
     /// The agent's changes in `span`.
     pub(super) fn select_span(&self, span: Span, options: UndoOptions) -> Result<Selection> {
         let mut selection = self.select_work(&span, options, |_, _, _| true)?;
@@ -163,8 +177,22 @@ impl Planner<'_> {
                 if !is_wanted(segment.to, &difference.path, &author) {
                     continue;
                 }
+                if difference.is_unknown()
+                    && difference.data
+                    && !difference
+                        .old
+                        .is_some_and(|old| old.holds_a_file() || old.left_out().is_some())
+                {
+                    // Nothing was there that could come back.
+                    continue;
+                }
                 if author != Author::Unclear || options.include_unclear {
                     selected.push(difference);
+                } else if difference.data {
+                    // A server that the agent has left running writes data all the time.
+                    if difference.new.is_none() && history.has_command_in(segment) {
+                        selection.unclear.insert(difference.path);
+                    }
                 } else if !difference.is_unknown() || went_out_of_sight(&difference) {
                     selection.unclear.insert(difference.path);
                 }
@@ -201,7 +229,7 @@ impl Planner<'_> {
             compare(self.objects, history.snapshot(from), history.snapshot(to), &[])?;
         differences
             .retain(|difference| !difference.is_unknown() && planned.contains(&difference.path));
-        let mut selection = Selection::default();
+        let mut selection = Selection { operations: vec![to], ..Selection::default() };
         selection.add(from, to, differences);
         selection.outside = history.outside_edits_at(at);
         selection.lost = crate::diff::outside::losses(&selection.outside);

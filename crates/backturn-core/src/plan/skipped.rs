@@ -23,6 +23,10 @@ pub struct Skipped {
 pub(super) enum Cause {
     /// These programs have it open. There are none if the program is hidden.
     InUse(Vec<Holder>),
+    /// It is ignored data that a program keeps writing.
+    BeingWritten,
+    /// It is ignored data that has changed since. This checkpoint has the earlier version.
+    DataChanged { checkpoint: Id },
     /// What is there now cannot be stored first.
     NotStorable(Reason),
     /// Checkpoints stopped holding it, so someone else may have changed it since.
@@ -39,7 +43,8 @@ impl Skipped {
     /// A stable name for the cause, as used in JSON output.
     pub fn reason(&self) -> &'static str {
         match self.cause {
-            Cause::InUse(_) => "in-use",
+            Cause::InUse(_) | Cause::BeingWritten => "in-use",
+            Cause::DataChanged { .. } => "changed-since",
             Cause::NotStorable(_) => "not-storable",
             Cause::NotComparable(_) => "not-comparable",
             Cause::InTheWay(_) => "in-the-way",
@@ -64,6 +69,13 @@ impl Skipped {
                     crate::base::text::name_some(&names.collect::<Vec<_>>())
                 )
             }
+            Cause::BeingWritten => {
+                "a program keeps writing it; stop that, then try again".to_owned()
+            }
+            Cause::DataChanged { checkpoint } => format!(
+                "ignored data that has changed since; `backturn restore {checkpoint:.10} PATH` \
+                 brings back the earlier version"
+            ),
             Cause::NotStorable(reason) => format!(
                 "what is there now cannot be stored first ({}); move it away, then try again",
                 reason.describe()
@@ -79,6 +91,9 @@ impl Skipped {
             Cause::ReadOnlyFolder(folder) => {
                 format!("{folder} is not writable; change that, then try again")
             }
+            Cause::InTheWay(blocker) if *blocker == self.path => {
+                "something else is in its place; move that away, then try again".to_owned()
+            }
             Cause::InTheWay(blocker) => {
                 format!("{blocker} is in its way; move that, then try again")
             }
@@ -90,11 +105,20 @@ impl Plan {
     /// Notes that `paths`, for which the plan has no actions, stay. The first names them all.
     pub(super) fn skip(&mut self, paths: &[RelPath], cause: Cause) {
         let exceptions = match cause {
-            Cause::NotComparable(_) => &mut self.exceptions.declined,
+            Cause::NotComparable(_) | Cause::DataChanged { .. } => &mut self.exceptions.declined,
             _ => &mut self.exceptions.postponed,
         };
         exceptions.extend_from_slice(paths);
         self.skipped.extend(paths.first().map(|path| Skipped { path: path.clone(), cause }));
+    }
+
+    /// Takes out of the plan a file of ignored data that a program keeps writing.
+    pub(crate) fn skip_busy_data(&mut self, path: RelPath) {
+        // It may have gone already, with another file of its database.
+        if self.actions.iter().any(|action| action.path == path) {
+            self.postpone(&[&path]);
+            self.skipped.push(Skipped { path, cause: Cause::BeingWritten });
+        }
     }
 
     /// Takes out of the plan each file that a program has open for writing, and each database that

@@ -45,6 +45,7 @@ fn checkpoint(store: &Store, number: u8, state: State<'_>) -> Checkpoint {
         name: name.as_bytes().into(),
         node: Node::File { id: batch.add(Kind::Blob, content.as_bytes()).unwrap(), mode: 0o644 },
         ignored: false,
+        data: false,
     };
     let snapshot =
         Snapshot::of_entries(&batch, &state.iter().map(entry).collect::<Vec<_>>()).unwrap();
@@ -83,6 +84,7 @@ fn undo([before, after, now]: [State<'_>; 3], on_conflict: Option<OnConflict>) -
         session: "s",
         root: "/nowhere".as_ref(),
         pins: &PathTree::default(),
+        is_in_use: &|_| false,
         uncaptured: &Inventory::default(),
         outside: &Default::default(),
     };

@@ -8,8 +8,9 @@ use crate::{
         error::{Error, ErrorKind, Result},
         merge::OnConflict,
         path::RelPath,
+        text::name_some,
     },
-    history::{Author, Effect, Position, Switch, Turn, Undone},
+    history::{Author, Authored, Effect, Position, Switch, Turn, Undone},
 };
 
 /// How to take changes back.
@@ -69,7 +70,13 @@ impl<'a> Planner<'a> {
         let mut selection = Selection::default();
         if let Some(segment) = history.checkpoint(at).and_then(|at| history.segment_to(at.id)) {
             let changes = history.authored(self.objects, segment, &[])?.into_iter();
-            let edits = changes.filter(|change| !matches!(change.by, Author::Agent { .. }));
+            // The log does not list changes to ignored data among the edits, unless asked by path.
+            let edits = changes.filter(|Authored { difference, by }| {
+                let is_listed = !difference.data
+                    || !paths.is_empty()
+                    || history.ledger().pins.contains(&difference.path);
+                is_listed && !matches!(by, Author::Agent { .. })
+            });
             selection.add(segment.from, segment.to, edits.map(|edit| edit.difference));
         }
         if !selection.paths().any(|path| path.passes(paths)) {
@@ -200,6 +207,7 @@ impl<'a> Planner<'a> {
         let mut warnings = Vec::new();
         // The turns that wrote outside the workspace, and changed none of the user's files.
         let mut passed_over = Vec::new();
+        let mut only_data = Vec::new();
         while selection.spans.len() + selection.adoptions.len() < count
             && let Some(candidate) = candidates.pop()
         {
@@ -209,14 +217,22 @@ impl<'a> Planner<'a> {
                 break;
             }
             let mut next = self.select(&candidate, options)?;
-            if !next.is_significant(history) {
+            let is_worth_undoing = match candidate {
+                Candidate::Turn(_) => self.is_worth_undoing(&next)?,
+                _ => next.is_significant(history),
+            };
+            if !is_worth_undoing {
+                let trails = next.trails(|difference| difference.data);
+                if trails.values().any(|trail| trail.old.is_some() && trail.old != trail.new) {
+                    only_data.extend(next.spans.iter().map(|span| span.turn));
+                }
                 // The turn is passed over, and the plan still names what it did to uncaptured files.
                 if !std::mem::take(&mut next.outside).is_empty() {
                     passed_over.extend(next.spans.first().map(|span| span.turn));
                 }
                 next.spans.clear();
                 next.adoptions.clear();
-                next.retain(|difference| difference.is_unknown());
+                next.retain(|difference| difference.is_unknown() && !difference.data);
                 next.stretches.retain(|_, stretch| !stretch.differences.is_empty());
             }
             selection.merge(next);
@@ -228,6 +244,15 @@ impl<'a> Planner<'a> {
             ));
         }
         selection.spans.reverse();
+        only_data.reverse();
+        if !only_data.is_empty() {
+            warnings.push(format!(
+                "only ignored data changed in {} {}, as if a running program wrote it; \
+                 `backturn revert TURN` takes that back",
+                if only_data.len() == 1 { "turn" } else { "turns" },
+                name_some(&only_data)
+            ));
+        }
         let mut plan = self.take_back("undo", selection, &[], options)?;
         plan.warnings.extend(warnings);
         if !candidates.is_empty() {

@@ -1,22 +1,29 @@
 //! Making plans for the real workspace: scanning it, running a [`Planner`] on the result, and
 //! taking out what running programs are using.
 
+mod busy_data;
 mod outside;
 mod rewind;
 
 use std::{sync::Arc, time::Instant};
 
-use backturn_sys::{dir::Dir, open_files::OpenFiles};
+use backturn_sys::{
+    dir::Dir,
+    open_files::{Access, OpenFiles},
+};
 pub use rewind::{Cut, Forked, RewindPoint};
 
 use crate::{
     base::{
         error::{Doing, Result},
         path::RelPath,
+        time::now_ms,
     },
     borrowed,
+    history::Effect,
     plan::{Inputs, Outcome, OutsideState, Plan, Planner, Remainders, UndoOptions},
     repo::{Caller, Repo},
+    snapshot::Lookup,
 };
 
 /// Makes plans for one caller.
@@ -39,6 +46,13 @@ impl Planning<'_> {
         let mut history = locked.history()?;
         let session = self.caller.session_in(self.repo, history.ledger())?;
         let mut scope = locked.usual_scope();
+        let scan_time = now_ms();
+        let is_in_use = |path: &RelPath| {
+            let open =
+                || Dir::open(self.repo.root())?.descend(&path.parent())?.open_file(path.name());
+            open()
+                .is_ok_and(|(file, _)| OpenFiles::default().holders(&file, Access::Write).is_some())
+        };
         let uncaptured = locked.add_now(&mut history, &scope)?.inventory;
         let mut outside = OutsideState::default();
         let mut plan = loop {
@@ -50,6 +64,7 @@ impl Planning<'_> {
                 pins: &scope.pins,
                 uncaptured: &uncaptured,
                 outside: &outside,
+                is_in_use: &is_in_use,
             };
             let mut paths = match Planner::run(inputs, locked.store.batch(), &mut decide)? {
                 Outcome::Planned(plan) => break *plan,
@@ -73,6 +88,10 @@ impl Planning<'_> {
                     path.parent().open_folder(&root).ok()?.open_file(path.name()).ok()?;
                 open_files.holders(&file, access)
             });
+        }
+        if matches!(plan.effect, Effect::Restore { .. }) {
+            let now = Lookup::new(&locked.store.objects, history.snapshot(history.last_position()));
+            busy_data::skip(self.repo, &mut plan, now, scan_time)?;
         }
         plan.warnings.extend(borrowed::unverifiable_warning(&locked.store, &plan.actions));
         let nodes = plan.actions.iter().flat_map(|action| [action.before, action.after]);

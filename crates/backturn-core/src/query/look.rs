@@ -194,7 +194,7 @@ impl Query<'_> {
     }
 
     /// Those of `paths` that may hold secrets: git ignores them at `point` or at the last
-    /// checkpoint, or `capture.include` matches them.
+    /// checkpoint, `capture.include` matches them, or their content was once ignored data.
     pub(crate) fn private_among(&self, point: &str, paths: &[RelPath]) -> Result<Vec<RelPath>> {
         let (history, session) = self.history_for(&[point])?;
         let then = history.snapshot(history.resolve(&session, point)?.0);
@@ -204,10 +204,12 @@ impl Query<'_> {
         let mut lookups: Vec<Lookup<'_>> =
             snapshots.map(|snapshot| Lookup::new(objects, snapshot)).collect();
         let precious = Patterns::parse(self.repo.settings.include().join("\n").as_bytes());
+        let once_data = super::privacy::once_data(&history, objects, paths)?;
         let mut private = Vec::new();
         for path in paths {
-            let mut is_private =
-                path.is_outside() || precious.includes(path.as_bytes(), false, false);
+            let mut is_private = path.is_outside()
+                || once_data.contains(path)
+                || precious.includes(path.as_bytes(), false, false);
             for lookup in &mut lookups {
                 is_private |= lookup.is_ignored(path)?;
             }

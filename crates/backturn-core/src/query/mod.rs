@@ -7,6 +7,7 @@ mod deletions;
 mod log;
 mod look;
 mod pending;
+mod privacy;
 mod sessions;
 mod status;
 mod timeline;

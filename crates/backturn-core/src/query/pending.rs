@@ -165,11 +165,13 @@ impl PendingEntry {
     }
 
     /// Whether the entry stands for edits between turns, and there plainly were none.
-    pub(super) fn is_idle(&self, history: &History) -> bool {
-        let state =
-            |at| history.checkpoint(at).map(|checkpoint| (checkpoint.snapshot, &checkpoint.head));
+    pub(super) fn is_idle(&self, history: &History, objects: &Objects) -> bool {
+        let head = |at| history.checkpoint(at).map(|checkpoint| &checkpoint.head);
         self.kind == EntryKind::Edits
-            && self.segment.is_none_or(|(from, to)| state(from) == state(to))
+            && self.segment.is_none_or(|(from, to)| {
+                head(from) == head(to)
+                    && diff::data::differs_only_in_data(history, objects, from, to)
+            })
     }
 
     /// The entry's changes, or those of one of its steps. Lines are not counted.
@@ -189,6 +191,7 @@ impl PendingEntry {
                 // What the user deletes of their own uncaptured data is no news to them.
                 diff.lost.clear();
                 diff.regenerable.clear();
+                diff.data.clear();
                 if self.kind == EntryKind::Operation {
                     diff.add_outside(history.outside_edits_at(self.at), paths);
                 }

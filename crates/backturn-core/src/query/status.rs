@@ -31,6 +31,12 @@ pub struct Status {
     pub files: u64,
     /// How many bytes.
     pub bytes: u64,
+    /// How many of those files are ignored data.
+    pub data_files: u64,
+    /// How many of those bytes are.
+    pub data_bytes: u64,
+    /// The settings let checkpoints hold ignored data.
+    pub captures_data: bool,
     /// What it would leave out, sorted by reason.
     pub left_out: Vec<LeftOut>,
     /// Why it would fail, if it would.
@@ -66,6 +72,7 @@ impl Query<'_> {
                 .transpose()?,
             last_checkpoint: times().next_back(),
             failures: failed.collect(),
+            captures_data: self.repo.settings.limits().data.is_some(),
             ..Status::default()
         };
         status.failures.dedup_by(|a, b| a.1 == b.1 && a.0 - b.0 < 5);
@@ -73,8 +80,11 @@ impl Query<'_> {
         self.repo.warn_if_capture_is_narrowed();
         match self.repo.survey(&ScanScope::usual(history.ledger())) {
             Ok(survey) => {
-                (status.files, status.bytes, status.left_out) =
-                    (survey.files, survey.bytes, survey.left_out)
+                status.files = survey.files;
+                status.bytes = survey.bytes;
+                status.data_files = survey.data.real_files();
+                status.data_bytes = survey.data.bytes;
+                status.left_out = survey.left_out;
             }
             Err(cause) => status.obstacle = Some(cause),
         }

@@ -51,7 +51,9 @@ impl<'a> Query<'a> {
                 all.splice(..0, earlier);
             }
         }
-        all.retain(|entry| !entry.is_idle(&history));
+        let is_shown = |entry: &PendingEntry| !entry.is_idle(&history, objects);
+        let all: Vec<PendingEntry> =
+            on_all_cores(|| all.into_par_iter().filter(is_shown).collect());
         let lister = Lister::new(&history, objects);
         let outline = |entry| lister.outline(entry);
         let entries = on_all_cores(|| all.par_iter().map(outline).collect::<Result<_>>())?;

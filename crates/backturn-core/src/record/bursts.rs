@@ -1,9 +1,12 @@
 //! Turns for an editor, which says nothing of what it does: each burst of changes is one.
 
+use gix_object::Kind;
+
 use super::{Recorded, Recorder, TurnFinish};
 use crate::{
     base::{error::Result, id::Id, time::now_ms},
     history::{Event, Record, Text},
+    snapshot::{Node, compare},
 };
 
 impl Recorder<'_> {
@@ -11,12 +14,22 @@ impl Recorder<'_> {
     pub(crate) fn unrecorded_state(&self) -> Result<Option<(Id, Id)>> {
         let locked = self.repo.lock()?;
         let (now, _) = locked.capture_unrecorded(&locked.usual_scope().watched(false))?;
-        let is_recorded = locked
-            .ledger
-            .last_checkpoint
-            .as_ref()
-            .is_some_and(|last| last.snapshot == now.snapshot);
-        Ok((!is_recorded).then_some((now.snapshot.tree, now.snapshot.notes)))
+        let Some(last) = &locked.ledger.last_checkpoint else {
+            return Ok(Some((now.snapshot.tree, now.snapshot.notes)));
+        };
+        let mut differences = compare(&locked.store.objects, last.snapshot, now.snapshot, &[])?;
+        if !differences.iter().any(|difference| difference.data) {
+            let is_recorded = last.snapshot == now.snapshot;
+            return Ok((!is_recorded).then_some((now.snapshot.tree, now.snapshot.notes)));
+        }
+        // A server's writes to ignored data neither begin a burst nor keep one from ending.
+        differences.retain(|difference| !difference.data || difference.new.is_none());
+        let mut changes = Vec::new();
+        for difference in differences {
+            changes.push((difference.path, difference.new.map(Node::shallow)));
+        }
+        let digest = Id::of(Kind::Blob, &serde_json::to_vec(&changes).expect("plain data"))?;
+        Ok((!changes.is_empty()).then_some((digest, last.id)))
     }
 
     /// Records all that has changed since the last checkpoint as a turn of the usual session.

@@ -186,7 +186,7 @@ impl Locked<'_> {
             (Snapshot::EMPTY, ScanReport::default(), None)
         } else {
             let store = &self.store;
-            let (snapshot, survey, cache) =
+            let (snapshot, mut survey, cache) =
                 scan::capture(request, store, batch, |root, since, ends_turn| {
                     daemon_client::changes(&self.repo.env, store, root, since, ends_turn)
                 })?;
@@ -195,6 +195,10 @@ impl Locked<'_> {
                 survey.files,
                 cache.has_daemon()
             );
+            if !survey.newly_over_budget.is_empty() {
+                let units = std::mem::take(&mut survey.newly_over_budget);
+                self.repo.notify(Notice::DataOverBudget { units });
+            }
             (snapshot, survey, Some(cache))
         };
         let checkpoint = Checkpoint {

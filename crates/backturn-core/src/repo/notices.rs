@@ -11,6 +11,7 @@ use crate::{
     base::{error::Error, id::Id, path::RelPath, text::name_some},
     diff::LostPath,
     history::Repair,
+    scan::DataUnit,
     settings::PROJECT_FILE,
     store::layout,
 };
@@ -92,6 +93,9 @@ pub(crate) enum Notice {
         keys: Vec<&'static str>,
     },
     IgnoreFileChanged,
+    DataOverBudget {
+        units: Vec<DataUnit>,
+    },
 
     // Where the workspace and its store are.
     FolderRemoved {
@@ -147,6 +151,7 @@ impl Notice {
                 | Self::BorrowedBlobsCorrupt { .. }
                 | Self::BorrowedBlobUnverifiable { .. }
                 | Self::TurnLostData { .. }
+                | Self::DataOverBudget { .. }
                 | Self::Undelivered(_)
         )
     }
@@ -249,6 +254,12 @@ impl fmt::Display for Notice {
                 f,
                 "the project's .backturnignore changes what is captured; \
                  `backturn status` lists what is left out"
+            ),
+            Self::DataOverBudget { units } => write!(
+                f,
+                "checkpoints leave out ignored data that is over the budget: {}; \
+                 `backturn status` says how to change that",
+                name_some(units)
             ),
             Self::FolderRemoved { root } => write!(
                 f,

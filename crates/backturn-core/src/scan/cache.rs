@@ -14,8 +14,7 @@ use zerocopy::{
     little_endian::{I64, U16, U32, U64},
 };
 
-use super::DaemonCursor;
-use super::rules::Verdict;
+use super::{DaemonCursor, budget::Amount, data::Role, rules::Verdict};
 use crate::{
     base::{
         error::{Doing, Result},
@@ -26,7 +25,7 @@ use crate::{
     store::{LockedStore, Store, Sync, layout},
 };
 
-const MAGIC: [u8; 8] = *b"btstat02";
+const MAGIC: [u8; 8] = *b"btstat03";
 /// More than the number of packs that can be unsynced at once.
 const WITNESSES: usize = 12;
 
@@ -108,6 +107,8 @@ pub(super) struct RawEntry {
     target: [u8; 20],
     kind: u8,
     verdict: u8,
+    /// One if it is ignored data, else zero.
+    data: u8,
     /// Zero if captured, else one more than the reason's number.
     pub left_out: u8,
     name_length: U16,
@@ -116,9 +117,14 @@ pub(super) struct RawEntry {
 const KINDS: [FileKind; 4] = [FileKind::File, FileKind::Link, FileKind::Dir, FileKind::Special];
 
 impl RawEntry {
-    pub(super) fn new(name: &[u8], kind: FileKind, verdict: Verdict) -> Self {
-        let name_length = (name.len() as u16).into();
-        Self { kind: kind as u8, verdict: verdict.to_byte(), name_length, ..Self::default() }
+    pub(super) fn new(name: &[u8], kind: FileKind, verdict: Verdict, role: Role) -> Self {
+        Self {
+            kind: kind as u8,
+            verdict: verdict.to_byte(),
+            data: role.is_data().into(),
+            name_length: (name.len() as u16).into(),
+            ..Self::default()
+        }
     }
 
     pub(super) fn with_blob(self, stamp: RawStamp, id: Id) -> Self {
@@ -136,6 +142,10 @@ impl RawEntry {
 
     pub(super) fn verdict(&self) -> Option<Verdict> {
         Verdict::from_byte(self.verdict)
+    }
+
+    pub(super) fn is_data(&self) -> bool {
+        self.data != 0
     }
 
     pub(super) fn blob(&self) -> Option<Id> {
@@ -172,9 +182,13 @@ pub(super) struct StoredFolder {
     pub offset: U64,
     /// The bytes of its record and all below it.
     live: U64,
-    /// What it holds, at any depth.
+    /// What it holds at any depth, without ignored data.
     pub files: U64,
     pub bytes: U64,
+    /// What it takes of the budget for ignored data.
+    pub data_files: U64,
+    pub data_bytes: U64,
+    pub empty_data_folders: U64,
     pub inherited: U64,
     pub pins: U64,
     /// The git index, or zero if no verdict at any depth consulted it.
@@ -194,11 +208,22 @@ impl StoredFolder {
             notes: snapshot.notes.0,
             files: sum(|folder| folder.files),
             bytes: sum(|folder| folder.bytes),
+            data_files: sum(|folder| folder.data_files),
+            data_bytes: sum(|folder| folder.data_bytes),
+            empty_data_folders: sum(|folder| folder.empty_data_folders),
             inherited: inputs.inherited,
             pins: inputs.pins,
             index: folders.iter().map(|folder| folder.index).fold(inputs.index, Ord::max),
             needs_visit: folders.iter().any(|folder| folder.needs_visit != 0).into(),
             ..Self::default()
+        }
+    }
+
+    pub(super) fn data(&self) -> Amount {
+        Amount {
+            files: self.data_files.get(),
+            bytes: self.data_bytes.get(),
+            empty_folders: self.empty_data_folders.get(),
         }
     }
 
@@ -346,7 +371,7 @@ impl Cache {
 
     /// How many files the last scan captured.
     pub(crate) fn files(&self) -> u64 {
-        self.root().map_or(0, |root| root.stored.files.get())
+        self.root().map_or(0, |root| root.stored.files.get() + root.stored.data().real_files())
     }
 
     /// The file's generation, and the offset of the root's record.

@@ -78,16 +78,21 @@ pub(super) fn keep_together(items: &mut [Item<'_>], dir: &Dir, limit: u64) {
             continue;
         }
         let mut left_out = items[main].state.left_out();
+        let role = items[main].role;
         for &index in &parts.side_files {
             let item = &mut items[index];
+            item.role = role;
             match (left_out, item.state.left_out()) {
-                (None, Some(Reason::Ignored | Reason::Excluded | Reason::TooLarge)) => {
-                    match dir.stat(&item.name) {
-                        Ok(stamp) if stamp.size > limit => left_out = Some(Reason::TooLarge),
-                        Ok(stamp) => item.state = State::for_file(item.cached, stamp, limit),
-                        Err(_) => item.state = State::LeftOut(Reason::Vanished),
-                    }
-                }
+                (
+                    None,
+                    Some(
+                        Reason::Ignored | Reason::Excluded | Reason::TooLarge | Reason::OverBudget,
+                    ),
+                ) => match dir.stat(&item.name) {
+                    Ok(stamp) if stamp.size > limit => left_out = Some(Reason::TooLarge),
+                    Ok(stamp) => item.state = State::for_file(item.cached, stamp, limit),
+                    Err(_) => item.state = State::LeftOut(Reason::Vanished),
+                },
                 (None, Some(reason @ (Reason::Unreadable | Reason::Forgotten))) => {
                     left_out = Some(reason)
                 }

@@ -27,7 +27,8 @@ pub(super) fn take(root: &Dir, left_out: &[LeftOut]) -> Inventory {
             let Ok(stamp) = dir.stat(path.name()) else { continue };
             let Some(listed) = describe(&stamp) else { continue };
             inventory.insert(path.clone(), *reason, listed);
-            if stamp.kind() == FileKind::Dir && matches!(reason, Reason::Ignored | Reason::Excluded)
+            if stamp.kind() == FileKind::Dir
+                && matches!(reason, Reason::Ignored | Reason::Excluded | Reason::OverBudget)
             {
                 folders.push_back((path.clone(), *reason));
             }

@@ -8,7 +8,9 @@ use backturn_sys::{
 };
 
 use super::{
+    budget::Amount,
     cache::{Cached, Inputs, RawEntry, RawStamp, StoredFolder},
+    data::Role,
     rules::Verdict,
 };
 use crate::{
@@ -30,12 +32,15 @@ pub(super) struct Folder<'c> {
     pub path: RelPath,
     pub inputs: Inputs,
     pub items: Vec<Item<'c>>,
+    /// What its own entries take of the budget for ignored data.
+    pub data: Amount,
 }
 
 pub(super) struct Item<'c> {
     pub name: Cow<'c, [u8]>,
     pub kind: FileKind,
     pub verdict: Verdict,
+    pub role: Role,
     pub cached: Option<Cached<'c>>,
     pub state: State<'c>,
     /// It is left out, and no tool can make it again, so it is in the inventory.
@@ -69,6 +74,15 @@ impl State<'_> {
         }
     }
 
+    /// The size of a file that is captured.
+    pub(super) fn size(&self) -> Option<u64> {
+        match self {
+            Self::Stored { stamp, .. } => Some(stamp.size()),
+            Self::Pending { stamp, .. } => Some(stamp.size),
+            Self::Dir { .. } | Self::LeftOut(_) => None,
+        }
+    }
+
     pub(super) fn left_out(&self) -> Option<Reason> {
         if let Self::LeftOut(reason) = self { Some(*reason) } else { None }
     }
@@ -98,6 +112,7 @@ impl<'c> Item<'c> {
             name,
             kind,
             verdict: Verdict::Visible,
+            role: Role::Ordinary,
             cached,
             state: State::LeftOut(Reason::Vanished),
             is_uncaptured_data: false,
@@ -112,7 +127,7 @@ impl<'c> Item<'c> {
 
     /// The item's cache entry, once nothing is left to read.
     pub(super) fn to_raw(&self) -> Option<RawEntry> {
-        let mut raw = RawEntry::new(&self.name, self.kind, self.verdict);
+        let mut raw = RawEntry::new(&self.name, self.kind, self.verdict, self.role);
         match &self.state {
             State::Stored { stamp, id } => raw = raw.with_blob(*stamp, *id),
             State::Dir { permissions, visit } => {

@@ -3,7 +3,12 @@
 //! The walk only stats, and keeps just the folders that differ from the stat cache. The tree writer then
 //! reads and stores what changed. So limits are enforced before a byte is read.
 
+mod budget;
+mod budgeted;
+mod build_output;
 mod cache;
+mod census;
+mod data;
 mod databases;
 mod evidence;
 mod inventory;
@@ -15,7 +20,10 @@ mod walk;
 use std::{
     collections::BTreeSet,
     path::Path,
-    sync::{Mutex, PoisonError, atomic::AtomicU64},
+    sync::{
+        Mutex, MutexGuard, PoisonError,
+        atomic::{AtomicU64, Ordering::Relaxed},
+    },
 };
 
 use backturn_sys::{
@@ -23,7 +31,13 @@ use backturn_sys::{
     stamp::{Clock, Stamp},
 };
 
-use self::{item::Visit, rules::GitView, tree_writer::TreeWriter};
+use self::{
+    budget::{Allotment, Amount, Candidate},
+    budgeted::{Context, Scanned},
+    item::{Item, Visit},
+    rules::GitView,
+    tree_writer::TreeWriter,
+};
 use crate::{
     base::{
         environment::Environment,
@@ -40,6 +54,7 @@ use crate::{
     store::{Batch, Lender, LockedStore, Store},
 };
 
+pub(crate) use budget::Unit as DataUnit;
 #[cfg(feature = "fuzzing")]
 pub(crate) use cache::read_any_record;
 pub(crate) use cache::{Cache, CacheUpdate};
@@ -85,6 +100,12 @@ pub(crate) struct ScanReport {
     pub left_out: Vec<LeftOut>,
     pub head: Option<Head>,
     pub inventory: Inventory,
+    /// How much of the files and bytes is ignored data.
+    pub data: Amount,
+    /// The top of each tree of captured data, if everything that is left out was asked for.
+    pub data_roots: Vec<RelPath>,
+    /// The data that this scan is the first to leave out for lack of budget.
+    pub newly_over_budget: Vec<DataUnit>,
 }
 
 /// What all threads of one scan share.
@@ -107,16 +128,26 @@ struct Scan<'a> {
     uncaptured_data: Mutex<Vec<LeftOut>>,
     /// The folders that hold a `.gitattributes`, on a first scan.
     attribute_dirs: Mutex<Vec<RelPath>>,
+    allotment: &'a Allotment,
+    /// With more ignored data than this, the walk is of no use.
+    data_ceiling: Amount,
+    /// The ignored data that the walk has found so far.
+    data: Mutex<Amount>,
+    data_roots: Mutex<Vec<RelPath>>,
+    /// All ignored data, if this scan is to measure it.
+    census: Option<Mutex<Vec<Candidate>>>,
 }
 
 impl<'a> Scan<'a> {
-    fn new(request: &'a Request<'a>, store: Option<&'a Store>, cache: &'a Cache) -> Result<Self> {
+    fn new(context: Context<'a>, allotment: &'a Allotment) -> Result<Self> {
+        let Context { request, store, cache, .. } = context;
+        let limits = request.settings.limits();
         let own_folders = [&*request.env.data_dir].into_iter().chain(store.map(Store::dir));
         Ok(Self {
             request,
             cache,
             clock: Clock::now(),
-            limits: request.settings.limits(),
+            limits,
             include: Patterns::parse(request.settings.include().join("\n").as_bytes()),
             own_folders: own_folders.filter_map(|dir| Some((Stamp::at(dir)?.inode, dir))).collect(),
             forgotten: store.map(Store::forgotten_paths).transpose()?.unwrap_or_default(),
@@ -128,38 +159,77 @@ impl<'a> Scan<'a> {
             left_out: Mutex::default(),
             uncaptured_data: Mutex::default(),
             attribute_dirs: Mutex::default(),
+            allotment,
+            data_ceiling: budget_of(&limits),
+            data: Mutex::default(),
+            data_roots: Mutex::default(),
+            census: None,
         })
     }
 
-    fn leave_out(&self, folder: &RelPath, name: &[u8], reason: Reason) {
-        if reason.is_surprising()
-            || (self.request.list_all_left_out && reason != Reason::Repository)
-        {
-            let entry = LeftOut { path: folder.join(name), reason };
-            self.left_out.lock().unwrap_or_else(PoisonError::into_inner).push(entry);
+    fn leave_out(&self, folder: &RelPath, item: &Item<'_>, reason: Reason) {
+        // No one expects all that git ignores to be captured.
+        let is_surprising = reason.is_surprising() && !item.role.is_data();
+        if is_surprising || (self.request.list_all_left_out && reason != Reason::Repository) {
+            lock(&self.left_out).push(LeftOut { path: folder.join(&item.name), reason });
         }
     }
 
     fn add_uncaptured_data(&self, path: RelPath, reason: Reason) {
-        let mut data = self.uncaptured_data.lock().unwrap_or_else(PoisonError::into_inner);
-        data.push(LeftOut { path, reason });
+        lock(&self.uncaptured_data).push(LeftOut { path, reason });
+    }
+
+    /// Whether `dir`, which has this stamp, is the data folder or the store.
+    fn is_own_folder(&self, dir: &Dir, stamp: &Stamp) -> bool {
+        self.own_folders.iter().any(|(inode, own)| *inode == stamp.inode && dir.is(own))
+    }
+
+    fn budget(&self) -> Amount {
+        budget_of(&self.limits)
+    }
+
+    fn add_to_data(&self, amount: Amount) {
+        if amount.files > 0 {
+            *lock(&self.data) += amount;
+        }
+    }
+
+    fn has_too_much_data(&self) -> bool {
+        !lock(&self.data).fits_in(self.data_ceiling)
     }
 
     fn into_survey(self, root: &Dir, git: &GitView) -> ScanReport {
-        let mut data = self.uncaptured_data.into_inner().unwrap_or_else(PoisonError::into_inner);
-        data.sort_by(|a, b| a.path.cmp(&b.path));
-        let inventory = inventory::take(root, &data);
-        let mut left_out = self.left_out.into_inner().unwrap_or_else(PoisonError::into_inner);
+        let data = into_inner(self.data);
+        let mut uncaptured = into_inner(self.uncaptured_data);
+        uncaptured.sort_by(|a, b| a.path.cmp(&b.path));
+        let inventory = inventory::take(root, &uncaptured);
+        let mut left_out = into_inner(self.left_out);
         left_out.sort();
         let head = git.repo.as_ref().and_then(Head::read);
         ScanReport {
-            files: self.files.into_inner(),
-            bytes: self.bytes.into_inner(),
+            files: self.files.into_inner() + data.real_files(),
+            bytes: self.bytes.into_inner() + data.bytes,
             left_out,
             head,
             inventory,
+            data,
+            data_roots: into_inner(self.data_roots),
+            newly_over_budget: Vec::new(),
         }
     }
+}
+
+fn budget_of(limits: &Limits) -> Amount {
+    limits.data.map_or(Amount::UNLIMITED, |data| Amount::new(data.files, data.size))
+}
+
+/// The lists and sums of a scan are only ever added to, so a panic leaves them sound.
+fn lock<T>(list: &Mutex<T>) -> MutexGuard<'_, T> {
+    list.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+fn into_inner<T>(list: Mutex<T>) -> T {
+    list.into_inner().unwrap_or_else(PoisonError::into_inner)
 }
 
 /// Says what a checkpoint would hold, without reading or writing any content.
@@ -167,16 +237,21 @@ pub(crate) fn survey(request: &Request<'_>, store: Option<&Store>) -> Result<Sca
     let cache = store.map(Cache::open).unwrap_or_default();
     let root = Dir::open(request.root).doing("open", request.root)?;
     let git = GitView::of_root(request.env, request.root);
-    let scan = Scan::new(request, store, &cache)?;
-    on_all_cores(|| scan.walk_root(&root, &git, None).map(drop))?;
-    Ok(scan.into_survey(&root, &git))
+    let context = Context { request, store, cache: &cache, root: &root, git: &git };
+    let scanned = context.scan_within_budget(|scan| {
+        on_all_cores(|| scan.walk_root(&root, &git, None).map(drop))?;
+        Ok((!scan.has_too_much_data()).then(|| ((), scan.into_survey(&root, &git))))
+    })?;
+    Ok(scanned.report)
 }
 
 /// The folders that differ from the cache, if any do. This takes no lock and reads no content.
 pub(crate) fn changed_folders(request: &Request<'_>, store: &Store) -> Result<Option<PathTree>> {
     let (cache, git) = (Cache::open(store), GitView::of_root(request.env, request.root));
     let root = Dir::open(request.root).doing("open", request.root)?;
-    let scan = Scan::new(request, Some(store), &cache)?;
+    let context = Context { request, store: Some(store), cache: &cache, root: &root, git: &git };
+    let allotment = context.stored_allotment();
+    let scan = Scan::new(context, &allotment)?;
     let Visit::Changed(folder) = on_all_cores(|| scan.walk_root(&root, &git, None))? else {
         return Ok(None);
     };
@@ -192,7 +267,6 @@ pub(crate) fn capture(
     batch: &Batch<'_>,
     ask_daemon: impl FnOnce(&Dir, DaemonCursor, bool) -> Option<(DaemonCursor, Option<PathTree>)>,
 ) -> Result<(Snapshot, ScanReport, CacheUpdate)> {
-    use std::sync::atomic::Ordering::Relaxed;
     let cache = Cache::open(store);
     let root = Dir::open(request.root).doing("open", request.root)?;
     let (cursor, changed) = match *request.focus {
@@ -202,34 +276,45 @@ pub(crate) fn capture(
     let changed = changed.flatten();
     let focus = if let Focus::Only(paths) = request.focus { Some(paths) } else { changed.as_ref() };
     let git = GitView::of_root(request.env, request.root);
-    let scan = Scan::new(request, Some(store), &cache)?;
-    let (stored, records) = on_all_cores(|| -> Result<_> {
-        let visit =
-            scan.walk_root(&root, &git, focus.filter(|focus| focus.here() != Pin::Whole))?;
-        let Visit::Changed(folder) = visit else { return Ok((visit.stored(), Vec::new())) };
-        let lender = lender(&scan, &git, store)?;
-        let task =
-            request.env.progress.begin("Storing files", Some(scan.pending_files.load(Relaxed)));
-        let tree_writer = TreeWriter::new(&scan, &root, batch, lender.as_ref(), task);
-        let stored = tree_writer.write_tree(*folder)?;
-        let records = tree_writer.into_records();
-        lender.map(|lender| lender.finish(store)).transpose()?;
-        Ok((Some(stored), records))
+    let focus = focus.filter(|focus| focus.here() != Pin::Whole);
+    let context = Context { request, store: Some(store), cache: &cache, root: &root, git: &git };
+    let scanned = context.scan_within_budget(|scan| {
+        let written = on_all_cores(|| -> Result<_> {
+            let visit = scan.walk_root(&root, &git, focus)?;
+            if scan.has_too_much_data() {
+                return Ok(None);
+            }
+            let Visit::Changed(folder) = visit else {
+                return Ok(Some((visit.stored().expect("the root is never left out"), Vec::new())));
+            };
+            let lender = lender(&scan, &git, store)?;
+            let pending = scan.pending_files.load(Relaxed);
+            let task = request.env.progress.begin("Storing files", Some(pending));
+            let tree_writer = TreeWriter::new(&scan, &root, batch, lender.as_ref(), task);
+            let stored = tree_writer.write_tree(*folder)?;
+            let records = tree_writer.into_records();
+            lender.map(|lender| lender.finish(store)).transpose()?;
+            Ok(Some((stored, records)))
+        })?;
+        Ok(written.map(|written| (written, scan.into_survey(&root, &git))))
     })?;
-    let stored = stored.expect("the root is never left out");
-    let survey = scan.into_survey(&root, &git);
-    Ok((stored.snapshot(), survey, cache.into_update(stored, records, cursor)))
+    let Scanned { result: (stored, records), report, new_allotment } = scanned;
+    if let Some(allotment) = new_allotment {
+        // Without the file, the next scan takes another census.
+        let _ = allotment.save(store);
+    }
+    Ok((stored.snapshot(), report, cache.into_update(stored, records, cursor)))
 }
 
 fn lender<'a>(scan: &Scan<'_>, git: &'a GitView, store: &Store) -> Result<Option<Lender<'a>>> {
-    let wanted = scan.pending_bytes.load(std::sync::atomic::Ordering::Relaxed);
+    let wanted = scan.pending_bytes.load(Relaxed);
     let worthwhile = scan.request.first
         && scan.request.settings.borrow_packs()
         && wanted >= WORTH_BORROWING
         && git.config.hash == crate::base::id::HASH;
     let parts = || {
         let (repo, index) = (git.repo.as_ref().filter(|_| worthwhile)?, git.index()?);
-        let dirs = scan.attribute_dirs.lock().unwrap_or_else(PoisonError::into_inner).clone();
+        let dirs = lock(&scan.attribute_dirs).clone();
         Some((repo, index, Conversions::find(repo, &git.config, index, dirs)?))
     };
     let lend = |(repo, index, conversions)| Lender::new(store, repo, index, conversions, wanted);

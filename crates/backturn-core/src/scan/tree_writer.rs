@@ -15,6 +15,7 @@ use rayon::prelude::*;
 use super::{
     Scan,
     cache::{RawStamp, StoredFolder, write_record},
+    data::Role,
     databases,
     item::{Folder, Item, State, Visit},
     rules::Verdict,
@@ -55,7 +56,7 @@ impl<'a> TreeWriter<'a> {
 
     pub(super) fn write_tree(
         &self,
-        Folder { path, inputs, mut items }: Folder<'_>,
+        Folder { path, inputs, mut items, data }: Folder<'_>,
     ) -> Result<StoredFolder> {
         let dir = OnceLock::new();
         self.store_databases(&path, &dir, &mut items)?;
@@ -90,8 +91,12 @@ impl<'a> TreeWriter<'a> {
         });
         let folders: Vec<StoredFolder> = folders.collect();
         let mut stored = StoredFolder::new(snapshot, &inputs, &folders);
+        stored.data_files += data.files;
+        stored.data_bytes += data.bytes;
+        stored.empty_data_folders += data.empty_folders;
         for item in &items {
             match item.state {
+                State::Stored { .. } if item.role.is_data() => {}
                 State::Stored { stamp, .. } => {
                     (stored.files, stored.bytes) = (stored.files + 1, stored.bytes + stamp.size())
                 }
@@ -105,6 +110,7 @@ impl<'a> TreeWriter<'a> {
                     stored.needs_visit |= u8::from(
                         reason.is_surprising()
                             || item.is_uncaptured_data
+                            || item.role == Role::RegenerableByContent
                             || reason == Reason::Worktree
                             || *item.name == *b".git",
                     )
@@ -139,7 +145,7 @@ impl<'a> TreeWriter<'a> {
             reader.store(items, &parts)?;
             for item in parts.all().map(|index| &items[index]) {
                 if let Some(reason) = item.state.left_out() {
-                    self.scan.leave_out(folder, &item.name, reason);
+                    self.scan.leave_out(folder, item, reason);
                 }
             }
         }
@@ -176,7 +182,7 @@ impl<'a> TreeWriter<'a> {
             Err(cause) if cause.kind() == io::ErrorKind::FileTooLarge => Reason::TooLarge,
             Err(cause) => reason_for(cause, path)?,
         };
-        self.scan.leave_out(folder, &item.name, reason);
+        self.scan.leave_out(folder, item, reason);
         if reason.may_hide_data() {
             self.scan.add_uncaptured_data(path(), reason);
         }
@@ -231,6 +237,7 @@ fn to_entry<'a>(item: &'a Item<'_>) -> Entry<&'a [u8]> {
         State::Pending { .. } | State::Dir { .. } => unreachable!("every item is finished"),
     };
     let ignored = node.left_out().is_none()
-        && matches!(item.verdict, Verdict::Included | Verdict::Demanded | Verdict::Out(_));
-    Entry { name: &item.name, node, ignored }
+        && (item.role.is_data()
+            || matches!(item.verdict, Verdict::Included | Verdict::Demanded | Verdict::Out(_)));
+    Entry { name: &item.name, node, ignored, data: item.role.is_data() }
 }

@@ -3,7 +3,7 @@
 use std::{
     io,
     ops::ControlFlow::{self, Break, Continue},
-    sync::{OnceLock, PoisonError, atomic::Ordering::Relaxed},
+    sync::{OnceLock, atomic::Ordering::Relaxed},
 };
 
 use backturn_sys::{
@@ -16,6 +16,7 @@ use rayon::prelude::*;
 use super::{
     Scan,
     cache::{Cached, Inputs, RawEntry, RawStamp, Record},
+    data::{Role, Surroundings},
     databases, evidence, fingerprint, inventory,
     item::{Folder, Item, State, Visit, search},
     rules::{GIT_IGNORE_FILE, GitView, IGNORE_FILE, Rules, Scope, Verdict},
@@ -35,7 +36,7 @@ use crate::{
 };
 
 /// Each level holds a folder open, and systems allow as few as 256 or 1024 open files.
-const DEEPEST: usize = 200;
+pub(super) const DEEPEST: usize = 200;
 /// Raising this makes a scan judge every cached folder again, without reading its files again.
 const RULES_VERSION: u32 = 2;
 /// Larger folders are split between threads.
@@ -49,8 +50,7 @@ struct Above<'a> {
     fingerprint: u64,
     scope: Scope,
     look_for_evidence: bool,
-    /// The folder is, or lies in, ignored build output that is entered for a few paths.
-    is_generated: bool,
+    surroundings: Surroundings,
     pins: Option<&'a PathTree>,
     focus: Option<&'a PathTree>,
     depth: usize,
@@ -85,10 +85,13 @@ impl<'c> Scan<'c> {
                 self.request.settings.include(),
                 self.limits.file_size,
                 self.limits.included_file_size,
+                self.limits.takes_large_included_as_data,
+                self.limits.data.is_some(),
+                self.allotment.fingerprint(),
             )),
             scope: Scope::Normal,
             look_for_evidence: false,
-            is_generated: false,
+            surroundings: Surroundings::Project,
             pins: Some(self.request.pins),
             focus,
             depth: 0,
@@ -126,8 +129,11 @@ impl<'c> Scan<'c> {
             if repo.is_linked_worktree() {
                 return Ok(Visit::LeftOut(Reason::Worktree));
             }
-            above.git =
-                nested.get_or_init(|| GitView::new(self.request.env, Some(repo), path.clone()));
+            // A clone in an ignored folder is ignored data, whatever it tracks itself.
+            if !above.surroundings.is_data() {
+                above.git =
+                    nested.get_or_init(|| GitView::new(self.request.env, Some(repo), path.clone()));
+            }
         } else if above.look_for_evidence
             && evidence::is_marked_inside(dir, path.name(), items.iter().map(|item| &item.name[..]))
         {
@@ -137,8 +143,9 @@ impl<'c> Scan<'c> {
             above.scope = Scope::Out(Reason::Dependency);
         }
         if self.request.first && has(b".gitattributes") {
-            self.attribute_dirs.lock().unwrap_or_else(PoisonError::into_inner).push(path.clone());
+            super::lock(&self.attribute_dirs).push(path.clone());
         }
+        above.surroundings = above.surroundings.with_entries(&items);
 
         let rule_file =
             |name| has(name).then(|| stamp_fingerprint(self.clock, dir.stat(name).ok()));
@@ -159,7 +166,10 @@ impl<'c> Scan<'c> {
             own_file: own_file.map(|_| OnceLock::new()),
         };
         self.judge(&mut items, &rules, cached.map(|record| record.inputs), &mut inputs);
+        self.assign_roles(&mut items, &rules, above.surroundings, above.focus);
         self.examine(&mut items, &rules, Above { rules: Some(&rules), ..above })?;
+        let data = self.data_among(&items, above.surroundings);
+        self.add_to_data(data);
 
         let unchanged = cached.filter(|record| {
             *record.inputs == inputs
@@ -170,7 +180,7 @@ impl<'c> Scan<'c> {
         });
         Ok(match unchanged {
             Some(record) => Visit::Unchanged(record.stored.into()),
-            None => Visit::Changed(Box::new(Folder { path, inputs, items })),
+            None => Visit::Changed(Box::new(Folder { path, inputs, items, data })),
         })
     }
 
@@ -195,14 +205,7 @@ impl<'c> Scan<'c> {
                 verdict != Verdict::Out(Reason::Sparse)
                     && (same_index || !verdict.depends_on_index())
             });
-            item.verdict = cached.unwrap_or_else(|| {
-                if !self.forgotten.is_empty()
-                    && self.forgotten.contains(&rules.path.join(&item.name))
-                {
-                    return Verdict::Out(Reason::Forgotten);
-                }
-                rules.verdict(&item.name, item.kind == FileKind::Dir, &self.include)
-            });
+            item.verdict = cached.unwrap_or_else(|| self.verdict_of(item, rules));
             used_index |= item.verdict.depends_on_index();
         }
         if used_index {
@@ -217,11 +220,21 @@ impl<'c> Scan<'c> {
         }
     }
 
+    pub(super) fn verdict_of(&self, item: &Item<'_>, rules: &Rules<'_>) -> Verdict {
+        if !self.forgotten.is_empty() && self.forgotten.contains(&rules.path.join(&item.name)) {
+            return Verdict::Out(Reason::Forgotten);
+        }
+        rules.verdict(&item.name, item.kind == FileKind::Dir, &self.include)
+    }
+
     /// Gives each item its state: files first, so that the limits are checked before going deeper.
     fn examine(&self, items: &mut [Item<'c>], rules: &Rules<'_>, here: Above<'_>) -> Result<()> {
         let examine_files = |items: &mut [Item<'c>]| {
             for item in items.iter_mut().filter(|item| item.kind != FileKind::Dir) {
                 item.state = self.examine_file(item, rules, here)?;
+                if item.state.left_out() == Some(Reason::Ignored) && item.role == Role::Data {
+                    item.role = Role::Regenerable;
+                }
             }
             self.count(items)
         };
@@ -245,6 +258,7 @@ impl<'c> Scan<'c> {
             }
             if let State::Dir { visit: Visit::Unchanged(stored), .. } = &item.state {
                 (files, bytes) = (files + stored.files.get(), bytes + stored.bytes.get());
+                self.add_to_data(stored.data());
             }
         }
         self.add_to_totals(files, bytes)?;
@@ -257,8 +271,10 @@ impl<'c> Scan<'c> {
         })?;
         for index in 0..items.len() {
             let Some(reason) = items[index].state.left_out() else { continue };
-            self.leave_out(rules.path, &items[index].name, reason);
-            if !here.is_generated && is_data(items, &items[index], reason, rules.dir) {
+            self.leave_out(rules.path, &items[index], reason);
+            if here.surroundings != Surroundings::Generated
+                && is_data(items, &items[index], reason, rules.dir)
+            {
                 items[index].is_uncaptured_data = true;
                 self.add_uncaptured_data(rules.path.join(&items[index].name), reason);
             }
@@ -276,9 +292,14 @@ impl<'c> Scan<'c> {
         let pin =
             here.pins.and_then(|pins| pins.child(&item.name)).map_or(Pin::None, PathTree::here);
         let limit = match item.verdict {
-            Verdict::Out(reason) if !pin.overrules(reason) => return Ok(State::LeftOut(reason)),
+            _ if item.role == Role::OverBudget && pin == Pin::None => {
+                return Ok(State::LeftOut(Reason::OverBudget));
+            }
+            Verdict::Out(reason) if item.role != Role::Data && !pin.overrules(reason) => {
+                return Ok(State::LeftOut(reason));
+            }
             _ if pin >= Pin::Forced => u64::MAX,
-            Verdict::Included if pin == Pin::None => {
+            Verdict::Included if pin == Pin::None && item.role != Role::Data => {
                 limits.file_size.min(limits.included_file_size)
             }
             _ => limits.file_size,
@@ -299,9 +320,16 @@ impl<'c> Scan<'c> {
                 return reason_for(cause, || rules.path.join(&item.name)).map(State::LeftOut);
             }
         };
+        let is_program = || {
+            matches!(State::for_file(item.cached, stamp, limit), State::Pending { .. })
+                && evidence::is_program(rules.dir, &item.name, &stamp)
+        };
         Ok(match stamp.kind() {
             FileKind::Special => State::LeftOut(Reason::Special),
             kind if kind != item.kind => State::LeftOut(Reason::Vanished),
+            _ if item.role == Role::Data && pin == Pin::None && is_program() => {
+                State::LeftOut(Reason::Ignored)
+            }
             FileKind::File if stamp.size > limit => State::LeftOut(Reason::TooLarge),
             _ => match State::for_file(item.cached, stamp, limit) {
                 // A survey reads no file, and would not find out.
@@ -338,7 +366,18 @@ impl<'c> Scan<'c> {
             (Verdict::Tracked, _) => Scope::Out(Reason::Ignored),
         };
         match scope {
-            Scope::Out(reason) if item.verdict != Verdict::Tracked && !pinned.overrules(reason) => {
+            _ if item.role == Role::OverBudget && pinned == Pin::None => {
+                return Break(State::LeftOut(Reason::OverBudget));
+            }
+            // The walk is then made again, so the rest of the data need not be looked at.
+            _ if item.role == Role::Data && self.has_too_much_data() => {
+                return Break(State::LeftOut(Reason::OverBudget));
+            }
+            Scope::Out(reason)
+                if item.role != Role::Data
+                    && item.verdict != Verdict::Tracked
+                    && !pinned.overrules(reason) =>
+            {
                 return Break(State::LeftOut(reason));
             }
             _ if here.depth >= DEEPEST => return Break(State::LeftOut(Reason::TooDeep)),
@@ -353,15 +392,25 @@ impl<'c> Scan<'c> {
             .focus
             .map(|_| named.unwrap_or(PathTree::empty()))
             .filter(|focus| focus.here() != Pin::Whole);
-        let is_generated = here.is_generated
-            || (matches!(scope, Scope::Out(_))
-                && evidence::is_generated_folder(rules.dir, name, |other| {
-                    rules.dir.stat(other).is_ok()
-                }));
+        let has_sibling = |other: &[u8]| rules.dir.stat(other).is_ok();
+        let surroundings = match item.role {
+            Role::Data if here.surroundings == Surroundings::Database => Surroundings::Database,
+            Role::Data => Surroundings::Data,
+            Role::OverBudget => Surroundings::OverBudget,
+            Role::Regenerable | Role::RegenerableByContent => Surroundings::Generated,
+            Role::Ordinary
+                if here.surroundings != Surroundings::Generated
+                    && matches!(scope, Scope::Out(_))
+                    && evidence::is_generated_folder(rules.dir, name, has_sibling) =>
+            {
+                Surroundings::Generated
+            }
+            Role::Ordinary => here.surroundings,
+        };
         let above = Above {
             scope,
             look_for_evidence,
-            is_generated,
+            surroundings,
             pins,
             focus,
             depth: here.depth + 1,
@@ -400,7 +449,7 @@ impl<'c> Scan<'c> {
             Ok(opened) => opened,
             Err(cause) => return reason_for(cause, || path).map(State::LeftOut),
         };
-        if self.own_folders.iter().any(|(inode, own)| *inode == stamp.inode && dir.is(own)) {
+        if self.is_own_folder(&dir, &stamp) {
             return Ok(State::LeftOut(Reason::Store));
         }
         let visit = self.walk(&dir, &stamp, path, items, cached, above)?;
@@ -410,16 +459,15 @@ impl<'c> Scan<'c> {
     fn count(&self, items: &[Item<'c>]) -> Result<()> {
         let (mut files, mut bytes) = (0, 0);
         for item in items {
-            bytes += match &item.state {
-                State::Stored { stamp, .. } => stamp.size(),
-                State::Pending { stamp, .. } => {
-                    self.pending_files.fetch_add(1, Relaxed);
-                    self.pending_bytes.fetch_add(stamp.size, Relaxed);
-                    stamp.size
-                }
-                State::Dir { .. } | State::LeftOut(_) => continue,
-            };
-            files += 1;
+            if let State::Pending { stamp, .. } = &item.state {
+                self.pending_files.fetch_add(1, Relaxed);
+                self.pending_bytes.fetch_add(stamp.size, Relaxed);
+            }
+            // Ignored data has its own budget, and never gets a workspace refused.
+            if let Some(size) = item.state.size().filter(|_| !item.role.is_data()) {
+                files += 1;
+                bytes += size;
+            }
         }
         self.add_to_totals(files, bytes)
     }
@@ -446,7 +494,7 @@ impl<'c> Scan<'c> {
 
 impl Above<'_> {
     fn inherited(&self) -> u64 {
-        self.fingerprint ^ u64::from(self.scope.to_byte()) ^ (u64::from(self.is_generated) << 8)
+        self.fingerprint ^ u64::from(self.scope.to_byte()) ^ ((self.surroundings as u64) << 8)
     }
 
     fn pins_fingerprint(&self) -> u64 {
@@ -468,7 +516,7 @@ impl Pin {
 fn is_data(items: &[Item<'_>], item: &Item<'_>, reason: Reason, dir: &Dir) -> bool {
     let has_sibling = |name: &[u8]| search(items, name).is_ok();
     match item.kind {
-        _ if !reason.may_hide_data() => false,
+        _ if !reason.may_hide_data() || item.role.is_regenerable() => false,
         FileKind::Dir if matches!(reason, Reason::Ignored | Reason::Excluded) => {
             !evidence::is_generated_folder(dir, &item.name, has_sibling)
         }
@@ -478,7 +526,11 @@ fn is_data(items: &[Item<'_>], item: &Item<'_>, reason: Reason, dir: &Dir) -> bo
 }
 
 /// A folder's entries, each with its cached twin. An unchanged folder need not be read.
-fn list<'c>(dir: &Dir, stamp: &Stamp, cached: Option<Record<'c>>) -> io::Result<Vec<Item<'c>>> {
+pub(super) fn list<'c>(
+    dir: &Dir,
+    stamp: &Stamp,
+    cached: Option<Record<'c>>,
+) -> io::Result<Vec<Item<'c>>> {
     let on_disk =
         |(_, old): &(_, Cached<'_>)| old.entry.verdict() != Some(Verdict::Out(Reason::Sparse));
     let mut old = cached.iter().flat_map(Record::iter).filter(on_disk).peekable();

@@ -31,6 +31,21 @@ pub(super) const INCLUDE_MAX_SIZE: Key = Key {
     about: "The largest ignored file that capture.include takes",
     default: || SettingValue::Size(16 << 20),
 };
+pub(super) const DATA: Key = Key {
+    name: "capture.data",
+    about: "Capture what git ignores, unless it is a dependency, build output, a cache or a log",
+    default: || SettingValue::Flag(true),
+};
+pub(super) const DATA_MAX_SIZE: Key = Key {
+    name: "capture.data_max_size",
+    about: "The most bytes of such ignored data to capture, the smallest folders first",
+    default: || SettingValue::Size(256 << 20),
+};
+pub(super) const DATA_MAX_FILES: Key = Key {
+    name: "capture.data_max_files",
+    about: "The most files of such ignored data to capture",
+    default: || SettingValue::Count(10_000),
+};
 pub(super) const MAX_FILE_SIZE: Key = Key {
     name: "capture.max_file_size",
     about: "Larger files are left out, and named",
@@ -76,6 +91,9 @@ const fn text(name: &'static str, about: &'static str) -> Key {
 pub(super) const KEYS: &[Key] = &[
     INCLUDE,
     INCLUDE_MAX_SIZE,
+    DATA,
+    DATA_MAX_SIZE,
+    DATA_MAX_FILES,
     MAX_FILE_SIZE,
     MAX_FILES,
     MAX_SIZE,
@@ -125,13 +143,28 @@ impl Key {
             raw.and_then(Value::as_str).is_some_and(|text| text.contains(char::is_alphabetic));
         let is_zero = raw.and_then(Value::as_integer) == Some(0);
         // Capturing no ignored file is a real choice. For other limits, 0 may mean none or all.
-        let is_meant = has_unit || (is_zero && self.name == INCLUDE_MAX_SIZE.name);
+        let is_meant = has_unit
+            || (is_zero && [INCLUDE_MAX_SIZE.name, DATA_MAX_SIZE.name].contains(&self.name));
         match value {
             SettingValue::Size(size) if !is_meant && self.needs_unit(size) => {
                 Err(format!("{}; without a unit it would be {size} bytes", value.expected()))
             }
             value => Ok(value),
         }
+    }
+
+    /// The most that a project's file may set this to, where the user's settings say `own`. A
+    /// cloned project must not be able to fill the disk with the user's ignored data.
+    pub(super) fn ceiling_for_project(&self, own: &SettingValue) -> Option<SettingValue> {
+        const MOST_TIMES: u64 = 4;
+        if ![DATA.name, DATA_MAX_SIZE.name, DATA_MAX_FILES.name].contains(&self.name) {
+            return None;
+        }
+        Some(match *own {
+            SettingValue::Size(size) => SettingValue::Size(size.saturating_mul(MOST_TIMES)),
+            SettingValue::Count(count) => SettingValue::Count(count.saturating_mul(MOST_TIMES)),
+            _ => own.clone(),
+        })
     }
 
     /// Whether a bare number this small was surely meant as megabytes or gigabytes.
@@ -242,7 +275,8 @@ impl SettingValue {
 
     pub(super) fn allows_less_than(&self, other: &Self) -> bool {
         match (self, other) {
-            (Self::Size(new), Self::Size(old)) => new < old,
+            (Self::Size(new), Self::Size(old)) | (Self::Count(new), Self::Count(old)) => new < old,
+            (Self::Flag(new), Self::Flag(old)) => new < old,
             (Self::Patterns(new), Self::Patterns(old)) => {
                 old.iter().any(|pattern| !new.contains(pattern))
                     || new.iter().any(|pattern| pattern.starts_with('!') && !old.contains(pattern))

@@ -45,6 +45,18 @@ pub struct Setting {
 pub(crate) struct Limits {
     pub file_size: u64,
     pub included_file_size: u64,
+    /// A file that is too large for `capture.include` counts as ignored data. That is so unless
+    /// someone has chosen that limit.
+    pub takes_large_included_as_data: bool,
+    pub files: u64,
+    pub size: u64,
+    /// `None` if no ignored data is captured.
+    pub data: Option<DataBudget>,
+}
+
+/// How much ignored data a scan may capture.
+#[derive(Debug, Clone, Copy, Hash)]
+pub(crate) struct DataBudget {
     pub files: u64,
     pub size: u64,
 }
@@ -112,7 +124,8 @@ impl Settings {
                 ));
                 continue;
             }
-            let value = match Key::named(&name)?.read(raw.as_ref()) {
+            let key = Key::named(&name)?;
+            let mut value = match key.read(raw.as_ref()) {
                 Ok(value) => value,
                 Err(expected) => {
                     let message = format!("{shown}: `{name}` must be {expected}");
@@ -122,6 +135,16 @@ impl Settings {
                     continue;
                 }
             };
+            if source == SettingsFile::Project
+                && let Some(ceiling) = key.ceiling_for_project(&entry.value)
+                && ceiling.allows_less_than(&value)
+            {
+                self.warnings.push(format!(
+                    "{shown}: `{name}` counts as {ceiling}, since only your own settings may \
+                     raise it further"
+                ));
+                value = ceiling;
+            }
             if source == SettingsFile::Project && value.allows_less_than(&entry.value) {
                 self.narrowed.push(entry.key);
             }
@@ -177,7 +200,15 @@ impl Settings {
     }
 
     pub(crate) fn limits(&self) -> Limits {
+        let budget = DataBudget {
+            files: self.amount(&keys::DATA_MAX_FILES),
+            size: self.amount(&keys::DATA_MAX_SIZE),
+        };
+        let is_on = *self.value(&keys::DATA) == SettingValue::Flag(true);
+        let included_size = self.get(keys::INCLUDE_MAX_SIZE.name);
         Limits {
+            data: (is_on && budget.files > 0 && budget.size > 0).then_some(budget),
+            takes_large_included_as_data: included_size.is_ok_and(|size| size.source.is_none()),
             file_size: self.amount(&keys::MAX_FILE_SIZE),
             included_file_size: self.amount(&keys::INCLUDE_MAX_SIZE),
             files: self.amount(&keys::MAX_FILES),

@@ -22,6 +22,8 @@ pub(crate) struct Difference {
     pub new: Option<Node>,
     /// Git ignores the path on one side or the other.
     pub ignored: bool,
+    /// It is ignored data, and neither side holds it as an ordinary file.
+    pub data: bool,
     /// The filter names something below this path, not the path itself.
     pub on_the_way: bool,
 }
@@ -57,10 +59,13 @@ fn compare_folders(
     let differing = |(old, new): (Option<&Entry>, Option<&Entry>)| {
         let Entry { name, .. } = old.or(new)?;
         let ignored = old.into_iter().chain(new).any(|entry| entry.ignored);
+        let sides = || old.into_iter().chain(new);
+        let data = sides().any(|entry| entry.data)
+            && sides().all(|entry| entry.data || entry.node.left_out().is_some());
         let (old, new) = (old.map(|entry| entry.node), new.map(|entry| entry.node));
         let filter = (old != new).then(|| filter.child(name))??;
         let on_the_way = filter.here() != Pin::Whole;
-        Some((Difference { path: folder.join(name), old, new, ignored, on_the_way }, filter))
+        Some((Difference { path: folder.join(name), old, new, ignored, data, on_the_way }, filter))
     };
     let here: Vec<_> =
         pair_up(&old.entries(objects)?, &new.entries(objects)?).filter_map(differing).collect();

@@ -12,7 +12,12 @@ impl Snapshot {
     /// Stores a folder of these entries, which are sorted by name.
     pub(crate) fn of_entries(batch: &Batch<'_>, entries: &[Entry]) -> Result<Self> {
         let borrowed: Vec<_> = (entries.iter())
-            .map(|entry| Entry { name: &entry.name[..], node: entry.node, ignored: entry.ignored })
+            .map(|entry| Entry {
+                name: &entry.name[..],
+                node: entry.node,
+                ignored: entry.ignored,
+                data: entry.data,
+            })
             .collect();
         write_folder(batch, &borrowed)
     }

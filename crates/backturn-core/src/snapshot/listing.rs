@@ -27,6 +27,8 @@ pub(crate) struct Entry<Name = Vec<u8>> {
     pub node: Node,
     /// Captured although git ignores it, so it may be a secret.
     pub ignored: bool,
+    /// It is ignored data, which goes back by rules of its own. It may be left out all the same.
+    pub data: bool,
 }
 
 /// Stores a folder whose `entries` are sorted by name.
@@ -34,7 +36,7 @@ pub(crate) fn write_folder(batch: &Batch<'_>, entries: &[Entry<&[u8]>]) -> Resul
     let mut files = Vec::with_capacity(entries.len());
     let mut subfolders = Vec::new();
     let mut notes = Vec::new();
-    for Entry { name, node, ignored } in entries {
+    for Entry { name, node, ignored, data } in entries {
         let mut note = |kind: &str, value: &str| {
             notes.extend([kind.as_bytes(), b" ", value.as_bytes(), b" ", name, b"\0"].concat());
         };
@@ -65,7 +67,9 @@ pub(crate) fn write_folder(batch: &Batch<'_>, entries: &[Entry<&[u8]>]) -> Resul
             }
             Node::LeftOut(reason) => note("out", reason.as_str()),
         }
-        if *ignored {
+        if *data {
+            note("flag", "data");
+        } else if *ignored {
             note("flag", "ignored");
         }
     }
@@ -139,7 +143,7 @@ impl Snapshot {
                 }
                 EntryKind::Commit => return Err(malformed(self.tree)),
             };
-            Ok(Entry { name, node, ignored: false })
+            Ok(Entry { name, node, ignored: false, data: false })
         });
         let mut entries: Vec<Entry> = entries.collect::<Result<_>>()?;
         entries.sort_by(|a, b| a.name.cmp(&b.name));
@@ -174,11 +178,16 @@ fn apply_notes(entries: &mut Vec<Entry>, notes: &[u8]) -> Option<()> {
         let mut fields = note.splitn_str(3, " ");
         let (kind, value, name) = (fields.next()?, fields.next()?, fields.next()?);
         let octal = || u32::from_str_radix(value.to_str().ok()?, 8).ok();
-        let mut add = |node| others.push(Entry { name: name.to_vec(), node, ignored: false });
+        let mut add =
+            |node| others.push(Entry { name: name.to_vec(), node, ignored: false, data: false });
         match kind {
             b"dir" => add(Node::Dir { snapshot: Snapshot::EMPTY, mode: octal()? }),
             b"out" => add(Node::LeftOut(Reason::from_name(value)?)),
-            b"flag" => find(entries, name).or(others.last_mut())?.ignored = true,
+            b"flag" => {
+                let entry = find(entries, name).or(others.last_mut())?;
+                entry.ignored = entry.node.left_out().is_none();
+                entry.data = value == b"data";
+            }
             b"mode" => match &mut find(entries, name)?.node {
                 Node::File { mode, .. } | Node::Dir { mode, .. } => *mode = octal()?,
                 _ => return None,

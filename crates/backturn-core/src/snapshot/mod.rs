@@ -84,11 +84,13 @@ pub enum Reason {
     Lost,
     /// Outside the workspace.
     Outside,
+    /// Ignored data that does not fit in the budget for it.
+    OverBudget,
 }
 
 impl Reason {
     /// In order of declaration. The names are part of the store format.
-    const TABLE: [(Self, &str, &str); 16] = [
+    const TABLE: [(Self, &str, &str); 17] = [
         (Self::TooLarge, "too-large", "over the size limit"),
         (Self::Unreadable, "unreadable", "unreadable"),
         (Self::Vanished, "vanished", "vanished during the scan"),
@@ -105,6 +107,7 @@ impl Reason {
         (Self::Forgotten, "forgotten", "removed by `backturn forget`"),
         (Self::Lost, "lost", "lost to damage in the store"),
         (Self::Outside, "outside", "outside the workspace"),
+        (Self::OverBudget, "over-budget", "over the budget for ignored data"),
     ];
 
     /// A stable name, as used in JSON output.
@@ -180,6 +183,11 @@ impl Node {
         }
     }
 
+    /// Whether it is a captured file, or a folder with one below it.
+    pub(crate) fn holds_a_file(&self) -> bool {
+        self.blob().is_some() || self.folder().is_some_and(|folder| folder.tree != Id::EMPTY_TREE)
+    }
+
     /// The node without what is below it, so that two folders are equal if their modes are.
     pub(crate) fn shallow(self) -> Self {
         match self {
@@ -225,8 +233,25 @@ impl<'a> Lookup<'a> {
         };
         let entry = self.entries(folder)?.iter().find(|entry| entry.name == path.name());
         Ok(entry.is_some_and(|entry| {
-            entry.ignored || matches!(entry.node, Node::LeftOut(Reason::Ignored | Reason::Excluded))
+            entry.ignored
+                || entry.data
+                || matches!(entry.node, Node::LeftOut(Reason::Ignored | Reason::Excluded))
         }))
+    }
+
+    /// Whether `path` is ignored data, captured or not. So is anything in such data that is left out.
+    pub(crate) fn is_data(&mut self, path: &RelPath) -> Result<bool> {
+        if path.is_outside() {
+            return Ok(false);
+        }
+        let folder = match self.get(&path.parent())? {
+            Some(Node::Dir { snapshot, .. }) => snapshot,
+            Some(Node::LeftOut(_)) => return self.is_data(&path.parent()),
+            _ => return Ok(false),
+        };
+        let entries = self.entries(folder)?;
+        let found = entries.binary_search_by(|entry| entry.name[..].cmp(path.name()));
+        Ok(found.is_ok_and(|position| entries[position].data))
     }
 
     /// What is at `path`. Anything below a folder that was left out is left out too.

@@ -21,6 +21,7 @@ pub(crate) const STAT_CACHE: &str = "stat-cache";
 // Lists.
 pub(crate) const FORGOTTEN: &str = "forgotten.json";
 pub(crate) const FORKS: &str = "forks.jsonl";
+pub(crate) const OVER_BUDGET: &str = "over-budget.json";
 pub(crate) const PUBLISHED: &str = "published.jsonl";
 pub(crate) const UNSEEN_NOTICES: &str = "unseen-notices.jsonl";
 pub(crate) const UNVERIFIED: &str = "unverified";

@@ -113,9 +113,8 @@ fn other_names(path: &RelPath, objects: &Objects, history: &History) -> Result<V
     for segment in history.segments() {
         let own = history.authored(objects, segment, std::slice::from_ref(path))?;
         if own.iter().any(|change| change.difference.old.xor(change.difference.new).is_some()) {
-            for change in
-                diff::between(history, objects, (segment.from, segment.to), &[], None)?.files
-            {
+            let diff = diff::between(history, objects, (segment.from, segment.to), &[], None)?;
+            for change in diff.files.into_iter().chain(diff.data) {
                 match change.old_path {
                     Some(old) if old.is_within(path) => names.push(change.path),
                     Some(old) if change.path.is_within(path) => names.push(old),

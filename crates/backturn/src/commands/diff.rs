@@ -40,7 +40,12 @@ impl Diff {
         let diff = &shown.diff;
         let is_empty = diff.files.is_empty() && diff.lost.is_empty() && diff.uncompared.is_empty();
         if is_empty && diff.regenerable.is_empty() && context.ui.is_for_people() && !self.stat {
-            context.ui.err().text(format!("No changes: {}", shown.title)).end();
+            let note = if diff.data.is_empty() {
+                format!("No changes: {}", shown.title)
+            } else {
+                format!("Only ignored data changed, which `-- PATH` shows: {}", shown.title)
+            };
+            context.ui.err().text(note).end();
         }
         print(context, workspace, shown, self.stat, |_, _| {})
     }

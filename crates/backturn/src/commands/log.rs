@@ -158,7 +158,8 @@ fn describe(out: &mut Out<'_>, entry: &Entry) {
     let remarks =
         remarks.into_iter().filter(|(applies, _)| *applies).map(|(_, remark)| remark.to_owned());
     let exit = entry.exit.filter(|&status| status != 0).map(|status| format!("exit {status}"));
-    let removed = changes::regenerable(&entry.diff.regenerable);
+    let data = changes::changed_data(&entry.diff);
+    let removed = changes::regenerable(&entry.diff.regenerable).into_iter().chain(data);
     for remark in remarks.chain(exit).chain(git).chain(removed) {
         out.put(style::NOTE, format!("  ({remark})"));
     }

@@ -1,4 +1,4 @@
-use backturn_core::format_size;
+use backturn_core::{LeftOut, Reason, format_size};
 use serde_json::json;
 
 use crate::{
@@ -11,7 +11,7 @@ use crate::{
 /// Without `--all`, each list is cut to this many lines.
 const PER_REASON: usize = 8;
 
-/// Say where the store is, what is left out and why, and whether any capture failed
+/// Say what is not protected and how to change that, where the store is, and whether any capture failed
 #[derive(clap::Args)]
 pub struct Status {
     /// List every path that is left out, and every failure
@@ -31,6 +31,10 @@ impl Status {
             &status.failures,
             |(time, cause)| json!({"time": json::time(*time), "cause": cause}),
         );
+        let left_out = json::list(&status.left_out, |left| {
+            let remedy = remedy(left.reason, status.captures_data);
+            json::join(json::left_out(left), json!({"remedy": remedy}))
+        });
         context.ui.json(&json!({
             "workspace": workspace.root().to_string_lossy(),
             "store": store.as_ref().map(|path| path.to_string_lossy()),
@@ -42,7 +46,9 @@ impl Status {
             "last_checkpoint": status.last_checkpoint.map(json::time),
             "file_count": status.files,
             "bytes": status.bytes,
-            "left_out": json::list(&status.left_out, json::left_out),
+            "data_file_count": status.data_files,
+            "data_bytes": status.data_bytes,
+            "left_out": left_out,
             "failures": failures,
             "daemon": super::daemon::to_json(&daemon),
             "obstacle": status.obstacle.as_ref().map(ToString::to_string),
@@ -57,10 +63,14 @@ impl Status {
             Some(cause) => {
                 row("Covered", format!("nothing: {cause}. {}", cause.hint().unwrap_or_default()))
             }
-            None => row(
-                "Covered",
-                format!("{}, {}", count(status.files, "file"), format_size(status.bytes)),
-            ),
+            None => {
+                let mut covered = amount(status.files, status.bytes);
+                if status.data_files > 0 {
+                    let data = amount(status.data_files, status.data_bytes);
+                    covered += &format!(", of which ignored data is {data}");
+                }
+                row("Covered", covered)
+            }
         }
         match store {
             Some(path) => {
@@ -95,16 +105,27 @@ impl Status {
         row("Daemon", super::daemon::describe(&daemon));
 
         let limit = if self.all { usize::MAX } else { PER_REASON };
-        for paths in status.left_out.chunk_by(|a, b| a.reason == b.reason) {
+        let mut groups: Vec<&[LeftOut]> =
+            status.left_out.chunk_by(|a, b| a.reason == b.reason).collect();
+        groups.sort_by_key(|paths| is_regenerable(paths[0].reason, status.captures_data));
+        if !groups.is_empty() {
+            out.end();
+            out.text("Checkpoints do not protect the following.").end();
+        }
+        for paths in groups {
             let reason = paths[0].reason;
-            out.put(
-                if reason.is_surprising() { style::NOTE } else { style::STRONG },
-                format!("Left out: {}", reason.describe()),
-            )
-            .end();
+            let is_notable = reason.is_surprising() || reason == Reason::OverBudget;
+            let mut heading = format!("Left out: {}", reason.describe());
+            if reason == Reason::Ignored && status.captures_data {
+                heading += ", as dependencies, build output, caches or logs";
+            }
+            out.put(if is_notable { style::NOTE } else { style::STRONG }, heading).end();
             render::list(&mut out, paths, limit, |out, left| {
                 out.text(format!("  {}", left.path)).end()
             });
+            if let Some(remedy) = remedy(reason, status.captures_data) {
+                out.put(style::FAINT, format!("  {remedy}")).end();
+            }
         }
         if !status.failures.is_empty() {
             out.put(style::BAD, "Failed captures, newest first:").end();
@@ -114,4 +135,39 @@ impl Status {
         }
         Ok(())
     }
+}
+
+fn amount(files: u64, bytes: u64) -> String {
+    format!("{}, {}", count(files, "file"), format_size(bytes))
+}
+
+/// Whether a tool can make again what is left out for `reason`, so that it matters least.
+fn is_regenerable(reason: Reason, captures_data: bool) -> bool {
+    reason == Reason::Dependency || (reason == Reason::Ignored && captures_data)
+}
+
+/// How to get protection for what is left out for `reason`, if there is a way.
+fn remedy(reason: Reason, captures_data: bool) -> Option<&'static str> {
+    Some(match reason {
+        _ if is_regenerable(reason, captures_data) => {
+            "To protect one, add the line `!PATH` to .backturnignore."
+        }
+        Reason::Ignored => {
+            "To protect the data among them, set `capture.data` to true with `backturn config`, \
+             and `capture.data_max_size` and `capture.data_max_files` above 0."
+        }
+        Reason::OverBudget => {
+            "To protect them, raise `capture.data_max_size` or `capture.data_max_files` with \
+             `backturn config set`."
+        }
+        Reason::TooLarge => {
+            "To protect them, raise `capture.max_file_size` with `backturn config set`, or \
+             `capture.include_max_size` for what `capture.include` matches."
+        }
+        Reason::Excluded => "To protect them, remove their rules from .backturnignore.",
+        Reason::Unreadable => "To protect them, give yourself the permission to read them.",
+        Reason::Worktree => "Each is a workspace of its own, with its own checkpoints.",
+        Reason::Forgotten => "To protect one again, run `backturn forget --capture-again PATH`.",
+        _ => return None,
+    })
 }

@@ -133,6 +133,9 @@ pub(super) fn diff(workspace: &Workspace, arguments: &Arguments) -> Result<Strin
     if let Some(removed) = changes::regenerable(&shown.diff.regenerable) {
         text += &format!("# {removed}\n");
     }
+    if let Some(changed) = changes::changed_data(&shown.diff) {
+        text += &format!("# {changed}\n");
+    }
     for patch in workspace.patches(&shown.diff.files, false)? {
         if text.len() > arguments.offset.saturating_add(DIFF_LOOKAHEAD) {
             break;

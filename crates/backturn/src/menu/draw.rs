@@ -215,6 +215,9 @@ fn overview(
     if let Some(removed) = changes::regenerable(&diff.regenerable) {
         lines.extend(paragraph(removed, width, Style::new().yellow()));
     }
+    if let Some(changed) = changes::changed_data(diff) {
+        lines.extend(paragraph(changed, width, Style::new().yellow()));
+    }
     for cause in [entry.failure.as_ref(), load_failure].into_iter().flatten() {
         lines.push(escape(cause).red().into());
     }

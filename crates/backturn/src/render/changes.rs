@@ -47,7 +47,9 @@ pub fn summary(changes: &[FileChange]) -> String {
 pub fn summary_of(diff: &Diff) -> String {
     let has_other_changes =
         !diff.lost.is_empty() || !diff.regenerable.is_empty() || !diff.uncompared.is_empty();
-    if !diff.files.is_empty() || !has_other_changes {
+    if diff.files.is_empty() && !diff.data.is_empty() {
+        "only ignored data".to_owned()
+    } else if !diff.files.is_empty() || !has_other_changes {
         summary(&diff.files)
     } else {
         "no stored file changed".to_owned()
@@ -72,6 +74,20 @@ pub fn regenerable(paths: &[RelPath]) -> Option<String> {
             names.join(", ")
         )
     })
+}
+
+/// One line for the ignored data that was overwritten or deleted and is not among the files, if
+/// any was. What was only added is no news.
+pub fn changed_data(diff: &Diff) -> Option<String> {
+    const MOST_NAMED: usize = 3;
+    let changed: Vec<&FileChange> =
+        diff.data.iter().filter(|change| change.kind() != ChangeKind::Added).collect();
+    let mut names: Vec<String> =
+        changed.iter().take(MOST_NAMED).map(|change| name(change)).collect();
+    if changed.len() > MOST_NAMED {
+        names.push(format!("and {} more", changed.len() - MOST_NAMED));
+    }
+    (!changed.is_empty()).then(|| format!("changed ignored data: {}", names.join(", ")))
 }
 
 pub fn letter(change: &FileChange) -> &'static str {
@@ -141,6 +157,9 @@ pub fn lost_remarks(out: &mut Out<'_>, diff: &Diff) {
 pub fn remarks(out: &mut Out<'_>, diff: &Diff) {
     if let Some(removed) = regenerable(&diff.regenerable) {
         out.put(style::NOTE, format!("# {removed}")).end();
+    }
+    if let Some(changed) = changed_data(diff) {
+        out.put(style::NOTE, format!("# {changed}")).end();
     }
     for movement in &diff.git {
         out.put(style::NOTE, format!("# {movement}")).end();

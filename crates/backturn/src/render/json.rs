@@ -93,6 +93,7 @@ pub fn diff(diff: &Diff) -> Value {
         "files": list(&diff.files, change),
         "added": added,
         "removed": removed,
+        "data_file_count": diff.data.len(),
         "uncompared": list(&diff.uncompared, left_out),
         "git": diff.git,
     })

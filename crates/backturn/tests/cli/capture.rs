@@ -98,10 +98,10 @@ fn a_newly_ignored_folder_survives_restore_and_redo() {
 #[test]
 fn precious_and_tracked_files_come_back_although_ignored() {
     let sandbox = Sandbox::in_git(
-        "printf '.env\\nbuild/\\n' > .gitignore; echo KEY=1 > .env; mkdir build; echo v1 > build/keep; git add -f build/keep; echo junk > build/junk",
+        "printf '.env\\nbuild/\\n' > .gitignore; echo KEY=1 > .env; mkdir build; echo v1 > build/keep; git add -f build/keep; echo junk > build/junk.o",
     );
     round_trip(&sandbox, "rm .env; echo v2 > build/keep");
-    assert_eq!(columns(&sandbox.json("status")["left_out"], "path reason"), "build/junk ignored");
+    assert_eq!(columns(&sandbox.json("status")["left_out"], "path reason"), "build/junk.o ignored");
 }
 
 #[test]

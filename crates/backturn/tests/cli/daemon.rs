@@ -166,9 +166,30 @@ fn random_changes_give_the_trees_of_a_full_scan() {
 }
 
 #[test]
-fn it_looks_only_at_what_changed_and_watches_no_ignored_folder() {
+fn ignored_data_is_followed_as_it_turns_into_build_output_or_leaves_the_budget() {
     let sandbox = watched(
-        "mkdir -p one/deep two build/out; echo build > .gitignore; touch one/deep/a two/b; sleep 0.1",
+        "git init -q; echo 'out' > .gitignore; echo 'capture.data_max_files = 40' > .backturn.toml
+         mkdir -p app/out/deep; echo 0 > app/out/deep/a",
+    );
+    for script in [
+        "echo 1 > app/out/deep/a",
+        "touch app/out/CMakeCache.txt",
+        "rm app/out/CMakeCache.txt",
+        "for n in $(seq 50); do echo > app/out/deep/$n; done",
+        "rm app/out/deep/??",
+        "echo 2 > app/out/deep/a",
+    ] {
+        sandbox.sh(&format!("{script}; sleep 0.03"));
+        assert_agrees(&sandbox, "save", script);
+    }
+    let id = sandbox.json("save")["id"].as_str().unwrap().to_owned();
+    assert_eq!(sandbox.ok(&format!("show {id} app/out/deep/a")), "2\n");
+}
+
+#[test]
+fn it_looks_only_at_what_changed_and_watches_no_build_output() {
+    let sandbox = watched(
+        "mkdir -p one/deep two build/out; echo build > .gitignore; touch one/deep/a two/b build/build.ninja; sleep 0.1",
     );
     assert_eq!(status(&sandbox)["folders"], 4);
     sandbox.sh("echo new > two/b");

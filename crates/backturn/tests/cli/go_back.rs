@@ -52,6 +52,12 @@ impl Mcp {
         self.send(json!({"id": 1, "method": "tools/call", "params": params}));
     }
 
+    /// The text of the tool's answer or of its error.
+    pub fn text_of_call(&mut self, tool: &str, arguments: Value) -> String {
+        self.start_call(tool, arguments);
+        self.receive()["result"]["content"][0]["text"].as_str().unwrap().to_owned()
+    }
+
     /// The tool's JSON answer, or the text of its error.
     pub fn call(&mut self, tool: &str, arguments: Value) -> Result<Value, String> {
         self.start_call(tool, arguments);

@@ -71,7 +71,7 @@ impl Fields {
 fn project() -> Sandbox {
     let sandbox = Sandbox::in_git(
         "seq 20 > edited; seq 100 140 > moved; echo gone > deleted; echo true > script
-        echo '*.log' > .gitignore; echo '*.bin' >> .gitignore; touch lost.log kept.log lost.bin",
+        echo '*.log' > .gitignore; echo '*.bin' > .backturnignore; touch lost.log kept.log lost.bin",
     );
     sandbox.turn(
         "sed -i.bak s/^1$/one/ edited; rm edited.bak deleted lost.*; mv moved renamed

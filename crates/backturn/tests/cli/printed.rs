@@ -87,7 +87,9 @@ fn a_conflict() {
 
 #[test]
 fn a_loss() {
-    let sandbox = Sandbox::in_git("echo '*.bin' > .gitignore; echo a > a; echo rows > my.bin");
+    let sandbox = Sandbox::in_git(
+        "echo '*.bin' > .gitignore; echo a > a; echo rows > my.bin; backturn config set capture.data false",
+    );
     let lines = ["run -m 'clean up' -- rm a my.bin", "log", "diff --stat", "undo --yes"];
     insta::assert_snapshot!(transcript(&sandbox, &lines));
 }

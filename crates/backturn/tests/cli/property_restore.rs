@@ -118,6 +118,8 @@ fn ask_git(sandbox: &Sandbox, state: &State) -> (String, State) {
 
 fn check(seed: u64) {
     let (mut rng, sandbox) = (Rng::with_seed(seed), Sandbox::new("git init -q"));
+    // Git is the oracle for the ignore rules, so what it ignores must stay out of the trees.
+    sandbox.ok("config set capture.data false");
     let mut points: Vec<(String, State, State)> = Vec::new();
     for round in 0..8 {
         (0..if round == 0 { 30 } else { rng.usize(1..12) })
@@ -166,6 +168,63 @@ fn check(seed: u64) {
         assert_eq!(sandbox.state(), before, "seed {seed}");
     }
     sandbox.fsck();
+}
+
+/// Going back over a random turn never deletes an ignored file that the turn added, never has a
+/// conflict, and brings back every file that the plan does not name.
+fn check_with_data(seed: u64) {
+    let (mut rng, sandbox) = (Rng::with_seed(seed), Sandbox::new("git init -q"));
+    sandbox.sh("printf '/b\n/build\na0\n' > .git/info/exclude");
+    (0..30).for_each(|_| change(&mut rng, &sandbox.project));
+    for turn in 1..=6 {
+        let before = sandbox.state();
+        sandbox.ok("turn begin");
+        (0..rng.usize(1..8)).for_each(|_| change(&mut rng, &sandbox.project));
+        sandbox.ok("turn end");
+        let after = sandbox.state();
+        let (_, visible) = ask_git(&sandbox, &after);
+
+        let line =
+            if rng.bool() { format!("restore before:{turn}") } else { format!("revert {turn}") };
+        let context = format!("seed {seed}, {line}");
+        let gone_back = sandbox.run(&format!("--json {line} -y"));
+        assert!([0, 3].contains(&gone_back.status), "{context}: {gone_back:?}");
+        let (plan, now) = (gone_back.json(), sandbox.state());
+        // A log is no data, and may be in the way as any file that is left out.
+        let is_log = |path: &Path| path.iter().any(|name| name == "x.log");
+        if !after.keys().any(|path| is_log(path)) {
+            assert_eq!(plan["conflicts"], serde_json::json!([]), "{context}");
+        }
+        let named: Vec<&str> = (["skipped", "left", "lost", "conflicts"].iter())
+            .flat_map(|list| plan[list].as_array().unwrap())
+            .map(|entry| entry["path"].as_str().unwrap())
+            .collect();
+        let is_named =
+            |path: &Path| path.ancestors().any(|above| named.contains(&&*above.to_string_lossy()));
+        let is_file = |item: &Item| !matches!(item, Item::Folder(_));
+        for (path, item) in before.iter().filter(|(_, item)| is_file(item)) {
+            if gone_back.status == 0 && !is_log(path) && !is_named(path) {
+                assert_eq!(now.get(path), Some(item), "{context}: {path:?} did not come back");
+            }
+        }
+        for (path, item) in after.iter().filter(|(_, item)| is_file(item)) {
+            if !visible.contains_key(path) && !before.contains_key(path) && !is_log(path) {
+                assert_eq!(now.get(path), Some(item), "{context}: {path:?} was deleted");
+            }
+        }
+        if plan["applied"] == true {
+            sandbox.ok("redo -y");
+        }
+        let redone = sandbox.state();
+        for path in after.keys().chain(redone.keys()) {
+            assert_eq!(redone.get(path), after.get(path), "{context}: {path:?} after redo");
+        }
+    }
+}
+
+#[test]
+fn ignored_data_goes_back_and_is_never_deleted() {
+    for_seeds(6, check_with_data);
 }
 
 /// `BACKTURN_TEST_SEEDS` makes a longer run.
