@@ -9,6 +9,7 @@ mod draft;
 mod outside;
 mod planner;
 mod recover;
+mod recover_outside;
 mod removals;
 mod restore;
 mod reversal;

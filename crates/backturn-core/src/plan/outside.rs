@@ -243,7 +243,12 @@ impl Planner<'_> {
         Ok(self.draft.get(path)? != version.node && (version.seen == Seen::Later || !is_older))
     }
 
-    fn put_outside(&mut self, path: &RelPath, node: Option<Node>, plan: &mut Plan) -> Result<()> {
+    pub(super) fn put_outside(
+        &mut self,
+        path: &RelPath,
+        node: Option<Node>,
+        plan: &mut Plan,
+    ) -> Result<()> {
         let present = self.draft.get(path)?;
         let is_folder = |node: Option<Node>| matches!(node, Some(Node::Dir { .. }));
         if !self.is_writable(path, is_folder(node.or(present)), plan) {

@@ -118,6 +118,9 @@ impl Planning<'_> {
 
     /// Plans to bring back the last version of `path`, or what was last deleted in it.
     pub(crate) fn plan_recover(&self, path: &RelPath) -> Result<Plan> {
+        if path.is_outside() {
+            return self.plan(|planner| planner.recover_outside(path));
+        }
         if self.repo.is_missing() {
             self.repo.folders_to_make()?;
         }

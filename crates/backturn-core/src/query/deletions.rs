@@ -18,7 +18,8 @@ use crate::{
 pub struct Deletion {
     /// The folder of the workspace whose history has it.
     pub workspace: PathBuf,
-    /// Its place in that workspace. A folder stands for everything in it.
+    /// Its place in that workspace. A folder stands for everything in it. The path of a file
+    /// outside the workspace is absolute.
     pub path: RelPath,
     /// Whether it is known to be a folder.
     pub is_folder: bool,

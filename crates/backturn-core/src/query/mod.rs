@@ -6,6 +6,7 @@ mod conversation;
 mod deletions;
 mod log;
 mod look;
+mod outside_deletions;
 mod pending;
 mod privacy;
 mod sessions;

@@ -18,6 +18,7 @@ use crate::{
         error::{Doing, Error, ErrorKind, Result},
         path::RelPath,
     },
+    history::History,
     store::{Store, layout},
 };
 
@@ -134,6 +135,24 @@ impl Repo {
             Some(error) if repos.is_empty() => Err(error),
             _ => Ok(repos),
         }
+    }
+
+    /// The existing workspaces whose sessions have deleted the file at the absolute `path`, which
+    /// lies outside them. A store that cannot be read is passed over.
+    pub(crate) fn open_all_that_deleted(env: &Environment, path: &RelPath) -> Vec<Self> {
+        let mut repos = Vec::new();
+        for dir in Registry(env).stores() {
+            let Some(folder) = read_owner(&dir).filter(Folder::is_still_there) else { continue };
+            if path.as_ref().starts_with(folder.path()) {
+                continue;
+            }
+            let history = Store::open(&dir).and_then(|store| History::from_file(&store));
+            if history.is_ok_and(|history| history.outside_deletions().contains_key(path)) {
+                let root = folder.path().to_owned();
+                repos.extend(Self::open_exactly(env, folder, &root).ok());
+            }
+        }
+        repos
     }
 
     /// The next step for a user who stands in a folder without a history, if a workspace directly

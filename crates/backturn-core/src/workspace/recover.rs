@@ -24,13 +24,16 @@ impl Workspace {
                 candidates.push((Self::around(repo)?, place));
             }
         }
-        // A deleted worktree may have a history of its own, and be in that of the project too.
+        if !path.is_dir() {
+            let outside = RelPath::from_path(&path);
+            for repo in Repo::open_all_that_deleted(env, &outside) {
+                candidates.push((Self::around(repo)?, outside.clone()));
+            }
+        }
+        // A deleted worktree may have a history of its own, and be in that of the project too. So
+        // may a file that another project's agent has deleted.
         if candidates.len() > 1 {
-            candidates.sort_by_cached_key(|(workspace, place)| {
-                let deletions = workspace.query().deletions(place, 1).unwrap_or_default();
-                let recoverable = deletions.iter().filter(|deletion| deletion.is_recoverable);
-                Reverse(recoverable.map(|deletion| deletion.last_seen).max())
-            });
+            candidates.sort_by_cached_key(|(workspace, place)| Reverse(workspace.last_seen(place)));
         }
         candidates.into_iter().next().ok_or_else(|| {
             Error::new(ErrorKind::NotFound, format!("no workspace holds {}", path.display()))
@@ -39,6 +42,19 @@ impl Workspace {
                      every folder that has checkpoints.",
                 )
         })
+    }
+
+    /// The time of the version that a recovery of `place` would bring back, if there is one.
+    fn last_seen(&self, place: &RelPath) -> Option<i64> {
+        if place.is_outside() {
+            let history = self.repo.history().ok()?;
+            let deletion = history.outside_deletions().remove(place)?;
+            let is_held = deletion.edit.change.loss().is_none();
+            return is_held.then(|| history.record(deletion.before).time);
+        }
+        let deletions = self.query().deletions(place, 1).ok()?;
+        let recoverable = deletions.iter().filter(|deletion| deletion.is_recoverable);
+        recoverable.map(|deletion| deletion.last_seen).max()
     }
 
     /// What was deleted and is still missing, the newest first: in the workspace that `dir` belongs
@@ -50,7 +66,9 @@ impl Workspace {
         let mut listed = Vec::new();
         for repo in Repo::open_all_around(env, &dir)? {
             listed.push(repo.root().to_owned());
-            deletions.extend(Self::around(repo)?.query().deletions(&everything, usize::MAX)?);
+            let workspace = Self::around(repo)?;
+            deletions.extend(workspace.query().deletions(&everything, usize::MAX)?);
+            deletions.extend(workspace.query().outside_deletions()?);
         }
         for root in Registry(env).deleted_below(&dir) {
             if listed.contains(&root) {

@@ -5,6 +5,7 @@ use std::fs;
 use serde_json::json;
 
 use crate::{
+    hooks::Player,
     pty::Terminal,
     sandbox::{Outcome, Sandbox, columns, outcome, state_of},
 };
@@ -257,6 +258,37 @@ fn a_removed_worktree_comes_back_from_the_main_checkout() {
         sandbox.ok(&format!("recover {place} -y"));
         assert_eq!(sandbox.read(&format!("{place}/b")), "only here\n");
     }
+}
+
+#[test]
+fn a_file_that_an_edit_tool_deleted_outside_the_workspace_comes_back_from_anywhere() {
+    // The sibling's own history has only an older version.
+    let sandbox = Sandbox::new(
+        "mkdir ../other; echo old > ../other/b; backturn -C ../other save
+        echo last > ../other/b; chmod 640 ../other/b",
+    );
+    let before = state_of(&sandbox.beside("other"), true);
+    let agent = Player::claude(&sandbox);
+    let call = json!({"tool_use_id": "1", "tool_name": "Write", "tool_input": {"file_path": "../other/b"}});
+    agent.prompt("one", "tidy up");
+    agent.fire("PreToolUse", call.clone());
+    sandbox.sh("rm ../other/b");
+    agent.fire("PostToolUse", call);
+    agent.fire("Stop", json!({}));
+    let path = sandbox.beside("other/b");
+    assert_eq!(deleted(&sandbox, "path recoverable by"), format!("{} true agent", path.display()));
+
+    for script in ["cd project; backturn recover ../other/b -y", "cd other; backturn recover b -y"]
+    {
+        outside(&sandbox, script).expect(0).says("Done.");
+        assert_eq!(state_of(&sandbox.beside("other"), true), before);
+        assert_eq!(deleted(&sandbox, "path"), "");
+        sandbox.ok("redo -y");
+        assert!(!path.exists());
+    }
+    sandbox.sh("echo mine > ../other/b");
+    sandbox.run("recover ../other/b -y").expect(3);
+    assert_eq!(sandbox.read("../other/b"), "mine\n");
 }
 
 #[test]
