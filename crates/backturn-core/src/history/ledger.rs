@@ -1,5 +1,5 @@
-//! The little that a writer needs to know of the history. A saved copy and the lines since give
-//! it, so recording costs the same however long the history is.
+//! The ledger: the little that a writer needs to know of the history. It is rebuilt from a saved
+//! copy and the lines written since, so recording costs the same however long the history is.
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -15,6 +15,7 @@ use crate::{
     store::{HISTORY_REF, LockedStore, Store, Sync, layout},
 };
 
+/// How many lines are written between two saved copies.
 const SAVE_EVERY: u64 = 32;
 const RECENT_TURNS: usize = 8;
 const RECENT_CALLS: usize = 32;
@@ -23,9 +24,11 @@ pub(super) const RECENT_LINES: usize = 12;
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Ledger {
-    /// The size of the history file that this sums up.
+    /// How many bytes of the history file this sums up.
     pub(super) end: u64,
+    /// The number of the last line.
     pub lines: u64,
+    /// The history commits of the last few lines, oldest first.
     pub(super) recent_commits: Vec<Id>,
     pub last_checkpoint: Option<Checkpoint>,
     /// The safety checkpoint of the last operation.
@@ -42,18 +45,20 @@ pub(crate) struct Ledger {
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
 pub(crate) struct SessionState {
     pub agent: Option<String>,
+    /// The number of the session's last turn.
     pub turns: u32,
     pub last_used: i64,
     pub closed: bool,
+    /// How the agent's next session will follow from this closed one.
     pub handover: Option<Link>,
     /// The agent's process, as of the last turn or start.
     pub process: Option<Process>,
     /// That process reported the session's start.
     pub announced: bool,
     pub open: Option<OpenTurn>,
-    /// It has left a command running, as far as is known.
+    /// The agent has left a command running, as far as is known.
     pub background: bool,
-    /// These may belong to turns that have ended.
+    /// The steps that have not ended. A subagent's may belong to a turn that has.
     pub open_steps: Vec<OpenStep>,
     /// The last few turns, to which a subagent may still add steps.
     pub recent: Vec<RecentTurn>,
@@ -91,7 +96,7 @@ pub(crate) struct OpenStep {
     pub step: u32,
     pub call: Option<String>,
     pub since: i64,
-    /// It may write anything.
+    /// The tool names no paths, and may write anything.
     pub shell: bool,
     pub subagent: Option<String>,
     pub waiting: bool,
@@ -112,16 +117,20 @@ pub(crate) struct RecentTurn {
 
 impl Ledger {
     pub(crate) fn load(store: &Store) -> Result<Self> {
-        let saved = || {
-            let bytes = std::fs::read(store.file(layout::LEDGER_CACHE)).ok()?;
-            let (crc, json) = bytes.split_first_chunk()?;
-            (crc32fast::hash(json) == u32::from_le_bytes(*crc)).then_some(())?;
-            serde_json::from_slice::<Self>(json).ok()
-        };
-        let mut ledger = saved().unwrap_or_default();
+        let mut ledger = Self::saved_copy(store).unwrap_or_default();
         let ending = file::read_from(store, ledger.end, |line| ledger.apply(&line))?;
         ledger.end_with(ending);
         Ok(ledger)
+    }
+
+    /// The copy that [`Self::save_if_due`] wrote, unless it is missing or fails its checksum.
+    fn saved_copy(store: &Store) -> Option<Self> {
+        let bytes = std::fs::read(store.file(layout::LEDGER_CACHE)).ok()?;
+        let (checksum, json) = bytes.split_first_chunk()?;
+        if crc32fast::hash(json) != u32::from_le_bytes(*checksum) {
+            return None;
+        }
+        serde_json::from_slice(json).ok()
     }
 
     pub(super) fn end_with(&mut self, ending: file::Ending) {
@@ -143,6 +152,7 @@ impl Ledger {
         names.find(|id| !self.sessions.contains_key(id)).expect("the names never end")
     }
 
+    /// Whether no turn, step or background command is under way in any session.
     pub(super) fn is_quiet(&self) -> bool {
         let is_quiet = |state: &SessionState| {
             state.open.is_none() && state.open_steps.is_empty() && !state.background
@@ -168,7 +178,9 @@ impl Ledger {
         if self.recent_commits.len() > RECENT_LINES {
             self.recent_commits.remove(0);
         }
-        line.records.iter().for_each(|record| self.apply_record(record));
+        for record in &line.records {
+            self.apply_record(record);
+        }
     }
 
     /// Whether a next record with this checkpoint and event may show that something was lost.
@@ -211,13 +223,14 @@ impl Ledger {
         if record.checkpoint.is_some() {
             self.last_checkpoint.clone_from(&record.checkpoint);
         }
-        self.last_operation =
-            record.operation().map(|operation| operation.safety).or(self.last_operation);
+        if let Some(operation) = record.operation() {
+            self.last_operation = Some(operation.safety);
+        }
         if record.session.is_empty() {
             return;
         }
         let session = self.sessions.entry(record.session.clone()).or_default();
-        // Closing what died is another session's doing, and no use of this one.
+        // Another session may record these for an agent that died, so they do not count as a use.
         if !matches!(
             record.event,
             Event::TurnEnd { interrupted: true, .. } | Event::StepEnd { .. } | Event::Closed { .. }
@@ -239,6 +252,12 @@ impl Ledger {
     }
 }
 
+impl OpenStep {
+    fn is(&self, turn: u32, step: u32) -> bool {
+        self.turn == turn && self.step == step
+    }
+}
+
 impl SessionState {
     fn apply(&mut self, record: &Record) {
         match &record.event {
@@ -247,20 +266,26 @@ impl SessionState {
                 self.turns = parent.as_ref().map_or(0, |parent| parent.turns);
             }
             Event::Expired { agent, turns } => {
-                (self.agent, self.turns, self.closed) = (agent.clone(), *turns, true);
+                self.agent.clone_from(agent);
+                self.turns = *turns;
+                self.closed = true;
             }
             Event::Opened { process } => {
-                (self.process, self.announced, self.closed, self.handover) =
-                    (*process, true, false, None);
+                self.process = *process;
+                self.announced = true;
+                self.closed = false;
+                self.handover = None;
             }
             Event::Closed { handover } => {
-                (self.closed, self.handover, self.background) = (true, *handover, false);
+                self.closed = true;
+                self.handover = *handover;
+                self.background = false;
                 self.ended_calls.clear();
             }
             Event::Interjection { turn, prompt } => {
-                self.recent_turn(*turn)
-                    .into_iter()
-                    .for_each(|recent| recent.prompts.push(Text::fingerprint(&prompt.text)));
+                if let Some(recent) = self.recent_turn(*turn) {
+                    recent.prompts.push(Text::fingerprint(&prompt.text));
+                }
             }
             Event::TurnBegin { turn, prompt, runner, process, key, .. } => {
                 self.announced &= self.process == *process;
@@ -269,8 +294,10 @@ impl SessionState {
                     background: false,
                     may_have_losses: false,
                 });
-                (self.turns, self.process, self.closed, self.handover) =
-                    (*turn, *process, false, None);
+                self.turns = *turn;
+                self.process = *process;
+                self.closed = false;
+                self.handover = None;
                 self.reverted_since_prompt = None;
                 self.recent.push(RecentTurn {
                     turn: *turn,
@@ -282,7 +309,10 @@ impl SessionState {
                 });
                 self.recent.drain(..self.recent.len().saturating_sub(RECENT_TURNS));
             }
-            Event::TurnEnd { background, .. } => (self.open, self.background) = (None, *background),
+            Event::TurnEnd { background, .. } => {
+                self.open = None;
+                self.background = *background;
+            }
             Event::StepBegin { turn, step, call, paths, subagent, waiting, outside, .. } => {
                 self.open_steps.push(OpenStep {
                     turn: *turn,
@@ -296,26 +326,28 @@ impl SessionState {
                 });
                 if let Some(recent) = self.recent_turn(*turn) {
                     recent.steps = *step;
-                    let new = subagent.clone().filter(|name| !recent.subagents.contains(name));
-                    recent.subagents.extend(new);
+                    if let Some(name) = subagent
+                        && !recent.subagents.contains(name)
+                    {
+                        recent.subagents.push(name.clone());
+                    }
                 }
             }
             Event::StepWaiting { turn, step } | Event::StepApproved { turn, step } => {
-                for open in self
-                    .open_steps
-                    .iter_mut()
-                    .filter(|open| (open.turn, open.step) == (*turn, *step))
-                {
+                for open in self.open_steps.iter_mut().filter(|open| open.is(*turn, *step)) {
                     open.waiting = matches!(record.event, Event::StepWaiting { .. });
                 }
             }
             Event::StepEnd { turn, step, background, .. } => {
-                let ended =
-                    self.open_steps.extract_if(.., |open| (open.turn, open.step) == (*turn, *step));
-                self.ended_calls
-                    .extend(ended.filter_map(|open| Some(Text::fingerprint(&open.call?))));
+                for ended in self.open_steps.extract_if(.., |open| open.is(*turn, *step)) {
+                    if let Some(call) = &ended.call {
+                        self.ended_calls.push(Text::fingerprint(call));
+                    }
+                }
                 self.ended_calls.drain(..self.ended_calls.len().saturating_sub(RECENT_CALLS));
-                self.open.iter_mut().for_each(|open| open.background |= background);
+                if let Some(open) = &mut self.open {
+                    open.background |= background;
+                }
                 self.background |= background;
             }
             _ => {}

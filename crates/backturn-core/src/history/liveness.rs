@@ -9,6 +9,7 @@ use crate::{base::time::now_ms, store::Store};
 const SILENCE_MS: i64 = 60 * 60 * 1000;
 
 impl SessionState {
+    /// Whether the command of `backturn run` that began the open turn is still running.
     pub(crate) fn has_runner(&self, store: &Store) -> bool {
         self.open
             .as_ref()
@@ -16,6 +17,7 @@ impl SessionState {
             .is_some_and(|name| Runner::is_alive(store, name))
     }
 
+    /// Whether the process that would report the session's next event is known to be gone.
     pub(crate) fn has_died(&self, store: &Store) -> bool {
         let had_runner = self.open.as_ref().is_some_and(|open| open.runner.is_some());
         if had_runner {
@@ -32,6 +34,7 @@ impl SessionState {
         (has_open_step && !self.has_died(store)) || (is_stepless && self.has_runner(store))
     }
 
+    /// Whether the session's agent is at work, or is waiting for a prompt.
     pub(crate) fn is_live(&self, store: &Store) -> bool {
         let expects_more = self.open.is_some() || (self.process.is_some() && !self.closed);
         self.has_runner(store)
@@ -43,7 +46,8 @@ impl SessionState {
         self.open_steps.iter().filter(|open| ends(open)).map(|open| open.end(false)).collect()
     }
 
-    /// The same for steps that may have ended long ago. One without a name was to end like this.
+    /// Like [`Self::end_steps`], for steps that may have ended long ago, which makes their changes
+    /// unclear. A step without a call id is the exception: no report of its end was ever expected.
     pub(crate) fn give_up_steps(&self, ends: impl Fn(&OpenStep) -> bool) -> Vec<Event> {
         let ending = self.open_steps.iter().filter(|open| ends(open));
         ending.map(|open| open.end(open.call.is_some())).collect()

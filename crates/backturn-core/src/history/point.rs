@@ -1,8 +1,9 @@
 //! Points: the names by which people refer to checkpoints.
 
-use super::{Event, History, Position, Span, Turn};
+use super::{Event, History, Position, Record, Span, Turn};
 use crate::base::{
     error::{Error, ErrorKind, Result},
+    id::Id,
     text::headline,
 };
 
@@ -35,12 +36,15 @@ struct Numbered<'a> {
 
 impl<'a> Numbered<'a> {
     fn parse(name: &'a str) -> Option<Self> {
-        let (session, rest) =
-            name.rsplit_once('/').map_or((None, name), |(session, rest)| (Some(session), rest));
-        let (before, rest) =
-            rest.strip_prefix("before:").map_or((false, rest), |rest| (true, rest));
+        let (session, rest) = match name.rsplit_once('/') {
+            Some((session, rest)) => (Some(session), rest),
+            None => (None, name),
+        };
+        let before = rest.starts_with("before:");
+        let rest = rest.strip_prefix("before:").unwrap_or(rest);
+        // `parse` alone would also accept a sign.
         let number = |text: &str| {
-            text.bytes().all(|byte| byte.is_ascii_digit()).then(|| text.parse().ok())?
+            if text.bytes().all(|byte| byte.is_ascii_digit()) { text.parse().ok() } else { None }
         };
         let (turn, step) = match rest.split_once('.') {
             Some((turn, step)) => (number(turn)?, Some(number(step)?)),
@@ -100,52 +104,18 @@ impl History {
         if name == "now" {
             return Ok(Point { at: self.now(), meaning: Meaning::Other, words: "now".to_owned() });
         }
-        let numbered = Numbered::parse(name).map(|numbered| self.find_numbered(session, numbered));
-        let (mut candidates, complaint) = match numbered {
-            Some(Ok(point)) => (vec![point], None),
-            Some(Err(complaint)) => (Vec::new(), Some(complaint)),
-            None => (Vec::new(), None),
-        };
-
-        // Among thousands of ids some start like a turn's number, and can be given longer.
-        let is_number = !candidates.is_empty();
-        let bare = name.strip_prefix("label:");
-        for (text, id) in self.labels().filter(|(text, _)| *text == name || Some(*text) == bare) {
-            // The label of a checkpoint that was lost still leads to the record that says so.
-            let lost = || {
-                self.find_record(|record| record.lost.as_ref().is_some_and(|lost| lost.id == id))
-            };
-            if let Some(at) = self.position_of(id).or_else(lost) {
-                let words = format!("label \"{}\": {}", headline(text, 60), self.describe(at));
-                candidates.push(Point { at: Some(at), meaning: Meaning::Other, words });
-            }
+        let mut candidates = Vec::new();
+        let mut why_no_turn = None;
+        match Numbered::parse(name).map(|numbered| self.find_numbered(session, numbered)) {
+            Some(Ok(point)) => candidates.push(point),
+            Some(Err(cause)) => why_no_turn = Some(cause),
+            None => {}
         }
-        if let Ok(prefix) = gix_hash::Prefix::from_hex(name)
-            && (SHORTEST_ID..=40).contains(&name.len())
-            && !is_number
-        {
-            let mut found: Vec<Position> = (self.positions.iter())
-                .filter(|(id, at)| prefix.cmp_oid(id.oid()).is_eq() && Some(**at) != self.now())
-                .map(|(_, at)| *at)
-                .collect();
-            // An id outlasts its checkpoint's expiry, and the removal of a path from it.
-            let had_it = |record: &super::Record| {
-                record
-                    .formerly
-                    .iter()
-                    .chain(&record.expired)
-                    .any(|id| prefix.cmp_oid(id.oid()).is_eq())
-            };
-            if found.is_empty() {
-                found.extend(self.find_record(had_it));
-            }
-            found.sort_unstable();
-            let points = found.into_iter().map(|at| Point {
-                at: Some(at),
-                meaning: Meaning::Other,
-                words: self.describe(at),
-            });
-            candidates.extend(points);
+        let is_a_turn = !candidates.is_empty();
+        candidates.extend(self.find_labelled(name));
+        // Among thousands of ids, some start like a turn's number. Those can be given longer.
+        if !is_a_turn {
+            candidates.extend(self.find_by_id(name));
         }
 
         let id_of = |point: &Point| Some(self.checkpoint(point.at?)?.id);
@@ -154,16 +124,59 @@ impl History {
                 Some(id) => format!("{id:.10}  {}", point.words),
                 None => point.words.clone(),
             });
-            return Err(Error::new(
-                ErrorKind::Ambiguous,
-                format!("`{name}` fits more than one point"),
-            )
-            .with_details(lines)
-            .with_hint("Name the one you mean by its id, as SESSION/TURN, or as label:TEXT."));
+            let message = format!("`{name}` fits more than one point");
+            return Err(Error::new(ErrorKind::Ambiguous, message)
+                .with_details(lines)
+                .with_hint("Name the one you mean by its id, as SESSION/TURN, or as label:TEXT."));
         }
-        let unknown =
-            || complaint.unwrap_or_else(|| not_found(format!("there is no point `{name}`")));
-        candidates.into_iter().next().ok_or_else(unknown)
+        match candidates.into_iter().next() {
+            Some(point) => Ok(point),
+            None => {
+                Err(why_no_turn.unwrap_or_else(|| not_found(format!("there is no point `{name}`"))))
+            }
+        }
+    }
+
+    /// The checkpoints whose label is `name`, which may be written as `label:TEXT`.
+    fn find_labelled(&self, name: &str) -> Vec<Point> {
+        let without_prefix = name.strip_prefix("label:");
+        let mut points = Vec::new();
+        for (text, id) in self.labels() {
+            if text != name && Some(text) != without_prefix {
+                continue;
+            }
+            // The label of a checkpoint that was lost still leads to the record that says so.
+            let has_lost_it =
+                |record: &Record| record.lost.as_ref().is_some_and(|lost| lost.id == id);
+            if let Some(at) = self.position_of(id).or_else(|| self.find_record(has_lost_it)) {
+                let words = format!("label \"{}\": {}", headline(text, 60), self.describe(at));
+                points.push(Point { at: Some(at), meaning: Meaning::Other, words });
+            }
+        }
+        points
+    }
+
+    /// The checkpoints whose id starts with `name`, oldest first.
+    fn find_by_id(&self, name: &str) -> Vec<Point> {
+        let Ok(prefix) = gix_hash::Prefix::from_hex(name) else { return Vec::new() };
+        if !(SHORTEST_ID..=40).contains(&name.len()) {
+            return Vec::new();
+        }
+        let fits = |id: &Id| prefix.cmp_oid(id.oid()).is_eq();
+        let mut found = Vec::new();
+        for (id, &at) in &self.positions {
+            if fits(id) && Some(at) != self.now() {
+                found.push(at);
+            }
+        }
+        if found.is_empty() {
+            // An id outlasts its checkpoint's expiry, and the removal of a path from it.
+            let had_it = |record: &Record| record.formerly.iter().chain(&record.expired).any(fits);
+            found.extend(self.find_record(had_it));
+        }
+        found.sort_unstable();
+        let point = |at| Point { at: Some(at), meaning: Meaning::Other, words: self.describe(at) };
+        found.into_iter().map(point).collect()
     }
 
     fn find_numbered(&self, session: &str, mut name: Numbered<'_>) -> Result<Point> {
@@ -178,7 +191,10 @@ impl History {
             },
         };
         let span = Span { session: session.to_owned(), turn: name.turn, step: name.step };
-        if let (0, None, Some(at)) = (name.turn, name.step, self.start_of(session)) {
+        if name.turn == 0
+            && name.step.is_none()
+            && let Some(at) = self.start_of(session)
+        {
             let words = format!("the baseline of session {session}");
             return Ok(Point { at: Some(at), meaning: Meaning::After(span), words });
         }
@@ -217,11 +233,10 @@ impl History {
 
     /// Like [`Self::bounds`], with both checkpoints. What has not ended runs until now.
     pub(crate) fn checked_bounds(&self, span: &Span) -> Result<(Position, Position)> {
-        let name = format!(
-            "turn {}{}",
-            span.turn,
-            span.step.map(|step| format!(".{step}")).unwrap_or_default()
-        );
+        let name = match span.step {
+            Some(step) => format!("turn {}.{step}", span.turn),
+            None => format!("turn {}", span.turn),
+        };
         let bounds = self.bounds(span).and_then(|(begin, end)| Some((begin, end.or(self.now())?)));
         let (begin, end) = bounds.ok_or_else(|| not_found(format!("{name} has not ended yet")))?;
         self.require_checkpoint(begin, &format!("the start of {name}"))?;
@@ -248,21 +263,23 @@ impl History {
     }
 
     pub(crate) fn describe_span(&self, turn: &Turn, step: Option<u32>) -> String {
-        let step = step.and_then(|number| turn.step(number));
-        let step = step.map(|step| {
+        let mut words = String::new();
+        if let Some(step) = step.and_then(|number| turn.step(number)) {
             let mut action = headline(&step.tool, 30);
             if let Some(command) = &step.command {
                 action += &format!(": {}", headline(&command.text, 60));
             }
-            format!("step {} ({action}) of ", step.number)
-        });
-        let session =
-            (self.ledger.sessions.len() > 1).then(|| format!(" of session {}", turn.session));
-        let prompt =
-            Some(headline(&self.prompt(turn).text, 60)).filter(|prompt| !prompt.is_empty());
-        let prompt = prompt.map(|prompt| format!(" \"{prompt}\""));
-        let [step, session, prompt] = [step, session, prompt].map(Option::unwrap_or_default);
-        format!("{step}turn {}{session}{prompt}", turn.number)
+            words += &format!("step {} ({action}) of ", step.number);
+        }
+        words += &format!("turn {}", turn.number);
+        if self.ledger.sessions.len() > 1 {
+            words += &format!(" of session {}", turn.session);
+        }
+        let prompt = headline(&self.prompt(turn).text, 60);
+        if !prompt.is_empty() {
+            words += &format!(" \"{prompt}\"");
+        }
+        words
     }
 
     /// Says in words which moment the record at `at` is.

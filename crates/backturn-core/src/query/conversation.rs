@@ -79,8 +79,8 @@ impl Conversation {
 
 impl History {
     pub(crate) fn conversation(&self, session: &str) -> Conversation {
-        let own = self.records().iter().rev().filter(|record| record.session == session);
-        let transcript = { own }.find_map(|record| match &record.event {
+        let mut own = self.records().iter().rev().filter(|record| record.session == session);
+        let transcript = own.find_map(|record| match &record.event {
             Event::TurnBegin { transcript, .. } => Some(&transcript.as_ref()?.path),
             Event::Baseline { transcript, .. } => transcript.as_ref(),
             _ => None,

@@ -94,8 +94,8 @@ impl Binding {
         if let Some(found) = found {
             self.home = found;
         }
-        // After `mv app app.old; mkdir app` the history goes with the old folder, and what was
-        // under way ends there. New work is done in the new one.
+        // After `mv app app.old; mkdir app` the history goes with the old folder, and the turn
+        // that was under way ends there. The next turn or step is recorded in the new folder.
         if begins_work
             && self.home.path() != self.first_path()
             && !resolve_existing_part(dir).is_some_and(|dir| dir.starts_with(self.home.path()))
@@ -267,6 +267,7 @@ impl Repo {
             && binding.home.path() != here.root()
             && !here.has_session(session)
         {
+            // `dir` belongs to a workspace around the session's, as after `cd ..`.
             let widens = binding.home.path().starts_with(here.root());
             let stays = match session {
                 Some(_) => widens || !begins_turn,

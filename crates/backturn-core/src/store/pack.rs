@@ -114,10 +114,11 @@ impl Pack {
         let length = sys::fs::read_at(&self.file, &mut packed, offset).ok()?;
         let entry = data::Entry::from_bytes(&packed[..length], offset, HASH).ok()?;
         let kind = entry.header.as_kind().filter(|_| entry.decompressed_size <= 1 << 20)?;
-        let (start, size) =
-            ((entry.data_offset - offset) as usize, entry.decompressed_size as usize);
+        let start = (entry.data_offset - offset) as usize;
+        let size = entry.decompressed_size as usize;
         let mut bytes = vec![0; size];
-        // The packed size is not recorded. Source code shrinks to a third, and nothing grows much.
+        // A pack does not record an entry's compressed size, so it is guessed twice. Source code
+        // shrinks to about a third, and no content grows by much.
         let guesses = [size * 2 / 5, size + size / 64].map(|guess| start + guess + 64);
         guesses.into_iter().find_map(|wanted| {
             let known = packed.len();
@@ -160,7 +161,8 @@ impl Pack {
 
     /// Whether the pack starts as one, and ends in the digest that its index has.
     pub(super) fn has_its_ends(&self) -> io::Result<bool> {
-        let (mut start, mut end) = ([0; 4], [0; 20]);
+        let mut start = [0; 4];
+        let mut end = [0; 20];
         sys::fs::read_at(&self.file, &mut start, 0)?;
         sys::fs::read_at(&self.file, &mut end, self.stamp.size.saturating_sub(20))?;
         Ok(start == *b"PACK" && end == self.index.pack_checksum().as_bytes())
@@ -178,8 +180,11 @@ impl Pack {
     }
 }
 
+/// Whether a file's last 20 bytes are the SHA-1 of the rest, as in a whole pack or index.
 pub(super) fn ends_in_its_digest(path: &Path) -> io::Result<bool> {
-    let (file, mut hasher, mut digest) = (File::open(path)?, Hasher::new(), [0; 20]);
+    let file = File::open(path)?;
+    let mut hasher = Hasher::new();
+    let mut digest = [0; 20];
     let Some(length) = file.metadata()?.len().checked_sub(20) else { return Ok(false) };
     io::copy(
         &mut BufReader::with_capacity(length.clamp(1, 256 << 10) as usize, (&file).take(length)),

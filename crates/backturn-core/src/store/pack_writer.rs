@@ -59,7 +59,9 @@ impl PackWriter {
         fault::point("pack-write")?;
         let header = data::header::encode(data::Version::V2, self.entries.len() as u32);
         let (mut pack, tail) = self.out.into_parts();
-        let (mut tail, mut hasher) = (tail.map_err(io::Error::other)?, Hasher::new());
+        // The bytes that are still in the buffer.
+        let mut tail = tail.map_err(io::Error::other)?;
+        let mut hasher = Hasher::new();
         // A small pack is still all in memory, and takes one write.
         if tail.len() as u64 == self.size {
             tail[..header.len()].copy_from_slice(&header);
