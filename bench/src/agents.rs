@@ -25,6 +25,19 @@ fn given(tree: &Tree<'_>, mut command: Command, payload: &Value) -> Result<Comma
     Ok(command)
 }
 
+/// The hook that Claude Code runs before it reads a file.
+pub fn read_only_hook(tree: &Tree<'_>) -> Result<Command> {
+    let payload = json!({
+        "hook_event_name": "PreToolUse",
+        "session_id": "reader",
+        "cwd": tree.root,
+        "tool_name": "Read",
+        "tool_use_id": "call",
+        "tool_input": {"file_path": "README"},
+    });
+    given(tree, tree.backturn("hook claude"), &payload)
+}
+
 pub fn measure(lab: &Lab) -> Result<()> {
     let tree = lab.tree("talk");
     tree.forget()?;
@@ -35,8 +48,7 @@ pub fn measure(lab: &Lab) -> Result<()> {
                "prompt": "go on", "tool_name": "Read", "tool_use_id": "call", "tool_input": {"file_path": "README"}})
     };
 
-    let (empty, [mut ours, mut theirs]) =
-        (lab.backturn.with_file_name("empty"), Default::default());
+    let (empty, [mut ours, mut theirs]) = (lab.programs.join("empty"), Default::default());
     let libraries = |program| -> Result<Vec<String>> {
         let listed = run(tree.command("ldd", "").arg(program))?;
         let mut names: Vec<String> = listed
@@ -55,10 +67,7 @@ pub fn measure(lab: &Lab) -> Result<()> {
             &mut theirs,
             [given(&tree, tree.command(&empty, ""), &payload("PreToolUse", 0))?],
         )?;
-        Times::add(
-            &mut ours,
-            [given(&tree, tree.backturn("hook claude"), &payload("PreToolUse", 0))?],
-        )?;
+        Times::add(&mut ours, [read_only_hook(&tree)?])?;
     }
     compare(
         "Hook for a tool that only reads",

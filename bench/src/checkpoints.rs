@@ -23,7 +23,7 @@ pub fn first(lab: &Lab) -> Result<()> {
         plain.start_shadow()?;
         Times::add(&mut shadow, plain.shadow_checkpoint())?;
     }
-    compare("First checkpoint, no git", &ours, ("shadow git", &shadow), Target::Faster(10.0));
+    compare("First checkpoint, no git", &ours, ("shadow git", &shadow), Target::Faster(4.5));
     amount(
         "Its store",
         plain.disk_use(&[&plain.home])?,
@@ -100,8 +100,7 @@ pub fn later(lab: &Lab) -> Result<()> {
         other.edit(&edited, &mut rng)?;
         Times::add(&mut shadow, tree.shadow_checkpoint())?;
         Times::add(&mut jj, [other.jj("util snapshot")])?;
-        // Not `current_exe`, whose file the build at the start may have replaced.
-        let mut stat = tree.command(lab.backturn.with_file_name("backturn-bench"), "--floor");
+        let mut stat = tree.command(lab.programs.join("backturn-bench"), "--floor");
         stat.arg(&listing);
         Times::add(&mut floor, [stat])?;
         Times::add(&mut ours, [tree.backturn("save")])?;

@@ -17,7 +17,7 @@ use crate::{
 };
 
 /// Between two tool calls an agent waits far longer for its model.
-const THINKING: Duration = Duration::from_millis(60);
+pub const THINKING: Duration = Duration::from_millis(60);
 const EARLIER_CHECKPOINTS: usize = 10_000;
 
 /// A tree's daemon, which ends with this value.

@@ -11,20 +11,27 @@ use crate::{
     tree::{Lab, run, settle},
 };
 
-const TURNS: usize = 1000;
+pub const TURNS: usize = 1000;
 /// One turn in ten edits this file.
-const BUSY_FILE: &str = "kernel/fork.c";
+pub const BUSY_FILE: &str = "kernel/fork.c";
+
+/// The ten files that `turn` edits.
+pub fn files_of_turn(turn: usize, files: &[String], rng: &mut Rng) -> Vec<String> {
+    let mut edited: Vec<String> = rng.choose_multiple(files, 10).into_iter().cloned().collect();
+    if turn.is_multiple_of(10) {
+        BUSY_FILE.clone_into(&mut edited[0]);
+    }
+    edited
+}
 
 /// Records the same turns of ten edits each in the store and, a commit each, in the shadow.
 fn record(daemon: &Daemon<'_>, files: &[String], rng: &mut Rng) -> Result<()> {
     let tree = daemon.tree;
     let branch = run(&mut tree.shadow_git("symbolic-ref HEAD"))?;
-    let (mut stream, busy) = (Vec::new(), BUSY_FILE.to_owned());
+    let mut stream = Vec::new();
     for turn in 1..=TURNS {
-        let mut edited = rng.choose_multiple(files, 10);
-        if turn % 10 == 0 {
-            edited[0] = &busy;
-        }
+        let edited = files_of_turn(turn, files, rng);
+        let edited: Vec<&String> = edited.iter().collect();
         run(&mut daemon.backturn(&format!("turn begin -m turn-{turn}")))?;
         tree.edit(&edited, rng)?;
         run(&mut daemon.backturn("turn end"))?;

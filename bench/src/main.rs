@@ -5,6 +5,7 @@ mod checkpoints;
 mod daemon;
 mod floor;
 mod history;
+mod releases;
 mod report;
 mod tree;
 mod upkeep;
@@ -33,6 +34,12 @@ struct Options {
     /// How often to repeat what is quick
     #[arg(long, default_value = "101")]
     rounds: usize,
+    /// Time this program, in place of a release build of this checkout
+    #[arg(long)]
+    backturn: Option<PathBuf>,
+    /// The program of an earlier release, for the part `releases`
+    #[arg(long)]
+    earlier: Option<PathBuf>,
     /// Be the stat floor, for the tree that this listing describes
     #[arg(long, hide = true)]
     floor: Option<PathBuf>,
@@ -56,6 +63,8 @@ enum Part {
     Agents,
     /// The store's size after 1,000 turns
     Upkeep,
+    /// The same work beside an earlier release, if --earlier names one
+    Releases,
 }
 
 fn main() -> Result<()> {
@@ -63,11 +72,16 @@ fn main() -> Result<()> {
     if let Some(listing) = &options.floor {
         return floor::stat_all(listing);
     }
-    let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    tree::run(
-        Command::new(env!("CARGO")).args(["build", "--release", "--workspace"]).current_dir(root),
-    )?;
     let lab = Lab::prepare(&options.dir, &options.source, options.rounds)?;
+    let lab = match &options.backturn {
+        Some(program) => Lab { backturn: program.canonicalize()?, ..lab },
+        None => {
+            let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
+            let mut build = Command::new(env!("CARGO"));
+            tree::run(build.args(["build", "--release", "--workspace"]).current_dir(root))?;
+            lab
+        }
+    };
 
     println!("| Work | backturn | Beside | Ratio | Target |\n|---|---|---|---|---|");
     for part in Part::value_variants()
@@ -83,6 +97,10 @@ fn main() -> Result<()> {
             Part::History => history::measure(&lab),
             Part::Agents => agents::measure(&lab),
             Part::Upkeep => upkeep::measure(&lab),
+            Part::Releases => match &options.earlier {
+                Some(program) => releases::measure(&lab, &program.canonicalize()?),
+                None => Ok(()),
+            },
         }?;
     }
     Ok(())

@@ -14,11 +14,14 @@ pub struct Lab {
     pub dir: PathBuf,
     pub rounds: usize,
     pub backturn: PathBuf,
+    /// The folder of the benchmark's own programs.
+    pub programs: PathBuf,
 }
 
 /// A copy of the tree, with its own store and its own shadow repository.
 pub struct Tree<'a> {
     lab: &'a Lab,
+    program: PathBuf,
     pub root: PathBuf,
     pub home: PathBuf,
     pub shadow: PathBuf,
@@ -44,10 +47,12 @@ impl Lab {
     /// Unpacks the source and commits it to `origin.git`, unless an earlier run has.
     pub fn prepare(dir: &Path, source: &Path, rounds: usize) -> Result<Self> {
         fs::create_dir_all(dir)?;
+        let programs = std::env::current_exe()?.with_file_name("");
         let lab = Self {
             dir: dir.canonicalize()?,
             rounds,
-            backturn: std::env::current_exe()?.with_file_name("backturn"),
+            backturn: programs.join("backturn"),
+            programs,
         };
         let plain = lab.tree("plain");
         if !lab.dir.join("prepared").exists() {
@@ -76,7 +81,13 @@ impl Lab {
 
     pub fn tree(&self, name: &str) -> Tree<'_> {
         let beside = |ending: &str| self.dir.join(format!("{name}{ending}"));
-        Tree { lab: self, root: beside(""), home: beside(".backturn"), shadow: beside(".shadow") }
+        Tree {
+            lab: self,
+            program: self.backturn.clone(),
+            root: beside(""),
+            home: beside(".backturn"),
+            shadow: beside(".shadow"),
+        }
     }
 
     /// A clean clone that no tool has seen.
@@ -106,6 +117,17 @@ pub fn settle() {
 }
 
 impl Tree<'_> {
+    /// The same files, with another backturn and a store of its own.
+    pub fn for_program(&self, program: &Path) -> Self {
+        Self {
+            lab: self.lab,
+            program: program.to_owned(),
+            root: self.root.clone(),
+            home: self.root.with_extension("earlier"),
+            shadow: self.root.with_extension("earlier-shadow"),
+        }
+    }
+
     pub fn forget(&self) -> Result<()> {
         remove(&self.home).and_then(|()| remove(&self.shadow))
     }
@@ -139,7 +161,7 @@ impl Tree<'_> {
     }
 
     pub fn backturn(&self, arguments: &str) -> Command {
-        self.command(&self.lab.backturn, arguments)
+        self.command(&self.program, arguments)
     }
 
     pub fn jj(&self, arguments: &str) -> Command {
