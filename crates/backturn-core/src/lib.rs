@@ -48,6 +48,7 @@ mod daemon;
 mod diff;
 mod fork;
 mod git;
+mod git_state;
 mod history;
 mod plan;
 mod planning;
@@ -87,8 +88,9 @@ pub use base::{
 pub use bisect::{BisectOptions, Culprit, Probe, Verdict};
 pub use daemon::DaemonStatus;
 pub use diff::{BlameLine, ChangeKind, Diff, Exported, FileChange, LostPath, Patch, PatchLine};
+pub use git_state::GitChange;
 pub use history::{Author, Link, Parent, Transcript};
-pub use plan::{Conflict, ConflictKind, Files, Kept, Plan, Skipped, UndoOptions};
+pub use plan::{Conflict, ConflictKind, Files, GitPlan, Kept, Plan, Skipped, UndoOptions};
 pub use planning::{Cut, Forked, RewindPoint};
 pub use query::{
     Content, Conversation, Entry, EntryKind, LogQuery, Message, Role, Session, Shown, Status,

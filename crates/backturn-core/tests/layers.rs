@@ -12,6 +12,7 @@ const LAYERS: &[&str] = &[
     "git",
     "store",
     "snapshot",
+    "git_state",
     "scan",
     "history",
     "diff",

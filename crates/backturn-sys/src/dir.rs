@@ -42,6 +42,8 @@ impl Dir {
         Stamp::of(&self.0)
     }
 
+    // A scan calls this once for each file, and a return just after a system call is slow.
+    #[inline]
     pub fn stat(&self, name: &[u8]) -> io::Result<Stamp> {
         Ok(fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW)?.into())
     }

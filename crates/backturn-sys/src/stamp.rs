@@ -67,6 +67,7 @@ impl Stamp {
 impl From<Stat> for Stamp {
     // The fields' widths differ between platforms.
     #[allow(clippy::unnecessary_cast)]
+    #[inline]
     fn from(stat: Stat) -> Self {
         let time = |seconds: i64, nanos: i64| seconds.wrapping_mul(SECOND).wrapping_add(nanos);
         Self {

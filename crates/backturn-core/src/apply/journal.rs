@@ -13,7 +13,7 @@ use crate::{
         path::RelPath,
     },
     history::{Effect, Event, Exceptions, Ledger, Switch},
-    plan::{Action, Database, Plan},
+    plan::{Action, Database, GitMove, Plan},
     repo::{Notice, Repo},
     store::{LockedStore, Store, Sync, layout},
 };
@@ -72,6 +72,9 @@ pub(crate) struct Journal {
     /// The databases that some of the actions belong to.
     #[serde(default)]
     pub databases: Vec<Database>,
+    /// The write to the project's git, if the user asked for one.
+    #[serde(default)]
+    pub git: Option<GitMove>,
     /// The read-only folders that are writable while the plan runs, each with its own mode.
     #[serde(default)]
     pub read_only_folders: Vec<(RelPath, u32)>,
@@ -94,6 +97,7 @@ impl Journal {
             staged: plan.staged.clone(),
             exceptions: plan.exceptions.clone(),
             databases: plan.databases.clone(),
+            git: plan.git_move(),
             read_only_folders,
             written: Vec::new(),
         }

@@ -4,6 +4,7 @@
 //! the old ones, which are deleted only when all new files are in place.
 
 mod files;
+mod git;
 mod journal;
 mod moves;
 mod outside;
@@ -81,6 +82,7 @@ pub(crate) fn apply(
     }
     let root = moves::open_root(repo)?;
     let safety = store_the_present(&mut locked, plan, &scope)?;
+    git::verify(&locked, plan)?;
     let checked = verify(repo, &locked.store, &root, plan)?;
     locked.sync()?;
 
@@ -124,7 +126,8 @@ pub(crate) fn check(locked: &Locked<'_>, caller: &Caller, plan: &Plan, force: bo
     if let Some(refusal) = plan.why_futile() {
         return Err(refusal);
     }
-    if force || plan.actions.is_empty() {
+    git::check(locked.repo, plan)?;
+    if force || (plan.actions.is_empty() && !plan.changes_git()) {
         return Ok(());
     }
     if let Some(doubt) = plan.doubt.as_ref().filter(|_| plan.doubtful) {
@@ -223,6 +226,7 @@ fn put_in_place(
     journal.written = mover.stage()?;
     journal.save(store, Phase::Moving)?;
     Mover::new(repo, store, journal)?.swap(checked)?;
+    git::put_in_place(repo, store, journal)?;
     Journal::mark_done(store)
 }
 
@@ -245,6 +249,7 @@ fn record(locked: &mut Locked<'_>, journal: &Journal, scope: &ScanScope) -> Resu
             switch: journal.switch.clone(),
             exceptions: journal.exceptions.clone(),
             outside: outside::changes(&journal.actions),
+            git: journal.git.as_ref().map(|git| git.spans.clone()),
         };
         let mut events = vec![(journal.session.clone(), Event::Operation(Box::new(operation)))];
         events.extend(journal.afterwards.iter().cloned());
@@ -314,13 +319,16 @@ fn recover_journal(
     let store = locked.store.for_reading();
     let Some((mut journal, phase)) = Journal::load(repo, store)? else { return Ok(()) };
     let mover = Mover::new(repo, store, &journal)?;
-    let recovered = recover_files(&mover, phase, after_crash).map_err(|cause| {
+    let mut recovered = recover_files(&mover, phase, after_crash).map_err(|cause| {
         cause.with_details([format!(
             "The {} is still half done; the next command tries again. \
              Checkpoint {:.10} holds the workspace from before it.",
             journal.summary, journal.safety
         )])
     })?;
+    if phase != Phase::Staging {
+        recovered.differing.extend(git::recover(repo, &locked.store, &journal, recovered.goal));
+    }
     report(&journal, &recovered);
     if recovered.goal == Goal::Before {
         journal.discard_fork();

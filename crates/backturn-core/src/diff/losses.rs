@@ -69,6 +69,7 @@ pub(crate) fn between(
         let path = RelPath::from_bytes(".git");
         lost.push(LostPath { path, reason: Reason::Repository, kind: ChangeKind::Modified });
     }
+    super::git::narrow_loss_of_repository(objects, old, &mut lost)?;
     Ok(lost)
 }
 

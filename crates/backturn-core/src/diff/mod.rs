@@ -3,6 +3,7 @@
 mod blame;
 pub(crate) mod data;
 mod export;
+pub(crate) mod git;
 
 pub(crate) mod losses;
 pub(crate) mod outside;
@@ -22,6 +23,7 @@ use rayon::prelude::*;
 
 use crate::{
     base::{error::Result, id::Id, lines, path::RelPath, threads::on_all_cores},
+    git_state::GitChange,
     history::Author,
     snapshot::{Difference, LeftOut, Node, Snapshot},
     store::Objects,
@@ -46,8 +48,10 @@ pub struct Diff {
     pub data: Vec<FileChange>,
     /// Paths that one side left out, and the other holds, so that they cannot be compared.
     pub uncompared: Vec<LeftOut>,
-    /// The commits, pulls and branch switches in between, in words.
+    /// What happened in git in between, in words, with the losses first.
     pub git: Vec<String>,
+    /// The net changes to git, if both moments know its state.
+    pub git_changes: Vec<GitChange>,
 }
 
 /// What happened to a path.

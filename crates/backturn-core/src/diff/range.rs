@@ -53,7 +53,8 @@ pub(crate) fn between(
         differences.sort_by(|a, b| a.path.cmp(&b.path));
     }
 
-    let mut diff = Diff { git: git_movements(history, segments), ..Diff::default() };
+    let mut diff = Diff::default();
+    diff.set_git(history, segments, super::git::changes(history, objects, from, to)?);
     if let (Some(old), Some(new), true) =
         (history.checkpoint(from), history.checkpoint(to), from < to)
     {
@@ -161,12 +162,4 @@ fn trails_of(segments: impl IntoIterator<Item = Vec<Authored>>) -> BTreeMap<RelP
         trail.authors.push(by);
     }
     trails
-}
-
-fn git_movements(history: &History, segments: &[Segment]) -> Vec<String> {
-    let head = |at| history.checkpoint(at)?.head.as_ref();
-    segments
-        .iter()
-        .filter_map(|segment| head(segment.to)?.movement_from(head(segment.from)?))
-        .collect()
 }

@@ -108,12 +108,16 @@ pub(crate) fn read_ref(git_dir: &Path, name: &str) -> Option<String> {
         Some(loose) if !loose.starts_with(b"ref: refs/heads/.invalid") => {
             Some(loose.to_str_lossy().trim().to_owned())
         }
-        _ => reftable::read(&git_dir.join("reftable"), name).or_else(|| {
+        _ if git_dir.join("reftable").exists() => {
+            let refs = reftable::refs(&git_dir.join("reftable"))?;
+            Some(refs.get(name.as_bytes().as_bstr())?.to_string())
+        }
+        _ => {
             let packed = read_file(&git_dir.join("packed-refs"))?;
             let end = packed.find(format!(" {name}\n"))?;
             let start = packed[..end].rfind_byte(b'\n').map_or(0, |newline| newline + 1);
             Some(packed[start..end].to_str_lossy().into_owned())
-        }),
+        }
     }
 }
 

@@ -1,6 +1,7 @@
 //! The user's git repositories, read straight from their files. Nothing here runs anything, only
 //! `refs` writes, and a repository that cannot be understood is treated as a plain folder.
 
+mod all_refs;
 mod attributes;
 mod config;
 mod former_attributes;
@@ -18,6 +19,7 @@ use std::{
 use backturn_sys as sys;
 use bstr::ByteSlice;
 
+pub(crate) use all_refs::Watch;
 pub(crate) use attributes::Conversions;
 pub(crate) use config::Config;
 pub(crate) use head::{Head, read_ref};
@@ -47,6 +49,11 @@ impl Repository {
         let common_dir = read_file(&git_dir.join("commondir"))
             .map_or_else(|| git_dir.clone(), |common| git_dir.join(as_path(&common)));
         Some(Self { work_tree: dir.to_owned(), git_dir, common_dir })
+    }
+
+    /// The repository that has all its data in `git_dir`, whether or not that is sound.
+    pub(crate) fn in_folder(work_tree: &Path, git_dir: PathBuf) -> Self {
+        Self { work_tree: work_tree.to_owned(), common_dir: git_dir.clone(), git_dir }
     }
 
     /// Whether `git worktree add` made this work tree.

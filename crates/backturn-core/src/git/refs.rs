@@ -1,4 +1,4 @@
-//! The only writes to the user's repository: backturn's own refs, under git's locks, for `git.refs`.
+//! Writing to the user's repository under git's locks: backturn's own refs, for `git.refs`.
 
 use std::{
     collections::HashMap,
@@ -14,7 +14,10 @@ use super::read_file;
 use crate::base::id::Id;
 
 /// Replaces `path` by way of `path.lock`, with what `content` gives once that is held.
-fn replace(path: &Path, content: impl FnOnce() -> io::Result<Vec<u8>>) -> io::Result<()> {
+pub(crate) fn replace(
+    path: &Path,
+    content: impl FnOnce() -> io::Result<Vec<u8>>,
+) -> io::Result<()> {
     let mut lock = path.as_os_str().to_owned();
     lock.push(".lock");
     let lock = PathBuf::from(lock);

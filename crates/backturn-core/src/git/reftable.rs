@@ -1,64 +1,128 @@
-//! Just enough of git's reftable format to look up one ref, which gix cannot do.
+//! Just enough of git's reftable format to read refs and a reflog, which gix cannot do.
 
-use std::path::Path;
+use std::{collections::BTreeMap, path::Path};
 
-use bstr::ByteSlice;
+use bstr::{BString, ByteSlice};
 
 use super::read_file;
 
-enum Found {
-    Value(String),
-    Deleted,
+/// Each ref's value, as a loose ref would spell it.
+pub(super) fn refs(dir: &Path) -> Option<BTreeMap<BString, BString>> {
+    let mut refs = BTreeMap::new();
+    for bytes in tables(dir)? {
+        Table::new(&bytes)?.apply_refs(&mut refs)?;
+    }
+    Some(refs)
 }
 
-/// A ref's value, as a loose ref would spell it.
-pub(super) fn read(dir: &Path, name: &str) -> Option<String> {
+/// The reflog of the ref `name`, oldest first, as the lines of a reflog file.
+pub(super) fn reflog(dir: &Path, name: &str) -> Option<Vec<BString>> {
+    let mut entries = BTreeMap::new();
+    for bytes in tables(dir)? {
+        Table::new(&bytes)?.apply_logs(&mut entries)?;
+    }
+    // A key is the ref's name, a NUL, and a number that is lower for a newer entry.
+    let prefix = format!("{name}\0");
+    entries.retain(|key: &BString, _| key.starts_with(prefix.as_bytes()));
+    Some(entries.into_values().rev().collect())
+}
+
+/// The content of each table, oldest first. A later table overrides the earlier ones.
+fn tables(dir: &Path) -> Option<Vec<Vec<u8>>> {
     let list = read_file(&dir.join("tables.list"))?;
-    let found = list.lines().rev().find_map(|table| {
-        let table = table.to_str().ok().filter(|table| !table.contains('/'))?;
-        search(&read_file(&dir.join(table))?, name.as_bytes())
-    });
-    match found? {
-        Found::Value(value) => Some(value),
-        Found::Deleted => None,
-    }
+    let read = |name: &[u8]| {
+        let name = name.to_str().ok().filter(|name| !name.contains('/'))?;
+        read_file(&dir.join(name))
+    };
+    list.lines().map(read).collect()
 }
 
-fn search(table: &[u8], wanted: &[u8]) -> Option<Found> {
-    let (header_size, id_size) = match table.strip_prefix(b"REFT")?.first()? {
-        1 => (24, 20),
-        2 => (28, if table.get(24..28)? == b"s256" { 32 } else { 20 }),
-        _ => return None,
-    };
-    // The first block's length counts the file's header.
-    let (mut block_start, mut records_start) = (0, header_size);
-    while table.get(records_start) == Some(&b'r') {
-        let block_end = block_start + big_endian(table.get(records_start + 1..records_start + 4)?);
-        let restarts = big_endian(table.get(block_end.checked_sub(2)?..block_end)?);
-        let records_end = block_end.checked_sub(2 + 3 * restarts)?;
-        let mut records = Reader(table.get(records_start + 4..records_end)?);
-        let mut name = Vec::new();
-        while !records.0.is_empty() {
-            let found = records.record(&mut name, id_size)?;
-            if name == wanted {
-                return Some(found);
-            }
-        }
-        let padding = table[block_end..].iter().take_while(|&&byte| byte == 0).count();
-        (block_start, records_start) = (block_end + padding, block_end + padding);
+struct Table<'a> {
+    bytes: &'a [u8],
+    header_size: usize,
+    id_size: usize,
+}
+
+/// A block starts with its type and three bytes of length.
+const BLOCK_HEADER: usize = 4;
+
+impl<'a> Table<'a> {
+    fn new(bytes: &'a [u8]) -> Option<Self> {
+        let (header_size, id_size) = match bytes.strip_prefix(b"REFT")?.first()? {
+            1 => (24, 20),
+            2 => (28, if bytes.get(24..28)? == b"s256" { 32 } else { 20 }),
+            _ => return None,
+        };
+        Some(Self { bytes, header_size, id_size })
     }
-    None
+
+    /// If a block of `kind` is at `start`: where its records begin, and where it ends once inflated.
+    /// The first block is at 0, and its length counts the file's header.
+    fn block_at(&self, start: usize, kind: u8) -> Option<(usize, usize)> {
+        let header_start = start.max(self.header_size);
+        let header = self.bytes.get(header_start..header_start + BLOCK_HEADER)?;
+        (header[0] == kind).then(|| (header_start + BLOCK_HEADER, start + big_endian(&header[1..])))
+    }
+
+    fn apply_refs(&self, refs: &mut BTreeMap<BString, BString>) -> Option<()> {
+        let mut start = 0;
+        while let Some((body_start, end)) = self.block_at(start, b'r') {
+            let mut records = Records::of_block(self.bytes.get(body_start..end)?, self.id_size)?;
+            while !records.rest.is_empty() {
+                match records.next_ref()? {
+                    Some(value) => refs.insert(records.key.clone(), value),
+                    None => refs.remove(&records.key),
+                };
+            }
+            let padding = self.bytes[end..].iter().take_while(|&&byte| byte == 0).count();
+            start = end + padding;
+        }
+        Some(())
+    }
+
+    fn apply_logs(&self, entries: &mut BTreeMap<BString, BString>) -> Option<()> {
+        // The footer ends with the positions of the logs and of their index, and a checksum.
+        let position = self.bytes.len().checked_sub(8 + 8 + 4)?;
+        let mut start = big_endian(&self.bytes[position..position + 8]).min(self.bytes.len());
+        while let Some((body_start, end)) = self.block_at(start, b'g') {
+            let mut body = vec![0; end.checked_sub(body_start)?];
+            let mut inflate = gix_zlib::Inflate::default();
+            let (_, consumed, _) = inflate.once(&self.bytes[body_start..], &mut body).ok()?;
+            let mut records = Records::of_block(&body, self.id_size)?;
+            while !records.rest.is_empty() {
+                match records.next_log_entry()? {
+                    Some(line) => entries.insert(records.key.clone(), line),
+                    None => entries.remove(&records.key),
+                };
+            }
+            start = body_start + consumed;
+        }
+        Some(())
+    }
 }
 
 fn big_endian(bytes: &[u8]) -> usize {
     bytes.iter().fold(0, |number, &byte| number << 8 | usize::from(byte))
 }
 
-struct Reader<'a>(&'a [u8]);
+/// Reads the records of one block. In each method, an outer `None` means a malformed block.
+struct Records<'a> {
+    rest: &'a [u8],
+    id_size: usize,
+    /// The key of the last record, with which the next one shares a prefix.
+    key: BString,
+}
 
-impl<'a> Reader<'a> {
+impl<'a> Records<'a> {
+    fn of_block(body: &'a [u8], id_size: usize) -> Option<Self> {
+        // The body ends with a table of restart points, of three bytes each, and their count.
+        let count_start = body.len().checked_sub(2)?;
+        let end = count_start.checked_sub(3 * big_endian(&body[count_start..]))?;
+        Some(Self { rest: &body[..end], id_size, key: BString::default() })
+    }
+
     fn take(&mut self, count: usize) -> Option<&'a [u8]> {
-        self.0.split_off(..count)
+        self.rest.split_off(..count)
     }
 
     fn varint(&mut self) -> Option<usize> {
@@ -71,23 +135,52 @@ impl<'a> Reader<'a> {
         Some(number)
     }
 
-    /// Reads one record. Its name shares a prefix with the last, which `name` holds.
-    fn record(&mut self, name: &mut Vec<u8>, id_size: usize) -> Option<Found> {
-        name.truncate(self.varint()?);
+    fn text(&mut self) -> Option<&'a [u8]> {
+        let length = self.varint()?;
+        self.take(length)
+    }
+
+    fn id(&mut self) -> Option<String> {
+        Some(gix_hash::oid::try_from_bytes(self.take(self.id_size)?).ok()?.to_string())
+    }
+
+    /// Reads a record's key, and returns the type of its value.
+    fn next_key(&mut self) -> Option<usize> {
+        let shared = self.varint()?;
         let length_and_type = self.varint()?;
-        name.extend_from_slice(self.take(length_and_type >> 3)?);
+        let suffix = self.take(length_and_type >> 3)?;
+        self.key.truncate(shared);
+        self.key.extend_from_slice(suffix);
+        Some(length_and_type & 7)
+    }
+
+    /// The inner `None` is a deleted ref.
+    fn next_ref(&mut self) -> Option<Option<BString>> {
+        let value_type = self.next_key()?;
         let _update_index = self.varint()?;
-        Some(match length_and_type & 7 {
-            0 => Found::Deleted,
-            ids @ (1 | 2) => {
-                let id = gix_hash::oid::try_from_bytes(&self.take(ids * id_size)?[..id_size]);
-                Found::Value(id.ok()?.to_string())
+        Some(match value_type {
+            0 => None,
+            1 => Some(self.id()?.into()),
+            2 => {
+                let tag = self.id()?;
+                let _peeled = self.id()?;
+                Some(tag.into())
             }
-            3 => {
-                let length = self.varint()?;
-                Found::Value(format!("ref: {}", self.take(length)?.as_bstr()))
-            }
+            3 => Some([b"ref: ", self.text()?].concat().into()),
             _ => return None,
         })
+    }
+
+    /// The inner `None` is a deleted entry.
+    fn next_log_entry(&mut self) -> Option<Option<BString>> {
+        if self.next_key()? == 0 {
+            return Some(None);
+        }
+        let (old, new) = (self.id()?, self.id()?);
+        let (name, email) = (self.text()?.as_bstr(), self.text()?.as_bstr());
+        let time = self.varint()?;
+        let zone = i16::from_be_bytes(self.take(2)?.try_into().ok()?);
+        let message = self.text()?.trim_ascii_end().as_bstr();
+        Some(Some(format!("{old} {new} {name} <{email}> {time} {zone:+05}\t{message}").into()))
     }
 }

@@ -57,12 +57,14 @@ pub(super) fn write_line(batch: &Batch<'_>, line: &Line, previous: Option<Id>) -
         previous.into_iter().chain(checkpoints().map(|point| point.id)).collect();
     parents.dedup();
 
-    let notes = checkpoints().map(|point| (EntryKind::Tree, point.snapshot.notes));
+    let trees = checkpoints().flat_map(|point| [Some(point.snapshot.notes), point.git_tree()]);
+    let trees = trees.flatten().map(|id| (EntryKind::Tree, id));
     let blobs = line.records.iter().filter_map(|record| record.blob());
     let inventories = checkpoints().filter_map(|point| point.inventory_blob());
     let outside = line.records.iter().flat_map(|record| record.outside_blobs());
     let blobs = blobs.chain(outside).chain(inventories).map(|id| (EntryKind::Blob, id));
-    let mut held: Vec<_> = (notes.chain(blobs))
+
+    let mut held: Vec<_> = (trees.chain(blobs))
         .filter(|(_, id)| *id != Id::EMPTY_TREE)
         .map(|(kind, id)| (id.to_string(), kind, id))
         .collect();

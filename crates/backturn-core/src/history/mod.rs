@@ -9,6 +9,7 @@ mod commits;
 mod excerpt;
 mod extent;
 mod file;
+mod git;
 mod ledger;
 mod liveness;
 mod newer;
@@ -39,6 +40,7 @@ use crate::{
 
 pub(crate) use commits::write as write_commit;
 pub(crate) use extent::{Extent, Undone};
+pub(crate) use git::GitTransition;
 pub(crate) use ledger::{Ledger, OpenStep, RecentTurn, SessionState};
 pub(crate) use operation::{Effect, Exceptions, Operation, Span, Switch};
 pub(crate) use outside::{
@@ -135,11 +137,17 @@ impl History {
         }
     }
 
-    /// Keeps `blobs`, and the unrecorded scan that ends the history, from being pruned.
-    pub(crate) fn lease_now(&self, store: &Store, mut blobs: Vec<Id>) -> Option<Lease> {
+    /// Keeps `trees`, `blobs` and the unrecorded scan that ends the history, from being pruned.
+    pub(crate) fn lease_now(
+        &self,
+        store: &Store,
+        mut trees: Vec<Id>,
+        mut blobs: Vec<Id>,
+    ) -> Option<Lease> {
         let now = self.checkpoint(self.now()?)?;
         blobs.extend(now.inventory_blob());
-        store.lease(&Leased { trees: vec![now.snapshot.tree, now.snapshot.notes], blobs })
+        trees.extend([now.snapshot.tree, now.snapshot.notes].into_iter().chain(now.git_tree()));
+        store.lease(&Leased { trees, blobs })
     }
 
     /// The position of the unrecorded scan that [`Self::set_now`] ended the history with.

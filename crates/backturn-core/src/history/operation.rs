@@ -28,6 +28,9 @@ pub(crate) struct Operation {
     /// What it changed outside the workspace.
     #[serde(default, skip_serializing_if = "is_default")]
     pub outside: Vec<OutsideChange>,
+    /// If it went back in git too: the turns and steps whose changes to git it took back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub git: Option<Vec<Span>>,
 }
 
 impl Operation {

@@ -13,6 +13,7 @@ use super::{
 use crate::{
     base::{id::Id, path::RelPath},
     git::Head,
+    git_state::NO_REPOSITORY,
     snapshot::Snapshot,
 };
 
@@ -81,12 +82,20 @@ pub(crate) struct Checkpoint {
     /// The blob that lists the data which it left out. Checkpoints of format 1 have none.
     #[serde(default, skip_serializing_if = "is_default")]
     pub inventory: Option<Id>,
+    /// The state of the project's git, unless that is not known, as before format 3.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub git: Option<Id>,
 }
 
 impl Checkpoint {
     /// The inventory's object. An empty inventory has none.
     pub(crate) fn inventory_blob(&self) -> Option<Id> {
         self.inventory.filter(|&id| id != Id::EMPTY_BLOB)
+    }
+
+    /// The tree that holds git's state. A workspace without a repository has none.
+    pub(crate) fn git_tree(&self) -> Option<Id> {
+        self.git.filter(|&id| id != NO_REPOSITORY)
     }
 
     /// Whether `.git` was deleted and made anew since `earlier`, with another history.

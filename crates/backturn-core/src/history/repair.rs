@@ -130,6 +130,9 @@ fn is_whole(objects: &Objects, checkpoint: &Checkpoint, whole: &mut ReachableObj
     if let Some(inventory) = checkpoint.inventory_blob() {
         whole.add(inventory);
     }
+    if let Some(git) = checkpoint.git_tree() {
+        whole.add_tree(objects, git);
+    }
     whole.add_snapshot(objects, checkpoint.snapshot);
     let present = whole.damage.is_none()
         && whole.listed[known..]

@@ -6,6 +6,7 @@ mod data_harm;
 mod data_restore;
 mod databases;
 mod draft;
+mod git;
 mod outside;
 mod planner;
 mod recover;
@@ -30,6 +31,7 @@ use crate::{
     base::{
         error::{Error, ErrorKind},
         path::RelPath,
+        text::name_some,
     },
     diff::{ChangeKind, FileChange, LostPath, summarize_losses},
     history::{Author, Effect, Event, Exceptions, Switch},
@@ -40,6 +42,8 @@ use crate::{
 pub(crate) use adoption::ForkChanges;
 pub(crate) use databases::Database;
 pub(crate) use draft::Draft;
+pub(crate) use git::GitMove;
+pub use git::GitPlan;
 pub(crate) use outside::{Obstacle, OutsideState, Present};
 pub(crate) use planner::{Inputs, Outcome, Planner};
 pub(crate) use removals::{Removal, Removals};
@@ -65,6 +69,8 @@ pub struct Plan {
     /// What will change, from the workspace as it is. The files
     /// [outside the workspace](RelPath::is_outside) come last.
     pub changes: Vec<FileChange>,
+    /// What has changed in the project's git, and can go back too.
+    pub git: Option<GitPlan>,
     /// The later changes that an undo keeps.
     pub kept: Vec<Kept>,
     /// Changes that may or may not be the agent's, and stay.
@@ -82,6 +88,8 @@ pub struct Plan {
     pub doubtful: bool,
     /// Why it is doubtful.
     pub(crate) doubt: Option<Error>,
+    /// The warnings, and the cause of a doubt, that are only true if `HEAD` does not go back.
+    if_head_stays: Vec<String>,
     pub(crate) exceptions: Exceptions,
     /// The databases that its actions and conflicts belong to.
     pub(crate) databases: Vec<Database>,
@@ -133,6 +141,8 @@ impl Plan {
         Self {
             summary,
             changes: Vec::new(),
+            git: None,
+            if_head_stays: Vec::new(),
             kept: Vec::new(),
             unclear: Vec::new(),
             conflicts: Vec::new(),
@@ -206,13 +216,19 @@ impl Plan {
         if !self.actions.is_empty() || !self.conflicts.is_empty() || self.is_rewind {
             return None;
         }
+        if self.changes_git() {
+            return None;
+        }
+        if let Some(refusal) = self.refusal_without_git() {
+            return Some(refusal);
+        }
         let has_losses = match self.effect {
             Effect::BisectMove {} => return None,
             // Programs overwrite their own data all the time, which is no news to a restore.
             Effect::Restore { .. } => self.lost.iter().any(|lost| lost.kind == ChangeKind::Deleted),
             _ => !self.lost.is_empty(),
         };
-        let (cause, mut hint) = if has_losses {
+        let (cause, hint) = if has_losses {
             (
                 summarize_losses(&self.lost),
                 "`backturn status` lists what is not protected.".to_owned(),
@@ -225,17 +241,31 @@ impl Plan {
         } else {
             return None;
         };
+        Some(self.refuse(format!("can take back nothing ({cause})"), hint))
+    }
+
+    /// For an undo or a revert of turns that only dropped something from git.
+    fn refusal_without_git(&self) -> Option<Error> {
+        let git = self.git.as_ref().filter(|_| matches!(self.effect, Effect::TakeBack { .. }))?;
+        let losses: Vec<&str> =
+            self.standing_git_losses().iter().map(|loss| &*loss.words).collect();
+        let cause = format!("can take back nothing without --git ({})", name_some(&losses));
+        (!losses.is_empty())
+            .then(|| self.refuse(cause, format!("`{}` takes that back.", git.command)))
+    }
+
+    fn refuse(&self, cause: String, mut hint: String) -> Error {
         if let Some(count) = self.count_to_go_further {
             hint +=
                 &format!(" To go further back, `backturn undo {count}` includes the turn before.");
         }
-        let message = format!("the {} can take back nothing ({cause})", self.summary);
-        Some(Error::new(ErrorKind::Refused, message).with_hint(hint))
+        Error::new(ErrorKind::Refused, format!("the {} {cause}", self.summary)).with_hint(hint)
     }
 
     /// Whether it only tries again what an earlier undo skipped, and still can do none of that.
     pub(crate) fn is_futile_retry(&self) -> bool {
         self.is_retry
+            && !self.changes_git()
             && self.actions.is_empty()
             && self.conflicts.is_empty()
             && !self.skipped.is_empty()
@@ -259,6 +289,7 @@ impl Plan {
         };
         let is_all_unticked = self.skipped.is_empty() && !self.exceptions.postponed.is_empty();
         self.actions.is_empty()
+            && self.git_move().is_none()
             && self.afterwards.is_empty()
             && self.why_futile().is_none()
             && (!moves_on || is_all_unticked)

@@ -142,6 +142,7 @@ impl Planner<'_> {
                 self.root.display()
             ));
         }
+        let known = plan.warnings.len();
         match (&then.head, &now.head) {
             (Some(old), Some(new))
                 if old.repository != new.repository
@@ -157,6 +158,7 @@ impl Planner<'_> {
             }
             _ => {}
         }
+        plan.if_head_stays.extend_from_slice(&plan.warnings[known..]);
     }
 }
 

@@ -39,7 +39,8 @@ impl Planner<'_> {
         let is_folder_now = exists(path) && matches!(self.draft.get(path)?, Some(Node::Dir { .. }));
         let removals = Removals { history, objects: self.objects, exists };
         let choice = choose(removals, path, is_folder_now)?;
-        let Some(source) = choice.source else {
+        let git_removal = self.git_removal_at(path);
+        let Some(source) = choice.source.or(git_removal.map(|segment| segment.from)) else {
             if exists(path) {
                 return Ok(Plan::new(format!("recovery of {name}"), Effect::ConversationOnly {}));
             }
@@ -63,6 +64,9 @@ impl Planner<'_> {
             plan.regenerable.extend(removal.regenerable.iter().cloned());
         }
         plan.lost = losses::without_nested(plan.lost);
+        if let Some(segment) = git_removal {
+            self.draft_git_recovery(segment, &mut plan)?;
+        }
 
         if !exists(&RelPath::default()) {
             plan.warnings.push(format!("the folder {} is made again", self.root.display()));

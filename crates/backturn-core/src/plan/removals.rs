@@ -20,6 +20,8 @@ pub(crate) struct Removal<'a> {
     pub segment: &'a Segment,
     /// The workspace's own folder was deleted.
     pub is_whole_workspace: bool,
+    /// `.git` went with it and is still missing, and the earlier checkpoint knows its state.
+    pub has_repository: bool,
     /// What the earlier checkpoint holds of it, folders before their content.
     pub held: Vec<Removed>,
     /// What no checkpoint holds of it, and is still missing.
@@ -117,10 +119,14 @@ impl<'a> Removals<'a> {
                 self.note_renames(&mut held, before.snapshot, remaining)?;
             }
         }
-        if held.is_empty() && lost.is_empty() {
+        let dot_git = RelPath::from_bytes(".git");
+        let has_repository = self.history.removes_git(segment)
+            && dot_git.is_within(path)
+            && !(self.exists)(&dot_git);
+        if held.is_empty() && lost.is_empty() && !has_repository {
             return Ok(None);
         }
-        Ok(Some(Removal { segment, is_whole_workspace, held, lost, regenerable }))
+        Ok(Some(Removal { segment, is_whole_workspace, has_repository, held, lost, regenerable }))
     }
 
     /// The checkpoint of a deleted workspace is empty, like that of an emptied one. It was deleted

@@ -72,6 +72,9 @@ impl Planner<'_> {
         self.name_losses_since(target, paths, &mut plan)?;
 
         self.warn_of_moves(&mut plan, at);
+        if paths.is_empty() {
+            self.draft_git_since(at, &mut plan)?;
+        }
         if self.history.checkpoint(self.now).is_some_and(|now| now.folder != target.folder)
             && self.are_strangers(now, target.snapshot)?
         {

@@ -171,8 +171,10 @@ impl Planner<'_> {
             now.name()
         );
         plan.warnings.push(message.clone());
+        plan.if_head_stays.push(message.clone());
         plan.doubt(Error::new(ErrorKind::Refused, message).with_hint(format!(
-            "Nothing was changed. Go back with `git checkout {}`, take back a later step alone \
+            "Nothing was changed. Add --git to take back the switch too, go back with \
+             `git checkout {}`, take back a later step alone \
              with `backturn revert TURN.STEP`, or go ahead with --force.",
             before.name()
         )));

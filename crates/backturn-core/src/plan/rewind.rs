@@ -56,7 +56,10 @@ impl Planner<'_> {
                     }
                     selection.merge(self.select(&candidate, options)?);
                 }
-                self.take_back("rewind", selection, &[], options)?
+                let git = std::mem::take(&mut selection.git);
+                let mut plan = self.take_back("rewind", selection, &[], options)?;
+                self.draft_git_of_turns(git, &mut plan)?;
+                plan
             }
         };
         let summary = format!("rewind of the code to before {}", words);

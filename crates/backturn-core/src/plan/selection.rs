@@ -6,6 +6,7 @@ use rayon::prelude::*;
 
 use super::{
     Planner, UndoOptions,
+    git::GitSelection,
     take_back::{Round, add_to_rounds},
 };
 use crate::{
@@ -42,6 +43,7 @@ pub(super) struct Selection {
     pub lost: Vec<LostPath>,
     /// The changes outside the workspace, which no stretch has.
     pub outside: Vec<OutsideEdit>,
+    pub git: GitSelection,
 }
 
 /// Whether a checkpoint held the path before the change, and the next one left it out.
@@ -82,6 +84,7 @@ impl Selection {
         self.unclear.extend(other.unclear);
         self.lost.extend(other.lost);
         self.outside.extend(other.outside);
+        self.git.merge(other.git);
         for (to, stretch) in other.stretches {
             self.add(stretch.from, to, stretch.differences);
         }
@@ -133,6 +136,7 @@ impl Planner<'_> {
     pub(super) fn select_span(&self, span: Span, options: UndoOptions) -> Result<Selection> {
         let mut selection = self.select_work(&span, options, |_, _, _| true)?;
         selection.lost = losses::of_span(self.history, self.objects, &span)?;
+        selection.git = self.select_git(&span, options);
         Ok(selection)
     }
 
@@ -233,6 +237,9 @@ impl Planner<'_> {
         selection.add(from, to, differences);
         selection.outside = history.outside_edits_at(at);
         selection.lost = crate::diff::outside::losses(&selection.outside);
+        if operation.git.is_some() {
+            selection.git.transitions.extend(history.git_transition(from, to).map(|git| (to, git)));
+        }
         Ok(selection)
     }
 

@@ -53,6 +53,8 @@ pub enum ConflictKind {
     Occupied,
     /// The file cannot be stored, so it cannot be changed.
     NotCaptured,
+    /// A ref, a setting or an operation of the project's git has changed since.
+    MovedInGit,
 }
 
 impl ConflictKind {
@@ -69,6 +71,7 @@ impl ConflictKind {
     fn words(self) -> (&'static str, &'static str) {
         match self {
             Self::Overlap => ("overlap", "both changed the same lines or the lines around them"),
+            Self::MovedInGit => ("moved-in-git", "it has changed in git since"),
             Self::Unmergeable => {
                 ("unmergeable", "both changed it, and it cannot be merged by line")
             }

@@ -51,7 +51,15 @@ fn checkpoint(store: &Store, number: u8, state: State<'_>) -> Checkpoint {
         Snapshot::of_entries(&batch, &state.iter().map(entry).collect::<Vec<_>>()).unwrap();
     batch.finish().unwrap();
     let id = Id::of(Kind::Blob, &[number]).unwrap();
-    Checkpoint { id, snapshot, folder: 0, head: None, overlaps_agent_work: false, inventory: None }
+    Checkpoint {
+        id,
+        snapshot,
+        folder: 0,
+        head: None,
+        overlaps_agent_work: false,
+        inventory: None,
+        git: None,
+    }
 }
 
 /// Plans the undo of one turn that led from `before` to `after`. The user then made it `now`.

@@ -6,6 +6,7 @@ use super::{Plan, Planner, selection::Selection};
 use crate::{
     base::{
         error::{Error, ErrorKind, Result},
+        id::Id,
         merge::OnConflict,
         path::RelPath,
         text::name_some,
@@ -21,6 +22,8 @@ pub struct UndoOptions {
     pub on_conflict: Option<OnConflict>,
     /// Also take back the changes that may have been the agent's.
     pub include_unclear: bool,
+    /// Also take back what the agent did to git. An undo then counts the turns that did nothing else.
+    pub git: bool,
 }
 
 /// What an undo does about the files that an earlier undo has left for later.
@@ -35,7 +38,7 @@ pub(super) enum Candidate<'a> {
     Turn(&'a Turn),
     /// A turn that was undone while its changes were not there, as during a `git stash`.
     UndoneWhileAbsent(&'a Turn),
-    /// A turn that was undone but for these paths, and perhaps its unclear changes.
+    /// A turn that was undone but for these paths, and perhaps its unclear changes and git.
     Remainder(&'a Turn, &'a [RelPath]),
     /// The adoption of a fork, by the position of its operation.
     Adoption(Position),
@@ -78,8 +81,13 @@ impl<'a> Planner<'a> {
                 is_listed && !matches!(by, Author::Agent { .. })
             });
             selection.add(segment.from, segment.to, edits.map(|edit| edit.difference));
+            if paths.is_empty() && !matches!(history.git_author(segment), Author::Agent { .. }) {
+                let transition = history.git_transition(segment.from, segment.to);
+                selection.git.transitions.extend(transition.map(|git| (segment.to, git)));
+            }
         }
-        if !selection.paths().any(|path| path.passes(paths)) {
+        if selection.git.transitions.is_empty() && !selection.paths().any(|path| path.passes(paths))
+        {
             return Err(Error::new(
                 ErrorKind::NotFound,
                 format!("no such edits led up to {}", found.words),
@@ -87,7 +95,11 @@ impl<'a> Planner<'a> {
             .with_hint("`backturn log` lists your edits, each with its id."));
         }
         let verb = format!("revert of the edits up to {}", found.words);
-        self.take_back(&verb, selection, paths, options)
+        let git = std::mem::take(&mut selection.git);
+        let mut plan = self.take_back(&verb, selection, paths, options)?;
+        let id = history.checkpoint(at).map_or(Id::NULL, |checkpoint| checkpoint.id);
+        self.draft_git(git, format!("backturn revert --edits {id:.10} --git"), &mut plan)?;
+        Ok(plan)
     }
 
     /// Plans to take back the agent's changes in one turn or step, or just those to `paths`. All
@@ -99,7 +111,7 @@ impl<'a> Planner<'a> {
         options: UndoOptions,
     ) -> Result<Plan> {
         let span = self.history.find_span(self.session, turn, true)?;
-        let selection = self.select_span(span, options)?;
+        let mut selection = self.select_span(span.clone(), options)?;
         if let Some(path) =
             paths.iter().find(|path| !selection.paths().any(|changed| changed.is_within(path)))
         {
@@ -111,7 +123,16 @@ impl<'a> Planner<'a> {
                 "`backturn diff {turn} --stat` lists what changed, and who changed it."
             )));
         }
-        self.take_back("revert", selection, paths, options)
+        let git = std::mem::take(&mut selection.git);
+        let mut plan = self.take_back("revert", selection, paths, options)?;
+        if paths.is_empty() {
+            let step = span.step.map(|step| format!(".{step}")).unwrap_or_default();
+            let is_own = span.session == self.session;
+            let session = if is_own { String::new() } else { format!("{}/", span.session) };
+            let command = format!("backturn revert {session}{}{step} --git", span.turn);
+            self.draft_git(git, command, &mut plan)?;
+        }
+        Ok(plan)
     }
 
     /// Plans to take back the last restore, undo or revert that has not been, keeping the edits
@@ -134,8 +155,13 @@ impl<'a> Planner<'a> {
         if let Some(Switch { from, to }) = operation.switch.clone() {
             (plan.session, plan.switch) = (from.clone(), Some(Switch { from: to, to: from }));
         }
-        let selection = self.select_operation(at)?;
-        self.draft_selection(plan, selection, &[], options, "redone")
+        let mut selection = self.select_operation(at)?;
+        let git = std::mem::take(&mut selection.git);
+        let mut plan = self.draft_selection(plan, selection, &[], options, "redone")?;
+        // The user asked for git to go back, so its redo needs no further question.
+        self.draft_git(git, "backturn redo".to_owned(), &mut plan)?;
+        plan.include_git(options.on_conflict);
+        Ok(plan)
     }
 
     /// In order. A rewound session also answers for the turns whose files it left in place.
@@ -166,12 +192,30 @@ impl<'a> Planner<'a> {
             _ if !taken_back.contains(&turn.begin) => Some(Candidate::Turn(turn)),
             Some(paths) => Some(Candidate::Remainder(turn, paths)),
             None if while_absent.contains(&turn.begin) => Some(Candidate::UndoneWhileAbsent(turn)),
-            None => options.include_unclear.then_some(Candidate::Remainder(turn, &[])),
+            None if options.include_unclear || options.git => Some(Candidate::Remainder(turn, &[])),
+            None => None,
         };
         turns.filter_map(|turn| Some((turn.begin, candidate(turn)?))).collect()
     }
 
     pub(super) fn select(
+        &mut self,
+        candidate: &Candidate<'_>,
+        options: UndoOptions,
+    ) -> Result<Selection> {
+        let mut selection = self.select_files(candidate, options)?;
+        if let Candidate::UndoneWhileAbsent(turn) | Candidate::Remainder(turn, _) = candidate
+            && options.git
+        {
+            selection.git = self.select_git(&turn.span(None), options);
+            if selection.spans.is_empty() {
+                selection.spans.clone_from(&selection.git.spans);
+            }
+        }
+        Ok(selection)
+    }
+
+    fn select_files(
         &mut self,
         candidate: &Candidate<'_>,
         options: UndoOptions,
@@ -221,7 +265,9 @@ impl<'a> Planner<'a> {
                 Candidate::Turn(_) => self.is_worth_undoing(&next)?,
                 _ => next.is_significant(history),
             };
-            if !is_worth_undoing {
+            let in_git = self.further_git_changes(&selection.git, &next.git)?;
+            let stops_for_git = in_git.iter().any(|change| change.is_loss || options.git);
+            if !is_worth_undoing && !stops_for_git {
                 let trails = next.trails(|difference| difference.data);
                 if trails.values().any(|trail| trail.old.is_some() && trail.old != trail.new) {
                     only_data.extend(next.spans.iter().map(|span| span.turn));
@@ -253,7 +299,9 @@ impl<'a> Planner<'a> {
                 name_some(&only_data)
             ));
         }
+        let git = std::mem::take(&mut selection.git);
         let mut plan = self.take_back("undo", selection, &[], options)?;
+        self.draft_git_of_turns(git, &mut plan)?;
         plan.warnings.extend(warnings);
         if !candidates.is_empty() {
             plan.count_to_go_further = Some(count + 1);

@@ -21,7 +21,7 @@ use crate::{
     },
     borrowed,
     history::Effect,
-    plan::{Inputs, Outcome, OutsideState, Plan, Planner, Remainders, UndoOptions},
+    plan::{GitPlan, Inputs, Outcome, OutsideState, Plan, Planner, Remainders, UndoOptions},
     repo::{Caller, Repo},
     snapshot::Lookup,
 };
@@ -96,13 +96,27 @@ impl Planning<'_> {
         plan.warnings.extend(borrowed::unverifiable_warning(&locked.store, &plan.actions));
         let nodes = plan.actions.iter().flat_map(|action| [action.before, action.after]);
         let blobs = nodes.filter_map(|node| node?.blob()).collect();
-        plan.lease = history.lease_now(&locked.store, blobs).map(Arc::new);
+        let trees = plan.git.iter().flat_map(GitPlan::trees).collect();
+        plan.lease = history.lease_now(&locked.store, trees, blobs).map(Arc::new);
         plan.made = Instant::now();
         log::debug!(
             "planned {} changes, with {} conflicts",
             plan.actions.len(),
             plan.conflicts.len()
         );
+        Ok(plan)
+    }
+
+    /// Like [`Self::plan`], and includes git if `options` ask for that.
+    fn plan_with(
+        &self,
+        options: UndoOptions,
+        decide: impl FnMut(&mut Planner<'_>) -> Result<Plan>,
+    ) -> Result<Plan> {
+        let mut plan = self.plan(decide)?;
+        if options.git {
+            plan.include_git(options.on_conflict);
+        }
         Ok(plan)
     }
 
@@ -130,14 +144,15 @@ impl Planning<'_> {
     /// Plans to take back the agent's changes in the session's last `count` turns that changed
     /// files and still stand.
     pub(crate) fn plan_undo(&self, count: usize, options: UndoOptions) -> Result<Plan> {
-        let plan = self.plan(|planner| planner.undo(count, Remainders::Retry, options))?;
+        let plan =
+            self.plan_with(options, |planner| planner.undo(count, Remainders::Retry, options))?;
         if !plan.is_futile_retry() {
             return Ok(plan);
         }
         // What an earlier undo had to skip still cannot go back. A server that keeps its database
         // open must not bar the way to the turns before.
         let mut further =
-            self.plan(|planner| planner.undo(count, Remainders::PassOver, options))?;
+            self.plan_with(options, |planner| planner.undo(count, Remainders::PassOver, options))?;
         if further.is_empty() {
             return Ok(plan);
         }
@@ -161,7 +176,7 @@ impl Planning<'_> {
         paths: &[RelPath],
         options: UndoOptions,
     ) -> Result<Plan> {
-        self.plan(|planner| planner.revert_edits(point, paths, options))
+        self.plan_with(options, |planner| planner.revert_edits(point, paths, options))
     }
 
     /// Plans to take back the agent's changes in one turn or step, or just those to `paths`.
@@ -171,7 +186,7 @@ impl Planning<'_> {
         paths: &[RelPath],
         options: UndoOptions,
     ) -> Result<Plan> {
-        self.plan(|planner| planner.revert(turn, paths, options))
+        self.plan_with(options, |planner| planner.revert(turn, paths, options))
     }
 
     /// Plans to take back the last restore, undo or revert that has not been, keeping the edits

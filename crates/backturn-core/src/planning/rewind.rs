@@ -112,7 +112,8 @@ impl Planning<'_> {
 
     /// Plans the files' half of a rewind.
     pub(crate) fn plan_rewind(&self, point: &RewindPoint, files: Files) -> Result<Plan> {
-        self.plan(|planner| {
+        let options = if let Files::Undo(options) = files { options } else { Default::default() };
+        self.plan_with(options, |planner| {
             planner.rewind(&point.span, &point.words, &point.current.session, files)
         })
     }

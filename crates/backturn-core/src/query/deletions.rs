@@ -64,7 +64,7 @@ impl Query<'_> {
         // With a full disk, what is recorded can still be listed.
         let history = self.repo.history_until_now().or_else(|_| self.repo.history())?;
         let store = self.repo.store()?;
-        let _lease = history.lease_now(store, Vec::new());
+        let _lease = history.lease_now(store, Vec::new(), Vec::new());
         let exists = |path: &RelPath| self.repo.has_entry_at(path);
         let removals = Removals { history: &history, objects: &store.objects, exists: &exists };
 
@@ -132,6 +132,19 @@ fn rows_of(removal: &Removal<'_>, seen: &mut HashSet<RelPath>) -> BTreeMap<RelPa
             row.example = removed.path.clone();
         }
     }
+    let dot_git = RelPath::from_bytes(".git");
+    if removal.has_repository
+        && seen.insert(dot_git.clone())
+        && !rows.contains_key(&top_of(&dot_git))
+    {
+        let row = Row {
+            is_folder: true,
+            is_recoverable: true,
+            example: dot_git.clone(),
+            ..Row::default()
+        };
+        rows.insert(dot_git, row);
+    }
     for lost in &removal.lost {
         if seen.insert(lost.path.clone()) {
             // Once the rest of its folder is back, it is listed by itself.
@@ -139,7 +152,7 @@ fn rows_of(removal: &Removal<'_>, seen: &mut HashSet<RelPath>) -> BTreeMap<RelPa
             let row = rows.entry(top.unwrap_or_else(|| lost.path.clone())).or_default();
             row.lost.push(lost.clone());
             // Making the folders alone brings nothing back.
-            if row.files == 0 {
+            if row.files == 0 && row.example.as_bytes() != b".git" {
                 row.is_recoverable = false;
                 row.example = lost.path.clone();
             }

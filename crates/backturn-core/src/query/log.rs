@@ -207,6 +207,7 @@ impl<'a> Lister<'a> {
             return Ok(Extent::Nothing);
         }
         let has_lasting_effect = self.undone.has_standing_commit(turn)
+            || diff::git::has_standing_change(self.history, self.objects, turn)?
             || !losses::of_span(self.history, self.objects, &turn.span(None))?.is_empty();
         Ok(match self.undone.extent_of_files(self.objects, turn)? {
             None if is_undone_as_a_whole && !has_lasting_effect => Extent::Whole,

@@ -166,7 +166,7 @@ impl PendingEntry {
 
     /// Whether the entry stands for edits between turns, and there plainly were none.
     pub(super) fn is_idle(&self, history: &History, objects: &Objects) -> bool {
-        let head = |at| history.checkpoint(at).map(|checkpoint| &checkpoint.head);
+        let head = |at| history.checkpoint(at).map(|checkpoint| (&checkpoint.head, checkpoint.git));
         self.kind == EntryKind::Edits
             && self.segment.is_none_or(|(from, to)| {
                 head(from) == head(to)
@@ -195,6 +195,7 @@ impl PendingEntry {
                 if self.kind == EntryKind::Operation {
                     diff.add_outside(history.outside_edits_at(self.at), paths);
                 }
+                diff.drop_routine_git_changes();
                 Ok(diff)
             }
             _ => Ok(Diff::default()),

@@ -37,7 +37,7 @@ impl<'a> Query<'a> {
         let objects = &store.objects;
         // With a full disk, what is recorded can still be shown.
         let history = self.repo.history_until_now().or_else(|_| self.repo.history())?;
-        let lease = history.lease_now(store, Vec::new());
+        let lease = history.lease_now(store, Vec::new(), Vec::new());
         let session = match session {
             Some(name) => history.ledger().find_session(name)?.to_owned(),
             None => self.caller.session_in(self.repo, history.ledger())?,

@@ -267,7 +267,13 @@ fn tell_of_losses(
     for (_, event) in events.iter().filter(|(other, _)| other == session) {
         let Event::TurnEnd { turn, .. } = *event else { continue };
         let span = Span { session: session.to_owned(), turn, step: None };
-        let lost = losses::of_span(&locked.history()?, &locked.store.objects, &span)?;
+        let history = locked.history()?;
+        let removed_git =
+            history.segments_of(&span).iter().any(|segment| history.removes_git(segment));
+        if removed_git && !locked.repo.is_missing() {
+            locked.repo.notify(Notice::TurnRemovedGit { turn });
+        }
+        let lost = losses::of_span(&history, &locked.store.objects, &span)?;
         if !lost.is_empty() {
             locked.repo.notify(Notice::TurnLostData { turn, lost });
         }

@@ -12,6 +12,7 @@ use crate::{
         id::Id,
         time::now_ms,
     },
+    git_state,
     history::{Checkpoint, Event, History, Record, Writer},
     scan::{self, CacheUpdate, Request, ScanReport},
     snapshot::Snapshot,
@@ -208,8 +209,32 @@ impl Locked<'_> {
             head: survey.head.clone().map(Into::into),
             overlaps_agent_work: false,
             inventory: Some(survey.inventory.store(batch)?),
+            git: self.capture_git(batch),
         };
         Ok(Captured { checkpoint, survey, cache })
+    }
+
+    /// The state of the project's git. The files are worth a checkpoint even if this fails.
+    fn capture_git(&self, batch: &Batch<'_>) -> Option<Id> {
+        let repo = self.repo;
+        if !repo.settings.captures_git() {
+            return None;
+        }
+        if repo.presence == Presence::Removed {
+            return Some(git_state::NO_REPOSITORY);
+        }
+        match git_state::capture(&repo.env, &repo.settings, repo.root(), &self.store, batch) {
+            Ok(captured) => {
+                if captured.became_partial {
+                    repo.notify(Notice::GitKeptInPart);
+                }
+                Some(captured.state)
+            }
+            Err(cause) => {
+                repo.notify(Notice::GitNotKept { cause });
+                None
+            }
+        }
     }
 
     /// Saves the stat cache and merges packs. Both only make later calls quicker, and a failure is

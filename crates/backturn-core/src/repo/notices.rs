@@ -44,6 +44,10 @@ pub(crate) enum Notice {
         mode: u32,
         cause: std::io::Error,
     },
+    GitNotRecovered {
+        cause: Error,
+        safety: Id,
+    },
     BisectRecovered,
     EditedWhileBisectWasDead {
         path: RelPath,
@@ -72,6 +76,9 @@ pub(crate) enum Notice {
         path: RelPath,
         cause: Error,
     },
+    TurnRemovedGit {
+        turn: u32,
+    },
     TurnNotPublished {
         cause: Error,
     },
@@ -96,6 +103,10 @@ pub(crate) enum Notice {
     DataOverBudget {
         units: Vec<DataUnit>,
     },
+    GitNotKept {
+        cause: Error,
+    },
+    GitKeptInPart,
 
     // Where the workspace and its store are.
     FolderRemoved {
@@ -144,6 +155,9 @@ impl Notice {
                 | Self::WrittenDuringPlan { .. }
                 | Self::TemporaryFileStays { .. }
                 | Self::FolderModeNotSet { .. }
+                | Self::GitNotRecovered { .. }
+                | Self::GitKeptInPart
+                | Self::TurnRemovedGit { .. }
                 | Self::BisectRecovered
                 | Self::EditedWhileBisectWasDead { .. }
                 | Self::WrittenDuringBisect { .. }
@@ -198,6 +212,23 @@ impl fmt::Display for Notice {
             }
             Self::OutsideFileNotProtected { path, cause } => {
                 write!(f, "{path} is not protected: {cause}")
+            }
+            Self::GitNotRecovered { cause, safety } => write!(
+                f,
+                "git may be half changed, since {cause}; checkpoint {safety:.10} has its state from \
+                 before, and `git reflog` lists what moved"
+            ),
+            Self::GitNotKept { cause } => {
+                write!(f, "git's branches, stash and index are not protected just now: {cause}")
+            }
+            Self::GitKeptInPart => write!(
+                f,
+                "git's objects cannot be linked into the store, and are too many to copy, so it \
+                 keeps only the commits that no remote has; to keep all, set store.path to a folder \
+                 on the project's disk"
+            ),
+            Self::TurnRemovedGit { turn } => {
+                write!(f, "turn {turn} removed .git; `backturn revert {turn} --git` brings it back")
             }
             Self::BisectRecovered => write!(
                 f,

@@ -51,6 +51,11 @@ pub(super) const MAX_FILE_SIZE: Key = Key {
     about: "Larger files are left out, and named",
     default: || SettingValue::Size(100 << 20),
 };
+pub(super) const CAPTURE_GIT: Key = Key {
+    name: "capture.git",
+    about: "Keep git's refs, stash, index and objects with each checkpoint, for --git",
+    default: || SettingValue::Flag(true),
+};
 pub(super) const MAX_FILES: Key = Key {
     name: "workspace.max_files",
     about: "A workspace with more files to capture is refused",
@@ -63,7 +68,7 @@ pub(super) const MAX_SIZE: Key = Key {
 };
 pub(super) const BORROW_PACKS: Key = Key {
     name: "store.borrow_packs",
-    about: "Speed up the first checkpoint by linking the project's git packs for a while",
+    about: "Hard-link the object files of the project's git into the store, in place of copying",
     default: || SettingValue::Flag(true),
 };
 
@@ -95,6 +100,7 @@ pub(super) const KEYS: &[Key] = &[
     DATA_MAX_SIZE,
     DATA_MAX_FILES,
     MAX_FILE_SIZE,
+    CAPTURE_GIT,
     MAX_FILES,
     MAX_SIZE,
     MAX_AGE,

@@ -224,6 +224,10 @@ impl Settings {
         Retention { age: age.unwrap_or(u64::MAX), size: self.amount(&keys::MAX_STORE_SIZE) }
     }
 
+    pub(crate) fn captures_git(&self) -> bool {
+        *self.value(&keys::CAPTURE_GIT) == SettingValue::Flag(true)
+    }
+
     pub(crate) fn publishes_refs(&self) -> bool {
         *self.value(&keys::GIT_REFS) == SettingValue::Flag(true)
     }

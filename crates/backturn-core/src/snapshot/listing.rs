@@ -98,7 +98,7 @@ pub(crate) fn write_tree<'a>(
     batch.add(Kind::Tree, &bytes)
 }
 
-pub(super) fn read_tree(objects: &Objects, id: Id) -> Result<Vec<(EntryMode, Vec<u8>, Id)>> {
+pub(crate) fn read_tree(objects: &Objects, id: Id) -> Result<Vec<(EntryMode, Vec<u8>, Id)>> {
     if id == Id::EMPTY_TREE {
         return Ok(Vec::new());
     }

@@ -18,6 +18,11 @@ pub(crate) const HISTORY: &str = "history.jsonl";
 pub(crate) const LEDGER_CACHE: &str = "ledger-cache";
 pub(crate) const STAT_CACHE: &str = "stat-cache";
 
+// What is kept of the project's own git.
+pub(crate) const GIT_CACHE: &str = "git-cache";
+pub(crate) const GIT_OBJECTS: &str = "git-objects";
+pub(crate) const GIT_SET_ASIDE: &str = "git-set-aside";
+
 // Lists.
 pub(crate) const FORGOTTEN: &str = "forgotten.json";
 pub(crate) const FORKS: &str = "forks.jsonl";

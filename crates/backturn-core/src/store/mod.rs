@@ -48,7 +48,7 @@ pub(crate) use refs::{HISTORY_REF, turn_ref};
 pub(crate) use unverified::Unverified;
 
 /// The format that this release writes. It reads every earlier one as it is.
-const FORMAT: u32 = 2;
+const FORMAT: u32 = 3;
 const GIT_HEAD: &str = "ref: refs/heads/main\n";
 
 /// `.gitmodules` and `.gitattributes` are plain files here, which git must not judge.
@@ -203,26 +203,31 @@ impl Store {
         if_found(fs::remove_file(&path)).map(drop).doing("remove", &path)
     }
 
-    /// The bytes that the store takes on disk, without packs shared with the project's git.
+    /// The bytes that the store takes on disk, without files shared with the project's git.
     pub(crate) fn size(&self) -> u64 {
         Self::size_of(&self.dir)
     }
 
     /// Like [`Self::size`], for the store in `dir`, which need not be readable.
     pub(crate) fn size_of(dir: &Path) -> u64 {
-        fn size_below(dir: &Path) -> u64 {
+        fn size_below(dir: &Path, holds_links: bool) -> u64 {
             // Another process may be replacing files; those that vanish take no space.
             let entries = fs::read_dir(dir).into_iter().flatten().flatten();
             let size = |entry: fs::DirEntry| {
                 let metadata = entry.metadata().ok()?;
-                let shared = Details::of(&metadata).links > 1
-                    && entry.file_name().as_encoded_bytes().starts_with(b"borrowed-");
-                let below = if metadata.is_dir() { size_below(&entry.path()) } else { 0 };
+                let name = entry.file_name();
+                let is_link = holds_links || name.as_encoded_bytes().starts_with(b"borrowed-");
+                let shared = is_link && metadata.is_file() && Details::of(&metadata).links > 1;
+                let below = if metadata.is_dir() {
+                    size_below(&entry.path(), holds_links || name == layout::GIT_OBJECTS)
+                } else {
+                    0
+                };
                 (!shared).then_some(Details::of(&metadata).disk_size + below)
             };
             entries.filter_map(size).sum()
         }
-        size_below(dir)
+        size_below(dir, false)
     }
 }
 

@@ -56,10 +56,15 @@ impl Packs {
 }
 
 impl Objects {
-    pub(super) fn open(dir: PathBuf) -> Result<Self> {
+    pub(crate) fn open(dir: PathBuf) -> Result<Self> {
         let objects = Self { dir, packs: RwLock::default() };
         objects.refresh()?;
         Ok(objects)
+    }
+
+    /// The repository that these objects belong to.
+    pub(crate) fn store_dir(&self) -> &Path {
+        self.dir.parent().unwrap_or(&self.dir)
     }
 
     pub(super) fn pack_dir(&self) -> PathBuf {

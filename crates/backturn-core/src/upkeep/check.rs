@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, path::PathBuf};
 
-use super::{Upkeep, forget, garbage, lock_upkeep, outside};
+use super::{Upkeep, forget, garbage, git, lock_upkeep, outside};
 use crate::{
     base::{error::Result, id::Id, path::RelPath},
     git::Repository,
@@ -92,6 +92,9 @@ impl Upkeep<'_> {
         if history.records().iter().any(|record| record.lost.is_some() && !record.given_up) {
             damage.push("checkpoints were found torn or missing".to_owned());
         }
+        if !git::damaged_states(store, history).is_empty() {
+            damage.push("states of the project's git cannot be read".to_owned());
+        }
         let losses = losses(store, history);
         (Checked { checkpoints: history.checkpoint_count(), damage, losses }, packs)
     }
@@ -117,6 +120,8 @@ impl Upkeep<'_> {
         checked.losses = losses(store, &history);
         let (mut rewrite, batch) = (Rewrite::of(&locked)?, locked.store.batch());
         let mut lacking = Losses::new(&store.objects);
+        let damaged_states = git::damaged_states(store, &history);
+        store.remove(layout::GIT_CACHE)?;
         for record in rewrite.records() {
             let is_gone = |paths: Vec<RelPath>| paths.iter().any(RelPath::is_root);
             if let Some(lost) = record.lost.take_if(|lost| !is_gone(lacking.of(lost.snapshot))) {
@@ -133,6 +138,9 @@ impl Upkeep<'_> {
                 && checkpoint.inventory_blob().is_some_and(|blob| !store.objects.is_sound(blob))
             {
                 checkpoint.inventory = None;
+            }
+            if let Some(checkpoint) = &mut record.checkpoint {
+                checkpoint.git.take_if(|state| damaged_states.contains(state));
             }
             if record.blob().is_some_and(|blob| !store.objects.is_sound(blob)) {
                 record.forget_blob();

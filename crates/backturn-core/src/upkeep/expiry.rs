@@ -233,6 +233,8 @@ fn has_sole_author(store: &Store, history: &History, turn: &Turn) -> bool {
     turn.steps.iter().all(|step| step.end.is_some_and(|step_end| step_end <= end))
         && history.segments_between(turn.begin, end).iter().all(|segment| {
             let changes = history.authored(&store.objects, segment, &[]);
+            let is_git_unchanged = history.git_transition(segment.from, segment.to).is_none();
             changes.is_ok_and(|changes| changes.iter().all(|change| is_own(&change.by)))
+                && (is_git_unchanged || is_own(&history.git_author(segment)))
         })
 }

@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
 };
 
-use super::{Upkeep, garbage, lock_upkeep, outside, quotes::Quotes};
+use super::{Upkeep, garbage, git, lock_upkeep, outside, quotes::Quotes};
 use crate::{
     base::{
         error::{Error, ErrorKind, Result},
@@ -38,6 +38,9 @@ pub struct Forgetting {
     pub forks: Vec<PathBuf>,
     /// Turns were published in the project's git, whose objects are not backturn's to delete.
     pub published: bool,
+    /// It is in the commits or the index that the store keeps of the project's git. All of git's
+    /// earlier states go, so `--git` cannot go back past this moment.
+    pub drops_git_states: bool,
 }
 
 /// Rebuilds a damaged list from what the last checkpoint and the outside changes leave out.
@@ -158,7 +161,12 @@ impl Upkeep<'_> {
         }
         copies.extend(other_names(path, &store.objects, &history)?);
         let absent = self.repo.root().join(path).symlink_metadata().is_err();
-        if holders.is_empty() && absent && !store.forgotten_paths()?.contains(path) {
+        let drops_git_states = git::holds(self.repo, store, &history, path)?;
+        if holders.is_empty()
+            && !drops_git_states
+            && absent
+            && !store.forgotten_paths()?.contains(path)
+        {
             return Err(Error::new(ErrorKind::NotFound, format!("no checkpoint holds {path}"))
                 .with_hint(
                     "Check its spelling; `backturn log PATH` lists the turns that changed a path.",
@@ -172,6 +180,7 @@ impl Upkeep<'_> {
             copies: copies.into_iter().collect(),
             forks: forks.into_iter().collect(),
             published: publish::has_published(store),
+            drops_git_states,
         })
     }
 
@@ -212,12 +221,19 @@ impl Upkeep<'_> {
         for record in rewrite.records() {
             outside::forget(record, path);
         }
+        let drops_git_states = git::holds(self.repo, store, &history, path)?;
+        if drops_git_states {
+            git::forget_states(&mut rewrite);
+        }
         rewrite.install(&mut locked, batch)?;
         drop_copies_of(store, &locked.ledger, path)?;
         let history = locked.history()?;
         publish::withdraw_stale(self.repo.root(), &locked.store, &history)?;
         locked.refill_stat_cache();
 
+        if drops_git_states {
+            git::forget_objects(&locked.store)?;
+        }
         let mut needed = ReachableObjects::default();
         garbage::complete(&locked, &mut needed)?;
         locked.store.drop_packs(&locked.store.old_packs().with_garbage(&needed), &needed)?;

@@ -28,6 +28,9 @@ pub(super) fn add_records<'a>(
                 needed.add(inventory);
             }
             needed.add_snapshot(&store.objects, checkpoint.snapshot);
+            if let Some(git) = checkpoint.git_tree() {
+                needed.add_tree(&store.objects, git);
+            }
         }
         record.blob().into_iter().for_each(|blob| needed.add(blob));
     }

@@ -6,6 +6,7 @@ mod expiry;
 mod expiry_tests;
 mod forget;
 mod garbage;
+mod git;
 mod outside;
 mod prune;
 mod quotes;

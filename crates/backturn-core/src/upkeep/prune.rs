@@ -7,7 +7,7 @@ use std::{
 
 use backturn_sys::{self as sys, stamp::Stamp};
 
-use super::{Upkeep, expiry::Expiry, garbage, lock_upkeep};
+use super::{Upkeep, expiry::Expiry, garbage, git, lock_upkeep};
 use crate::{
     base::{
         error::{Error, Result},
@@ -174,7 +174,9 @@ impl Upkeep<'_> {
         if is_own {
             self.return_borrowed_packs(store)?;
         }
-        let collected = garbage::collect(&self.repo.env, store, spared);
+        let in_git =
+            pruned.workspace.as_ref().map_or(Ok(()), |root| git::prune(self.repo, store, root));
+        let collected = garbage::collect(&self.repo.env, store, spared).and(in_git);
         pruned.freed = pruned.size.saturating_sub(store.size());
         collected
     }

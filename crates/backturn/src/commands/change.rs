@@ -7,7 +7,9 @@ use serde_json::json;
 use crate::{
     context::Context,
     failure::{Failure, Result},
-    go_back::{Action, Completed, ConflictChoice, Consent, FrontEnd, Outcome, Proposal, Request},
+    go_back::{
+        Action, Completed, ConflictChoice, Consent, FrontEnd, GitChoice, Outcome, Proposal, Request,
+    },
     render::{self, json},
     ui::{Ui, style},
 };
@@ -32,6 +34,19 @@ pub struct ConflictArgs {
     pub on_conflict: Option<ConflictChoice>,
 }
 
+#[derive(Args)]
+pub struct GitArgs {
+    /// Also take back commits, resets, switches, staging, stashes and deleted branches or a deleted .git
+    #[arg(long)]
+    git: bool,
+}
+
+impl GitArgs {
+    pub fn choice(&self) -> GitChoice {
+        if self.git { GitChoice::Requested } else { GitChoice::Stays }
+    }
+}
+
 impl ChangeArgs {
     /// Takes `request` from its plan to its outcome.
     pub fn go_back(&self, context: &Context<'_>, request: Request) -> Result {
@@ -53,15 +68,22 @@ impl ChangeArgs {
     ) -> Result {
         let ui = context.ui;
         let action = request.action.clone();
-        let proposal = Proposal::new(workspace, request, FrontEnd::CommandLine)?;
+        let mut proposal = Proposal::new(workspace, request, FrontEnd::CommandLine)?;
         context.print_notices(workspace);
-        let planned = json::proposal(&proposal);
         if proposal.has_nothing_to_do() {
             print_nothing_to_do(ui, &action, proposal.plan());
+        } else {
+            render::plan::proposal(&mut ui.out(), &proposal, self.dry_run);
+        }
+        if self.agrees_to_git(ui, proposal.plan()) {
+            proposal = proposal.with_git();
+            render::plan::proposal(&mut ui.out(), &proposal, false);
+        }
+        let planned = json::proposal(&proposal);
+        if proposal.has_nothing_to_do() {
             ui.json(&planned);
             return Ok(());
         }
-        render::plan::proposal(&mut ui.out(), &proposal, self.dry_run);
 
         let with_plan = |failure: Failure| failure.with_json_fields(planned.clone());
         let Some(consent) = self.ask_for_consent(ui, workspace, &proposal).map_err(with_plan)?
@@ -92,6 +114,12 @@ impl ChangeArgs {
                 Err(Failure::from(cause).with_json_fields(json::proposal(&new)))
             }
         }
+    }
+
+    /// Asks whether git goes back too, if the plan leaves changes there and someone can be asked.
+    fn agrees_to_git(&self, ui: &Ui, plan: &Plan) -> bool {
+        let asks = !self.yes && !self.dry_run && ui.can_ask() && !plan.blocked;
+        asks && render::git::can_be_included(plan) && ui.confirm(render::git::QUESTION)
     }
 
     /// Returns what the user has agreed to, or `None` for a dry run.
@@ -152,6 +180,9 @@ fn ask_for_session(context: &Context<'_>) -> Result<Option<Workspace>> {
 
 fn print_nothing_to_do(ui: &Ui, action: &Action, plan: &Plan) {
     let sentence = match action {
+        Action::Undo { .. } if plan.git.is_some() => {
+            "No file changes are left to undo in this session."
+        }
         Action::Undo { .. } => "Nothing to undo in this session.",
         Action::Revert { .. } | Action::RevertEdits { .. } => "Nothing to revert.",
         Action::Restore { .. } => "Nothing to restore: the stored files are as they were then.",
@@ -164,6 +195,7 @@ fn print_nothing_to_do(ui: &Ui, action: &Action, plan: &Plan) {
     render::plan::losses(&mut out, plan, render::SHORT_LIST);
     render::plan::leftovers(&mut out, plan);
     out.text(sentence).end();
+    render::git::plan(&mut out, plan, render::SHORT_LIST);
 }
 
 /// `program` is how to call backturn for the workspace that was changed.
@@ -178,6 +210,7 @@ fn print_completed(ui: &Ui, action: &Action, completed: &Completed, program: &st
     if let Some(applied) = &completed.applied {
         let safety = format!("{:.10}", applied.safety);
         let inverse = match action {
+            Action::Redo if completed.plan.changes_git() => format!("restore {safety} --git"),
             Action::Redo => format!("restore {safety}"),
             Action::Adopt { .. } => "undo".to_owned(),
             _ => "redo".to_owned(),

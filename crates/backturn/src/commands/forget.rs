@@ -68,6 +68,10 @@ impl Forget {
             let gone = if path.is_outside() { "It is gone" } else { "It is not in the workspace" };
             out.put(style::BAD, format!("{gone}, so this may destroy its last copy.")).end();
         }
+        if plan.drops_git_states {
+            let text = "It is in git too, so the earlier states of git go: --git can then not go back past now.";
+            out.put(style::NOTE, text).end();
+        }
         if plan.quoted > 0 {
             out.text(format!("Blank it out of {}.", count(plan.quoted, "message"))).end();
         }
@@ -93,6 +97,7 @@ impl Forget {
                 "checkpoints": plan.checkpoints,
                 "absent": plan.absent,
                 "quoted": plan.quoted,
+                "drops_git_states": plan.drops_git_states,
                 "copies": plan.copies,
                 "elsewhere": elsewhere,
                 "applied": applied,

@@ -6,7 +6,7 @@ use backturn_core::{
 };
 use serde_json::{Value, json};
 
-use super::change::ChangeArgs;
+use super::change::{ChangeArgs, ConflictArgs, GitArgs};
 use crate::{
     child::command_line,
     context::Context,
@@ -26,13 +26,17 @@ pub struct Recover {
     /// What to bring back [default: list what was deleted, newest first]
     path: Option<PathBuf>,
     #[command(flatten)]
+    git: GitArgs,
+    #[command(flatten)]
+    conflicts: ConflictArgs,
+    #[command(flatten)]
     change: ChangeArgs,
 }
 
 impl Recover {
     pub fn run(self, context: &Context<'_>) -> Result {
         match &self.path {
-            Some(path) => bring_back(context, path, &self.change),
+            Some(path) => bring_back(context, path, &self),
             None if self.change.yes => Err(Failure::usage(
                 "there is no path to recover",
                 "Name one, as in `backturn recover PATH --yes`. Without --yes, it lists them.",
@@ -42,10 +46,13 @@ impl Recover {
     }
 }
 
-fn bring_back(context: &Context<'_>, typed: &Path, change: &ChangeArgs) -> Result {
+fn bring_back(context: &Context<'_>, typed: &Path, arguments: &Recover) -> Result {
     let (workspace, path) = context.workspace_to_recover(typed)?;
     let was_in_deleted_folder = std::env::current_dir().is_err();
-    change.go_back_in(context, workspace, Request::new(Action::Recover { path }))?;
+    let mut request = Request::new(Action::Recover { path });
+    request.git = arguments.git.choice();
+    request.on_conflict = arguments.conflicts.on_conflict;
+    arguments.change.go_back_in(context, workspace, request)?;
     // A shell stays in the deleted folder, even once there is a new one at the same path.
     if was_in_deleted_folder && workspace.is_missing() && workspace.root().is_dir() {
         let command = command_line(&[Path::new("cd"), workspace.root()]);
@@ -91,6 +98,7 @@ fn describe(out: &mut Out<'_>, deletion: &Deletion, dir: &Path) {
             out.put(style::BAD, format!("cannot be brought back ({})", lost.reason.describe()))
         }
         _ if !deletion.is_recoverable => out.put(style::BAD, "cannot be brought back"),
+        _ if deletion.path.as_bytes() == b".git" => out.text("can come back with --git"),
         _ if deletion.is_folder && deletion.files > 0 => {
             out.text(format!("{} can come back", count(deletion.files, "file")))
         }

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use super::change::{ChangeArgs, ConflictArgs};
+use super::change::{ChangeArgs, ConflictArgs, GitArgs};
 use crate::{
     context::Context,
     failure::Result,
@@ -13,7 +13,7 @@ pub struct Revert {
     /// The turn (7) or the step (7.2); with --edits, a point
     turn: String,
     /// Only these files and folders
-    #[arg(value_name = "PATH")]
+    #[arg(value_name = "PATH", conflicts_with = "git")]
     paths: Vec<PathBuf>,
     /// Take back your own edits that led up to that point instead, by the id that `log` shows
     #[arg(long, conflicts_with = "unclear")]
@@ -21,6 +21,8 @@ pub struct Revert {
     /// Also take back changes that may have been the agent's
     #[arg(long)]
     unclear: bool,
+    #[command(flatten)]
+    git: GitArgs,
     #[command(flatten)]
     conflicts: ConflictArgs,
     #[command(flatten)]
@@ -39,6 +41,7 @@ impl Revert {
             action,
             on_conflict: self.conflicts.on_conflict,
             include_unclear: self.unclear,
+            git: self.git.choice(),
         };
         self.change.go_back(context, request)
     }

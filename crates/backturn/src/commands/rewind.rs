@@ -1,11 +1,11 @@
 use backturn_agents::Mode;
 use clap::ArgGroup;
 
-use super::change::{ChangeArgs, ConflictArgs};
+use super::change::{ChangeArgs, ConflictArgs, GitArgs};
 use crate::{
     context::Context,
     failure::{Failure, Result},
-    go_back::{Action, Request, RewindRequest},
+    go_back::{Action, GitChoice, Request, RewindRequest},
     menu, render,
 };
 
@@ -17,6 +17,7 @@ use crate::{
     group = ArgGroup::new("mode").requires("turn"),
     group = ArgGroup::new("files")
         .multiple(true)
+        .arg("git")
         .conflicts_with_all(["conversation", "summarize", "summarize_before"]),
 )]
 pub struct Rewind {
@@ -43,11 +44,13 @@ pub struct Rewind {
     #[arg(conflicts_with_all = ["both", "code", "conversation"])]
     instructions: Option<String>,
     /// Restore the whole checkpoint, so that your own edits go back too
-    #[arg(long, group = "files", conflicts_with_all = ["unclear", "on_conflict"])]
+    #[arg(long, group = "files", conflicts_with = "unclear")]
     exact: bool,
     /// Also take back changes that may have been the agent's
     #[arg(long, group = "files")]
     unclear: bool,
+    #[command(flatten)]
+    git: GitArgs,
     #[command(flatten)]
     conflicts: ConflictArgs,
     #[command(flatten)]
@@ -57,6 +60,15 @@ pub struct Rewind {
 impl Rewind {
     pub fn run(self, context: &Context<'_>) -> Result {
         let mode = self.mode();
+        if self.exact
+            && self.conflicts.on_conflict.is_some()
+            && self.git.choice() == GitChoice::Stays
+        {
+            return Err(Failure::usage(
+                "with --exact, no file can conflict",
+                "Leave out --on-conflict, or add --git to use it for conflicts in git.",
+            ));
+        }
         let Some(turn) = self.turn else { return self.open_menu(context) };
         let rewind =
             RewindRequest { turn, mode, exact: self.exact, instructions: self.instructions };
@@ -64,6 +76,7 @@ impl Rewind {
             action: Action::Rewind(rewind),
             on_conflict: self.conflicts.on_conflict,
             include_unclear: self.unclear,
+            git: self.git.choice(),
         };
         self.change.go_back(context, request)
     }

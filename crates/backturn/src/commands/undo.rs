@@ -1,4 +1,4 @@
-use super::change::{ChangeArgs, ConflictArgs};
+use super::change::{ChangeArgs, ConflictArgs, GitArgs};
 use crate::{
     context::Context,
     failure::Result,
@@ -17,6 +17,8 @@ pub struct Undo {
     #[arg(long)]
     unclear: bool,
     #[command(flatten)]
+    git: GitArgs,
+    #[command(flatten)]
     conflicts: ConflictArgs,
     #[command(flatten)]
     change: ChangeArgs,
@@ -28,6 +30,7 @@ impl Undo {
             action: Action::Undo { count: self.count as usize },
             on_conflict: self.conflicts.on_conflict,
             include_unclear: self.unclear,
+            git: self.git.choice(),
         };
         self.change.go_back(context, request)
     }

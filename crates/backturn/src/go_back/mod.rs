@@ -10,6 +10,8 @@
 //!   back, is never carried out.
 //! - **Doubts and running tools.** Each is an objection that needs a [`Consent`] of its own.
 //!   The page and MCP cannot give one.
+//! - **Git.** It is written only with `--git`, or after a person's yes to that question. MCP cannot
+//!   give one.
 //! - **Stale plans.** If a planned file has changed since the preview, nothing changes, and the
 //!   outcome holds a new proposal that needs a new yes.
 //! - **Signals.** Ctrl-C and the like wait until the files are all changed or all put back.
@@ -27,7 +29,9 @@ pub use self::{
     outcome::{Completed, Continuation, Outcome},
     pending::PendingProposals,
     proposal::{Consent, Proposal},
-    request::{Action, ConflictChoice, JsonRequest, Request, RewindRequest, path_from_root},
+    request::{
+        Action, ConflictChoice, GitChoice, JsonRequest, Request, RewindRequest, path_from_root,
+    },
 };
 use crate::{failure::Failure, render};
 

@@ -8,8 +8,8 @@ use backturn_core::{
     internal::{PlanExt, RecoverExt, WorkspaceExt},
 };
 
-use super::{Action, Completed, Continuation, FrontEnd, Outcome, Request};
-use crate::failure::Result;
+use super::{Action, Completed, Continuation, FrontEnd, GitChoice, Outcome, Request};
+use crate::failure::{Failure, Result};
 
 /// What a request would do. Nothing has changed yet.
 pub struct Proposal {
@@ -47,6 +47,12 @@ pub struct Objection {
 impl Proposal {
     /// Plans `request`, unless it could be about any of several live sessions.
     pub fn new(workspace: &Workspace, request: Request, front_end: FrontEnd) -> Result<Self> {
+        if front_end == FrontEnd::Mcp && request.git != GitChoice::Stays {
+            return Err(Failure::refused(
+                "only the user can let backturn write to git",
+                "Plan without `git`, and give the user the command that the plan names.",
+            ));
+        }
         let live = workspace.rival_sessions()?;
         if !live.is_empty() && !matches!(request.action, Action::Recover { .. }) {
             return Err(front_end.several_live_sessions(&live));
@@ -57,7 +63,7 @@ impl Proposal {
     fn plan_request(workspace: &Workspace, request: Request) -> Result<Self> {
         let options = request.undo_options();
         let files = |plan: Plan| Work::Files(Box::new(plan));
-        let work = match &request.action {
+        let mut work = match &request.action {
             Action::Undo { count } => files(workspace.plan_undo(*count, options)?),
             Action::Revert { turn, paths } => files(workspace.plan_revert(turn, paths, options)?),
             Action::RevertEdits { point, paths } => {
@@ -75,6 +81,12 @@ impl Proposal {
                 Work::Rewind(Box::new(Rewind::plan(workspace, &rewind.turn, rewind.mode, how)?))
             }
         };
+        if request.git != GitChoice::Stays {
+            match &mut work {
+                Work::Files(plan) => plan.include_git(options.on_conflict),
+                Work::Rewind(rewind) => rewind.plan.include_git(options.on_conflict),
+            }
+        }
         let session = workspace.session().ok();
         let proposal = Self { request, work, session, excluded: HashSet::new() };
         let plan = proposal.plan();
@@ -103,6 +115,17 @@ impl Proposal {
         };
         revised.excluded = self.excluded.clone();
         Ok(revised)
+    }
+
+    /// The same proposal, after the user's yes to taking git back too.
+    pub fn with_git(mut self) -> Self {
+        self.request.git = GitChoice::Agreed;
+        let on_conflict = self.request.undo_options().on_conflict;
+        match &mut self.work {
+            Work::Files(plan) => plan.include_git(on_conflict),
+            Work::Rewind(rewind) => rewind.plan.include_git(on_conflict),
+        }
+        self
     }
 
     pub fn request(&self) -> &Request {

@@ -17,6 +17,17 @@ pub struct Request {
     pub on_conflict: Option<ConflictChoice>,
     /// Also take back the changes that may or may not be the agent's.
     pub include_unclear: bool,
+    pub git: GitChoice,
+}
+
+/// Whether the project's git goes back too.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum GitChoice {
+    Stays,
+    /// The user saw a plan, and agreed to its part about git. The plan keeps to its turns.
+    Agreed,
+    /// The user asked for it from the start, so an undo also counts turns that only changed git.
+    Requested,
 }
 
 /// An empty list of `paths` means every path.
@@ -61,7 +72,7 @@ pub enum ConflictChoice {
 
 impl Request {
     pub fn new(action: Action) -> Self {
-        Self { action, on_conflict: None, include_unclear: false }
+        Self { action, on_conflict: None, include_unclear: false, git: GitChoice::Stays }
     }
 
     /// Returns the details of a rewind, or `None` for any other action.
@@ -75,6 +86,7 @@ impl Request {
     pub(super) fn undo_options(&self) -> UndoOptions {
         let mut options = UndoOptions::default();
         options.include_unclear = self.include_unclear;
+        options.git = self.git == GitChoice::Requested;
         options.on_conflict = self.on_conflict.map(|choice| match choice {
             ConflictChoice::Keep => OnConflict::Keep,
             ConflictChoice::Revert => OnConflict::Overwrite,
@@ -97,6 +109,8 @@ pub struct JsonRequest {
     on_conflict: Option<ConflictChoice>,
     #[serde(default)]
     unclear: bool,
+    #[serde(default)]
+    git: bool,
 }
 
 #[derive(Clone, Copy, Deserialize)]
@@ -150,7 +164,8 @@ impl JsonRequest {
                 Action::Rewind(RewindRequest::new(self.point, mode))
             }
         };
-        Ok(Request { action, on_conflict: self.on_conflict, include_unclear: self.unclear })
+        let git = if self.git { GitChoice::Agreed } else { GitChoice::Stays };
+        Ok(Request { action, on_conflict: self.on_conflict, include_unclear: self.unclear, git })
     }
 }
 

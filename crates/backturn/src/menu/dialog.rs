@@ -185,6 +185,7 @@ impl Menu<'_> {
         let concerns_no_file = plan.changes.is_empty()
             && plan.conflicts.is_empty()
             && plan.unclear.is_empty()
+            && plan.git.is_none()
             && plan.skipped.is_empty();
         if !concerns_no_file {
             return None;

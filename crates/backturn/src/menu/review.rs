@@ -23,7 +23,9 @@ use super::{
 };
 use crate::{
     failure::Result,
-    go_back::{Action, Completed, ConflictChoice, Consent, FrontEnd, Outcome, Proposal, Request},
+    go_back::{
+        Action, Completed, ConflictChoice, Consent, FrontEnd, GitChoice, Outcome, Proposal, Request,
+    },
     render,
 };
 
@@ -45,7 +47,7 @@ impl Menu<'_> {
     pub(super) fn review(&mut self, request: Request, screen: &mut Screen) -> Result<Dialog> {
         self.show_busy(screen, "Making the plan…")?;
         let proposal = Proposal::new(self.workspace, request, FrontEnd::Menu)?;
-        if !proposal.has_nothing_to_do() {
+        if !proposal.has_nothing_to_do() || proposal.plan().git.is_some() {
             return Ok(Dialog::Review(Review::new(proposal)));
         }
         let plan = proposal.plan();
@@ -183,6 +185,10 @@ impl Review {
             ('u', _) if self.has_unclear_changes() => {
                 request.include_unclear = !request.include_unclear
             }
+            ('g', _) if self.has_git_choice() => {
+                let stays = request.git == GitChoice::Stays;
+                request.git = if stays { GitChoice::Agreed } else { GitChoice::Stays };
+            }
             ('x', Action::Rewind(rewind)) if self.can_be_exact() => rewind.exact = !rewind.exact,
             _ => return None,
         }
@@ -193,6 +199,11 @@ impl Review {
         let request = self.proposal.request();
         !matches!(request.action, Action::Redo)
             && (request.include_unclear || !self.proposal.plan().unclear.is_empty())
+    }
+
+    fn has_git_choice(&self) -> bool {
+        self.proposal.plan().git.is_some()
+            && !matches!(self.proposal.request().action, Action::Redo)
     }
 
     fn can_be_exact(&self) -> bool {
@@ -245,6 +256,16 @@ impl Review {
         if let Some(objection) = &self.objection {
             remarks.push((objection.clone(), danger));
         }
+        if let Some(git) = plan.git.as_ref().filter(|git| !git.changes.is_empty()) {
+            let changes = render::git::in_one_line(&git.changes);
+            if git.is_included {
+                remarks.push((format!("In git, these changes are taken back: {changes}"), caution));
+            } else {
+                let style = if plan.standing_git_losses().is_empty() { caution } else { danger };
+                remarks.push((format!("Git stays as it is: {changes}"), style));
+                remarks.push((format!("{} Press g.", render::git::QUESTION), caution));
+            }
+        }
         if let Some(mode) = self.proposal.rewind_mode() {
             let effect = render::plan::effect_on_conversation(mode);
             remarks.push((effect.to_owned(), Style::new().dim()));
@@ -296,6 +317,7 @@ impl Review {
             (!plan.changes.is_empty(), "Space tick"),
             (!plan.conflicts.is_empty(), "c conflicts"),
             (self.has_unclear_changes(), "u unclear"),
+            (self.has_git_choice(), "g git"),
             (self.can_be_exact(), "x exact"),
         ] {
             if applies {

@@ -45,9 +45,11 @@ pub fn summary(changes: &[FileChange]) -> String {
 
 /// Like [`summary`], but never "no changes" where something changed that has no patch.
 pub fn summary_of(diff: &Diff) -> String {
-    let has_other_changes =
-        !diff.lost.is_empty() || !diff.regenerable.is_empty() || !diff.uncompared.is_empty();
-    if diff.files.is_empty() && !diff.data.is_empty() {
+    let has_other_changes = !diff.lost.is_empty()
+        || !diff.git.is_empty()
+        || !diff.regenerable.is_empty()
+        || !diff.uncompared.is_empty();
+    if diff.files.is_empty() && !diff.data.is_empty() && diff.git.is_empty() {
         "only ignored data".to_owned()
     } else if !diff.files.is_empty() || !has_other_changes {
         summary(&diff.files)

@@ -1,8 +1,8 @@
 //! The JSON of the engine's values. Programs depend on these fields: add, but never change.
 
 use backturn_core::{
-    Applied, Author, Diff, Entry, FileChange, LeftOut, LostPath, Plan, Recorded, RelPath, Session,
-    Shown,
+    Applied, Author, Diff, Entry, FileChange, GitChange, GitPlan, LeftOut, LostPath, Plan,
+    Recorded, RelPath, Session, Shown,
 };
 use serde_json::{Value, json};
 
@@ -85,6 +85,23 @@ pub fn lost(lost: &LostPath) -> Value {
     join(path(&lost.path), fields)
 }
 
+/// Those of `changes` that are to a ref.
+fn refs(changes: &[GitChange]) -> Value {
+    let to_refs = changes.iter().filter(|change| change.name.is_some());
+    to_refs
+        .map(|change| json!({"name": change.name, "old": change.old, "new": change.new}))
+        .collect()
+}
+
+fn git_plan(git: &GitPlan) -> Value {
+    json!({
+        "included": git.is_included,
+        "changes": list(&git.changes, |change| json!({"message": change.words, "loss": change.is_loss})),
+        "refs": refs(&git.changes),
+        "command": git.command,
+    })
+}
+
 pub fn diff(diff: &Diff) -> Value {
     let (added, removed) = changes::totals(&diff.files);
     json!({
@@ -96,6 +113,7 @@ pub fn diff(diff: &Diff) -> Value {
         "data_file_count": diff.data.len(),
         "uncompared": list(&diff.uncompared, left_out),
         "git": diff.git,
+        "refs": refs(&diff.git_changes),
     })
 }
 
@@ -219,6 +237,7 @@ fn plan(plan: &Plan, applied: Option<&Applied>) -> Value {
         "summary": plan.summary,
         "files": list(&plan.changes, change),
         "outside": list(changes::split_outside(&plan.changes).1, change),
+        "git": plan.git.as_ref().map(git_plan),
         "kept": kept,
         "unclear": list(&plan.unclear, path),
         "conflicts": conflicts,

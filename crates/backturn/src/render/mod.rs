@@ -1,6 +1,7 @@
 //! The engine's values as text and as JSON.
 
 pub mod changes;
+pub mod git;
 pub mod json;
 pub mod plan;
 

@@ -3,7 +3,7 @@
 use backturn_agents::{Mode, Summarized};
 use backturn_core::{Conflict, Error, Plan};
 
-use super::{SHORT_LIST, changes, count, left_out, list};
+use super::{SHORT_LIST, changes, count, git, left_out, list};
 use crate::{
     child::command_line,
     go_back::{Continuation, Proposal},
@@ -61,6 +61,7 @@ fn preview(out: &mut Out<'_>, plan: &Plan, whole: bool) {
             changes::line(out, "  ", change).end();
         }
     }
+    git::plan(out, plan, long);
     if !plan.kept.is_empty() {
         out.text("Later changes that are kept:").end();
         list(out, &plan.kept, short, |out, kept| {
@@ -110,9 +111,15 @@ pub fn verdict(plan: &Plan, rewinds_conversation: bool) -> String {
         let paths: Vec<String> = named.map(|skipped| skipped.path.to_string()).collect();
         exceptions.push(format!("still to go back: {}", paths.join(", ")));
     }
+    let dropped = plan.standing_git_losses();
+    if !dropped.is_empty() {
+        exceptions.push(format!("git stays as it is: {}", git::in_one_line(dropped)));
+    }
     let exceptions = exceptions.join("; ");
-    let has_effect =
-        !plan.changes.is_empty() || plan.continues_in().is_some() || rewinds_conversation;
+    let has_effect = !plan.changes.is_empty()
+        || plan.changes_git()
+        || plan.continues_in().is_some()
+        || rewinds_conversation;
     match (has_effect, exceptions.is_empty()) {
         (true, true) => "Done.".to_owned(),
         (true, false) => format!("Only a part went back ({exceptions})."),

@@ -123,6 +123,11 @@ impl Ui {
         answer.trim().to_owned()
     }
 
+    /// Whether the user answers yes.
+    pub fn confirm(&self, question: &str) -> bool {
+        matches!(self.ask(&format!("{question} [y/N]")).to_lowercase().as_str(), "y" | "yes")
+    }
+
     /// Fails unless the user agrees to the plan that was just shown.
     pub fn require_yes(&self, question: &str) -> Result {
         if !self.can_ask() {
@@ -131,12 +136,9 @@ impl Ui {
                 "Add --yes to carry out this plan.",
             ));
         }
-        match self.ask(&format!("{question} [y/N]")).to_lowercase().as_str() {
-            "y" | "yes" => Ok(()),
-            _ => Err(Failure::refused(
-                "cancelled; nothing was changed",
-                "Answer y to carry out the plan.",
-            )),
+        if self.confirm(question) {
+            return Ok(());
         }
+        Err(Failure::refused("cancelled; nothing was changed", "Answer y to carry out the plan."))
     }
 }

@@ -227,6 +227,7 @@ fn patches(workspace: &Workspace, diff: &Diff) -> Result<Value> {
     Ok(json!({
         "lost": json::list(&diff.lost, json::lost),
         "regenerable": json::list(&diff.regenerable, json::path),
+        "git": diff.git,
         "size": render::changes::summary_of(diff),
         "changed_data": render::changes::changed_data(diff),
         "files": files,

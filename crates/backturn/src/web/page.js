@@ -4,7 +4,7 @@
  * @typedef {{ path: string, old_path?: string, change: string, by: string, added: ?number, removed: ?number, mode?: string, old_mode?: string, outside?: boolean }} Change
  * @typedef {Change & { lines: string[], cut: boolean }} Patch
  * @typedef {{ path: string, message: string }} Remark
- * @typedef {{ title?: string, size: string, lost: Remark[], regenerable: { path: string }[], changed_data: ?string, files: Patch[], count: number }} Patches
+ * @typedef {{ title?: string, size: string, lost: Remark[], git: string[], regenerable: { path: string }[], changed_data: ?string, files: Patch[], count: number }} Patches
  * @typedef {object} Entry
  * @property {number} index
  * @property {string} kind
@@ -27,7 +27,7 @@
  * @property {Change[]} files
  * @typedef {{ session: string, agent: ?string, turns: number, live: boolean, first_prompt: ?string, parent: ?{ session: string, link: string, turns: number } }} Session
  * @typedef {{ workspace: string, revision: number, session?: string, sessions: Session[], entries: Entry[], session_is_guess?: boolean }} Timeline
- * @typedef {{ action: string, point?: string, mode?: string, on_conflict?: string, unclear?: boolean, session?: string, turns?: string[] }} Wish
+ * @typedef {{ action: string, point?: string, mode?: string, on_conflict?: string, unclear?: boolean, git?: boolean, session?: string, turns?: string[] }} Wish
  * @typedef {Node | string | null | undefined | false} Child
  */
 
@@ -211,14 +211,14 @@ const describe = (file) =>
   [file.old_path ? `${file.old_path} → ${file.path}` : file.path, file.change, file.added !== null && `+${file.added} −${file.removed}`, file.mode && `mode ${file.old_mode} → ${file.mode}`].filter(Boolean).join("  ·  ");
 
 /** @param {Patches} diff @returns {Child[]} */
-function patches({ size, lost, regenerable, changed_data, files, count }) {
+function patches({ size, lost, git, regenerable, changed_data, files, count }) {
   const shown = files.map((file) =>
     h("details", { open: true },
       h("summary", {}, describe(file), file.by !== "agent" && h("span", { className: file.by }, `  ·  ${file.by}`), " ", file.change !== "deleted" && !file.outside && button("Blame", () => go({ tab: "Blame", path: file.path }))),
       sideBySide(file.lines),
       file.cut && faint("The rest is too long for this page; `backturn diff` has it.")));
   const summary = `${size[0].toUpperCase()}${size.slice(1)}.`;
-  return [list("", remarks(lost), "bad"), list(REGENERABLE, paths(regenerable)), changed_data && faint(changed_data), ...shown, count === 0 && faint(summary), count > files.length && faint(`And ${count - files.length} more files.`)];
+  return [list("", remarks(lost), "bad"), list("In git:", git), list(REGENERABLE, paths(regenerable)), changed_data && faint(changed_data), ...shown, count === 0 && faint(summary), count > files.length && faint(`And ${count - files.length} more files.`)];
 }
 
 /** @param {string[]} lines A patch's hunks. */
@@ -367,6 +367,7 @@ function showPlan(wish, plan, whyNew) {
     files.length === 0 && faint("No file changes."),
     list("These files change:", files.filter((file) => !file.outside).map(describe)),
     list("These files outside the workspace change:", files.filter((file) => file.outside).map(describe)),
+    plan.git && list(plan.git.included ? "In git, these changes are taken back:" : "Git stays as it is, with these changes:", plan.git.changes.map((/** @type {any} */ change) => change.message)),
     list("Later changes that are kept:", paths(plan.kept)),
     list("Kept, since it is unclear whose they are:", paths(plan.unclear)),
     list("Left alone, since no checkpoint holds them:", paths(plan.left)),
@@ -378,6 +379,7 @@ function showPlan(wish, plan, whyNew) {
     h("div", { className: "bar" },
       Object.assign(button("Cancel", () => dialog.close()), { autofocus: true }),
       plan.unclear.length > 0 && button("Take the unclear ones too", () => review({ ...bound, unclear: true })),
+      plan.git && !plan.git.included && button("Take back git too", () => review({ ...bound, git: true })),
       goAhead));
 }
 

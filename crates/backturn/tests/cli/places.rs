@@ -99,7 +99,10 @@ fn a_store_of_format_2_opens_whole() {
     let log = sandbox.json("--session main log");
     assert_eq!(log["turns"][0]["partly_taken_back"], true);
     assert_eq!(columns(&log["turns"][1]["lost"], "path change"), "lost.dat deleted");
+    let format = || std::fs::read_to_string(sandbox.store().join("backturn/format")).unwrap();
+    assert_eq!(format(), "2\n", "reading changes nothing");
     sandbox.ok("--session main restore 2 -y --force");
+    assert_eq!(format(), "3\n", "the release of format 2 would misread what is written now");
     assert_eq!((sandbox.read("a"), sandbox.read("b")), ("one\n".into(), "two\n".into()));
     sandbox.run("check").expect(0).says("sound");
     sandbox.fsck();
@@ -119,7 +122,7 @@ fn a_store_of_format_1_opens_whole() {
     let format = || std::fs::read_to_string(store.join("backturn/format")).unwrap();
     assert_eq!(format(), "1\n", "reading changes nothing");
     sandbox.ok("--session main restore good -y --force");
-    assert_eq!(format(), "2\n", "the release of format 1 would drop what is written now");
+    assert_eq!(format(), "3\n", "the release of format 1 would drop what is written now");
     sandbox.run("check").expect(0).says("sound");
     let listing =
         sandbox.sh("find . -mindepth 1 -printf '%p %y %m %l\\n' | LC_ALL=C sort; cat a run.sh");

@@ -32,6 +32,7 @@ fn what_a_turn_destroyed_beyond_checkpoints_is_named_exactly() {
     ];
     for (script, expected) in cases {
         let sandbox = with_uncaptured_data();
+        sandbox.ok("config set capture.git false");
         sandbox.turn(script);
         assert_eq!(
             columns(&sandbox.json("log")["turns"][0]["lost"], "path change"),
