@@ -93,8 +93,8 @@ pub use history::{Author, Link, Parent, Transcript};
 pub use plan::{Conflict, ConflictKind, Files, GitPlan, Kept, Plan, Skipped, UndoOptions};
 pub use planning::{Cut, Forked, RewindPoint};
 pub use query::{
-    Content, Conversation, Entry, EntryKind, LogQuery, Message, Role, Session, Shown, Status,
-    StepEntry, Timeline,
+    Content, Conversation, Entry, EntryKind, GitCover, LogQuery, Message, Role, Session, Shown,
+    Status, StepEntry, Timeline,
 };
 pub use record::{Recorded, RunningTurn, StepFinish, StepStart, TurnFinish, TurnStart};
 pub use repo::SessionStart;

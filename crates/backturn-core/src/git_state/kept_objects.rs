@@ -52,6 +52,11 @@ impl KeptObjects {
         self.dir.join(PARTIAL).exists()
     }
 
+    pub(crate) fn is_any_partial(store: &Store) -> bool {
+        let formats = [false, true].map(|sha256| Format { sha256, reftable: false });
+        formats.into_iter().any(|format| Self::of(store, format).is_partial())
+    }
+
     pub(super) fn is_of_partial_clone(&self) -> bool {
         let packs = fs::read_dir(self.dir.join("pack")).into_iter().flatten().flatten();
         packs.map(|entry| entry.path()).any(|path| path.extension() == Some("promisor".as_ref()))
@@ -68,16 +73,17 @@ impl KeptObjects {
     ) -> Result<bool> {
         let packs = self.dir.join("pack");
         sys::fs::create_private_dir(&packs).doing("create", &packs)?;
+        // Once only a part is kept, no file is copied. Links may have become possible since.
         let was_partial = self.is_partial();
-        if !was_partial {
-            let mut is_whole = true;
-            for source in object_folders(repo) {
-                let copy = Transfer { from: &source, to: &self.dir, may_link, budget: MOST_COPIED };
-                is_whole &= copy.run().doing("keep the objects in", &source)?;
-            }
-            if is_whole {
-                return Ok(false);
-            }
+        let budget = if was_partial { 0 } else { MOST_COPIED };
+        let mut is_whole = true;
+        for source in object_folders(repo) {
+            let copy = Transfer { from: &source, to: &self.dir, may_link, budget };
+            is_whole &= copy.run().doing("keep the objects in", &source)?;
+        }
+        if is_whole {
+            let marker = self.dir.join(PARTIAL);
+            return if_found(fs::remove_file(&marker)).map(|_| false).doing("remove", &marker);
         }
         self.pack_unpushed(env, repo, state)?;
         sys::fs::touch(&self.dir.join(PARTIAL)).doing("write to", &self.dir)?;
@@ -374,9 +380,9 @@ impl Transfer<'_> {
                 bytes += from.metadata()?.len();
                 unlinked.push((from, to));
             }
-        }
-        if bytes > self.budget {
-            return Ok(false);
+            if bytes > self.budget {
+                return Ok(false);
+            }
         }
         // Git's own clean-up removes a file of this name if a crash leaves it.
         let temporary = self.to.join("tmp_obj_backturn");

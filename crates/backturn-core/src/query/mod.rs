@@ -19,7 +19,7 @@ pub use log::{Entry, EntryKind, LogQuery, StepEntry};
 pub(crate) use look::shown;
 pub use look::{Content, Shown};
 pub use sessions::Session;
-pub use status::Status;
+pub use status::{GitCover, Status};
 pub use timeline::Timeline;
 
 use crate::repo::{Caller, Repo};

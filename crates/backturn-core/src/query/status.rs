@@ -3,6 +3,8 @@
 use super::Query;
 use crate::{
     base::error::{Error, Result},
+    git::Repository,
+    git_state::KeptObjects,
     history::Event,
     repo::ScanScope,
     snapshot::LeftOut,
@@ -13,7 +15,7 @@ use crate::{
 #[derive(Debug, Default)]
 #[non_exhaustive]
 pub struct Status {
-    /// The bytes that the store takes on disk, without packs shared with the project's git.
+    /// The bytes that the store takes on disk, without files shared with the project's git.
     pub store_size: u64,
     /// The store still shares packs with the project's git.
     pub borrowing: bool,
@@ -37,13 +39,38 @@ pub struct Status {
     pub data_bytes: u64,
     /// The settings let checkpoints hold ignored data.
     pub captures_data: bool,
+    /// How much of the project's git checkpoints keep, if the workspace has a repository.
+    pub git: Option<GitCover>,
     /// What it would leave out, sorted by reason.
     pub left_out: Vec<LeftOut>,
     /// Why it would fail, if it would.
     pub obstacle: Option<Error>,
 }
 
+/// How much of the project's git checkpoints keep.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum GitCover {
+    /// Its state, and all its history.
+    Whole,
+    /// Its state, and the commits that no remote has.
+    Unpushed,
+    /// Nothing, since `capture.git` is off.
+    Off,
+}
+
 impl Query<'_> {
+    fn git_cover(&self) -> Option<GitCover> {
+        Repository::at(self.repo.root())?;
+        Some(if !self.repo.settings.captures_git() {
+            GitCover::Off
+        } else if self.repo.store_if_open().is_some_and(KeptObjects::is_any_partial) {
+            GitCover::Unpushed
+        } else {
+            GitCover::Whole
+        })
+    }
+
     /// Looks at the store and the workspace, and records nothing.
     pub(crate) fn status(&self) -> Result<Status> {
         self.repo.require_allowed()?;
@@ -73,6 +100,7 @@ impl Query<'_> {
             last_checkpoint: times().next_back(),
             failures: failed.collect(),
             captures_data: self.repo.settings.limits().data.is_some(),
+            git: self.git_cover(),
             ..Status::default()
         };
         status.failures.dedup_by(|a, b| a.1 == b.1 && a.0 - b.0 < 5);

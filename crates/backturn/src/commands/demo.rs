@@ -9,7 +9,7 @@ use crate::{
     ui::style,
 };
 
-const FILES: [(&str, &str); 4] = [
+const FILES: [(&str, &str); 5] = [
     (
         "shop.sh",
         "GREETING=Hello\n\ngreet() { echo \"$GREETING, $1\"; }\n\ntotal() { echo $(($1 * $2)); }\n\nCURRENCY=EUR\n",
@@ -18,7 +18,8 @@ const FILES: [(&str, &str); 4] = [
         "test.sh",
         ". ./shop.sh\n[ \"$(total 3 4)\" = 12 ] || { echo \"total 3 4 gave $(total 3 4)\"; exit 1; }\n",
     ),
-    (".gitignore", ".env\n"),
+    (".gitignore", ".env\n*.csv\n"),
+    ("orders.csv", "1,tea,12\n"),
     (".env", "TOKEN=only-copy\n"),
 ];
 
@@ -55,6 +56,17 @@ const SCENES: &[Scene] = &[
     Shell("cat shop.sh"),
 ];
 
+/// These are left out where git is not installed.
+const GIT_SCENES: &[Scene] = &[
+    Say("You commit, and start a branch. Then the agent cleans up far too well."),
+    Shell("git add . && git commit -qm shop && git branch spike"),
+    Turn("tidy the repository", "git clean -fdXq && git branch -qD spike"),
+    Backturn(&["log", "-n", "1"]),
+    Say("The ignored orders come back like any file. Git only changes if you add --git."),
+    Backturn(&["undo", "--git", "--yes"]),
+    Shell("cat orders.csv && git branch"),
+];
+
 /// Show backturn at work in a scratch project, touching nothing else
 #[derive(clap::Args)]
 pub struct Demo {
@@ -79,7 +91,8 @@ impl Demo {
         create_project(&project).map_err(cannot)?;
         let backturn = std::env::current_exe().map_err(cannot)?;
 
-        for scene in SCENES {
+        let has_git = Command::new("git").arg("version").output().is_ok();
+        for scene in SCENES.iter().chain(if has_git { GIT_SCENES } else { &[] }) {
             let mut command =
                 Command::new(if matches!(scene, Shell(_)) { Path::new("sh") } else { &backturn });
             let typed = match *scene {
@@ -138,6 +151,8 @@ impl Demo {
 fn create_project(project: &Path) -> io::Result<()> {
     // A `.git` makes the folder its own workspace, wherever the temporary folder is.
     fs::create_dir_all(project.join(".git/objects"))?;
+    fs::create_dir_all(project.join(".git/refs"))?;
+    fs::write(project.join(".git/config"), "[user]\nname = You\nemail = you@localhost\n")?;
     fs::write(project.join(".git/HEAD"), "ref: refs/heads/main\n")?;
     for (name, text) in FILES {
         fs::write(project.join(name), text)?;
@@ -154,4 +169,5 @@ fn isolate(command: &mut Command, home: &Path, temporary: &Path) {
         }
     }
     command.env("HOME", home).env("BACKTURN_HOME", home).env("TMPDIR", temporary).env("PAGER", "");
+    command.env("GIT_CONFIG_NOSYSTEM", "1");
 }

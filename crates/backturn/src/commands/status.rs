@@ -1,4 +1,4 @@
-use backturn_core::{LeftOut, Reason, format_size};
+use backturn_core::{GitCover, LeftOut, Reason, format_size};
 use serde_json::json;
 
 use crate::{
@@ -48,6 +48,7 @@ impl Status {
             "bytes": status.bytes,
             "data_file_count": status.data_files,
             "data_bytes": status.data_bytes,
+            "git": status.git.map(|cover| describe_git(cover).0),
             "left_out": left_out,
             "failures": failures,
             "daemon": super::daemon::to_json(&daemon),
@@ -71,6 +72,9 @@ impl Status {
                 }
                 row("Covered", covered)
             }
+        }
+        if let Some(cover) = status.git {
+            row("Git", describe_git(cover).1.to_owned());
         }
         match store {
             Some(path) => {
@@ -134,6 +138,19 @@ impl Status {
             });
         }
         Ok(())
+    }
+}
+
+/// The name for JSON, and the words for people.
+fn describe_git(cover: GitCover) -> (&'static str, &'static str) {
+    match cover {
+        GitCover::Off => ("off", "not protected; set `capture.git` to true with `backturn config`"),
+        GitCover::Unpushed => (
+            "unpushed",
+            "refs, stash, index and the commits that no remote has; to keep all history, let the \
+             store link it, with `store.path` on the project's disk and `store.borrow_packs` on",
+        ),
+        _ => ("whole", "refs, stash, index and history, which go back with --git"),
     }
 }
 

@@ -95,6 +95,7 @@ fn of_a_repository_too_large_to_copy_what_no_remote_has_is_kept() {
     );
     sandbox.run("save").expect(0).says("no remote has");
     sandbox.sh("rm .git/objects/pack/pack-large.pack");
+    assert_eq!(sandbox.json("status")["git"], "unpushed");
     assert!(!keeps(&sandbox, &id_of(&sandbox, "main:b")));
     let before = look(&sandbox);
     sandbox.turn(&format!("git branch -qD spike; git reset -q --hard; {COLLECT}"));

@@ -205,3 +205,15 @@ fn it_ends_when_its_terminal_is_closed() {
     drop(terminal);
     wait_until(|| menu.try_wait().unwrap().is_some());
 }
+
+#[test]
+fn git_goes_back_after_its_key() {
+    let sandbox = Sandbox::in_git("echo a > a");
+    sandbox.sh("git branch spike");
+    sandbox.turn("git branch -qD spike");
+    let mut terminal = open(&sandbox);
+    terminal.send("r").sees("Git stays as it is: deleted branch spike");
+    terminal.send("g").sees("these changes are taken back");
+    terminal.send("\r").sees("Done");
+    assert_eq!(sandbox.sh("git branch"), "* main\n  spike\n");
+}

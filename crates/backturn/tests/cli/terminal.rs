@@ -18,6 +18,19 @@ fn a_change_is_asked_about() {
 }
 
 #[test]
+fn git_goes_back_after_a_yes_to_that_question() {
+    for (answer, branches) in [("\n", "* main\n"), ("y\n", "* main\n  spike\n")] {
+        let sandbox = Sandbox::in_git("echo a > a");
+        sandbox.sh("git branch spike");
+        sandbox.turn("echo b > a; git branch -qD spike");
+        let mut terminal = Terminal::start(sandbox.backturn("undo"));
+        terminal.wait_for("to git too? [y/N]").send(answer);
+        terminal.wait_for("Go ahead? [y/N]").send("y\n").expect(0);
+        assert_eq!(sandbox.sh("cat a; git branch"), format!("a\n{branches}"));
+    }
+}
+
+#[test]
 fn a_file_that_changes_before_the_yes_refuses_with_the_new_plan() {
     let sandbox = Sandbox::new("echo a > a");
     sandbox.turn("echo b > a");

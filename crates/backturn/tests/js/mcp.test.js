@@ -71,3 +71,13 @@ test("long answers come in pages that add up", async (t) => {
   assert.deepEqual([...first.turns, ...second.turns].map((turn) => turn.turn), Array.from({ length: 25 }, (_, at) => 25 - at));
   assert.equal(second.next_offset, null);
 });
+
+test("an agent is told the command for git, and cannot ask for it", async (t) => {
+  const { call, json, sh } = await connect(t, `git init -q; git -c user.name=u -c user.email=u@localhost commit -qm one --allow-empty
+    git branch spike; backturn run -- sh -c 'echo a > a; git branch -qD spike'`);
+  assert.match(await call("plan_go_back", { action: "undo", git: true }, true), /only the user/);
+  const plan = await json("plan_go_back", { action: "undo" });
+  assert.equal(plan.git.command, "backturn undo --git");
+  assert.match((await json("go_back", { token: plan.token })).verdict, /deleted branch spike/);
+  assert.equal(sh("git branch --list spike"), "");
+});

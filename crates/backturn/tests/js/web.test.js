@@ -198,3 +198,18 @@ test("a plan lists the files outside the workspace apart", async (t) => {
   await sees("#status", "Done");
   assert.equal(read("../b"), "mine\n");
 });
+
+test("git goes back after a yes to that question", async (t) => {
+  const { url, sh } = await serve(t, `git init -q; git -c user.name=u -c user.email=u@localhost commit -qm one --allow-empty
+    git branch spike; backturn run -m tidy -- git branch -qD spike`);
+  const { page, sees } = await browse(t, url);
+  await sees("#view", "deleted branch spike");
+  await page.getByRole("button", { name: "Undo" }).click();
+  await sees("dialog", "Git stays as it is");
+  assert.ok(await page.getByRole("button", { name: "Go ahead" }).isDisabled());
+  await page.getByRole("button", { name: "Take back git too" }).click();
+  await sees("dialog", "these changes are taken back");
+  await page.getByRole("button", { name: "Go ahead" }).click();
+  await sees("body", "Done");
+  assert.equal(sh("git branch --list spike"), "  spike\n");
+});
