@@ -1,8 +1,11 @@
 //! Making a whole `.git` again, and setting one aside.
 
-use std::{fs, path::PathBuf};
+use std::{
+    fs, io,
+    path::{Path, PathBuf},
+};
 
-use backturn_sys::{self as sys};
+use backturn_sys as sys;
 
 use super::{GitState, GitWriter, Link, head_name, program::Git};
 use crate::{
@@ -46,7 +49,15 @@ impl GitWriter<'_> {
     }
 
     pub(super) fn remove_unfinished_repository(&self) -> Result<()> {
-        sys::fs::remove_all(&self.unfinished()).doing("remove", self.unfinished())
+        for path in [self.unfinished(), self.leaving()] {
+            sys::fs::remove_all(&path).doing("remove", &path)?;
+        }
+        Ok(())
+    }
+
+    /// Where a `.git` is while it is deleted, once the store has a copy.
+    fn leaving(&self) -> PathBuf {
+        self.root.join(format!(".backturn-{:.10}-old-git", self.safety))
     }
 
     fn build(&self, wanted: &GitState) -> Result<()> {
@@ -103,7 +114,7 @@ impl GitWriter<'_> {
             .doing("write", self.unfinished())
     }
 
-    /// Moves `.git` into the store. It may hold more than any state does, so it is never deleted.
+    /// Moves `.git` into the store. It may hold more than any state does, so all of it is kept.
     fn set_aside(&self) -> Result<()> {
         let dot_git = self.root.join(".git");
         if fs::remove_dir(&dot_git).is_ok() {
@@ -114,13 +125,39 @@ impl GitWriter<'_> {
             fault::point("git-write")?;
             sys::fs::create_private_dir(&folder)?;
             let place = tempfile::Builder::new().prefix("git-").tempdir_in(&folder)?;
-            fs::rename(&dot_git, place.path().join("git"))?;
-            sys::fs::sync_path(&place.keep())
+            let target = place.path().join("git");
+            match fs::rename(&dot_git, &target) {
+                Err(cause) if cause.kind() == io::ErrorKind::CrossesDevices => {
+                    copy_all(&dot_git, &target)?;
+                    fs::rename(&dot_git, self.leaving())?;
+                }
+                moved => moved?,
+            }
+            sys::fs::sync_path(&place.keep())?;
+            sys::fs::remove_all(&self.leaving())
         };
-        rename().doing("move into the store", &dot_git).map_err(|cause| {
-            cause.with_hint("Move .git out of the project yourself, or leave out --git.")
-        })
+        rename().doing("set aside", &dot_git)
     }
+}
+
+/// Copies a file or a folder to another disk, and waits until it is there. A socket holds no data.
+fn copy_all(from: &Path, to: &Path) -> io::Result<()> {
+    let kind = from.symlink_metadata()?.file_type();
+    if kind.is_symlink() {
+        return sys::fs::symlink(fs::read_link(from)?, to);
+    }
+    if kind.is_dir() {
+        fs::create_dir(to)?;
+        for entry in fs::read_dir(from)? {
+            let name = entry?.file_name();
+            copy_all(&from.join(&name), &to.join(&name))?;
+        }
+    } else if kind.is_file() {
+        fs::copy(from, to)?;
+    } else {
+        return Ok(());
+    }
+    sys::fs::sync_path(to)
 }
 
 fn is_repository(link: &Link) -> bool {

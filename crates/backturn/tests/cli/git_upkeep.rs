@@ -1,5 +1,7 @@
 //! What the store keeps of the project's git: its size, its pruning, and other disks.
 
+use std::{os::unix::fs::MetadataExt, path::Path};
+
 use crate::{
     git_accidents::{look, project_with},
     sandbox::{Sandbox, columns},
@@ -82,6 +84,27 @@ fn without_links_the_objects_are_copied() {
     sandbox.turn("rm -rf .git");
     sandbox.ok("undo --git -y");
     assert_eq!(look(&sandbox), before);
+}
+
+#[test]
+fn a_store_on_another_disk_rebuilds_a_repository_and_sets_one_aside() {
+    let mut sandbox = project_with("");
+    let device = |dir: &Path| dir.metadata().map(|metadata| metadata.dev()).ok();
+    let disks = ["/dev/shm", env!("CARGO_TARGET_TMPDIR")].map(Path::new);
+    let is_other = |dir: &&Path| dir.is_dir() && device(dir) != device(&sandbox.project);
+    let Some(other_disk) = disks.into_iter().find(is_other) else { return };
+    let home = tempfile::tempdir_in(other_disk).unwrap();
+    sandbox.variables.push(("BACKTURN_HOME", home.path().display().to_string()));
+
+    let before = look(&sandbox);
+    sandbox.turn("rm -rf .git");
+    sandbox.ok("undo --git -y");
+    assert_eq!(look(&sandbox), before);
+    sandbox.sh("echo mine > .git/notes");
+    sandbox.ok("redo -y");
+    assert_eq!(sandbox.sh("ls -A"), "a\nb\n");
+    let set_aside = sandbox.store().join("backturn/git-set-aside");
+    assert_eq!(sandbox.sh(&format!("cat '{}'/*/git/notes", set_aside.display())), "mine\n");
 }
 
 #[test]
