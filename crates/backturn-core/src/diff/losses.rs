@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashSet};
 
-use super::ChangeKind;
+use super::{ChangeKind, moves::Moves};
 use crate::{
     base::{error::Result, path::RelPath, text::name_some},
     history::{Author, Checkpoint, History, Segment, Span},
@@ -85,6 +85,7 @@ pub(crate) fn of_span(history: &History, objects: &Objects, span: &Span) -> Resu
         if found.is_empty() {
             continue;
         }
+        Moves::between(history, objects, segment.from, segment.to)?.remove_from(&mut found);
         let inventory = start.inventory.map(|id| Inventory::read(objects, id)).transpose()?;
         let mut snapshot = Lookup::new(objects, start.snapshot);
         for each in found {

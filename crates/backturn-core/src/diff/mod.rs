@@ -6,6 +6,7 @@ mod export;
 pub(crate) mod git;
 
 pub(crate) mod losses;
+pub(crate) mod moves;
 pub(crate) mod outside;
 mod patch;
 mod range;

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rayon::prelude::*;
 
-use super::{Diff, FileChange, data, losses, present};
+use super::{Diff, FileChange, data, losses, moves::Moves, present};
 use crate::{
     base::{error::Result, path::RelPath, threads::on_all_cores},
     history::{Author, Authored, History, Position, Segment, Span},
@@ -60,6 +60,9 @@ pub(crate) fn between(
     {
         let mut all_lost = losses::between(objects, old, new)?;
         diff.regenerable = losses::regenerable(&differences, &all_lost);
+        if main.is_none() && !all_lost.is_empty() {
+            Moves::between(history, objects, from, to)?.remove_from(&mut all_lost);
+        }
         if let Some(span) = main {
             all_lost = losses::of_span(history, objects, span)?;
         }

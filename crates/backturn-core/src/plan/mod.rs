@@ -7,6 +7,7 @@ mod data_restore;
 mod databases;
 mod draft;
 mod git;
+mod moves;
 mod outside;
 mod planner;
 mod recover;

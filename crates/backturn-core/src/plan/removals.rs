@@ -5,7 +5,7 @@ use std::collections::HashSet;
 use super::databases::Finder;
 use crate::{
     base::{error::Result, path::RelPath},
-    diff::{ChangeKind, FileChange, LostPath, losses, renames},
+    diff::{ChangeKind, FileChange, LostPath, losses, moves::Moves, renames},
     history::{Author, Checkpoint, Effect, History, Position, Segment},
     snapshot::{Difference, Lookup, Node, Snapshot, compare},
     store::Objects,
@@ -97,6 +97,8 @@ impl<'a> Removals<'a> {
 
         let mut lost = losses::between(self.objects, before, after)?;
         let mut regenerable = losses::regenerable(&differences, &lost);
+        Moves::between(self.history, self.objects, segment.from, segment.to)?
+            .remove_from(&mut lost);
         regenerable.retain(|path| !(self.exists)(path));
         lost.retain(|lost| {
             lost.kind == ChangeKind::Deleted

@@ -130,6 +130,9 @@ impl Planner<'_> {
             removals = compare(self.objects, target.snapshot, now.snapshot, &[])?;
             removals.retain(|difference| difference.is_unknown());
         }
+        let moves = self.restore_moved(target, paths, plan)?;
+        moves.remove_from(&mut lost);
+        removals.retain(|difference| !moves.has_left(&difference.path));
         plan.regenerable = losses::regenerable(&removals, &lost);
         plan.regenerable.retain(|path| path.passes(paths));
         let mut comes_back = Vec::new();

@@ -137,6 +137,7 @@ impl Planner<'_> {
         let mut selection = self.select_work(&span, options, |_, _, _| true)?;
         selection.lost = losses::of_span(self.history, self.objects, &span)?;
         selection.git = self.select_git(&span, options);
+        self.select_moves(&mut selection)?;
         Ok(selection)
     }
 
@@ -248,7 +249,8 @@ impl Planner<'_> {
         let rounds = selection.rounds(self.history);
         for change in rounds.iter().flat_map(Round::net_changes) {
             let is_file = change.new.or(change.old).is_some_and(|node| node.blob().is_some());
-            if is_file && self.draft.get(&change.path)? == change.new {
+            // New data is there because no undo deletes it.
+            if is_file && !change.data && self.draft.get(&change.path)? == change.new {
                 return Ok(true);
             }
         }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{
     base::{error::Result, path::RelPath},
-    diff::{FileChange, renames},
+    diff::{FileChange, moves::Moves, renames},
     history::{Author, History, Segment},
     snapshot::{Lookup, compare},
     store::Objects,
@@ -27,6 +27,9 @@ pub(super) fn once_data(
         for (old, new) in renames_to(history, objects, segment, &names)? {
             let later = names[&new].clone();
             names.entry(old).or_default().extend(later);
+        }
+        for file in Moves::between(history, objects, segment.from, segment.to)?.files {
+            found.extend(names.get(&file.to).into_iter().flatten().cloned());
         }
         // Whatever stops being data changes the notes, which mark it.
         let earlier = history.snapshot(segment.from);

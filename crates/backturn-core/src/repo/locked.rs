@@ -15,7 +15,7 @@ use crate::{
     git_state,
     history::{Checkpoint, Event, History, Record, Writer},
     scan::{self, CacheUpdate, Request, ScanReport},
-    snapshot::Snapshot,
+    snapshot::{Inventory, Snapshot},
     store::{Batch, Written},
 };
 
@@ -183,7 +183,7 @@ impl Locked<'_> {
     }
 
     fn scan(&self, batch: &Batch<'_>, request: &Request<'_>) -> Result<Captured> {
-        let (snapshot, survey, cache) = if self.repo.presence == Presence::Removed {
+        let (snapshot, mut survey, cache) = if self.repo.presence == Presence::Removed {
             (Snapshot::EMPTY, ScanReport::default(), None)
         } else {
             let store = &self.store;
@@ -202,13 +202,14 @@ impl Locked<'_> {
             }
             (snapshot, survey, Some(cache))
         };
+        let inventory = self.store_inventory(batch, &mut survey.inventory, cache.as_ref())?;
         let checkpoint = Checkpoint {
             id: Id::NULL,
             snapshot,
             folder: self.repo.folder.fingerprint(),
             head: survey.head.clone().map(Into::into),
             overlaps_agent_work: false,
-            inventory: Some(survey.inventory.store(batch)?),
+            inventory: Some(inventory),
             git: self.capture_git(batch),
         };
         Ok(Captured { checkpoint, survey, cache })
@@ -235,6 +236,24 @@ impl Locked<'_> {
                 None
             }
         }
+    }
+
+    /// Stores `inventory`, with the files that have moved out of the last checkpoint's.
+    fn store_inventory(
+        &self,
+        batch: &Batch<'_>,
+        inventory: &mut Inventory,
+        cache: Option<&CacheUpdate>,
+    ) -> Result<Id> {
+        let id = inventory.store(batch)?;
+        let earlier = self.ledger.last_checkpoint.as_ref().and_then(Checkpoint::inventory_blob);
+        if let (Some(earlier), Some(cache)) = (earlier.filter(|&earlier| earlier != id), cache)
+            // `check` reports a damaged inventory, which must not stop a checkpoint.
+            && let Ok(earlier) = Inventory::read(&self.store.objects, earlier)
+        {
+            scan::note_moves(self.repo.root(), &earlier, inventory, cache);
+        }
+        if inventory.moves.is_empty() { Ok(id) } else { inventory.store(batch) }
     }
 
     /// Saves the stat cache and merges packs. Both only make later calls quicker, and a failure is

@@ -21,7 +21,7 @@ use crate::{
         fault,
         id::Id,
     },
-    snapshot::Snapshot,
+    snapshot::{Listed, Snapshot},
     store::{LockedStore, Store, Sync, layout},
 };
 
@@ -55,6 +55,11 @@ impl RawStamp {
 
     pub(super) fn matches(&self, stamp: &Stamp) -> bool {
         *self == Self::new(stamp, true)
+    }
+
+    /// The file as an inventory would list it.
+    pub(super) fn as_listed(&self) -> Listed {
+        Listed::File { size: self.size.get(), mtime: self.mtime.get(), inode: self.inode.get() }
     }
 
     pub(super) fn permissions(&self) -> u32 {
@@ -490,12 +495,21 @@ impl CacheUpdate {
         append().doing("write", &path)
     }
 
+    pub(super) fn root(&self) -> Option<Record<'_>> {
+        self.record(self.root.offset.get())
+    }
+
+    /// The record at `offset`, whether it is saved or new.
+    pub(super) fn record(&self, offset: u64) -> Option<Record<'_>> {
+        match offset.checked_sub(self.cache.end()) {
+            Some(appended) => Record::parse(&self.records, appended),
+            None => self.cache.record(offset),
+        }
+    }
+
     /// Copies the record at `offset` and those below it.
     fn copy_live(&self, offset: u64, out: &mut Vec<u8>) -> Option<StoredFolder> {
-        let record = match offset.checked_sub(self.cache.end()) {
-            Some(appended) => Record::parse(&self.records, appended)?,
-            None => self.cache.record(offset)?,
-        };
+        let record = self.record(offset)?;
         let (mut entries, mut folders) = (record.entries.to_vec(), Vec::new());
         for entry in &mut entries {
             if let Some(below) = entry.folder() {

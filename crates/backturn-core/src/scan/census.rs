@@ -9,9 +9,9 @@ use super::{
     budget::{Amount, Candidate, Unit},
     data::{Role, Surroundings},
     evidence,
-    item::{Item, search},
+    item::{Item, list, search},
     rules::{IGNORE_FILE, Rules, Scope},
-    walk::{DEEPEST, list},
+    walk::DEEPEST,
 };
 use crate::{git::Repository, snapshot::Reason};
 

@@ -9,7 +9,7 @@ use backturn_sys::{
 
 use super::{
     budget::Amount,
-    cache::{Cached, Inputs, RawEntry, RawStamp, StoredFolder},
+    cache::{Cached, Inputs, RawEntry, RawStamp, Record, StoredFolder},
     data::Role,
     rules::Verdict,
 };
@@ -144,4 +144,26 @@ impl<'c> Item<'c> {
 /// Where `name` is among a folder's items, which are sorted by name, or else where it belongs.
 pub(super) fn search(items: &[Item<'_>], name: &[u8]) -> Result<usize, usize> {
     items.binary_search_by(|item| item.name[..].cmp(name))
+}
+
+/// A folder's entries, each with its cached twin. An unchanged folder need not be read.
+pub(super) fn list<'c>(
+    dir: &Dir,
+    stamp: &Stamp,
+    cached: Option<Record<'c>>,
+) -> io::Result<Vec<Item<'c>>> {
+    let on_disk =
+        |(_, old): &(_, Cached<'_>)| old.entry.verdict() != Some(Verdict::Out(Reason::Sparse));
+    let mut old = cached.iter().flat_map(Record::iter).filter(on_disk).peekable();
+    if let Some(record) = cached.filter(|record| record.inputs.stamp.matches(stamp)) {
+        let mut items = Vec::with_capacity(record.entries.len());
+        items.extend(old.map(|(name, old)| Item::new(name.into(), old.entry.kind(), Some(old))));
+        return Ok(items);
+    }
+    let items = dir.list()?.into_iter().map(|(name, kind)| {
+        while old.next_if(|(old_name, _)| **old_name < name[..]).is_some() {}
+        let twin = old.next_if(|(old_name, _)| **old_name == name[..]).map(|(_, entry)| entry);
+        Item::new(name.into(), kind, twin)
+    });
+    Ok(items.collect())
 }

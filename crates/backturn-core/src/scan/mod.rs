@@ -13,7 +13,9 @@ mod databases;
 mod evidence;
 mod inventory;
 mod item;
+mod moves;
 mod rules;
+mod totals;
 mod tree_writer;
 mod walk;
 
@@ -59,6 +61,7 @@ pub(crate) use budget::Unit as DataUnit;
 pub(crate) use cache::read_any_record;
 pub(crate) use cache::{Cache, CacheUpdate};
 pub(crate) use evidence::{is_generated_file, is_generated_folder_name};
+pub(crate) use moves::note_moves;
 pub(crate) use rules::{GIT_IGNORE_FILE, IGNORE_FILE};
 
 /// Names a moment in one daemon's stream of file events.

@@ -3,7 +3,7 @@
 use std::{
     io,
     ops::ControlFlow::{self, Break, Continue},
-    sync::{OnceLock, atomic::Ordering::Relaxed},
+    sync::OnceLock,
 };
 
 use backturn_sys::{
@@ -18,20 +18,18 @@ use super::{
     cache::{Cached, Inputs, RawEntry, RawStamp, Record},
     data::{Role, Surroundings},
     databases, evidence, fingerprint, inventory,
-    item::{Folder, Item, State, Visit, search},
+    item::{Folder, Item, State, Visit, list, search},
     rules::{GIT_IGNORE_FILE, GitView, IGNORE_FILE, Rules, Scope, Verdict},
     stamp_fingerprint,
 };
 use crate::{
     base::{
-        error::{Error, ErrorKind, Result},
+        error::{Error, Result},
         fault,
         path::RelPath,
         path_tree::{PathTree, Pin},
-        text::format_size,
     },
     git::Repository,
-    settings::Limits,
     snapshot::Reason,
 };
 
@@ -455,41 +453,6 @@ impl<'c> Scan<'c> {
         let visit = self.walk(&dir, &stamp, path, items, cached, above)?;
         Ok(State::Dir { permissions: stamp.permissions(), visit })
     }
-
-    fn count(&self, items: &[Item<'c>]) -> Result<()> {
-        let (mut files, mut bytes) = (0, 0);
-        for item in items {
-            if let State::Pending { stamp, .. } = &item.state {
-                self.pending_files.fetch_add(1, Relaxed);
-                self.pending_bytes.fetch_add(stamp.size, Relaxed);
-            }
-            // Ignored data has its own budget, and never gets a workspace refused.
-            if let Some(size) = item.state.size().filter(|_| !item.role.is_data()) {
-                files += 1;
-                bytes += size;
-            }
-        }
-        self.add_to_totals(files, bytes)
-    }
-
-    /// Refuses the workspace once the totals pass a limit.
-    fn add_to_totals(&self, files: u64, bytes: u64) -> Result<()> {
-        self.task.advance(files);
-        let Limits { files: max_files, size: max_size, .. } = self.limits;
-        let (limit, setting) = if self.files.fetch_add(files, Relaxed) + files > max_files {
-            (format!("{max_files} files"), "workspace.max_files")
-        } else if self.bytes.fetch_add(bytes, Relaxed) + bytes > max_size {
-            (format_size(max_size), "workspace.max_size")
-        } else {
-            return Ok(());
-        };
-        let root = self.request.root.display();
-        let message = format!("{root} holds more than {limit} to capture, the limit `{setting}`");
-        Err(Error::new(ErrorKind::Refused, message).with_hint(format!(
-            "Work in a smaller folder, list what to skip in .backturnignore, or raise the limit \
-             with `backturn config set {setting} …`."
-        )))
-    }
 }
 
 impl Above<'_> {
@@ -523,26 +486,4 @@ fn is_data(items: &[Item<'_>], item: &Item<'_>, reason: Reason, dir: &Dir) -> bo
         FileKind::Dir => true,
         _ => inventory::is_data_file(&item.name, has_sibling),
     }
-}
-
-/// A folder's entries, each with its cached twin. An unchanged folder need not be read.
-pub(super) fn list<'c>(
-    dir: &Dir,
-    stamp: &Stamp,
-    cached: Option<Record<'c>>,
-) -> io::Result<Vec<Item<'c>>> {
-    let on_disk =
-        |(_, old): &(_, Cached<'_>)| old.entry.verdict() != Some(Verdict::Out(Reason::Sparse));
-    let mut old = cached.iter().flat_map(Record::iter).filter(on_disk).peekable();
-    if let Some(record) = cached.filter(|record| record.inputs.stamp.matches(stamp)) {
-        let mut items = Vec::with_capacity(record.entries.len());
-        items.extend(old.map(|(name, old)| Item::new(name.into(), old.entry.kind(), Some(old))));
-        return Ok(items);
-    }
-    let items = dir.list()?.into_iter().map(|(name, kind)| {
-        while old.next_if(|(old_name, _)| **old_name < name[..]).is_some() {}
-        let twin = old.next_if(|(old_name, _)| **old_name == name[..]).map(|(_, entry)| entry);
-        Item::new(name.into(), kind, twin)
-    });
-    Ok(items.collect())
 }

@@ -47,44 +47,94 @@ impl Listed {
     }
 }
 
+/// A file that was left out at one path, and is captured at another.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct Move {
+    pub from: RelPath,
+    pub to: RelPath,
+    pub version: Listed,
+}
+
+/// How an inventory with moves is stored. One without is just the list of its entries.
+#[derive(Serialize, Deserialize)]
+struct WithMoves<Entries, Moves> {
+    entries: Entries,
+    moves: Moves,
+}
+
 #[derive(Debug, Clone, Default)]
-pub(crate) struct Inventory(BTreeMap<RelPath, (Reason, Listed)>);
+pub(crate) struct Inventory {
+    entries: BTreeMap<RelPath, (Reason, Listed)>,
+    /// The files of the previous checkpoint's inventory that this checkpoint holds.
+    pub moves: Vec<Move>,
+}
 
 impl Inventory {
     pub(crate) fn insert(&mut self, path: RelPath, reason: Reason, listed: Listed) {
-        self.0.insert(path, (reason, listed));
+        self.entries.insert(path, (reason, listed));
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        self.entries.len()
     }
 
     pub(crate) fn get(&self, path: &RelPath) -> Option<Listed> {
-        self.0.get(path).map(|(_, listed)| *listed)
+        self.entries.get(path).map(|(_, listed)| *listed)
     }
 
     /// Each folder comes before what it holds.
     pub(crate) fn iter(&self) -> impl Iterator<Item = (&RelPath, Reason, Listed)> {
-        self.0.iter().map(|(path, (reason, listed))| (path, *reason, *listed))
+        self.entries.iter().map(|(path, (reason, listed))| (path, *reason, *listed))
+    }
+
+    /// The content of its blob, which is empty for an empty inventory.
+    fn to_bytes(&self) -> Vec<u8> {
+        let entries: Vec<_> = self.iter().collect();
+        let json = if !self.moves.is_empty() {
+            serde_json::to_vec(&WithMoves { entries, moves: &self.moves })
+        } else if !entries.is_empty() {
+            serde_json::to_vec(&entries)
+        } else {
+            Ok(Vec::new())
+        };
+        json.expect("plain data")
     }
 
     /// An empty inventory has the id of the empty blob, and needs no object.
     pub(crate) fn store(&self, batch: &Batch<'_>) -> Result<Id> {
-        if self.0.is_empty() {
-            return Ok(Id::EMPTY_BLOB);
-        }
-        let rows: Vec<_> = self.iter().collect();
-        batch.add(Kind::Blob, &serde_json::to_vec(&rows).expect("plain data"))
+        let bytes = self.to_bytes();
+        if bytes.is_empty() { Ok(Id::EMPTY_BLOB) } else { batch.add(Kind::Blob, &bytes) }
     }
 
     pub(crate) fn read(objects: &Objects, id: Id) -> Result<Self> {
         if id == Id::EMPTY_BLOB {
             return Ok(Self::default());
         }
-        let rows: Vec<(RelPath, Reason, Listed)> = serde_json::from_slice(&objects.read(id)?)
-            .map_err(|cause| {
-                Error::damaged(format!("the inventory {id} cannot be read ({cause})"))
-            })?;
-        Ok(Self(rows.into_iter().map(|(path, reason, listed)| (path, (reason, listed))).collect()))
+        Self::parse(id, &objects.read(id)?)
     }
+
+    /// Only the moves of the inventory `id`. Most have none, and are not parsed.
+    pub(crate) fn read_moves(objects: &Objects, id: Id) -> Result<Vec<Move>> {
+        let bytes = objects.read(id)?;
+        if has_moves(&bytes) { Ok(Self::parse(id, &bytes)?.moves) } else { Ok(Vec::new()) }
+    }
+
+    fn parse(id: Id, bytes: &[u8]) -> Result<Self> {
+        let parsed: serde_json::Result<WithMoves<Vec<(RelPath, Reason, Listed)>, Vec<Move>>> =
+            if has_moves(bytes) {
+                serde_json::from_slice(bytes)
+            } else {
+                serde_json::from_slice(bytes)
+                    .map(|entries| WithMoves { entries, moves: Vec::new() })
+            };
+        let WithMoves { entries, moves } = parsed.map_err(|cause| {
+            Error::damaged(format!("the inventory {id} cannot be read ({cause})"))
+        })?;
+        let entries = entries.into_iter().map(|(path, reason, listed)| (path, (reason, listed)));
+        Ok(Self { entries: entries.collect(), moves })
+    }
+}
+
+fn has_moves(blob: &[u8]) -> bool {
+    blob.starts_with(b"{")
 }

@@ -18,7 +18,7 @@ use crate::{
 
 pub(crate) use compare::{Difference, compare};
 pub(crate) use edit::Losses;
-pub(crate) use inventory::{Inventory, Listed};
+pub(crate) use inventory::{Inventory, Listed, Move};
 pub(crate) use listing::{Entry, read_tree, write_folder, write_tree};
 
 /// A folder and everything below it.

@@ -122,6 +122,32 @@ fn new_data_is_only_deleted_if_an_edit_tool_created_it() {
 }
 
 #[test]
+fn new_data_does_not_keep_undo_from_going_further_back() {
+    let sandbox = project();
+    opaque_turn(&sandbox, "echo 1 > code");
+    opaque_turn(&sandbox, "echo 2 > code; echo x > data/new");
+    sandbox.sh("echo 1 > code; backturn undo -y; backturn undo -y");
+    assert_eq!(sandbox.read("code"), "0\n");
+}
+
+#[test]
+fn watch_sees_no_burst_in_a_servers_writes() {
+    let sandbox = project();
+    sandbox.ok("save");
+    let env = backturn_core::Environment::isolated(sandbox.beside("data"));
+    let workspace = backturn_core::Workspace::open(&env, &sandbox.project).unwrap();
+    let state_after = |script: &str| {
+        sandbox.sh(script);
+        workspace.unrecorded_state().unwrap()
+    };
+    assert_eq!(state_after("echo 1 | tee data/notes data/new"), None);
+    let burst = state_after("echo 1 > code");
+    assert!(burst.is_some());
+    assert_eq!(state_after("echo 2 > data/notes"), burst);
+    assert!(state_after("echo 0 > code; rm a.dat").is_some());
+}
+
+#[test]
 fn an_edit_tools_change_to_data_is_listed_and_never_conflicts() {
     let sandbox = project();
     sandbox.sh("backturn turn begin; backturn turn step edit data/notes code");

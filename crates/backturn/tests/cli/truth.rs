@@ -230,10 +230,46 @@ fn an_undo_does_not_write_one_branch_onto_another_unasked() {
 
 #[test]
 fn a_restore_warns_before_it_deletes_what_may_be_an_uncaptured_file_renamed() {
-    for (from, paths) in [("run.log", ""), ("data/notes", ""), ("run.log", "kept")] {
+    for (from, paths) in [("run.log", ""), ("data/notes", "kept"), ("run.log", "kept")] {
         let sandbox = with_uncaptured_data();
         sandbox.turn(&format!("mv {from} kept"));
         sandbox.run(&format!("restore 0 {paths} -n")).expect(0).says(from).says("a new name");
+    }
+}
+
+#[test]
+fn an_uncaptured_file_that_was_moved_into_the_checkpoints_is_not_lost_and_moves_back() {
+    for script in ["mv my.dat my.txt", "mv data/notes notes", "mv data public"] {
+        for line in ["undo -y", "restore 0 -y"] {
+            let sandbox = Sandbox::in_git(
+                "printf '/data\n*.dat\n' > .gitignore; backturn config set capture.data false
+                 mkdir -p data/raw; seq 1 > my.dat; seq 2 > data/notes; seq 3 > data/raw/one",
+            );
+            let before = sandbox.state();
+            // A scan that records nothing comes first, and leaves the next one no file to read.
+            let mut said = sandbox.turn(&format!("{script}; sleep 0.02; backturn log")).err;
+            sandbox.turn("true");
+            let after = sandbox.state();
+            for line in ["log", "diff 1", "diff 0 now", "recover", line] {
+                said += &sandbox.ok(line);
+            }
+            assert!(!said.contains("cannot") && !said.contains("removed"), "{script}: {said}");
+            assert_eq!(sandbox.state(), before, "{script}, {line}");
+            sandbox.ok("redo -y");
+            assert_eq!(sandbox.state(), after, "{script}, {line}");
+        }
+    }
+}
+
+#[test]
+fn another_file_of_the_same_size_does_not_pass_for_a_lost_one() {
+    for (script, lost) in [
+        ("rm data/notes; echo 1 > notes", "data/notes"),
+        ("mv data/notes notes; rm -r data", "data/raw/one, data/raw/two"),
+    ] {
+        let sandbox = with_uncaptured_data();
+        sandbox.turn(script);
+        assert_eq!(columns(&sandbox.json("diff 1")["lost"], "path"), lost);
     }
 }
 
