@@ -13,6 +13,7 @@ pub use crate::{
     diff::summarize_losses,
     query::Deletion,
     repo::{HookContext, HookEvent},
+    saved::looks_like_deletion,
     upkeep::{KnownWorkspace, find_known_workspace, known_workspaces},
 };
 
@@ -62,6 +63,10 @@ pub trait WorkspaceExt: Sized {
 
     /// Keeps a notice in the store until some process calls [`Workspace::take_notices`].
     fn keep_notice(&self, text: String);
+
+    /// Saves by hard links what no checkpoint holds, if the command line of `turn` looks as if it
+    /// deletes. A failure becomes a notice.
+    fn save_before_command(&self, turn: &crate::RunningTurn, command_line: &str);
 }
 
 impl WorkspaceExt for Workspace {
@@ -114,6 +119,10 @@ impl WorkspaceExt for Workspace {
 
     fn unseen_notices(&self) -> Vec<String> {
         self.repo.unseen_notices()
+    }
+
+    fn save_before_command(&self, turn: &crate::RunningTurn, command_line: &str) {
+        self.recorder().save_before_command(turn, command_line);
     }
 
     fn keep_notice(&self, text: String) {

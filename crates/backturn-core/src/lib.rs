@@ -56,6 +56,7 @@ mod publish;
 mod query;
 mod record;
 mod repo;
+mod saved;
 mod scan;
 mod settings;
 mod snapshot;
@@ -98,6 +99,7 @@ pub use query::{
 };
 pub use record::{Recorded, RunningTurn, StepFinish, StepStart, TurnFinish, TurnStart};
 pub use repo::SessionStart;
+pub use saved::SavedPath;
 pub use settings::{Setting, SettingValue, Settings, SettingsFile};
 pub use snapshot::{LeftOut, Reason};
 pub use upkeep::{Checked, Forgetting, Loss, PruneOptions, Pruned};

@@ -14,6 +14,7 @@ const LAYERS: &[&str] = &[
     "snapshot",
     "git_state",
     "scan",
+    "saved",
     "history",
     "diff",
     "plan",

@@ -13,7 +13,7 @@ use crate::{
         path::RelPath,
     },
     history::{Effect, Event, Exceptions, Ledger, Switch},
-    plan::{Action, Database, GitMove, Plan},
+    plan::{Action, Database, GitMove, Plan, Transfers},
     repo::{Notice, Repo},
     store::{LockedStore, Store, Sync, layout},
 };
@@ -75,6 +75,9 @@ pub(crate) struct Journal {
     /// The write to the project's git, if the user asked for one.
     #[serde(default)]
     pub git: Option<GitMove>,
+    /// The data that was saved by hard links, and that the plan moves.
+    #[serde(default)]
+    pub transfers: Transfers,
     /// The read-only folders that are writable while the plan runs, each with its own mode.
     #[serde(default)]
     pub read_only_folders: Vec<(RelPath, u32)>,
@@ -98,6 +101,7 @@ impl Journal {
             exceptions: plan.exceptions.clone(),
             databases: plan.databases.clone(),
             git: plan.git_move(),
+            transfers: plan.transfers.clone(),
             read_only_folders,
             written: Vec::new(),
         }

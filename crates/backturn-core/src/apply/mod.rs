@@ -9,6 +9,7 @@ mod journal;
 mod moves;
 mod outside;
 mod recovery;
+mod saved;
 
 #[cfg(feature = "fuzzing")]
 pub(crate) use journal::Journal as AnyJournal;
@@ -27,6 +28,7 @@ use self::{
     journal::{Journal, Phase},
     moves::Mover,
     recovery::{Goal, Recovery},
+    saved::Carrier,
 };
 use crate::{
     base::{
@@ -77,7 +79,9 @@ pub(crate) fn apply(
         scope.pins.insert(path, Pin::Forced);
     }
     locked.ledger.pins.iter().for_each(|path| scope.pins.insert(path, Pin::Named));
-    if plan.made.elapsed() < FRESH {
+    // Saved data changes what the checkpoints leave out, anywhere in the workspace.
+    let scans_all = !plan.transfers.is_empty();
+    if plan.made.elapsed() < FRESH && !scans_all {
         scope = scope.focused_on(paths_in_workspace(&plan.actions));
     }
     let root = moves::open_root(repo)?;
@@ -86,14 +90,19 @@ pub(crate) fn apply(
     let checked = verify(repo, &locked.store, &root, plan)?;
     locked.sync()?;
 
-    let mut journal = Journal::new(plan, safety, moves::read_only_folders(&root, &plan.actions));
+    let mut journal = Journal::new(plan, safety, moves::read_only_folders(&root, plan));
     if let Err(cause) = put_in_place(repo, &locked.store, &mut journal, &checked) {
         return Err(recover_from_failure(&mut locked, cause));
     }
     let mover = Mover::new(repo, &locked.store, &journal)?;
     mover.delete_old_files(&checked);
+    if let Some(carrier) = Carrier::new(repo, &locked.store, &journal)? {
+        carrier.finish(Goal::After).map_err(|cause| unrecorded(cause, &journal))?;
+    }
     mover.set_folder_modes(Goal::After.side());
-    let scope = scope.focused_on(paths_in_workspace(&plan.actions));
+    if !scans_all {
+        scope = scope.focused_on(paths_in_workspace(&plan.actions));
+    }
     record(&mut locked, &journal, &scope)?;
     Ok(Some(Applied { safety }))
 }
@@ -127,7 +136,7 @@ pub(crate) fn check(locked: &Locked<'_>, caller: &Caller, plan: &Plan, force: bo
         return Err(refusal);
     }
     git::check(locked.repo, plan)?;
-    if force || (plan.actions.is_empty() && !plan.changes_git()) {
+    if force || (!plan.changes_files() && !plan.changes_git()) {
         return Ok(());
     }
     if let Some(doubt) = plan.doubt.as_ref().filter(|_| plan.doubtful) {
@@ -225,19 +234,30 @@ fn put_in_place(
     mover.make_folders_writable()?;
     journal.written = mover.stage()?;
     journal.save(store, Phase::Moving)?;
+    // Saved data leaves before other files take its place, and arrives once they have made room.
+    let carrier = Carrier::new(repo, store, journal)?;
+    if let Some(carrier) = carrier.as_ref().filter(|_| journal.transfers.is_withdrawal) {
+        carrier.add_names(false)?;
+    }
     Mover::new(repo, store, journal)?.swap(checked)?;
     git::put_in_place(repo, store, journal)?;
+    if let Some(carrier) = carrier.as_ref().filter(|_| !journal.transfers.is_withdrawal) {
+        carrier.add_names(false)?;
+    }
     Journal::mark_done(store)
+}
+
+/// The error for a failure that comes after the point of no return.
+fn unrecorded(cause: Error, journal: &Journal) -> Error {
+    cause.with_details([format!(
+        "The files of the {} are in place. The next command records it.",
+        journal.summary
+    )])
 }
 
 /// Records the operation of a journal whose files are in place, and removes the journal.
 fn record(locked: &mut Locked<'_>, journal: &Journal, scope: &ScanScope) -> Result<()> {
-    let unrecorded = |cause: Error| {
-        cause.with_details([format!(
-            "The files of the {} are in place. The next command records it.",
-            journal.summary
-        )])
-    };
+    let unrecorded = |cause: Error| unrecorded(cause, journal);
     let append = |locked: &mut Locked<'_>| {
         let batch = locked.store.batch();
         let paths = journal.actions.iter().map(|action| &action.path);
@@ -278,7 +298,12 @@ struct Recovered {
 }
 
 /// Moves the files of an unfinished plan to one of its sides. The journal stays.
-fn recover_files(mover: &Mover<'_>, phase: Phase, after_crash: bool) -> Result<Recovered> {
+fn recover_files(
+    mover: &Mover<'_>,
+    carrier: Option<&Carrier<'_>>,
+    phase: Phase,
+    after_crash: bool,
+) -> Result<Recovered> {
     let journal = mover.journal;
     let recovered = if phase == Phase::Staging {
         let mut files = Files::new(&mover.root);
@@ -295,13 +320,22 @@ fn recover_files(mover: &Mover<'_>, phase: Phase, after_crash: bool) -> Result<R
             Recovered { goal: Goal::After, differing }
         } else {
             let goal = if after_crash { recovery.goal_after_crash() } else { Goal::Before };
+            // Saved data that has just come back may be where the old files must go.
+            if let Some(carrier) = carrier
+                && goal == Goal::Before
+                && !journal.transfers.is_withdrawal
+            {
+                carrier.finish(goal)?;
+            }
             let differing = recovery.move_to(goal, !after_crash)?;
             if goal == Goal::After {
+                carrier.map_or(Ok(()), |carrier| carrier.add_names(true))?;
                 Journal::mark_done(mover.store)?;
             }
             Recovered { goal, differing }
         };
         recovery.remove_temporaries();
+        carrier.map_or(Ok(()), |carrier| carrier.finish(recovered.goal))?;
         recovered
     };
     mover.set_folder_modes(recovered.goal.side());
@@ -319,7 +353,9 @@ fn recover_journal(
     let store = locked.store.for_reading();
     let Some((mut journal, phase)) = Journal::load(repo, store)? else { return Ok(()) };
     let mover = Mover::new(repo, store, &journal)?;
-    let mut recovered = recover_files(&mover, phase, after_crash).map_err(|cause| {
+    let carrier = Carrier::new(repo, &locked.store, &journal)?;
+    let recovered = recover_files(&mover, carrier.as_ref(), phase, after_crash);
+    let mut recovered = recovered.map_err(|cause| {
         cause.with_details([format!(
             "The {} is still half done; the next command tries again. \
              Checkpoint {:.10} holds the workspace from before it.",

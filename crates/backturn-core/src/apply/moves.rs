@@ -27,7 +27,7 @@ use crate::{
         path::RelPath,
         threads::on_all_cores,
     },
-    plan::Action,
+    plan::{Action, Plan},
     repo::Notice,
     repo::Repo,
     snapshot::Node,
@@ -43,12 +43,13 @@ pub(super) fn open_root(repo: &Repo) -> Result<Dir> {
     Dir::open(repo.root()).doing("open", repo.root())
 }
 
-/// The folders that `actions` write in without changing them, and that their owner cannot write
+/// The folders that `plan` writes in without changing them, and that their owner cannot write
 /// in, each with its mode.
-pub(super) fn read_only_folders(root: &Dir, actions: &[Action]) -> Vec<(RelPath, u32)> {
+pub(super) fn read_only_folders(root: &Dir, plan: &Plan) -> Vec<(RelPath, u32)> {
     let mut parents: BTreeSet<RelPath> =
-        actions.iter().map(|action| action.path.parent()).collect();
-    for action in actions {
+        plan.actions.iter().map(|action| action.path.parent()).collect();
+    parents.extend(plan.transfers.moving().map(|item| item.entry.path.parent()));
+    for action in &plan.actions {
         parents.remove(&action.path);
     }
     // The modes of folders outside the workspace are not backturn's to change.
@@ -359,7 +360,7 @@ fn is_as_checked(files: &mut Files<'_>, each: &Move<'_>, checked: &[Option<Stamp
 }
 
 /// Finding anything but what the plan expects means that someone else is at work on the path.
-fn failure(path: &RelPath, cause: io::Error) -> Error {
+pub(super) fn failure(path: &RelPath, cause: io::Error) -> Error {
     use io::ErrorKind::{AlreadyExists, DirectoryNotEmpty, NotADirectory, NotFound};
     match cause.kind() {
         NotFound | AlreadyExists | DirectoryNotEmpty | NotADirectory => stale(path),

@@ -6,6 +6,7 @@ use super::{ChangeKind, moves::Moves};
 use crate::{
     base::{error::Result, path::RelPath, text::name_some},
     history::{Author, Checkpoint, History, Segment, Span},
+    saved::Coverage,
     scan::{is_generated_file, is_generated_folder_name},
     snapshot::{Difference, Inventory, Listed, Lookup, Node, Reason, compare},
     store::Objects,
@@ -47,11 +48,12 @@ pub fn summarize_losses(lost: &[LostPath]) -> String {
     groups.join("; ")
 }
 
-/// What `new` no longer has of the data that `old` left out.
+/// What `new` no longer has of the data that `old` left out, apart from what is `saved`.
 pub(crate) fn between(
     objects: &Objects,
     old: &Checkpoint,
     new: &Checkpoint,
+    saved: &Coverage<'_>,
 ) -> Result<Vec<LostPath>> {
     let mut lost = match old.inventory.zip(new.inventory) {
         Some((before, after)) if before == after => Vec::new(),
@@ -60,6 +62,7 @@ pub(crate) fn between(
                 objects,
                 inventory: Inventory::read(objects, after)?,
                 snapshot: Lookup::new(objects, new.snapshot),
+                saved,
             };
             present.losses_since(&Inventory::read(objects, before)?)?
         }
@@ -70,6 +73,16 @@ pub(crate) fn between(
         lost.push(LostPath { path, reason: Reason::Repository, kind: ChangeKind::Modified });
     }
     super::git::narrow_loss_of_repository(objects, old, &mut lost)?;
+    // The folders of nested worktrees are saved with them, although `.git` is gone.
+    let worktrees = RelPath::from_bytes(".git/worktrees");
+    if let Some(position) = lost.iter().position(|lost| lost.path == worktrees)
+        && saved.has_any_in(&worktrees)
+    {
+        let whole = lost.remove(position);
+        for path in saved.missed_in(&worktrees) {
+            lost.push(LostPath { path: path.clone(), ..whole.clone() });
+        }
+    }
     Ok(lost)
 }
 
@@ -80,7 +93,8 @@ pub(crate) fn of_span(history: &History, objects: &Objects, span: &Span) -> Resu
     let checkpoint = |at| history.checkpoint(at).expect("a segment ends at checkpoints");
     for segment in &segments {
         let start = checkpoint(segments[0].from);
-        let mut found = between(objects, checkpoint(segment.from), checkpoint(segment.to))?;
+        let saved = Coverage::new(&history.saved_between(segment.from, segment.to), |_| true);
+        let mut found = between(objects, checkpoint(segment.from), checkpoint(segment.to), &saved)?;
         found.retain(|lost| may_be_work_of(history, segment, span, lost));
         if found.is_empty() {
             continue;
@@ -143,6 +157,7 @@ struct Present<'a> {
     objects: &'a Objects,
     inventory: Inventory,
     snapshot: Lookup<'a>,
+    saved: &'a Coverage<'a>,
 }
 
 impl Present<'_> {
@@ -156,9 +171,23 @@ impl Present<'_> {
             let kind = match listed {
                 Listed::Folder | Listed::GeneratedFolder => continue,
                 Listed::File { .. } if present_files.contains(&listed) => None,
+                _ if self.saved.has_version(path, listed) => None,
                 _ => self.change_to(path, listed)?,
             };
             match kind {
+                Some(_) if listed == Listed::UnlistedFolder && self.saved.has(path) => {
+                    has_survivors.extend(path.ancestors());
+                    for missed in self.saved.missed_in(path) {
+                        let kind = ChangeKind::Deleted;
+                        lost.push(LostPath { path: missed.clone(), reason, kind });
+                    }
+                    has_survivors.insert(path.clone());
+                }
+                // A later version of the file is saved.
+                Some(_) if self.saved.has(path) => {
+                    has_survivors.extend(path.ancestors());
+                    lost.push(LostPath { path: path.clone(), reason, kind: ChangeKind::Modified });
+                }
                 Some(kind) => lost.push(LostPath { path: path.clone(), reason, kind }),
                 None => has_survivors.extend(path.ancestors()),
             }

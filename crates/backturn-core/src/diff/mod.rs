@@ -26,6 +26,7 @@ use crate::{
     base::{error::Result, id::Id, lines, path::RelPath, threads::on_all_cores},
     git_state::GitChange,
     history::Author,
+    saved::SavedPath,
     snapshot::{Difference, LeftOut, Node, Snapshot},
     store::Objects,
 };
@@ -39,6 +40,8 @@ const LARGEST_COUNTED: u64 = 16 << 20;
 pub struct Diff {
     /// What was destroyed where no checkpoint holds it.
     pub lost: Vec<LostPath>,
+    /// What no checkpoint holds, and was saved just before a command deleted it.
+    pub saved: Vec<SavedPath>,
     /// The dependencies, build output, caches and logs that were removed. No checkpoint holds
     /// them, and their tools can make them again.
     pub regenerable: Vec<RelPath>,

@@ -8,6 +8,7 @@ use super::{Diff, FileChange, data, losses, moves::Moves, present};
 use crate::{
     base::{error::Result, path::RelPath, threads::on_all_cores},
     history::{Author, Authored, History, Position, Segment, Span},
+    saved::{self, Coverage},
     snapshot::{Difference, LeftOut, Lookup, Node, compare},
     store::Objects,
 };
@@ -53,16 +54,23 @@ pub(crate) fn between(
         differences.sort_by(|a, b| a.path.cmp(&b.path));
     }
 
+    let mut coverage = Coverage::default();
     let mut diff = Diff::default();
     diff.set_git(history, segments, super::git::changes(history, objects, from, to)?);
     if let (Some(old), Some(new), true) =
         (history.checkpoint(from), history.checkpoint(to), from < to)
     {
-        let mut all_lost = losses::between(objects, old, new)?;
+        let sets = history.saved_between(from, to);
+        coverage = Coverage::new(&sets, |_| true);
+        let mut all_lost = losses::between(objects, old, new, &coverage)?;
         diff.regenerable = losses::regenerable(&differences, &all_lost);
         if main.is_none() && !all_lost.is_empty() {
             Moves::between(history, objects, from, to)?.remove_from(&mut all_lost);
         }
+        diff.regenerable.retain(|path| !coverage.has(path));
+        let mut deleted = history.existing_at(objects, from, &sets)?;
+        deleted.retain(|each| each.entry.path.passes(filter));
+        diff.saved = saved::summarize(deleted.iter().map(|each| (&each.set.by, each.entry)));
         if let Some(span) = main {
             all_lost = losses::of_span(history, objects, span)?;
         }
@@ -77,7 +85,9 @@ pub(crate) fn between(
             let one_side_holds_it =
                 [old, new].iter().any(|side| side.is_some_and(|node| node.left_out().is_none()));
             let is_lost = diff.lost.iter().any(|lost| lost.path == *path);
+            let is_saved = new.is_none() && coverage.has(path);
             if !is_lost
+                && !is_saved
                 && (one_side_holds_it || reason.is_surprising())
                 && data::is_worth_naming(&difference)
             {

@@ -6,7 +6,7 @@
 use bstr::Finder;
 
 use super::{Event, History, Ledger, Line, Span, file};
-use crate::{base::error::Result, store::Store};
+use crate::{base::error::Result, saved::SavedSets, store::Store};
 
 impl History {
     /// The excerpt for the whole turn that `name` means, or without one for the session's last.
@@ -44,7 +44,7 @@ impl History {
         })?;
         let Some(place) = place.filter(|_| is_quiet && !is_label_too) else { return Ok(None) };
 
-        let mut history = Self::default();
+        let mut history = Self { saved: SavedSets::of(store), ..Self::default() };
         let is_whole = file::read_range(store, place, |line| history.push_line(line))?;
         history.ledger = ledger;
         let has_ended = history.turn(&span.session, number).is_some_and(|turn| {

@@ -21,6 +21,7 @@ mod record;
 mod repair;
 mod rewrite;
 mod running;
+mod saved;
 mod segment;
 mod session;
 #[cfg(test)]
@@ -34,6 +35,7 @@ use std::collections::HashMap;
 
 use crate::{
     base::{error::Result, id::Id},
+    saved::SavedSets,
     snapshot::Snapshot,
     store::{Lease, Leased, Store, layout},
 };
@@ -53,6 +55,7 @@ pub(crate) use record::{Checkpoint, Event, Line, Record, Wait};
 pub(crate) use repair::{Repair, copy_history};
 pub(crate) use rewrite::Rewrite;
 pub(crate) use running::Runner;
+pub(crate) use saved::SavedEntry;
 pub use segment::Author;
 pub(crate) use segment::{Authored, Segment};
 pub(crate) use session::Origin;
@@ -77,6 +80,7 @@ pub(crate) struct History {
     /// Where each checkpoint is first recorded.
     positions: HashMap<Id, Position>,
     tracker: segment::Tracker,
+    saved: SavedSets,
 }
 
 impl History {
@@ -112,7 +116,7 @@ impl History {
     pub(crate) fn from_file(store: &Store) -> Result<Self> {
         const USUAL_RECORD: u64 = 400;
         let expected = (file::size(store) / USUAL_RECORD).min(1 << 20) as usize;
-        let mut history = Self::default();
+        let mut history = Self { saved: SavedSets::of(store), ..Self::default() };
         history.records.reserve(expected);
         history.positions.reserve(expected);
         let ending = file::read_from(store, 0, |line| history.push_line(line))?;

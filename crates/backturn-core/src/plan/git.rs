@@ -308,6 +308,11 @@ impl Plan {
     /// Makes the plan take back its [`git`](Self::git) part too. Without a choice, a conflict in
     /// that part blocks the plan. Conflict markers cannot go into git, so what is there stays.
     pub fn include_git(&mut self, on_conflict: Option<OnConflict>) {
+        self.include_own_repository(on_conflict);
+        self.include_saved_git_data();
+    }
+
+    fn include_own_repository(&mut self, on_conflict: Option<OnConflict>) {
         let Some(git) = self.git.as_mut().filter(|git| !git.is_included) else { return };
         git.is_included = true;
         if on_conflict == Some(OnConflict::Overwrite) {

@@ -16,6 +16,7 @@ mod removals;
 mod restore;
 mod reversal;
 mod rewind;
+mod saved;
 mod selection;
 mod skipped;
 mod take_back;
@@ -49,6 +50,7 @@ pub(crate) use outside::{Obstacle, OutsideState, Present};
 pub(crate) use planner::{Inputs, Outcome, Planner};
 pub(crate) use removals::{Removal, Removals};
 pub use rewind::Files;
+pub(crate) use saved::{SavedObstacle, Transfer, Transfers};
 pub use skipped::Skipped;
 pub use take_back::{Conflict, ConflictKind};
 pub(crate) use undo::Remainders;
@@ -104,6 +106,8 @@ pub struct Plan {
     count_to_go_further: Option<usize>,
     pub(crate) switch: Option<Switch>,
     pub(crate) actions: Vec<Action>,
+    /// The data that was saved by hard links, and that it moves.
+    pub(crate) transfers: Transfers,
     pub(crate) effect: Effect,
     pub(crate) session: String,
     /// What to record together with the operation.
@@ -162,6 +166,7 @@ impl Plan {
             is_retry: false,
             count_to_go_further: None,
             actions: Vec::new(),
+            transfers: Transfers::default(),
             effect,
             session: String::new(),
             afterwards: Vec::new(),
@@ -196,6 +201,7 @@ impl Plan {
             paths.extend(database.roots());
         }
         for path in &paths {
+            self.transfers.postpone(path);
             let own = self.actions.iter().find(|action| action.path == *path);
             let exists = own.is_some_and(|own| own.before.is_some());
             let blocks =
@@ -208,13 +214,20 @@ impl Plan {
         }
         paths.dedup();
         self.exceptions.postponed.extend(paths);
-        let planned: HashSet<&RelPath> = self.actions.iter().map(|action| &action.path).collect();
+        let mut planned: HashSet<&RelPath> =
+            self.actions.iter().map(|action| &action.path).collect();
+        planned.extend(self.transfers.moving().map(|item| &item.entry.path));
         self.changes.retain(|other| planned.contains(&other.path));
+    }
+
+    /// Whether it changes anything in the workspace.
+    pub(crate) fn changes_files(&self) -> bool {
+        !self.actions.is_empty() || !self.transfers.is_empty()
     }
 
     /// Why there is no use in applying it, even by force: something should go back, and nothing can.
     pub(crate) fn why_futile(&self) -> Option<Error> {
-        if !self.actions.is_empty() || !self.conflicts.is_empty() || self.is_rewind {
+        if self.changes_files() || !self.conflicts.is_empty() || self.is_rewind {
             return None;
         }
         if self.changes_git() {
@@ -267,7 +280,7 @@ impl Plan {
     pub(crate) fn is_futile_retry(&self) -> bool {
         self.is_retry
             && !self.changes_git()
-            && self.actions.is_empty()
+            && !self.changes_files()
             && self.conflicts.is_empty()
             && !self.skipped.is_empty()
     }
@@ -289,7 +302,7 @@ impl Plan {
             _ => false,
         };
         let is_all_unticked = self.skipped.is_empty() && !self.exceptions.postponed.is_empty();
-        self.actions.is_empty()
+        !self.changes_files()
             && self.git_move().is_none()
             && self.afterwards.is_empty()
             && self.why_futile().is_none()

@@ -60,6 +60,7 @@ impl Planner<'_> {
         let with_renamed = !is_folder_now;
         for removal in &choice.removals {
             self.bring_back(removal, with_renamed, exists, &mut plan)?;
+            plan.bring_back(removal.saved.iter().map(|each| each.saved));
             plan.lost.extend(removal.lost.iter().cloned());
             plan.regenerable.extend(removal.regenerable.iter().cloned());
         }
@@ -189,6 +190,10 @@ fn choose<'a>(removals: Removals<'a>, path: &RelPath, is_folder_now: bool) -> Re
         };
         let is_about_one_file = !is_folder_now
             && (removal.held.iter().any(|removed| removed.path == *path && removed.is_file())
+                || removal
+                    .saved
+                    .iter()
+                    .any(|each| each.saved.entry.path == *path && !each.saved.entry.is_folder())
                 || removal.lost.iter().any(|lost| path.is_within(&lost.path)));
         if is_about_one_file && choice.removals.is_empty() {
             choice.source = Some(removal.segment.from);
@@ -199,11 +204,13 @@ fn choose<'a>(removals: Removals<'a>, path: &RelPath, is_folder_now: bool) -> Re
         let is_wanted =
             |removed: &&Removed| removed.is_missing && !(removed.was_renamed && is_folder_now);
         let mut wanted = removal.held.iter().filter(is_wanted).peekable();
-        if wanted.peek().is_none() && removal.lost.is_empty() {
+        let has_saved = removal.missing_saved().next().is_some();
+        if wanted.peek().is_none() && !has_saved && removal.lost.is_empty() {
             continue;
         }
-        let file = wanted.find(|removed| removed.is_file());
-        let deleter = file.map(|file| removals.author(&removal, &file.path)).transpose()?;
+        let file = wanted.find(|removed| removed.is_file()).map(|file| &file.path);
+        let file = file.or_else(|| missing_saved_files(&removal).next());
+        let deleter = file.map(|file| removals.author(&removal, file)).transpose()?;
         match (&deleter_of_files, deleter) {
             (None, None) => {
                 choice.source.get_or_insert(removal.segment.from);
@@ -230,12 +237,15 @@ fn choose<'a>(removals: Removals<'a>, path: &RelPath, is_folder_now: bool) -> Re
 
 /// Whether `removal` deleted a file that is still missing, and that `choice` does not bring back.
 fn has_other_missing_file(removal: &Removal<'_>, choice: &Choice<'_>) -> bool {
-    let chosen = choice.removals.iter().flat_map(|chosen| &chosen.held);
-    let chosen: HashSet<&RelPath> = chosen.map(|removed| &removed.path).collect();
-    removal.held.iter().any(|removed| {
-        removed.is_file()
-            && removed.is_missing
-            && !removed.was_renamed
-            && !chosen.contains(&removed.path)
-    })
+    let held = choice.removals.iter().flat_map(|chosen| &chosen.held);
+    let mut chosen: HashSet<&RelPath> = held.map(|removed| &removed.path).collect();
+    chosen.extend(choice.removals.iter().flat_map(missing_saved_files));
+    let is_missing_file =
+        |removed: &&Removed| removed.is_file() && removed.is_missing && !removed.was_renamed;
+    let files = removal.held.iter().filter(is_missing_file).map(|removed| &removed.path);
+    files.chain(missing_saved_files(removal)).any(|path| !chosen.contains(path))
+}
+
+fn missing_saved_files<'a>(removal: &'a Removal<'_>) -> impl Iterator<Item = &'a RelPath> {
+    removal.missing_saved().filter(|entry| !entry.is_folder()).map(|entry| &entry.path)
 }

@@ -2,11 +2,12 @@
 
 use std::collections::HashSet;
 
-use super::databases::Finder;
+use super::{databases::Finder, saved::is_asked_for};
 use crate::{
     base::{error::Result, path::RelPath},
     diff::{ChangeKind, FileChange, LostPath, losses, moves::Moves, renames},
-    history::{Author, Checkpoint, Effect, History, Position, Segment},
+    history::{Author, Checkpoint, Effect, History, Position, SavedEntry, Segment},
+    saved::{Coverage, Entry},
     snapshot::{Difference, Lookup, Node, Snapshot, compare},
     store::Objects,
 };
@@ -24,7 +25,9 @@ pub(crate) struct Removal<'a> {
     pub has_repository: bool,
     /// What the earlier checkpoint holds of it, folders before their content.
     pub held: Vec<Removed>,
-    /// What no checkpoint holds of it, and is still missing.
+    /// What no checkpoint holds of it, and was saved by hard links just before.
+    pub saved: Vec<RemovedAndSaved<'a>>,
+    /// What neither holds of it, and is still missing.
     pub lost: Vec<LostPath>,
     /// The dependencies and build output among it.
     pub regenerable: Vec<RelPath>,
@@ -38,6 +41,20 @@ pub(crate) struct Removed {
     pub is_missing: bool,
     /// The file only got another name, or the folder held nothing but such files.
     pub was_renamed: bool,
+}
+
+/// A file, symlink or folder that a saved set holds.
+pub(crate) struct RemovedAndSaved<'a> {
+    pub saved: SavedEntry<'a>,
+    /// Nothing has taken its place since.
+    pub is_missing: bool,
+}
+
+impl Removal<'_> {
+    /// The saved entries that nothing has taken the place of, folders before their content.
+    pub(crate) fn missing_saved(&self) -> impl Iterator<Item = &Entry> {
+        self.saved.iter().filter(|each| each.is_missing).map(|each| each.saved.entry)
+    }
 }
 
 impl Removed {
@@ -95,11 +112,14 @@ impl<'a> Removals<'a> {
         let mut differences = compare(self.objects, before.snapshot, remaining, filter)?;
         differences.retain(|difference| !difference.on_the_way);
 
-        let mut lost = losses::between(self.objects, before, after)?;
+        let sets = self.history.saved_between(segment.from, segment.to);
+        let coverage = Coverage::new(&sets, |_| true);
+        let mut lost = losses::between(self.objects, before, after, &coverage)?;
         let mut regenerable = losses::regenerable(&differences, &lost);
         Moves::between(self.history, self.objects, segment.from, segment.to)?
             .remove_from(&mut lost);
-        regenerable.retain(|path| !(self.exists)(path));
+
+        regenerable.retain(|path| !(self.exists)(path) && !coverage.has(path));
         lost.retain(|lost| {
             lost.kind == ChangeKind::Deleted
                 && (lost.path.is_within(path) || path.is_within(&lost.path))
@@ -125,10 +145,34 @@ impl<'a> Removals<'a> {
         let has_repository = self.history.removes_git(segment)
             && dot_git.is_within(path)
             && !(self.exists)(&dot_git);
-        if held.is_empty() && lost.is_empty() && !has_repository {
+        let saved = self.saved_in(segment, filter);
+        if held.is_empty() && saved.is_empty() && lost.is_empty() && !has_repository {
             return Ok(None);
         }
-        Ok(Some(Removal { segment, is_whole_workspace, has_repository, held, lost, regenerable }))
+        Ok(Some(Removal {
+            segment,
+            is_whole_workspace,
+            has_repository,
+            held,
+            saved,
+            lost,
+            regenerable,
+        }))
+    }
+
+    fn saved_in(&self, segment: &Segment, filter: &[RelPath]) -> Vec<RemovedAndSaved<'a>> {
+        let mut found = Vec::new();
+        for set in self.history.saved_by_end_of(segment) {
+            // The folders that lead to a path only matter if the set has that path too.
+            if !set.held().any(|entry| entry.path.passes(filter)) {
+                continue;
+            }
+            for entry in set.held().filter(|entry| is_asked_for(entry, filter)) {
+                let is_missing = !(self.exists)(&entry.path);
+                found.push(RemovedAndSaved { saved: SavedEntry { set, entry }, is_missing });
+            }
+        }
+        found
     }
 
     /// The checkpoint of a deleted workspace is empty, like that of an emptied one. It was deleted

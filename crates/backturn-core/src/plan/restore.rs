@@ -16,6 +16,7 @@ use crate::{
     },
     diff::losses,
     history::{Checkpoint, Effect, Event, Position},
+    saved::{Coverage, Entry},
     snapshot::{Difference, Lookup, Node, Reason, Snapshot, compare},
 };
 
@@ -69,7 +70,9 @@ impl Planner<'_> {
             self.fill_database(replacement, &mut plan)?;
         }
         self.rescue(at, &mut model, paths)?;
-        self.name_losses_since(target, paths, &mut plan)?;
+        self.restore_saved(at, paths, &mut plan)?;
+        let saved = Coverage::new(&self.history.saved_between(at, self.now), Entry::is_held);
+        self.name_losses_since(target, &saved, paths, &mut plan)?;
 
         self.warn_of_moves(&mut plan, at);
         if paths.is_empty() {
@@ -120,15 +123,16 @@ impl Planner<'_> {
     fn name_losses_since(
         &mut self,
         target: &Checkpoint,
+        saved: &Coverage<'_>,
         paths: &[RelPath],
         plan: &mut Plan,
     ) -> Result<()> {
         let now = self.history.checkpoint(self.now).expect("the history ends with the present");
-        let mut lost = losses::between(self.objects, target, now)?;
+        let mut lost = losses::between(self.objects, target, now, saved)?;
         let mut removals = Vec::new();
         if target.snapshot.notes != now.snapshot.notes {
             removals = compare(self.objects, target.snapshot, now.snapshot, &[])?;
-            removals.retain(|difference| difference.is_unknown());
+            removals.retain(|difference| difference.is_unknown() && !saved.has(&difference.path));
         }
         let moves = self.restore_moved(target, paths, plan)?;
         moves.remove_from(&mut lost);

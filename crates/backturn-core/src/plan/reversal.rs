@@ -83,7 +83,7 @@ impl Planner<'_> {
         let mut spans = selection.spans.clone();
         let mut plan = self.draft_selection(plan, selection, only, options, "undone")?;
         // Taking back again what is gone already is not worth a record.
-        if !self.draft.has_changes()? {
+        if !self.draft.has_changes()? && plan.transfers.is_empty() {
             let gone = &history.taken_back() - &history.undone_without_effect();
             spans.retain(|span| turn(span).is_some_and(|turn| !gone.contains(&turn.begin)));
         }
@@ -109,6 +109,8 @@ impl Planner<'_> {
         let start =
             stretches.find(|stretch| !stretch.differences.is_empty()).map(|first| first.from);
         self.name_what_is_not_held(&selection, only, &mut plan);
+        let saved = self.take_back_saved(&mut selection, only, &mut plan);
+        plan.regenerable.retain(|path| !saved.has(path));
         let replacements = self.split_off_databases(&mut selection, only, options, &mut plan)?;
         self.follow_out_of_sight(&mut selection, only, &mut plan)?;
         let data_returns = self.split_off_data(&mut selection, only, &mut plan)?;
@@ -137,7 +139,7 @@ impl Planner<'_> {
         let removed =
             selection.differences().filter(|difference| is_uncaptured_removal(difference));
         self.warn_of_possible_rename(
-            removed.map(|difference| &difference.path),
+            removed.map(|difference| &difference.path).filter(|path| !saved.has(path)),
             "the agent removed",
             &mut plan,
         )?;

@@ -17,6 +17,7 @@ use crate::{
     },
     diff::{LostPath, losses},
     history::{Author, History, Operation, OutsideEdit, Position, Span, Turn, Undone},
+    saved::Entry,
     snapshot::{Difference, Node, compare},
 };
 
@@ -26,6 +27,14 @@ pub(super) struct Stretch {
     /// The position of the earlier checkpoint.
     pub from: Position,
     pub differences: Vec<Difference>,
+}
+
+/// One entry that a saved set holds.
+#[derive(Clone)]
+pub(super) struct SavedDeletion {
+    /// The set's index among the history's.
+    pub set: usize,
+    pub entry: Entry,
 }
 
 /// The changes to take back.
@@ -44,6 +53,8 @@ pub(super) struct Selection {
     /// The changes outside the workspace, which no stretch has.
     pub outside: Vec<OutsideEdit>,
     pub git: GitSelection,
+    /// What was deleted where no checkpoint holds it, and is saved.
+    pub saved: Vec<SavedDeletion>,
 }
 
 /// Whether a checkpoint held the path before the change, and the next one left it out.
@@ -61,7 +72,8 @@ impl Selection {
     pub(super) fn paths(&self) -> impl Iterator<Item = &RelPath> {
         let changed = self.differences().map(|difference| &difference.path);
         let changed = changed.chain(self.outside.iter().map(|edit| &edit.change.path));
-        changed.chain(&self.unclear).chain(self.lost.iter().map(|lost| &lost.path))
+        let saved = self.saved.iter().map(|saved| &saved.entry.path);
+        changed.chain(&self.unclear).chain(self.lost.iter().map(|lost| &lost.path)).chain(saved)
     }
 
     pub(super) fn add(
@@ -85,6 +97,7 @@ impl Selection {
         self.lost.extend(other.lost);
         self.outside.extend(other.outside);
         self.git.merge(other.git);
+        self.saved.extend(other.saved);
         for (to, stretch) in other.stretches {
             self.add(stretch.from, to, stretch.differences);
         }
@@ -114,6 +127,7 @@ impl Selection {
     /// Whether it has anything that an undo must not pass over without a word.
     pub(super) fn is_significant(&self, history: &History) -> bool {
         !self.lost.is_empty()
+            || !self.saved.is_empty()
             || !self.unclear.is_empty()
             || self.differences().any(went_out_of_sight)
             || self.rounds(history).iter().any(Round::has_effect)
@@ -138,6 +152,7 @@ impl Planner<'_> {
         selection.lost = losses::of_span(self.history, self.objects, &span)?;
         selection.git = self.select_git(&span, options);
         self.select_moves(&mut selection)?;
+        selection.saved = self.select_saved(&span)?;
         Ok(selection)
     }
 
@@ -157,7 +172,23 @@ impl Planner<'_> {
         })?;
         // The earlier undo has named them.
         selection.unclear.clear();
+        selection.saved = self.select_saved(&turn.span(None))?;
+        selection
+            .saved
+            .retain(|saved| postponed.iter().any(|left| saved.entry.path.is_within(left)));
         Ok(selection)
+    }
+
+    fn select_saved(&self, span: &Span) -> Result<Vec<SavedDeletion>> {
+        let sets = self.history.saved_sets();
+        let mut selected = Vec::new();
+        for saved in self.history.saved_deletions(self.objects, span)? {
+            if saved.entry.is_held() {
+                let set = sets.partition_point(|set| set.folder.name < saved.set.folder.name);
+                selected.push(SavedDeletion { set, entry: saved.entry.clone() });
+            }
+        }
+        Ok(selected)
     }
 
     fn select_work(

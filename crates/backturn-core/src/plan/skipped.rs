@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use backturn_sys::open_files::{Access, Holder};
 
-use super::{ConflictKind, Plan};
+use super::{ConflictKind, Plan, SavedObstacle};
 use crate::{
     base::{id::Id, path::RelPath},
     snapshot::{Node, Reason},
@@ -31,6 +31,8 @@ pub(super) enum Cause {
     NotStorable(Reason),
     /// Checkpoints stopped holding it, so someone else may have changed it since.
     NotComparable(Reason),
+    /// It was saved by hard links, and cannot move between the store and the workspace.
+    Saved(SavedObstacle),
     /// Something else is where its folder must be.
     InTheWay(RelPath),
     /// It was deleted after this checkpoint, and something else has its path now.
@@ -47,9 +49,12 @@ impl Skipped {
             Cause::DataChanged { .. } => "changed-since",
             Cause::NotStorable(_) => "not-storable",
             Cause::NotComparable(_) => "not-comparable",
-            Cause::InTheWay(_) => "in-the-way",
+
             Cause::Replaced { .. } => "replaced",
             Cause::ReadOnlyFolder(_) => "read-only-folder",
+            Cause::InTheWay(_) | Cause::Saved(SavedObstacle::Occupied) => "in-the-way",
+            Cause::Saved(SavedObstacle::NeedsGit) => "needs-git",
+            Cause::Saved(SavedObstacle::Changed) => "changed",
         }
     }
 
@@ -94,6 +99,17 @@ impl Skipped {
             Cause::InTheWay(blocker) if *blocker == self.path => {
                 "something else is in its place; move that away, then try again".to_owned()
             }
+            Cause::Saved(SavedObstacle::Occupied) => {
+                "the deleted version is saved, but something else is in its place; \
+                 move that away, then try again"
+                    .to_owned()
+            }
+            Cause::Saved(SavedObstacle::NeedsGit) => {
+                "it is saved, but is git's own data; run the command again with --git".to_owned()
+            }
+            Cause::Saved(SavedObstacle::Changed) => {
+                "it has changed since it came back, and no checkpoint holds it".to_owned()
+            }
             Cause::InTheWay(blocker) => {
                 format!("{blocker} is in its way; move that, then try again")
             }
@@ -102,10 +118,21 @@ impl Skipped {
 }
 
 impl Plan {
+    /// Takes back the notes that git's own data stays, since the user has now asked for it.
+    pub(super) fn unskip_saved_git_data(&mut self) {
+        let needs_git =
+            |skipped: &mut Skipped| matches!(skipped.cause, Cause::Saved(SavedObstacle::NeedsGit));
+        for skipped in self.skipped.extract_if(.., needs_git) {
+            self.exceptions.postponed.retain(|path| *path != skipped.path);
+        }
+    }
+
     /// Notes that `paths`, for which the plan has no actions, stay. The first names them all.
     pub(super) fn skip(&mut self, paths: &[RelPath], cause: Cause) {
         let exceptions = match cause {
-            Cause::NotComparable(_) | Cause::DataChanged { .. } => &mut self.exceptions.declined,
+            Cause::NotComparable(_)
+            | Cause::DataChanged { .. }
+            | Cause::Saved(SavedObstacle::Changed) => &mut self.exceptions.declined,
             _ => &mut self.exceptions.postponed,
         };
         exceptions.extend_from_slice(paths);

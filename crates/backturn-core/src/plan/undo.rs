@@ -155,6 +155,7 @@ impl<'a> Planner<'a> {
         if let Some(Switch { from, to }) = operation.switch.clone() {
             (plan.session, plan.switch) = (from.clone(), Some(Switch { from: to, to: from }));
         }
+        self.withdraw_saved(at, &mut plan)?;
         let mut selection = self.select_operation(at)?;
         let git = std::mem::take(&mut selection.git);
         let mut plan = self.draft_selection(plan, selection, &[], options, "redone")?;

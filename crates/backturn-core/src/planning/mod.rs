@@ -4,6 +4,7 @@
 mod busy_data;
 mod outside;
 mod rewind;
+mod saved;
 
 use std::{sync::Arc, time::Instant};
 
@@ -93,6 +94,8 @@ impl Planning<'_> {
             let now = Lookup::new(&locked.store.objects, history.snapshot(history.last_position()));
             busy_data::skip(self.repo, &mut plan, now, scan_time)?;
         }
+        let store = locked.store.for_reading();
+        saved::Fitter { root: self.repo.root(), store, history: &history }.fit(&mut plan);
         plan.warnings.extend(borrowed::unverifiable_warning(&locked.store, &plan.actions));
         let nodes = plan.actions.iter().flat_map(|action| [action.before, action.after]);
         let blobs = nodes.filter_map(|node| node?.blob()).collect();

@@ -109,8 +109,10 @@ impl Query<'_> {
 /// holds the paths of newer removals, which have a later version of them.
 fn rows_of(removal: &Removal<'_>, seen: &mut HashSet<RelPath>) -> BTreeMap<RelPath, Row> {
     let deleted = || removal.held.iter().filter(|removed| !removed.was_renamed);
-    let folders: HashSet<&RelPath> =
+    let mut folders: HashSet<&RelPath> =
         deleted().filter(|removed| !removed.is_file()).map(|removed| &removed.path).collect();
+    let saved_folders = removal.missing_saved().filter(|entry| entry.is_folder());
+    folders.extend(saved_folders.map(|entry| &entry.path));
     let top_of = |path: &RelPath| {
         if removal.is_whole_workspace {
             return RelPath::default();
@@ -144,6 +146,15 @@ fn rows_of(removal: &Removal<'_>, seen: &mut HashSet<RelPath>) -> BTreeMap<RelPa
             ..Row::default()
         };
         rows.insert(dot_git, row);
+    }
+    for entry in removal.missing_saved().filter(|entry| seen.insert(entry.path.clone())) {
+        let top = top_of(&entry.path);
+        let is_folder = top != entry.path || entry.is_folder();
+        let row = rows.entry(top).or_default();
+        row.is_folder = is_folder;
+        row.is_recoverable = true;
+        row.files += usize::from(!entry.is_folder());
+        row.example = entry.path.clone();
     }
     for lost in &removal.lost {
         if seen.insert(lost.path.clone()) {

@@ -209,7 +209,13 @@ impl<'a> Lister<'a> {
         let has_lasting_effect = self.undone.has_standing_commit(turn)
             || diff::git::has_standing_change(self.history, self.objects, turn)?
             || !losses::of_span(self.history, self.objects, &turn.span(None))?.is_empty();
+        let saved = self.history.saved_deletions(self.objects, &turn.span(None))?;
+        let has_saved_part = saved.iter().any(|each| each.entry.is_held());
+        let has_returned_part = saved.iter().any(|each| !each.entry.is_held());
+        let has_lasting_effect = has_lasting_effect || has_saved_part;
         Ok(match self.undone.extent_of_files(self.objects, turn)? {
+            None if has_returned_part && !has_lasting_effect => Extent::Whole,
+            None | Some(Extent::Nothing) if has_returned_part => Extent::Part,
             None if is_undone_as_a_whole && !has_lasting_effect => Extent::Whole,
             None => Extent::Nothing,
             Some(Extent::Whole) if has_lasting_effect => Extent::Part,
@@ -315,7 +321,9 @@ impl<'a> Lister<'a> {
             }
             Err(cause) => return Err(cause),
         }
-        let is_empty = entry.diff.files.is_empty() && entry.diff.lost.is_empty();
+        let is_empty = entry.diff.files.is_empty()
+            && entry.diff.lost.is_empty()
+            && entry.diff.saved.is_empty();
         let is_idle = pending.kind == EntryKind::Edits && is_empty && entry.diff.git.is_empty();
         Ok((!is_idle && (query.paths.is_empty() || !is_empty)).then_some(entry))
     }

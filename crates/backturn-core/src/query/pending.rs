@@ -190,6 +190,7 @@ impl PendingEntry {
                 diff.files.retain(|change| !matches!(change.by, Author::Agent { .. }));
                 // What the user deletes of their own uncaptured data is no news to them.
                 diff.lost.clear();
+                diff.saved.clear();
                 diff.regenerable.clear();
                 diff.data.clear();
                 if self.kind == EntryKind::Operation {

@@ -7,6 +7,7 @@ use crate::{
     git_state::KeptObjects,
     history::Event,
     repo::ScanScope,
+    saved::{SavedPath, SavedSet},
     snapshot::LeftOut,
     store::Store,
 };
@@ -43,6 +44,9 @@ pub struct Status {
     pub git: Option<GitCover>,
     /// What it would leave out, sorted by reason.
     pub left_out: Vec<LeftOut>,
+    /// What commands have deleted that no checkpoint holds, and that the store has saved, oldest
+    /// first. Its size is part of the store's.
+    pub saved: Vec<SavedPath>,
     /// Why it would fail, if it would.
     pub obstacle: Option<Error>,
 }
@@ -101,6 +105,7 @@ impl Query<'_> {
             failures: failed.collect(),
             captures_data: self.repo.settings.limits().data.is_some(),
             git: self.git_cover(),
+            saved: history.saved_sets().iter().flat_map(SavedSet::held_paths).collect(),
             ..Status::default()
         };
         status.failures.dedup_by(|a, b| a.1 == b.1 && a.0 - b.0 < 5);

@@ -2,6 +2,7 @@
 
 mod bursts;
 mod outside;
+mod saving;
 mod sessions;
 mod steps;
 mod turns;

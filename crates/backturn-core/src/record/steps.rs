@@ -10,6 +10,7 @@ use crate::{
     borrowed,
     history::{Event, OpenStep, RecentTurn, Text, Transcript, Wait},
     repo::{Locked, ScanScope, ToolReport},
+    saved,
     snapshot::{Lookup, Node, compare},
 };
 
@@ -22,7 +23,8 @@ const HOOK_DELAY_MS: i64 = 500;
 pub struct StepStart {
     /// The tool's name.
     pub tool: String,
-    /// The command line that a shell tool will run.
+    /// The command line that a shell tool will run. If it looks as if it deletes, what no
+    /// checkpoint holds is saved first, by hard links.
     pub command: Option<String>,
     /// What an edit tool will write, which is captured even if git ignores it or it lies outside
     /// the workspace. `None` is a tool that may write anything, such as a shell.
@@ -79,14 +81,19 @@ impl Recorder<'_> {
                 paths.iter().flat_map(|path| self.repo.written_through(path)),
             );
         }
-        self.record_in_turn(|recording| {
+        let recorded = self.record_in_turn(|recording| {
             if start.call.is_none()
                 || recording.state.open_steps.iter().all(|open| open.call != start.call)
             {
                 self.add_step(recording, start, false)?;
             }
             Ok(())
-        })
+        });
+        // A step whose checkpoint has failed runs all the same.
+        if !matches!(recorded, Ok(None)) {
+            self.save_before_step(start);
+        }
+        recorded
     }
 
     /// Says that the step `call` now waits for the user's approval.
@@ -240,7 +247,7 @@ impl Recorder<'_> {
             if let (Some(Node::LeftOut(_)), Some(stamp)) =
                 (earlier.get(path)?, Stamp::at(&self.repo.root().join(path)))
             {
-                found.push((path.clone(), stamp.ctime / 1_000_000));
+                found.push((path.clone(), saved::last_change(recording.store, &stamp) / 1_000_000));
             }
         }
         Ok(found)

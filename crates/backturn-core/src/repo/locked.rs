@@ -137,6 +137,7 @@ impl Locked<'_> {
             Record::new(time, &session, event, Some(captured.checkpoint.clone()))
         };
         let written = self.append(batch, events.into_iter().map(record).collect())?;
+        self.settle_ended_steps();
         self.update_caches(captured.cache, written);
         Ok(captured.survey)
     }
@@ -154,6 +155,7 @@ impl Locked<'_> {
         }
         // With a disk too full for one line, the caller's error is all that can be said.
         let _ = self.append_failure(records);
+        self.settle_ended_steps();
     }
 
     /// The workspace as it is now. Its content is stored, but not recorded.
@@ -178,6 +180,7 @@ impl Locked<'_> {
                 history.give_up_on(&session, turn, step);
             }
         }
+        self.settle_all_steps();
         history.set_now(now_ms(), checkpoint);
         Ok(survey)
     }

@@ -13,6 +13,7 @@ mod place;
 mod rediscover;
 mod registry;
 mod scope;
+mod settling;
 
 use std::{
     path::{Path, PathBuf},

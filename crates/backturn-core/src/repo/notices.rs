@@ -11,6 +11,7 @@ use crate::{
     base::{error::Error, id::Id, path::RelPath, text::name_some},
     diff::LostPath,
     history::Repair,
+    saved::SavedPath,
     scan::DataUnit,
     settings::PROJECT_FILE,
     store::layout,
@@ -78,6 +79,15 @@ pub(crate) enum Notice {
     },
     TurnRemovedGit {
         turn: u32,
+    },
+    /// With no paths, nothing was saved.
+    NotSaved {
+        paths: Vec<RelPath>,
+        cause: String,
+    },
+    DeletedDataSaved {
+        turn: u32,
+        paths: Vec<SavedPath>,
     },
     TurnNotPublished {
         cause: Error,
@@ -166,6 +176,7 @@ impl Notice {
                 | Self::BorrowedBlobUnverifiable { .. }
                 | Self::TurnLostData { .. }
                 | Self::DataOverBudget { .. }
+                | Self::DeletedDataSaved { .. }
                 | Self::Undelivered(_)
         )
     }
@@ -261,6 +272,19 @@ impl fmt::Display for Notice {
             Self::TurnLostData { turn, lost } => {
                 write!(f, "in turn {turn}, {}", crate::diff::summarize_losses(lost))
             }
+            Self::NotSaved { paths, cause } => {
+                let what = match &paths[..] {
+                    [] => "what no checkpoint holds".to_owned(),
+                    paths => name_some(paths),
+                };
+                write!(f, "this command may delete files; not protected: {what} ({cause})")
+            }
+            Self::DeletedDataSaved { turn, paths } => write!(
+                f,
+                "turn {turn} deleted {}. The store keeps that for `backturn undo`, \
+                 so the space is not free until it expires or `backturn forget` drops it",
+                name_some(&paths.iter().map(SavedPath::describe).collect::<Vec<_>>())
+            ),
             Self::TurnNotPublished { cause } => {
                 write!(f, "the turn is recorded, but not published in git: {cause}")
             }

@@ -115,9 +115,18 @@ pub(super) fn is_marked_folder(parent: &Dir, name: &[u8]) -> bool {
     parent.child(name).is_ok_and(|dir| has_marker(&dir))
 }
 
+/// Whether the folder `name` in `parent` can be made again, even if no rule ignores it.
+pub(crate) fn is_dependency_folder(parent: &Dir, name: &[u8]) -> bool {
+    let is_marked = |dir: Dir| {
+        let entries = dir.list().unwrap_or_default();
+        is_marked_inside(&dir, name, entries.iter().map(|(name, _)| &name[..]))
+    };
+    has_manifest_beside(parent, name) || parent.child(name).is_ok_and(is_marked)
+}
+
 /// Whether the ignored folder `name` in `parent` can be made again. `has_sibling` answers by name
 /// for the entries of `parent`.
-pub(super) fn is_generated_folder(
+pub(crate) fn is_generated_folder(
     parent: &Dir,
     name: &[u8],
     has_sibling: impl Fn(&[u8]) -> bool,

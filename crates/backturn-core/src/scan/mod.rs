@@ -60,7 +60,10 @@ pub(crate) use budget::Unit as DataUnit;
 #[cfg(feature = "fuzzing")]
 pub(crate) use cache::read_any_record;
 pub(crate) use cache::{Cache, CacheUpdate};
-pub(crate) use evidence::{is_generated_file, is_generated_folder_name};
+
+pub(crate) use evidence::{
+    is_dependency_folder, is_generated_file, is_generated_folder, is_generated_folder_name,
+};
 pub(crate) use moves::note_moves;
 pub(crate) use rules::{GIT_IGNORE_FILE, IGNORE_FILE};
 

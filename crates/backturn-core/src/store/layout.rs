@@ -32,6 +32,10 @@ pub(crate) const UNSEEN_NOTICES: &str = "unseen-notices.jsonl";
 pub(crate) const UNVERIFIED: &str = "unverified";
 pub(crate) const UNVERIFIABLE: &str = "unverifiable.json";
 
+// The links to uncaptured data that steps have deleted, and the lists of the steps that still run.
+pub(crate) const SAVED: &str = "saved";
+pub(crate) const SAVING: &str = "saving";
+
 // Work that is under way, and that the next command finishes after a crash.
 pub(crate) const JOURNAL_STAGING: &str = "journal-staging";
 pub(crate) const JOURNAL_MOVING: &str = "journal-moving";
@@ -47,6 +51,7 @@ pub(crate) const TORN: &str = "torn";
 // Markers, which say when something last happened.
 pub(crate) const BOOT: &str = "boot";
 pub(crate) const LET_GO: &str = "let-go";
+pub(crate) const LINKED: &str = "linked";
 pub(crate) const MERGE_FAILED: &str = "merge-failed";
 pub(crate) const PRUNED: &str = "pruned";
 

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, path::PathBuf};
 
-use super::{Upkeep, forget, garbage, git, lock_upkeep, outside};
+use super::{Upkeep, forget, garbage, git, lock_upkeep, outside, saved};
 use crate::{
     base::{error::Result, id::Id, path::RelPath},
     git::Repository,
@@ -51,7 +51,7 @@ impl Upkeep<'_> {
         let (history, damage) = {
             let mut locked = self.repo.lock()?;
             let history = locked.history()?;
-            let damage = wrong_refs(store, &history);
+            let damage = [wrong_refs(store, &history), saved::damage(store)].concat();
             (history, damage)
         };
         Ok(self.examine(store, &history, damage).0)
@@ -105,13 +105,15 @@ impl Upkeep<'_> {
         let _only_one = lock_upkeep(store, &self.repo.env.progress)?;
         let mut locked = self.repo.lock()?;
         let history = locked.history()?;
-        let (mut checked, packs) = self.examine(store, &history, wrong_refs(store, &history));
+        let damage = [wrong_refs(store, &history), saved::damage(store)].concat();
+        let (mut checked, packs) = self.examine(store, &history, damage);
         let has_torn = history.records().iter().any(|record| record.lost.is_some());
         store.remove(layout::STAT_CACHE)?;
         if checked.is_sound() && !has_torn {
             locked.refill_stat_cache();
             return Ok(checked);
         }
+        saved::repair(&locked.store)?;
         locked.store.rewrite_damaged_files()?;
         locked.store.salvage(&packs)?;
         forget::mend_list(&locked.store, &history)?;

@@ -5,7 +5,7 @@ use std::{
     path::PathBuf,
 };
 
-use super::{Upkeep, garbage, git, lock_upkeep, outside, quotes::Quotes};
+use super::{Upkeep, garbage, git, lock_upkeep, outside, quotes::Quotes, saved};
 use crate::{
     base::{
         error::{Error, ErrorKind, Result},
@@ -16,6 +16,7 @@ use crate::{
     history::{History, Rewrite},
     publish,
     repo::drop_copies_of,
+    saved::SavedPath,
     snapshot::{Lookup, Node, Reason, Snapshot},
     store::{self, LockedStore, Objects, ReachableObjects, layout},
 };
@@ -26,6 +27,8 @@ use crate::{
 pub struct Forgetting {
     /// How many checkpoints hold it.
     pub checkpoints: usize,
+    /// What the store has saved of it, outside its checkpoints, since a command deleted it.
+    pub saved: Vec<SavedPath>,
     /// The workspace has nothing at the path, so the store may have the last copy.
     pub absent: bool,
     /// How many prompts, replies, commands and labels quote a line or a value of it, which is
@@ -162,7 +165,9 @@ impl Upkeep<'_> {
         copies.extend(other_names(path, &store.objects, &history)?);
         let absent = self.repo.root().join(path).symlink_metadata().is_err();
         let drops_git_states = git::holds(self.repo, store, &history, path)?;
+        let saved = saved::held_at(&history, path);
         if holders.is_empty()
+            && saved.is_empty()
             && !drops_git_states
             && absent
             && !store.forgotten_paths()?.contains(path)
@@ -175,6 +180,7 @@ impl Upkeep<'_> {
         let forks: BTreeSet<_> = store.forks().into_iter().map(|fork| fork.dir).collect();
         Ok(Forgetting {
             checkpoints: holders.len(),
+            saved,
             absent,
             quoted,
             copies: copies.into_iter().collect(),
@@ -198,6 +204,8 @@ impl Upkeep<'_> {
                 .with_hint("Let it end first."));
         }
         store.require_readable_packs()?;
+        // This goes first, since it may free the space that the rest needs.
+        saved::forget(&locked.store, path)?;
         let mut forgotten = store.forgotten_paths()?;
         forgotten.insert(path.clone());
         locked.store.set_forgotten_paths(&forgotten)?;

@@ -10,6 +10,7 @@ mod git;
 mod outside;
 mod prune;
 mod quotes;
+mod saved;
 mod tidy;
 mod workspaces;
 

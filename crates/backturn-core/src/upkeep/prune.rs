@@ -7,7 +7,7 @@ use std::{
 
 use backturn_sys::{self as sys, stamp::Stamp};
 
-use super::{Upkeep, expiry::Expiry, garbage, git, lock_upkeep};
+use super::{Upkeep, expiry::Expiry, garbage, git, lock_upkeep, saved::SavedExpiry};
 use crate::{
     base::{
         error::{Error, Result},
@@ -17,6 +17,7 @@ use crate::{
     history::{History, Rewrite, Writer},
     publish,
     repo::{Registry, sweep_copies},
+    saved::SavedPath,
     store::{HISTORY_REF, ReachableObjects, Store, layout},
 };
 
@@ -48,6 +49,8 @@ pub struct Pruned {
     pub checkpoints: usize,
     /// The sessions of which none stays.
     pub sessions: Vec<String>,
+    /// The deleted data that was saved, and that goes.
+    pub saved: Vec<SavedPath>,
     /// The bytes that it took before.
     pub size: u64,
     /// The bytes given back. A dry run's figure leaves out what compression gains.
@@ -102,7 +105,8 @@ impl Upkeep<'_> {
     }
 
     fn carry_out(&self, store: &Store, mode: Mode, pruned: &mut Pruned) -> Result<()> {
-        let (progress, limits) = (&self.repo.env.progress, self.repo.settings.retention());
+        let progress = &self.repo.env.progress;
+        let mut limits = self.repo.settings.retention();
         let _only_one = lock_upkeep(store, progress)?;
         if mode == Mode::Daily && !is_due(store) {
             return Ok(());
@@ -115,7 +119,9 @@ impl Upkeep<'_> {
         pruned.size = store.size();
         let is_own = self.repo.store_if_open().is_some_and(|own| own.dir() == store.dir());
         let history = if is_own {
-            self.repo.lock()?.history()?
+            let mut locked = self.repo.lock()?;
+            locked.settle_ended_steps();
+            locked.history()?
         } else {
             History::read_locked(&mut Writer::open(store, progress)?)?
         };
@@ -138,11 +144,16 @@ impl Upkeep<'_> {
             return Ok(());
         }
 
+        let mut saved = SavedExpiry::by_size(&history, limits, mode != Mode::Daily);
+        limits.size -= saved.bytes_kept;
         let mut expiry = Expiry::plan(store, &history, limits);
         if mode == Mode::Preview {
             (pruned.checkpoints, pruned.sessions) =
                 (expiry.checkpoints.len(), expiry.sessions(&history));
-            pruned.freed = bytes_to_free(store, &history, &expiry);
+            saved.add_outdated(&history, &expiry.checkpoints);
+            pruned.saved = saved.paths();
+            pruned.freed = bytes_to_free(store, &history, &expiry)
+                + pruned.saved.iter().map(|saved| saved.bytes).sum::<u64>();
             return Ok(());
         }
         let spared =
@@ -156,6 +167,9 @@ impl Upkeep<'_> {
             expiry.review(store, &history, &current, limits);
             sweep_copies(store, current.ledger())?;
             let mut rewrite = Rewrite::of(&writer)?;
+            saved.add_outdated(&current, &expiry.checkpoints);
+            pruned.saved = saved.paths();
+            saved.carry_out(&writer.store)?;
             if expiry.checkpoints.is_empty() {
                 rewrite.pack_refs(&writer.store)?;
             } else {

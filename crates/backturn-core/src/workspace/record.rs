@@ -9,7 +9,7 @@ use crate::{
 };
 
 impl Workspace {
-    pub(super) fn recorder(&self) -> Recorder<'_> {
+    pub(crate) fn recorder(&self) -> Recorder<'_> {
         Recorder { repo: &self.repo, caller: &self.caller }
     }
 

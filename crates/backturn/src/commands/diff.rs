@@ -39,7 +39,8 @@ impl Diff {
         };
         let diff = &shown.diff;
         let is_empty = diff.files.is_empty() && diff.lost.is_empty() && diff.uncompared.is_empty();
-        if is_empty && diff.regenerable.is_empty() && context.ui.is_for_people() && !self.stat {
+        let has_remarks = !diff.regenerable.is_empty() || !diff.saved.is_empty();
+        if is_empty && !has_remarks && context.ui.is_for_people() && !self.stat {
             let note = if diff.data.is_empty() {
                 format!("No changes: {}", shown.title)
             } else {

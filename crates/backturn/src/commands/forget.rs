@@ -64,6 +64,10 @@ impl Forget {
             format!("Remove {path} from {holders}, for good, and capture it no more."),
         )
         .end();
+        if !plan.saved.is_empty() {
+            out.put(style::BAD, "Destroy the last copy of what these commands deleted:").end();
+            render::saved(&mut out, &plan.saved, render::SHORT_LIST);
+        }
         if plan.absent && plan.checkpoints > 0 {
             let gone = if path.is_outside() { "It is gone" } else { "It is not in the workspace" };
             out.put(style::BAD, format!("{gone}, so this may destroy its last copy.")).end();
@@ -95,6 +99,7 @@ impl Forget {
             json!({
                 "path": path,
                 "checkpoints": plan.checkpoints,
+                "saved": render::json::list(&plan.saved, render::json::saved),
                 "absent": plan.absent,
                 "quoted": plan.quoted,
                 "drops_git_states": plan.drops_git_states,

@@ -1,6 +1,9 @@
 use std::path::PathBuf;
 
-use backturn_core::{Author, Entry, EntryKind, LogQuery, StepEntry, internal::RecoverExt};
+use backturn_core::{
+    Author, ChangeKind, Entry, EntryKind, LogQuery, StepEntry,
+    internal::{RecoverExt, looks_like_deletion},
+};
 use serde_json::{Value, json};
 
 use crate::{
@@ -77,7 +80,9 @@ impl Log {
             let indent = " ".repeat(name_width + 2);
             for step in &entry.steps {
                 let found = query.text.as_deref().and_then(|text| step_with_match(step, text));
-                let Some(text) = found.or_else(|| self.stat.then(|| render::step(step))) else {
+                let is_listed =
+                    self.stat || (query.text.is_none() && may_have_deleted(entry, step));
+                let Some(text) = found.or_else(|| is_listed.then(|| render::step(step))) else {
                     continue;
                 };
                 out.text(&indent)
@@ -91,6 +96,15 @@ impl Log {
         }
         Ok(())
     }
+}
+
+/// Whether the turn deleted something, and the command of `step` looks as if it did that.
+fn may_have_deleted(entry: &Entry, step: &StepEntry) -> bool {
+    let diff = &entry.diff;
+    let has_deletions = !diff.lost.is_empty()
+        || !diff.saved.is_empty()
+        || diff.files.iter().any(|change| change.kind() == ChangeKind::Deleted);
+    has_deletions && step.command.as_deref().is_some_and(looks_like_deletion)
 }
 
 /// The line for a step whose command has `text`. If the usual line is cut before the match, this
@@ -160,7 +174,8 @@ fn describe(out: &mut Out<'_>, entry: &Entry) {
     let exit = entry.exit.filter(|&status| status != 0).map(|status| format!("exit {status}"));
     let data = changes::changed_data(&entry.diff);
     let removed = changes::regenerable(&entry.diff.regenerable).into_iter().chain(data);
-    for remark in remarks.chain(exit).chain(git).chain(removed) {
+    let saved = changes::saved(&entry.diff.saved);
+    for remark in remarks.chain(exit).chain(git).chain(saved).chain(removed) {
         out.put(style::NOTE, format!("  ({remark})"));
     }
     if let Some(cause) = &entry.failure {

@@ -88,10 +88,16 @@ fn describe(out: &mut Out<'_>, store: &Pruned) {
         Some(cause) if is_newer(store) => out.put(style::NOTE, format!("  Left alone: {cause}.")),
         Some(cause) => out.put(style::BAD, format!("  {cause}")),
         None if store.removed => out.text("  The whole store has expired."),
-        None if store.checkpoints == 0 => out.text("  Nothing has expired."),
+        None if store.checkpoints == 0 && store.saved.is_empty() => {
+            out.text("  Nothing has expired.")
+        }
         None => out.text(format!("  Expired: {}", count(store.checkpoints, "checkpoint"))),
     }
     .end();
+    if !store.saved.is_empty() {
+        out.put(style::NOTE, "  The last copy of what these commands deleted:").end();
+        render::saved(out, &store.saved, 10);
+    }
     render::list(out, &store.sessions, 10, |out, id| {
         out.text(format!("  All of session {id}")).end()
     });
@@ -106,6 +112,7 @@ fn to_json(store: &Pruned) -> Value {
         "skipped": is_newer(store),
         "checkpoints": store.checkpoints,
         "sessions": store.sessions,
+        "saved": json::list(&store.saved, json::saved),
         "size": store.size,
         "freed": store.freed,
         "failure": store.failure.as_ref().map(ToString::to_string),

@@ -36,6 +36,7 @@ impl Run {
             |cause| Failure::from(cause).with_details(["The command was not run.".to_owned()]);
         let turn = workspace.begin_command(&prompt).map_err(not_run)?;
         let began = turn.began.clone();
+        workspace.save_before_command(&turn, &child::command_line(&self.command));
         context.print_notices(workspace);
         render::warn_of_left_out(ui, &began);
         child::start_upkeep(workspace);

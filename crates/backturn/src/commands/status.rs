@@ -50,6 +50,7 @@ impl Status {
             "data_bytes": status.data_bytes,
             "git": status.git.map(|cover| describe_git(cover).0),
             "left_out": left_out,
+            "saved": json::list(&status.saved, json::saved),
             "failures": failures,
             "daemon": super::daemon::to_json(&daemon),
             "obstacle": status.obstacle.as_ref().map(ToString::to_string),
@@ -130,6 +131,11 @@ impl Status {
             if let Some(remedy) = remedy(reason, status.captures_data) {
                 out.put(style::FAINT, format!("  {remedy}")).end();
             }
+        }
+        if !status.saved.is_empty() {
+            let size = format_size(status.saved.iter().map(|saved| saved.bytes).sum());
+            out.put(style::STRONG, format!("Saved just before a command deleted it: {size}")).end();
+            render::saved(&mut out, &status.saved, limit);
         }
         if !status.failures.is_empty() {
             out.put(style::BAD, "Failed captures, newest first:").end();

@@ -97,6 +97,7 @@ fn describe_turn(entry: &Entry, search: Option<&str>) -> Value {
     let lost: Vec<Value> = entry.diff.lost.iter().take(FILES_PER_TURN).map(json::lost).collect();
     json!({
         "lost": lost,
+        "saved": changes::saved(&entry.diff.saved),
         "partly_taken_back": entry.partly_taken_back,
         "turn": entry.turn,
         "id": entry.id.map(|id| format!("{id:.10}")),
@@ -130,6 +131,9 @@ pub(super) fn diff(workspace: &Workspace, arguments: &Arguments) -> Result<Strin
         text += &format!("# {lost}\n");
     }
     text += &format!("# {}\n", shown.title);
+    if let Some(saved) = changes::saved(&shown.diff.saved) {
+        text += &format!("# {saved}\n");
+    }
     if let Some(removed) = changes::regenerable(&shown.diff.regenerable) {
         text += &format!("# {removed}\n");
     }

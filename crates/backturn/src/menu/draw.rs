@@ -212,6 +212,9 @@ fn overview(
         prompt.extend(paragraph(render::headline(line, 1000), width, Style::new().bold()));
     }
     lines.extend(prompt.into_iter().take(MAX_PROMPT_LINES));
+    if let Some(saved) = changes::saved(&diff.saved) {
+        lines.extend(paragraph(saved, width, Style::new().yellow()));
+    }
     if let Some(removed) = changes::regenerable(&diff.regenerable) {
         lines.extend(paragraph(removed, width, Style::new().yellow()));
     }

@@ -202,8 +202,11 @@ impl Review {
     }
 
     fn has_git_choice(&self) -> bool {
-        self.proposal.plan().git.is_some()
-            && !matches!(self.proposal.request().action, Action::Redo)
+        let (plan, request) = (self.proposal.plan(), self.proposal.request());
+        let concerns_git = plan.git.is_some()
+            || render::git::leaves_saved_git_data(plan)
+            || request.git != GitChoice::Stays;
+        concerns_git && !matches!(request.action, Action::Redo)
     }
 
     fn can_be_exact(&self) -> bool {

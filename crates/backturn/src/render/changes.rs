@@ -1,7 +1,7 @@
 //! Changed files: as a list, as totals and as a patch.
 
 use backturn_core::{
-    Author, ChangeKind, Diff, FileChange, LostPath, PatchLine, RelPath, Workspace,
+    Author, ChangeKind, Diff, FileChange, LostPath, PatchLine, RelPath, SavedPath, Workspace,
     internal::summarize_losses,
 };
 
@@ -49,7 +49,10 @@ pub fn summary_of(diff: &Diff) -> String {
         || !diff.git.is_empty()
         || !diff.regenerable.is_empty()
         || !diff.uncompared.is_empty();
-    if diff.files.is_empty() && !diff.data.is_empty() && diff.git.is_empty() {
+    if diff.files.is_empty() && !diff.saved.is_empty() {
+        let files: u64 = diff.saved.iter().map(|saved| saved.files).sum();
+        format!("{} deleted", count(files, "file"))
+    } else if diff.files.is_empty() && !diff.data.is_empty() && diff.git.is_empty() {
         "only ignored data".to_owned()
     } else if !diff.files.is_empty() || !has_other_changes {
         summary(&diff.files)
@@ -61,6 +64,16 @@ pub fn summary_of(diff: &Diff) -> String {
 /// One line for what cannot be brought back, if there is anything.
 pub fn losses(lost: &[LostPath]) -> Option<String> {
     (!lost.is_empty()).then(|| summarize_losses(lost))
+}
+
+/// One line for what was saved just before a command deleted it, if anything was.
+pub fn saved(paths: &[SavedPath]) -> Option<String> {
+    const MOST_NAMED: usize = 5;
+    let mut names: Vec<String> = paths.iter().take(MOST_NAMED).map(SavedPath::describe).collect();
+    if paths.len() > MOST_NAMED {
+        names.push(format!("and {} more", paths.len() - MOST_NAMED));
+    }
+    (!paths.is_empty()).then(|| format!("deleted, and saved first: {}", names.join(", ")))
 }
 
 /// One line for the dependencies, build output and caches that were removed, if any were.
@@ -157,6 +170,9 @@ pub fn lost_remarks(out: &mut Out<'_>, diff: &Diff) {
 
 /// What else a diff cannot show as a patch, as comments that `git apply` skips.
 pub fn remarks(out: &mut Out<'_>, diff: &Diff) {
+    if let Some(saved) = saved(&diff.saved) {
+        out.put(style::NOTE, format!("# {saved}")).end();
+    }
     if let Some(removed) = regenerable(&diff.regenerable) {
         out.put(style::NOTE, format!("# {removed}")).end();
     }

@@ -31,6 +31,12 @@ pub fn plan(out: &mut Out<'_>, plan: &Plan, limit: usize) {
 /// Whether the user can be asked [`QUESTION`].
 pub fn can_be_included(plan: &Plan) -> bool {
     plan.git.as_ref().is_some_and(|git| !git.is_included && !git.changes.is_empty())
+        || leaves_saved_git_data(plan)
+}
+
+/// Whether a saved `.git` folder of a nested repository or a worktree only waits for `--git`.
+pub fn leaves_saved_git_data(plan: &Plan) -> bool {
+    plan.skipped.iter().any(|skipped| skipped.reason() == "needs-git")
 }
 
 /// The first few of `changes`, on one line.

@@ -102,10 +102,24 @@ fn git_plan(git: &GitPlan) -> Value {
     })
 }
 
+pub fn saved(saved: &backturn_core::SavedPath) -> Value {
+    let fields = json!({
+        "folder": saved.is_folder,
+        "reason": saved.reason.as_str(),
+        "file_count": saved.files,
+        "bytes": saved.bytes,
+        "session": saved.session,
+        "turn": saved.turn,
+        "step": saved.step,
+    });
+    join(path(&saved.path), fields)
+}
+
 pub fn diff(diff: &Diff) -> Value {
     let (added, removed) = changes::totals(&diff.files);
     json!({
         "lost": list(&diff.lost, lost),
+        "saved": list(&diff.saved, saved),
         "regenerable": list(&diff.regenerable, path),
         "files": list(&diff.files, change),
         "added": added,

@@ -7,7 +7,7 @@ pub mod plan;
 
 use std::{fmt::Display, sync::LazyLock};
 
-use backturn_core::{LeftOut, Recorded, Session, StepEntry};
+use backturn_core::{LeftOut, Recorded, SavedPath, Session, StepEntry};
 use jiff::{Timestamp, tz::TimeZone};
 
 use crate::ui::{Out, Ui, style};
@@ -88,6 +88,16 @@ pub fn list<T>(
 pub fn left_out(out: &mut Out<'_>, paths: &[LeftOut], limit: usize) {
     list(out, paths, limit, |out, left| {
         out.text(format!("  {}  ", left.path)).put(style::FAINT, left.reason.describe()).end()
+    });
+}
+
+/// Lists saved data, each path with the turn or the step that deleted it.
+pub fn saved(out: &mut Out<'_>, paths: &[SavedPath], limit: usize) {
+    list(out, paths, limit, |out, saved| {
+        let step = saved.step.map(|step| format!(".{step}")).unwrap_or_default();
+        out.text(format!("  {}  ", saved.describe()))
+            .put(style::FAINT, format!("deleted in {}/{}{step}", saved.session, saved.turn))
+            .end();
     });
 }
 

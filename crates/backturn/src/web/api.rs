@@ -228,6 +228,7 @@ fn patches(workspace: &Workspace, diff: &Diff) -> Result<Value> {
         "lost": json::list(&diff.lost, json::lost),
         "regenerable": json::list(&diff.regenerable, json::path),
         "git": diff.git,
+        "saved": json::list(&diff.saved, json::saved),
         "size": render::changes::summary_of(diff),
         "changed_data": render::changes::changed_data(diff),
         "files": files,

@@ -3,8 +3,8 @@
 /**
  * @typedef {{ path: string, old_path?: string, change: string, by: string, added: ?number, removed: ?number, mode?: string, old_mode?: string, outside?: boolean }} Change
  * @typedef {Change & { lines: string[], cut: boolean }} Patch
- * @typedef {{ path: string, message: string }} Remark
- * @typedef {{ title?: string, size: string, lost: Remark[], git: string[], regenerable: { path: string }[], changed_data: ?string, files: Patch[], count: number }} Patches
+ * @typedef {{ path: string, message: string, reason?: string }} Remark
+ * @typedef {{ title?: string, size: string, lost: Remark[], saved: { path: string }[], git: string[], regenerable: { path: string }[], changed_data: ?string, files: Patch[], count: number }} Patches
  * @typedef {object} Entry
  * @property {number} index
  * @property {string} kind
@@ -211,14 +211,14 @@ const describe = (file) =>
   [file.old_path ? `${file.old_path} → ${file.path}` : file.path, file.change, file.added !== null && `+${file.added} −${file.removed}`, file.mode && `mode ${file.old_mode} → ${file.mode}`].filter(Boolean).join("  ·  ");
 
 /** @param {Patches} diff @returns {Child[]} */
-function patches({ size, lost, git, regenerable, changed_data, files, count }) {
+function patches({ size, lost, saved, git, regenerable, changed_data, files, count }) {
   const shown = files.map((file) =>
     h("details", { open: true },
       h("summary", {}, describe(file), file.by !== "agent" && h("span", { className: file.by }, `  ·  ${file.by}`), " ", file.change !== "deleted" && !file.outside && button("Blame", () => go({ tab: "Blame", path: file.path }))),
       sideBySide(file.lines),
       file.cut && faint("The rest is too long for this page; `backturn diff` has it.")));
   const summary = `${size[0].toUpperCase()}${size.slice(1)}.`;
-  return [list("", remarks(lost), "bad"), list("In git:", git), list(REGENERABLE, paths(regenerable)), changed_data && faint(changed_data), ...shown, count === 0 && faint(summary), count > files.length && faint(`And ${count - files.length} more files.`)];
+  return [list("", remarks(lost), "bad"), list("Deleted, and saved first:", paths(saved)), list("In git:", git), list(REGENERABLE, paths(regenerable)), changed_data && faint(changed_data), ...shown, count === 0 && faint(summary), count > files.length && faint(`And ${count - files.length} more files.`)];
 }
 
 /** @param {string[]} lines A patch's hunks. */
@@ -379,7 +379,7 @@ function showPlan(wish, plan, whyNew) {
     h("div", { className: "bar" },
       Object.assign(button("Cancel", () => dialog.close()), { autofocus: true }),
       plan.unclear.length > 0 && button("Take the unclear ones too", () => review({ ...bound, unclear: true })),
-      plan.git && !plan.git.included && button("Take back git too", () => review({ ...bound, git: true })),
+      (plan.git ? !plan.git.included : plan.skipped.some((each) => each.reason === "needs-git")) && button("Take back git too", () => review({ ...bound, git: true })),
       goAhead));
 }
 

@@ -41,6 +41,7 @@ mod restore;
 mod rewind;
 mod same_workspace;
 mod sandbox;
+mod saved_by_link;
 mod settings;
 mod step_commands;
 mod stress;

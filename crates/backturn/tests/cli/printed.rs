@@ -90,7 +90,9 @@ fn a_loss() {
     let sandbox = Sandbox::in_git(
         "echo '*.bin' > .gitignore; echo a > a; echo rows > my.bin; backturn config set capture.data false",
     );
-    let lines = ["run -m 'clean up' -- rm a my.bin", "log", "diff --stat", "undo --yes"];
+    // The command line does not show that it deletes, so nothing is saved first.
+    sandbox.sh("echo 'rm a my.bin' > ../script");
+    let lines = ["run -m 'clean up' -- sh ../script", "log", "diff --stat", "undo --yes"];
     insta::assert_snapshot!(transcript(&sandbox, &lines));
 }
 
