@@ -15,6 +15,7 @@ use rayon::prelude::*;
 
 use super::{
     Scan,
+    budget::Amount,
     cache::{Cached, Inputs, RawEntry, RawStamp, Record},
     data::{Role, Surroundings},
     databases, evidence, fingerprint, inventory,
@@ -143,7 +144,6 @@ impl<'c> Scan<'c> {
         if self.request.first && has(b".gitattributes") {
             super::lock(&self.attribute_dirs).push(path.clone());
         }
-        above.surroundings = above.surroundings.with_entries(&items);
 
         let rule_file =
             |name| has(name).then(|| stamp_fingerprint(self.clock, dir.stat(name).ok()));
@@ -163,11 +163,19 @@ impl<'c> Scan<'c> {
             git_file: git_file.map(|_| OnceLock::new()),
             own_file: own_file.map(|_| OnceLock::new()),
         };
-        self.judge(&mut items, &rules, cached.map(|record| record.inputs), &mut inputs);
-        self.assign_roles(&mut items, &rules, above.surroundings, above.focus);
+        let has_ignored =
+            self.judge(&mut items, &rules, cached.map(|record| record.inputs), &mut inputs);
+        let may_hold_data = has_ignored || above.surroundings.is_data();
+        if may_hold_data {
+            above.surroundings = above.surroundings.with_entries(&items);
+            self.assign_roles(&mut items, &rules, above.surroundings, above.focus);
+        }
         self.examine(&mut items, &rules, Above { rules: Some(&rules), ..above })?;
-        let data = self.data_among(&items, above.surroundings);
-        self.add_to_data(data);
+        let mut data = Amount::default();
+        if may_hold_data {
+            data = self.data_among(&items, above.surroundings);
+            self.add_to_data(data);
+        }
 
         let unchanged = cached.filter(|record| {
             *record.inputs == inputs
@@ -183,13 +191,14 @@ impl<'c> Scan<'c> {
     }
 
     /// Gives each item its verdict, from the cache if nothing that it depends on has changed.
+    /// Returns whether git may ignore any of them.
     fn judge(
         &self,
         items: &mut Vec<Item<'c>>,
         rules: &Rules<'_>,
         old: Option<&Inputs>,
         new: &mut Inputs,
-    ) {
+    ) -> bool {
         let git = rules.git;
         let same_rules = old.is_some_and(|old| old.rules == new.rules);
         let same_index = old.is_some_and(|old| old.index == git.index_fingerprint);
@@ -216,6 +225,7 @@ impl<'c> Scan<'c> {
                 items.insert(position, Item { verdict: Verdict::Out(Reason::Sparse), ..absent });
             }
         }
+        used_index
     }
 
     pub(super) fn verdict_of(&self, item: &Item<'_>, rules: &Rules<'_>) -> Verdict {
@@ -230,7 +240,9 @@ impl<'c> Scan<'c> {
         let examine_files = |items: &mut [Item<'c>]| {
             for item in items.iter_mut().filter(|item| item.kind != FileKind::Dir) {
                 item.state = self.examine_file(item, rules, here)?;
-                if item.state.left_out() == Some(Reason::Ignored) && item.role == Role::Data {
+                // Only its content shows a file to be a compiled program.
+                if matches!((item.role, &item.state), (Role::Data, State::LeftOut(Reason::Ignored)))
+                {
                     item.role = Role::Regenerable;
                 }
             }
