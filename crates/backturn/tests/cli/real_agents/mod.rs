@@ -25,6 +25,9 @@ macro_rules! for_each_agent {
     )*};
 }
 
+// It uses the macro, so it must come after it.
+mod accidents;
+
 for_each_agent!(every_kind_of_rewind, across_a_compaction_and_a_clear, esc_esc_inside_the_agent);
 
 const START: &str = "echo doomed > doomed.txt; echo moved > from.txt";
