@@ -3,7 +3,7 @@
 use super::{History, Position, Segment, Span};
 use crate::{
     base::error::Result,
-    saved::{Deleter, Entry, SavedSet},
+    saved::{Deleter, Entry, SavedSet, looks_like_deletion},
     snapshot::{Inventory, Listed},
     store::Objects,
 };
@@ -67,6 +67,29 @@ impl History {
             Some((begin, _)) => self.existing_at(objects, begin, &self.saved_in(span)),
             None => Ok(Vec::new()),
         }
+    }
+
+    /// What another session's step has saved while a command of `span` that looks as if it deletes
+    /// ran too. Only one set keeps a deleted file, and either command may have deleted it.
+    pub(crate) fn unclear_saved_deletions(
+        &self,
+        objects: &Objects,
+        span: &Span,
+    ) -> Result<Vec<SavedEntry<'_>>> {
+        let Some(turn) = self.turn(&span.session, span.turn) else { return Ok(Vec::new()) };
+        let mut sets: Vec<&SavedSet> = Vec::new();
+        for step in &turn.steps {
+            let Some(command) = &step.command else { continue };
+            let mut rivals = self.saved_between(step.begin, step.end.unwrap_or(Position::END));
+            rivals.retain(|set| set.by.session != span.session);
+            if span.step.is_none_or(|number| number == step.number)
+                && !rivals.is_empty()
+                && looks_like_deletion(&command.read(objects)?)
+            {
+                sets.extend(rivals);
+            }
+        }
+        self.existing_at(objects, turn.begin, &sets)
     }
 
     /// The entries of `sets` that already existed at the position `at`.

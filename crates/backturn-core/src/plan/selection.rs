@@ -16,7 +16,7 @@ use crate::{
         threads::on_all_cores,
     },
     diff::{LostPath, losses},
-    history::{Author, History, Operation, OutsideEdit, Position, Span, Turn, Undone},
+    history::{Author, History, Operation, OutsideEdit, Position, SavedEntry, Span, Turn, Undone},
     saved::Entry,
     snapshot::{Difference, Node, compare},
 };
@@ -152,7 +152,18 @@ impl Planner<'_> {
         selection.lost = losses::of_span(self.history, self.objects, &span)?;
         selection.git = self.select_git(&span, options);
         self.select_moves(&mut selection)?;
-        selection.saved = self.select_saved(&span)?;
+        selection.saved = self.still_held(self.history.saved_deletions(self.objects, &span)?);
+        let unclear = self.still_held(self.history.unclear_saved_deletions(self.objects, &span)?);
+        if options.include_unclear {
+            selection.saved.extend(unclear);
+        } else {
+            for SavedDeletion { entry, .. } in unclear {
+                // Folders come before their content, and stand for it.
+                if !entry.path.ancestors().any(|folder| selection.unclear.contains(&folder)) {
+                    selection.unclear.insert(entry.path);
+                }
+            }
+        }
         Ok(selection)
     }
 
@@ -172,23 +183,26 @@ impl Planner<'_> {
         })?;
         // The earlier undo has named them.
         selection.unclear.clear();
-        selection.saved = self.select_saved(&turn.span(None))?;
-        selection
-            .saved
-            .retain(|saved| postponed.iter().any(|left| saved.entry.path.is_within(left)));
+        let span = turn.span(None);
+        let mut saved = self.history.saved_deletions(self.objects, &span)?;
+        saved.retain(|saved| postponed.iter().any(|left| saved.entry.path.is_within(left)));
+        if options.include_unclear {
+            saved.extend(self.history.unclear_saved_deletions(self.objects, &span)?);
+        }
+        selection.saved = self.still_held(saved);
         Ok(selection)
     }
 
-    fn select_saved(&self, span: &Span) -> Result<Vec<SavedDeletion>> {
+    fn still_held(&self, entries: Vec<SavedEntry<'_>>) -> Vec<SavedDeletion> {
         let sets = self.history.saved_sets();
         let mut selected = Vec::new();
-        for saved in self.history.saved_deletions(self.objects, span)? {
+        for saved in entries {
             if saved.entry.is_held() {
                 let set = sets.partition_point(|set| set.folder.name < saved.set.folder.name);
                 selected.push(SavedDeletion { set, entry: saved.entry.clone() });
             }
         }
-        Ok(selected)
+        selected
     }
 
     fn select_work(

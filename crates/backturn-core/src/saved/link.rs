@@ -157,3 +157,40 @@ impl Linker<'_> {
         cloned
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::{
+        base::progress::Progress,
+        saved::Risk,
+        snapshot::{Listed, Reason},
+    };
+
+    #[test]
+    fn past_the_time_limit_all_that_is_at_risk_is_named() {
+        let project = tempfile::tempdir().unwrap();
+        let store_dir = tempfile::tempdir().unwrap();
+        std::fs::create_dir_all(project.path().join("data/rows")).unwrap();
+        std::fs::write(project.path().join("big"), "content").unwrap();
+        let mut uncaptured = Inventory::default();
+        let file = Listed::File { size: 7, mtime: 0, inode: 0 };
+        uncaptured.insert(RelPath::from_bytes("big"), Reason::TooLarge, file);
+        uncaptured.insert(RelPath::from_bytes("data"), Reason::Ignored, Listed::UnlistedFolder);
+        let request = Request {
+            root: project.path(),
+            risk: &Risk::of("git clean -xfd", |_| false).unwrap(),
+            uncaptured: &uncaptured,
+            forgotten: &BTreeSet::new(),
+            own_folders: [store_dir.path(); 2],
+            deadline: Instant::now(),
+        };
+        let store = Store::create(store_dir.path()).unwrap();
+        let by = Deleter { session: "s".to_owned(), turn: 1, step: None, time: 0 };
+
+        let unprotected = link(&store.lock(&Progress::default()).unwrap(), &request, &by);
+        let paths: Vec<String> = unprotected.paths.iter().map(ToString::to_string).collect();
+        assert_eq!(paths, ["big", "data"]);
+        assert!(unprotected.cause.contains("no time"));
+    }
+}

@@ -168,6 +168,21 @@ fn a_step_whose_end_is_never_reported_is_settled_by_the_next_prompt() {
 }
 
 #[test]
+fn a_deletion_during_commands_of_two_sessions_is_unclear_and_not_passed_over() {
+    let sandbox = project();
+    for (session, command) in [("one", "rm big.bin"), ("two", "make clean")] {
+        sandbox.ok(&format!("--session {session} turn begin"));
+        sandbox.ok(&format!("--session {session} turn step shell --command '{command}'"));
+    }
+    sandbox.sh("rm big.bin; backturn --session one turn end; backturn --session two turn end");
+    let plan = sandbox.json("--session one undo --dry-run");
+    assert_eq!(columns(&plan["unclear"], "path"), "big.bin");
+    sandbox.ok("--session one undo --unclear --yes");
+    assert!(sandbox.has("big.bin"));
+    assert_eq!(linked_files(&sandbox), "");
+}
+
+#[test]
 fn a_hook_that_dies_leaves_no_links_behind() {
     for fault in ["save-link:2:kill", "save-settle:1:kill"] {
         let mut sandbox = project();
