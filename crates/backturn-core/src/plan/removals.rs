@@ -7,7 +7,7 @@ use crate::{
     base::{error::Result, path::RelPath},
     diff::{ChangeKind, FileChange, LostPath, losses, moves::Moves, renames},
     history::{Author, Checkpoint, Effect, History, Position, SavedEntry, Segment},
-    saved::{Coverage, Entry},
+    saved::{Coverage, Entry, SavedSet},
     snapshot::{Difference, Lookup, Node, Snapshot, compare},
     store::Objects,
 };
@@ -163,6 +163,7 @@ impl<'a> Removals<'a> {
     fn saved_in(&self, segment: &Segment, filter: &[RelPath]) -> Vec<RemovedAndSaved<'a>> {
         let mut found = Vec::new();
         for set in self.history.saved_by_end_of(segment) {
+            let filter = &[filter, &git_folders_of_worktrees(set, filter)].concat();
             // The folders that lead to a path only matter if the set has that path too.
             if !set.held().any(|entry| entry.path.passes(filter)) {
                 continue;
@@ -248,4 +249,30 @@ impl<'a> Removals<'a> {
         }
         Ok(())
     }
+}
+
+/// The saved folders under `.git/worktrees` that belong to the worktrees at or below `paths`. A
+/// worktree has its `HEAD` and index there, and git does not know it without them.
+fn git_folders_of_worktrees(set: &SavedSet, paths: &[RelPath]) -> Vec<RelPath> {
+    if paths.is_empty() {
+        return Vec::new();
+    }
+    // The worktree itself may have come back already.
+    let entries = set.manifest().entries.iter().map(|entry| &entry.path);
+    let dot_git_files: Vec<&RelPath> =
+        entries.filter(|path| path.name() == b".git" && path.passes(paths)).collect();
+    let mut folders = Vec::new();
+    for entry in set.held().filter(|entry| entry.path.name() == b"gitdir" && entry.is_git_data()) {
+        // This file holds the path of its worktree's `.git` file.
+        let Some(version) = entry.file() else { continue };
+        let Ok(text) = std::fs::read(set.folder.path.join(version.number.to_string())) else {
+            continue;
+        };
+        let is_named =
+            |path: &&RelPath| text.trim_ascii_end().ends_with(&[b"/", path.as_bytes()].concat());
+        if dot_git_files.iter().any(is_named) {
+            folders.push(entry.path.parent());
+        }
+    }
+    folders
 }

@@ -74,14 +74,18 @@ impl Query<'_> {
             let removal = removal?;
             let segment = removal.segment;
             for (path, row) in rows_of(&removal, &mut seen) {
-                let by = removals.author(&removal, &row.example)?;
+                let is_recorded = history.now() != Some(segment.to);
+                let mut by = removals.author(&removal, &row.example)?;
+                // An agent that works in another folder may have deleted this one.
+                if removal.is_whole_workspace && !is_recorded && by == Author::User {
+                    by = Author::Unclear;
+                }
                 let (turn, step) = match &by {
                     Author::Agent { session, turn, step } => (history.turn(session, *turn), *step),
                     _ => (None, None),
                 };
                 let command =
                     turn.zip(step).and_then(|(turn, step)| turn.step(step)?.command.as_ref());
-                let is_recorded = history.now() != Some(segment.to);
                 deletions.push(Deletion {
                     workspace: self.repo.root().to_owned(),
                     path,

@@ -126,15 +126,21 @@ impl Repo {
                 moved = Some(moved_away(&folder, &new));
                 continue;
             }
-            let repo = Self::open_missing(env, &Sighting { folder, device: None })?;
-            // The only notice so far would tell the user to run `recover`.
-            repo.take_own_notices();
-            repos.push(repo);
+            repos.push(Self::open_deleted(env, above)?);
         }
         match moved {
             Some(error) if repos.is_empty() => Err(error),
             _ => Ok(repos),
         }
+    }
+
+    /// Opens the history of the workspace that was at `root`.
+    pub(crate) fn open_deleted(env: &Environment, root: &Path) -> Result<Self> {
+        let folder = Registry(env).last_at(root).ok_or_else(|| no_such_folder(env, root))?;
+        let repo = Self::open_missing(env, &Sighting { folder, device: None })?;
+        // The only notice so far would tell the user to run `recover`.
+        repo.take_own_notices();
+        Ok(repo)
     }
 
     /// The existing workspaces whose sessions have deleted the file at the absolute `path`, which
@@ -153,6 +159,17 @@ impl Repo {
             }
         }
         repos
+    }
+
+    /// Whether this workspace and `other` were last seen as worktrees of one git repository.
+    pub(crate) fn shares_repository_with(&self, other: &Self) -> bool {
+        let last_repository = |repo: &Self| {
+            let history = repo.history().ok()?;
+            let mut checkpoints =
+                history.records().iter().rev().filter_map(|record| record.checkpoint.as_ref());
+            checkpoints.find_map(|checkpoint| Some(checkpoint.head.as_ref()?.repository))
+        };
+        last_repository(self).is_some_and(|own| last_repository(other) == Some(own))
     }
 
     /// The next step for a user who stands in a folder without a history, if a workspace directly

@@ -58,31 +58,36 @@ impl Workspace {
     }
 
     /// What was deleted and is still missing, the newest first: in the workspace that `dir` belongs
-    /// to, and the whole workspaces that were below `dir`. `dir` itself may be gone.
+    /// to, and the whole workspaces that were below `dir` or were its worktrees. `dir` itself may be
+    /// gone.
     pub(crate) fn list_deletions(env: &Environment, dir: &Path) -> Result<Vec<Deletion>> {
         let dir = resolve_deleted_path(&dir.join("."))?;
         let everything = RelPath::default();
         let mut deletions = Vec::new();
-        let mut listed = Vec::new();
+        let mut around = Vec::new();
         for repo in Repo::open_all_around(env, &dir)? {
-            listed.push(repo.root().to_owned());
             let workspace = Self::around(repo)?;
             deletions.extend(workspace.query().deletions(&everything, usize::MAX)?);
             deletions.extend(workspace.query().outside_deletions()?);
+            around.push(workspace);
         }
-        for root in Registry(env).deleted_below(&dir) {
-            if listed.contains(&root) {
+        let all_deleted = Registry(env).deleted_below(dir.ancestors().last().unwrap_or(&dir));
+        for root in &all_deleted {
+            // A workspace that went with one around it is listed once that one is back.
+            let is_nested =
+                all_deleted.iter().any(|outer| outer != root && root.starts_with(outer));
+            if is_nested || around.iter().any(|workspace| workspace.root() == root) {
                 continue;
             }
             // Another project's damaged or newer store must not hide this one's deletions.
-            let Ok(repos) = Repo::open_all_around(env, &root) else { continue };
-            if let Some(repo) = repos.into_iter().find(|repo| repo.root() == root)
-                && let Ok(own) = Self::around(repo)?.query().deletions(&everything, 1)
-            {
+            let Ok(repo) = Repo::open_deleted(env, root) else { continue };
+            let is_related = root.starts_with(&dir)
+                || around.iter().any(|workspace| repo.shares_repository_with(&workspace.repo));
+            if is_related && let Ok(own) = Self::around(repo)?.query().deletions(&everything, 1) {
                 deletions.extend(own);
             }
         }
-        deletions.sort_by_key(|deletion| Reverse(deletion.time.unwrap_or(i64::MAX)));
+        deletions.sort_by_key(|deletion| Reverse(deletion.time.unwrap_or(deletion.last_seen)));
         Ok(drop_repeated_paths(deletions))
     }
 }

@@ -93,12 +93,14 @@ fn describe(out: &mut Out<'_>, deletion: &Deletion, dir: &Path) {
     };
     out.put(style::STRONG, format!("{}{slash}  ", relative.unwrap_or(&whole).display()));
 
+    let is_git_data =
+        deletion.is_folder && deletion.path.as_ref().iter().any(|name| name == ".git");
     match &deletion.lost[..] {
         [lost] if !deletion.is_recoverable => {
             out.put(style::BAD, format!("cannot be brought back ({})", lost.reason.describe()))
         }
         _ if !deletion.is_recoverable => out.put(style::BAD, "cannot be brought back"),
-        _ if deletion.path.as_bytes() == b".git" => out.text("can come back with --git"),
+        _ if is_git_data => out.text("can come back with --git"),
         _ if deletion.is_folder && deletion.files > 0 => {
             out.text(format!("{} can come back", count(deletion.files, "file")))
         }

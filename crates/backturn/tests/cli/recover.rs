@@ -255,9 +255,55 @@ fn a_removed_worktree_comes_back_from_the_main_checkout() {
             "git worktree add -q {place}; backturn save; echo only here > {place}/b
             backturn -C {place} save; git worktree remove --force {place}"
         ));
+        let listed = deleted(&sandbox, "workspace path recoverable by");
+        let row = format!("{} . true unclear", place.trim_start_matches(".."));
+        assert_eq!(listed.matches(&row).count(), 1, "{listed}");
         sandbox.ok(&format!("recover {place} -y"));
         assert_eq!(sandbox.read(&format!("{place}/b")), "only here\n");
     }
+}
+
+#[test]
+fn a_nested_worktree_that_the_agent_removed_works_again_with_git() {
+    for commands in [&["recover one --git"][..], &["recover one", "recover one --git"]] {
+        let sandbox = Sandbox::in_git("echo a > a");
+        // Its own history is older than what is saved just before it goes.
+        sandbox.sh("git worktree add -q one; git worktree add -q two
+            backturn -C one save; echo last > one/a");
+        sandbox.turn("git worktree remove --force one; git worktree remove --force two");
+        sandbox.run("recover").expect(0).says(".git/worktrees/  can come back with --git");
+        for command in commands {
+            let verdict = if command.contains("--git") { "Done." } else { "again with --git" };
+            sandbox.run(&format!("{command} -y")).expect(0).says(verdict);
+        }
+        assert_eq!(sandbox.sh("cat one/a; git -C one status -sb"), "last\n## one\n M a\n");
+        assert_eq!(sandbox.sh("ls .git/worktrees"), "one\n");
+    }
+}
+
+#[test]
+fn ignored_data_is_listed_and_comes_back_and_dependencies_do_neither() {
+    let sandbox = Sandbox::in_git(
+        "printf 'data\nnode_modules\n' > .gitignore; mkdir -p data/raw node_modules/x
+        echo rows > data/raw/a.csv; echo code > node_modules/x/index.js",
+    );
+    sandbox.sh("backturn save; git clean -qfdX");
+    assert_eq!(deleted(&sandbox, "path file_count recoverable"), "data 1 true");
+    sandbox.run("recover node_modules -y").expect(1).says("no checkpoint holds");
+    sandbox.run("recover data -y").expect(0).says("Done.");
+    assert_eq!(sandbox.read("data/raw/a.csv"), "rows\n");
+    sandbox.ok("redo -y");
+    assert!(!sandbox.has("data/raw/a.csv"));
+}
+
+#[test]
+fn a_workspace_inside_a_deleted_project_is_listed_once_the_project_is_back() {
+    let sandbox = Sandbox::in_git("echo a > a");
+    sandbox.sh("git worktree add -q inner; backturn -C inner save; backturn save");
+    let listed = outside(&sandbox, "rm -r project; backturn --json recover").expect(0).json();
+    assert_eq!(columns(&listed["deleted"], "workspace"), sandbox.project.to_str().unwrap());
+    outside(&sandbox, "backturn recover project -y").expect(0);
+    sandbox.run("recover").expect(0).says("inner/  1 file can come back");
 }
 
 #[test]
