@@ -1,25 +1,10 @@
 //! Every call of backturn that differs between operating systems.
 //!
-//! The other crates name no system API. A port fills in these modules behind `cfg`, with the same
+//! The other crates name no system API. Each system has a folder of modules here, with the same
 //! functions and types. This crate is internal to backturn, and has no stable API.
 
-pub mod background;
-pub mod child;
-pub mod deadline;
-pub mod dir;
-pub mod errno;
-pub mod fs;
-pub mod identity;
-pub mod ipc;
-pub mod lock;
-pub mod log_file;
-pub mod open_files;
-pub mod path;
-pub mod process;
-pub mod process_group;
-pub mod program;
-pub mod pty;
-pub mod signal;
-pub mod stamp;
-pub mod terminal;
-pub mod watch;
+#[cfg(unix)]
+mod unix;
+
+#[cfg(unix)]
+pub use unix::*;
