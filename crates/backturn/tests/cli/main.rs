@@ -10,6 +10,8 @@ mod daemon;
 mod data_budget;
 mod databases;
 mod debug_log;
+#[cfg(target_os = "linux")]
+mod disks;
 mod find;
 mod git_accidents;
 mod git_config;
