@@ -5,6 +5,7 @@ use crate::{
     base::{error::Result, path::RelPath},
     git_state::{self, GitChange, GitState},
     history::{Checkpoint, History, Position, Segment, Turn},
+    saved::Coverage,
     snapshot::Reason,
     store::Objects,
 };
@@ -87,10 +88,11 @@ pub(crate) fn has_standing_change(
 }
 
 /// If `.git` is among `lost`, and `old` knows its state: replaces it with the parts that no state
-/// keeps. The rest can come back.
+/// keeps and that were not `saved`. The rest can come back.
 pub(super) fn narrow_loss_of_repository(
     objects: &Objects,
     old: &Checkpoint,
+    saved: &Coverage<'_>,
     lost: &mut Vec<LostPath>,
 ) -> Result<()> {
     let dot_git = RelPath::from_bytes(".git");
@@ -100,8 +102,15 @@ pub(super) fn narrow_loss_of_repository(
     };
     lost.retain(|lost| lost.path != dot_git);
     for folder in GitState::load(objects, state)?.unkept {
-        let path = dot_git.join(folder.as_bytes());
-        lost.push(LostPath { path, reason: Reason::Repository, kind: ChangeKind::Deleted });
+        let folder = dot_git.join(folder.as_bytes());
+        let paths: Vec<RelPath> = if saved.has_any_in(&folder) {
+            saved.missed_in(&folder).cloned().collect()
+        } else {
+            vec![folder]
+        };
+        for path in paths {
+            lost.push(LostPath { path, reason: Reason::Repository, kind: ChangeKind::Deleted });
+        }
     }
     Ok(())
 }

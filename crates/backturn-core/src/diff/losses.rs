@@ -72,17 +72,7 @@ pub(crate) fn between(
         let path = RelPath::from_bytes(".git");
         lost.push(LostPath { path, reason: Reason::Repository, kind: ChangeKind::Modified });
     }
-    super::git::narrow_loss_of_repository(objects, old, &mut lost)?;
-    // The folders of nested worktrees are saved with them, although `.git` is gone.
-    let worktrees = RelPath::from_bytes(".git/worktrees");
-    if let Some(position) = lost.iter().position(|lost| lost.path == worktrees)
-        && saved.has_any_in(&worktrees)
-    {
-        let whole = lost.remove(position);
-        for path in saved.missed_in(&worktrees) {
-            lost.push(LostPath { path: path.clone(), ..whole.clone() });
-        }
-    }
+    super::git::narrow_loss_of_repository(objects, old, saved, &mut lost)?;
     Ok(lost)
 }
 

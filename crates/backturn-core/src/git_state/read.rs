@@ -55,7 +55,7 @@ pub(super) const OPERATION_DETAILS: [&str; 12] = [
 ];
 
 /// The folders in `.git` whose content no state holds.
-const UNKEPT_FOLDERS: [&str; 3] = ["lfs/objects", "modules", "worktrees"];
+pub(crate) const UNKEPT_FOLDERS: [&str; 3] = ["lfs/objects", "modules", "worktrees"];
 
 /// A hook can be a whole program. Past this size it is left out.
 const LARGEST_FILE: u64 = 16 << 20;

@@ -20,6 +20,7 @@ use super::{Content, Entry, FileVersion, Manifest, Risk, Unprotected};
 use crate::{
     base::{database, path::RelPath, patterns::Patterns, text},
     git::Repository,
+    git_state::UNKEPT_FOLDERS,
     scan::{self, IGNORE_FILE},
     snapshot::{Inventory, Reason},
 };
@@ -113,13 +114,22 @@ fn number_files(entries: &mut [Entry]) {
 }
 
 impl Lister<'_> {
+    /// Whether the command may delete the whole project, or a folder above it.
+    fn is_root_at_risk(&self) -> bool {
+        let mut names = self.request.root.ancestors().filter_map(Path::file_name);
+        names.any(|name| self.request.risk.covers(name.as_encoded_bytes()))
+    }
+
+    fn is_git_at_risk(&self) -> bool {
+        self.is_root_at_risk() || self.request.risk.covers(b".git")
+    }
+
     fn add_uncaptured_paths(&mut self) {
-        let Request { root, risk, uncaptured, .. } = *self.request;
-        // The command may delete the whole project, or a folder above it.
-        let is_root_at_risk = root
-            .ancestors()
-            .filter_map(Path::file_name)
-            .any(|name| risk.covers(name.as_encoded_bytes()));
+        let Request { risk, uncaptured, .. } = *self.request;
+        let is_root_at_risk = self.is_root_at_risk();
+        if self.is_git_at_risk() {
+            self.add_unkept_parts_of_git();
+        }
         let mut outermost: Vec<(&RelPath, Reason)> = Vec::new();
         for (path, reason, _) in uncaptured.iter() {
             let is_never_saved = matches!(reason, Reason::Excluded | Reason::Forgotten);
@@ -142,6 +152,24 @@ impl Lister<'_> {
                 for suffix in database::SIDE_FILE_SUFFIXES {
                     self.add(&dir, database::side_file(path, suffix), &context, false);
                 }
+            }
+        }
+    }
+
+    /// Adds what no state of the project's git holds: each submodule's repository, each other
+    /// worktree's `HEAD` and index, and the files of Git LFS.
+    fn add_unkept_parts_of_git(&mut self) {
+        let context = Context {
+            reason: Reason::Repository,
+            is_at_risk: true,
+            place: Place::Data,
+            rules: Vec::new(),
+        };
+        for name in UNKEPT_FOLDERS {
+            let folder = RelPath::from_bytes(format!(".git/{name}"));
+            let Ok(dir) = self.root.descend(&folder) else { continue };
+            for (name, _) in dir.list().unwrap_or_default() {
+                self.add(&dir, folder.join(&name), &context, false);
             }
         }
     }
@@ -287,13 +315,9 @@ impl Lister<'_> {
                 rules: Vec::new(),
             };
             let path = RelPath::from_path(path);
-            // If all of `.git` goes, the folders of the worktrees that are not saved are lost.
-            let folder = path.parent();
-            let siblings = self.root.descend(&folder).and_then(|dir| dir.list());
-            for (name, _) in siblings.unwrap_or_default() {
-                self.manifest.missed.push(folder.join(&name));
+            if !self.is_git_at_risk() {
+                self.folders.push_back((path, context));
             }
-            self.folders.push_back((path, context));
         }
     }
 }

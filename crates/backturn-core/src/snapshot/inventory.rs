@@ -120,13 +120,12 @@ impl Inventory {
     }
 
     fn parse(id: Id, bytes: &[u8]) -> Result<Self> {
-        let parsed: serde_json::Result<WithMoves<Vec<(RelPath, Reason, Listed)>, Vec<Move>>> =
-            if has_moves(bytes) {
-                serde_json::from_slice(bytes)
-            } else {
-                serde_json::from_slice(bytes)
-                    .map(|entries| WithMoves { entries, moves: Vec::new() })
-            };
+        type Entries = Vec<(RelPath, Reason, Listed)>;
+        let parsed: serde_json::Result<WithMoves<Entries, Vec<Move>>> = if has_moves(bytes) {
+            serde_json::from_slice(bytes)
+        } else {
+            serde_json::from_slice(bytes).map(|entries| WithMoves { entries, moves: Vec::new() })
+        };
         let WithMoves { entries, moves } = parsed.map_err(|cause| {
             Error::damaged(format!("the inventory {id} cannot be read ({cause})"))
         })?;

@@ -75,7 +75,10 @@ pub(super) fn prune(repo: &Repo, store: &Store, root: &Path) -> Result<()> {
     let superseded = match kept.repack(env, store, &project, &current, &states) {
         Ok(superseded) => superseded,
         // As when git is not installed. Keeping all only takes space.
-        Err(cause) => return Ok(log::debug!("git's objects were not repacked: {cause}")),
+        Err(cause) => {
+            log::debug!("git's objects were not repacked: {cause}");
+            return Ok(());
+        }
     };
 
     let mut writer = Writer::open(store, &env.progress)?;

@@ -4,7 +4,7 @@ use std::{os::unix::fs::MetadataExt, path::Path};
 
 use crate::{
     git_accidents::{look, project_with},
-    sandbox::{Sandbox, columns},
+    sandbox::{Sandbox, columns, outcome},
 };
 
 const COLLECT: &str = "git reflog expire --expire=now --all; git gc -q --prune=now";
@@ -138,13 +138,37 @@ fn of_a_repository_too_large_to_copy_what_no_remote_has_is_kept() {
 fn what_no_state_holds_is_still_called_lost() {
     let sandbox = project_with("");
     sandbox.sh("mkdir -p .git/lfs/objects; echo data > .git/lfs/objects/large");
-    sandbox.turn("mv .git ../gone; rm -rf ../gone");
+    sandbox.sh("echo 'rm -rf .git' > ../script");
+    sandbox.ok("run -- sh ../script");
     assert_eq!(columns(&sandbox.json("log")["turns"][0]["lost"], "path"), ".git/lfs/objects");
 
     let sandbox = project_with("");
     sandbox.ok("config set capture.git false");
     sandbox.turn("mv .git ../gone; rm -rf ../gone");
     assert_eq!(columns(&sandbox.json("log")["turns"][0]["lost"], "path"), ".git");
+}
+
+#[test]
+fn submodules_worktrees_and_lfs_files_come_back_with_a_deleted_repository() {
+    for accident in ["rm -rf .git", "rm -rf ../project"] {
+        let sandbox = project_with("");
+        sandbox.sh("git clone -q . ../library; git worktree add -q ../other spike
+            git -c protocol.file.allow=always submodule add -q ../library library; git commit -qm library
+            git -C library commit -qm unpushed --allow-empty
+            mkdir -p .git/lfs/objects/ab; echo data > .git/lfs/objects/ab/large");
+        let others =
+            "git -C library log --oneline; git -C ../other status -sb; cat .git/lfs/objects/*/*";
+        let before = (look(&sandbox), sandbox.sh(others));
+        sandbox.turn(accident);
+        let path = if sandbox.project.exists() { "project/.git" } else { "project" };
+        let mut recover = sandbox.backturn(&format!("recover {path} --git -y"));
+        outcome(recover.current_dir(sandbox.beside("")), b"").expect(0).says("Done.");
+        assert_eq!((look(&sandbox), sandbox.sh(others)), before, "{accident}");
+        sandbox.ok("redo -y");
+        assert!(!sandbox.has(".git"));
+        sandbox.ok("recover . --git -y");
+        assert_eq!((look(&sandbox), sandbox.sh(others)), before, "{accident}, again");
+    }
 }
 
 #[test]

@@ -477,7 +477,8 @@ fn a_deleted_project_comes_back_with_its_worktrees() {
     sandbox.ok("run -- rm -rf ../project");
     let mut recover = sandbox.backturn("--json recover project --git --yes");
     let plan = outcome(recover.current_dir(sandbox.beside("")), b"").expect(0).json();
-    assert_eq!(columns(&plan["lost"], "path"), ".git/worktrees/elsewhere");
+    assert_eq!(columns(&plan["lost"], "path"), "");
+    assert_eq!(sandbox.sh("git -C ../elsewhere status -sb"), "## elsewhere\n");
     assert_eq!(sandbox.sh("git -C wt status -sb"), "## wt\n M a\n");
 }
 
