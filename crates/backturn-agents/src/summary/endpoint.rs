@@ -100,7 +100,10 @@ impl Endpoint {
             .timeout_global(Some(timeout))
             .http_status_as_error(false)
             .max_redirects(0);
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier).build();
+        let tls = TlsConfig::builder()
+            .root_certs(RootCerts::PlatformVerifier)
+            .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
+            .build();
         let mut post = config
             .tls_config(tls)
             .build()
