@@ -19,6 +19,9 @@ pub trait HookExt {
         base: &Path,
         process: Option<u32>,
     ) -> Result<Workspace>;
+
+    /// A payload from which another process hears the same call.
+    fn payload(&self) -> String;
 }
 
 impl HookExt for Hook {
@@ -43,5 +46,9 @@ impl HookExt for Hook {
             event,
         };
         Workspace::open_for_hook(env, &context)
+    }
+
+    fn payload(&self) -> String {
+        self.payload.json.to_string()
     }
 }

@@ -158,7 +158,7 @@ impl StagedTranscript {
     pub(crate) fn finish(self) -> Result<Forked> {
         let keep = || {
             let file = self.out.into_inner()?;
-            file.as_file().sync_all()?;
+            backturn_sys::fs::sync(file.as_file())?;
             Ok(file.keep()?.1)
         };
         let mut forked = Forked::default();

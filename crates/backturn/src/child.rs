@@ -10,7 +10,7 @@ use std::{
 };
 
 use backturn_core::{Workspace, internal::WorkspaceExt};
-use backturn_sys::{child as sys, process_group, signal};
+use backturn_sys::{child as sys, process, process_group, signal};
 
 use crate::failure::{Failure, Result};
 
@@ -22,6 +22,7 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 pub fn command(words: &[OsString], dir: &Path) -> Command {
     let mut command = Command::new(words.first().map_or(OsStr::new(""), OsString::as_os_str));
     command.args(words.iter().skip(1)).current_dir(dir);
+    process::pass_on_original_file_limit(&mut command);
     if let Ok(dir) = dir.canonicalize() {
         command.env("PWD", dir);
     }
@@ -32,6 +33,7 @@ pub fn command(words: &[OsString], dir: &Path) -> Command {
 pub fn backturn(dir: &Path) -> io::Result<Command> {
     let mut command = Command::new(std::env::current_exe()?);
     command.arg("-C").arg(dir);
+    process::pass_on_original_file_limit(&mut command);
     Ok(command)
 }
 

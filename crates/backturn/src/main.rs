@@ -32,6 +32,7 @@ fn main() -> ExitCode {
         Ok(cli) => cli,
         Err(complaint) => return print_help_or_usage_error(&complaint),
     };
+    backturn_sys::process::raise_file_limit();
     let ui = Ui::new(cli.globals.json, cli.globals.color);
     if let Err(failure) = debug_log::start() {
         ui.warn(failure.lines().join(". "));

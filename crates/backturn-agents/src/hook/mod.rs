@@ -58,6 +58,7 @@ pub struct Hook {
     pub(crate) event: Event,
     /// The folder that the agent was started in, if it says.
     pub(crate) project_dir: Option<PathBuf>,
+    pub(crate) payload: Payload,
     /// The agent's name for the event.
     event_name: String,
     session: String,
@@ -94,6 +95,7 @@ impl Agent {
             event_name: payload.string(spec.fields.event).unwrap_or_default(),
             session,
             dir: (spec.quirks.working_dir)(&payload).unwrap_or_else(|| parser.cwd()),
+            payload,
         }))
     }
 

@@ -3,8 +3,11 @@
 use std::path::Path;
 
 pub(crate) fn is_temporary_folder(folder: &Path) -> bool {
-    folder == std::env::temp_dir()
-        || ["/tmp", "/var/tmp", "/private/tmp"].iter().any(|usual| folder == Path::new(usual))
+    // On macOS each of these has a second name, below /private.
+    let Ok(folder) = folder.canonicalize() else { return false };
+    [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into()]
+        .iter()
+        .any(|usual| usual.canonicalize().is_ok_and(|usual| usual == folder))
 }
 
 /// Whether a tool is about to create a file right in a temporary folder. A file that is there

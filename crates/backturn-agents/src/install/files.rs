@@ -130,7 +130,7 @@ fn replace(path: &Path, text: &str) -> io::Result<()> {
         file.as_file().set_permissions(old.permissions())?;
     }
     file.write_all(text.as_bytes())?;
-    file.as_file().sync_all()?;
+    backturn_sys::fs::sync(file.as_file())?;
     file.persist(&path)?;
     Ok(())
 }

@@ -165,7 +165,7 @@ impl<'a> Mover<'a> {
             let fingerprint = files.stat(&each.staged()).map(Fingerprint::from);
             // Another file system may hold an outside file, so it is always synced by itself.
             if let Some(file) = file.as_ref().filter(|_| each.action.path.is_outside()) {
-                file.sync_all().doing("sync", &each.action.path)?;
+                sys::fs::sync(&file).doing("sync", &each.action.path)?;
                 return Ok((fingerprint, None));
             }
             Ok((fingerprint, file.filter(|_| count <= MOST_SYNCED_SINGLY)))
@@ -177,7 +177,7 @@ impl<'a> Mover<'a> {
         let synced = if count > MOST_SYNCED_SINGLY {
             self.root.sync_file_system()
         } else {
-            open_files.into_iter().flatten().try_for_each(|file| file.sync_all())
+            open_files.into_iter().flatten().try_for_each(|file| sys::fs::sync(&file))
         };
         synced.doing("sync", self.repo.root())?;
         Ok(fingerprints)

@@ -304,7 +304,7 @@ impl<'a> Recovery<'a> {
         let path = &each.action.path;
         files.remove_file(&each.partial()).doing("write", path)?;
         if let Some(file) = self.mover.write(files, each.action, node, &each.partial())? {
-            file.sync_all().doing("write", path)?;
+            sys::fs::sync(&file).doing("write", path)?;
         }
         self.mover.discard_if_stored(files, each, &each.staged());
         files.rename(&each.partial(), &each.staged()).doing("write", path)?;

@@ -142,7 +142,7 @@ impl<'a> Carrier<'a> {
         io::copy(&mut source, &mut target)?;
         target.set_modified(source.metadata()?.modified()?)?;
         target.set_permissions(sys::fs::permissions(version.mode))?;
-        target.sync_all()?;
+        sys::fs::sync(&target)?;
         to.dir.rename(&partial, to.dir, to.name)
     }
 

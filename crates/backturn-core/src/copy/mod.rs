@@ -163,11 +163,15 @@ impl<'a> Checkout<'a> {
             }
             Node::File { id, mode } => {
                 remove_all(place).doing("replace", place)?;
-                let mut file =
-                    sys::fs::private_file().create_new(true).open(place).doing("create", place)?;
-                if !self.clone_from_workspace(path, id, &file)? {
-                    objects.stream(id, &mut file)?.doing("write", place)?;
-                }
+                let file = match self.clone_from_workspace(path, id)? {
+                    Some(clone) => clone,
+                    None => {
+                        let created = sys::fs::private_file().create_new(true).open(place);
+                        let mut file = created.doing("create", place)?;
+                        objects.stream(id, &mut file)?.doing("write", place)?;
+                        file
+                    }
+                };
                 file.set_permissions(sys::fs::permissions(mode))
             }
             Node::Dir { .. } | Node::LeftOut(_) => Ok(()),
@@ -175,22 +179,23 @@ impl<'a> Checkout<'a> {
         written.doing("write", place)
     }
 
-    /// Shares the disk space of the workspace's own file, if that has the content `id`.
-    fn clone_from_workspace(&self, path: &RelPath, id: Id, mut file: &File) -> Result<bool> {
+    /// Creates the file at `path` as a clone of the workspace's own, if that has the content `id`.
+    fn clone_from_workspace(&self, path: &RelPath, id: Id) -> Result<Option<File>> {
         let open = || Dir::open(self.repo.root())?.descend(&path.parent())?.open_file(path.name());
         let Some((source, _)) = self.can_clone.load(Relaxed).then(open).and_then(io::Result::ok)
         else {
-            return Ok(false);
+            return Ok(None);
         };
-        if !sys::fs::clone_file(&source, file) {
+        let folder = Dir::open(&self.dir.join(path.parent())).doing("write", path)?;
+        let Ok(clone) = folder.create_clone(path.name(), &source) else {
             self.can_clone.store(false, Relaxed);
-            return Ok(false);
+            return Ok(None);
+        };
+        let size = clone.metadata().doing("read", path)?.len();
+        if hash_file(&clone, size)?.is_ok_and(|found| found == id) {
+            return Ok(Some(clone));
         }
-        let size = file.metadata().doing("read", path)?.len();
-        let matches = hash_file(file, size)?.is_ok_and(|found| found == id);
-        if !matches {
-            file.set_len(0).and_then(|()| io::Seek::rewind(&mut file)).doing("write", path)?;
-        }
-        Ok(matches)
+        folder.remove_file(path.name()).doing("write", path)?;
+        Ok(None)
     }
 }

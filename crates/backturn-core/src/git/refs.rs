@@ -24,7 +24,7 @@ pub(crate) fn replace(
     let mut file = File::create_new(&lock)?;
     let write = || {
         file.write_all(&content()?)?;
-        file.sync_all()?;
+        backturn_sys::fs::sync(&file)?;
         fs::rename(&lock, path)
     };
     write().inspect_err(|_| drop(fs::remove_file(&lock)))

@@ -372,7 +372,7 @@ impl Registry<'_> {
             let temporary = path.with_extension("new");
             let mut file = sys::fs::private_file().truncate(true).open(&temporary)?;
             file.write_all(&serde_json::to_vec(folder)?)?;
-            file.sync_all()?;
+            sys::fs::sync(&file)?;
             fs::rename(temporary, &path)
         };
         write().doing("write", &path)

@@ -145,12 +145,8 @@ impl Linker<'_> {
 
     fn clone_file(&self, dir: &Dir, name: &[u8], version: &FileVersion) -> io::Result<()> {
         let (original, _) = dir.open_file(name)?;
-        let clone = self.set.create_file(&version.name())?;
-        let cloned = if sys::fs::clone_file(&original, &clone) {
-            original.metadata().and_then(|metadata| clone.set_modified(metadata.modified()?))
-        } else {
-            Err(io::ErrorKind::Unsupported.into())
-        };
+        let clone = self.set.create_clone(&version.name(), &original)?;
+        let cloned = original.metadata().and_then(|found| clone.set_modified(found.modified()?));
         if cloned.is_err() {
             self.set.remove_file(&version.name())?;
         }

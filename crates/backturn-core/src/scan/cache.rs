@@ -416,8 +416,9 @@ impl Cache {
             trailer.witnesses = [Id::NULL.0; WITNESSES];
             set_crc(trailer.as_mut_bytes());
             let path = store.file(layout::STAT_CACHE);
-            let append =
-                |mut file: File| file.write_all(trailer.as_bytes()).and_then(|()| file.sync_all());
+            let append = |mut file: File| {
+                file.write_all(trailer.as_bytes()).and_then(|()| sys::fs::sync(&file))
+            };
             File::options().append(true).open(&path).and_then(append).doing("write", &path)?;
         }
         Ok(Some(root.snapshot()))

@@ -101,7 +101,7 @@ fn replace(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
             file.set_permissions(old.permissions())?;
         }
         file.write_all(bytes)?;
-        file.sync_all()?;
+        sys::fs::sync(&file)?;
         fs::rename(&temporary, &path)
     })();
     if written.is_err() {

@@ -180,7 +180,7 @@ impl Store {
             let mut temporary = Temporary::new(&self.file(layout::TMP))?;
             temporary.file.write_all(bytes)?;
             if sync == Sync::Wait {
-                temporary.file.sync_all()?;
+                sys::fs::sync(&temporary.file)?;
             }
             temporary.rename(path)?;
             match path.parent() {

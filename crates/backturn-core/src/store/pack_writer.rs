@@ -78,8 +78,8 @@ impl PackWriter {
         let mut index = Temporary::new(tmp)?;
         index.file.write_all(&encode_index(&mut self.entries, digest)?)?;
         if role != Role::Fresh {
-            pack.sync_all()?;
-            index.file.sync_all()?;
+            sys::fs::sync(&pack)?;
+            sys::fs::sync(&index.file)?;
         }
         let witness = self.entries.first().map_or(Id::NULL, |entry| entry.id);
         Ok(SealedPack { pack: self.temporary, index, role, digest, witness })

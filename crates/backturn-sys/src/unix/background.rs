@@ -18,15 +18,22 @@ pub fn lower_priority() {
     let _ = process::nice(15); // Without it, the work is only less polite.
 }
 
-/// Runs `work` in a detached process that holds none of this process's standard streams, and so
+/// Whether [`fork_worker`] can be used. On macOS, the system's libraries do not work in a copy of
+/// a process until it has started a new program.
+pub const CAN_FORK: bool = cfg!(target_os = "linux");
+
+/// Runs `work` in a detached copy of this process, which holds none of its standard streams, and so
 /// may outlive it unnoticed. Returns the reading end of the pipe that `work` is given.
 ///
 /// # Safety
 ///
-/// This process must have no other thread. The worker is a copy that has only the calling thread,
-/// so a lock that another thread held would never be released there.
+/// This process must have no other thread. The copy has only the calling thread, so a lock that
+/// another thread held would never be released there.
 #[allow(unsafe_code)]
-pub unsafe fn spawn_worker(work: impl FnOnce(PipeWriter)) -> io::Result<PipeReader> {
+pub unsafe fn fork_worker(work: impl FnOnce(PipeWriter)) -> io::Result<PipeReader> {
+    if !CAN_FORK {
+        return Err(io::ErrorKind::Unsupported.into());
+    }
     let (reader, writer) = io::pipe()?;
     // SAFETY: the caller has no other thread, so the child is a whole copy of this process.
     match unsafe { libc::fork() } {

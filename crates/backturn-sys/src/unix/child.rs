@@ -1,12 +1,16 @@
 //! Running other programs in the foreground, or in place of this one.
 
 use std::{
+    fs::File,
     io,
     os::unix::process::{CommandExt, ExitStatusExt},
     process::{Child, Command, ExitStatus},
 };
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::{
+    process::{self, Pid, Signal, kill_process},
+    termios,
+};
 use signal_hook::{
     consts::{SIGCHLD, SIGINT, SIGQUIT},
     iterator::{SignalsInfo, exfiltrator::WithRawSiginfo},
@@ -36,9 +40,7 @@ impl Foreground {
             }
             for received in self.0.wait() {
                 // A signal that was typed at the terminal has reached the child already.
-                let is_typed =
-                    matches!(received.si_signo, SIGINT | SIGQUIT) && received.si_code > 0;
-                if received.si_signo == SIGCHLD || is_typed {
+                if received.si_signo == SIGCHLD || is_typed(&received) {
                     continue;
                 }
                 if let Some(signal) = Signal::from_named_raw(received.si_signo) {
@@ -47,6 +49,18 @@ impl Foreground {
             }
         }
     }
+}
+
+fn is_typed(signal: &libc::siginfo_t) -> bool {
+    if !matches!(signal.si_signo, SIGINT | SIGQUIT) {
+        return false;
+    }
+    if cfg!(target_os = "linux") {
+        return signal.si_code > 0;
+    }
+    // macOS does not say that the terminal sent a signal. It only sends them to its foreground.
+    let terminal = File::open("/dev/tty");
+    terminal.is_ok_and(|terminal| termios::tcgetpgrp(terminal) == Ok(process::getpgrp()))
 }
 
 /// Runs `command` in place of this process. It returns only if the command cannot be started.

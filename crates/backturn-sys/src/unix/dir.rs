@@ -1,7 +1,12 @@
 //! Open folders. Every call names one entry of one folder and none follows a symlink, so nothing
 //! outside the workspace is reached even while others rearrange it.
 
-use std::{fs::File, io, os::fd::OwnedFd, path::Path};
+use std::{
+    fs::File,
+    io,
+    os::fd::{AsFd, OwnedFd},
+    path::Path,
+};
 
 use rustix::{
     fs::{self, AtFlags, FileType, Mode, OFlags, RenameFlags},
@@ -126,6 +131,28 @@ impl Dir {
         Ok(fs::openat(&self.0, name, flags, Mode::RUSR | Mode::WUSR)?.into())
     }
 
+    /// Creates a file that must not exist yet, for its owner alone, which shares the content and
+    /// the disk space of `original`. Fails if the file system cannot do that.
+    #[cfg(not(target_os = "macos"))]
+    pub fn create_clone(&self, name: &[u8], original: &File) -> io::Result<File> {
+        let flags = OFlags::RDWR | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
+        let clone = fs::openat(&self.0, name, flags, Mode::RUSR | Mode::WUSR)?;
+        if let Err(cause) = fs::ioctl_ficlone(&clone, original) {
+            self.remove_file(name)?;
+            return Err(cause.into());
+        }
+        Ok(clone.into())
+    }
+
+    #[cfg(target_os = "macos")]
+    pub fn create_clone(&self, name: &[u8], original: &File) -> io::Result<File> {
+        fs::fclonefileat(original, &self.0, name, fs::CloneFlags::NOOWNERCOPY)?;
+        // The clone has the mode of the original.
+        let (clone, _) = self.open_file(name)?;
+        fs::fchmod(&clone, Mode::RUSR | Mode::WUSR)?;
+        Ok(clone)
+    }
+
     pub fn create_link(&self, name: &[u8], target: &[u8]) -> io::Result<()> {
         Ok(fs::symlinkat(target, &self.0, name)?)
     }
@@ -200,7 +227,7 @@ impl Dir {
     }
 
     pub fn sync(&self) -> io::Result<()> {
-        match fs::fsync(&self.0) {
+        match super::fs::sync_descriptor(self.0.as_fd()) {
             // Some file systems cannot sync a folder, and have no need to.
             Err(Errno::INVAL | Errno::NOTSUP) => Ok(()),
             synced => Ok(synced?),
@@ -209,10 +236,10 @@ impl Dir {
 
     /// Waits for everything written to this folder's file system.
     pub fn sync_file_system(&self) -> io::Result<()> {
-        #[cfg(target_os = "linux")]
+        #[cfg(not(target_os = "macos"))]
         fs::syncfs(&self.0)?;
-        #[cfg(not(target_os = "linux"))]
-        fs::sync();
+        #[cfg(target_os = "macos")]
+        super::macos::sync_volume(self.0.as_fd())?;
         Ok(())
     }
 }

@@ -3,6 +3,7 @@
 use std::{
     fs::{self, File, Metadata, Permissions},
     io,
+    os::fd::{AsFd, BorrowedFd},
     os::unix::fs::{
         DirBuilderExt, DirEntryExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt,
     },
@@ -39,9 +40,25 @@ pub fn touch(path: &Path) -> io::Result<()> {
     private_file().open(path)?.set_modified(SystemTime::now())
 }
 
+/// Waits until a file is on disk. On macOS, [`File::sync_all`] fails on a network share.
+pub fn sync(file: &File) -> io::Result<()> {
+    Ok(sync_descriptor(file.as_fd())?)
+}
+
 /// Waits until a file, or a folder's list of names, is on disk.
 pub fn sync_path(path: &Path) -> io::Result<()> {
-    File::open(path)?.sync_all()
+    sync(&File::open(path)?)
+}
+
+pub(super) fn sync_descriptor(file: BorrowedFd<'_>) -> rustix::io::Result<()> {
+    // On macOS, `fsync` leaves the data in the drive's cache. It is still all that some file
+    // systems offer.
+    #[cfg(target_os = "macos")]
+    match rustix::fs::fcntl_fullfsync(file) {
+        Err(rustix::io::Errno::NOTSUP | rustix::io::Errno::NOTTY | rustix::io::Errno::INVAL) => {}
+        flushed => return flushed,
+    }
+    rustix::io::retry_on_intr(|| rustix::fs::fsync(file))
 }
 
 /// The permissions that these Unix permission bits stand for.
@@ -133,17 +150,6 @@ impl io::Read for ReadAt<'_> {
     }
 }
 
-/// Makes the empty file `to` share the content of `from`. Returns whether the file system can.
-#[cfg(target_os = "linux")]
-pub fn clone_file(from: &File, to: &File) -> bool {
-    rustix::fs::ioctl_ficlone(to, from).is_ok()
-}
-
-#[cfg(not(target_os = "linux"))]
-pub fn clone_file(_from: &File, _to: &File) -> bool {
-    false
-}
-
 /// Maps a file that is only ever appended to, or replaced by a rename.
 #[allow(unsafe_code)]
 pub fn map(file: &File) -> io::Result<Mmap> {
@@ -156,5 +162,9 @@ pub fn map(file: &File) -> io::Result<Mmap> {
 /// not synced can only be torn if this has changed.
 pub fn boot_id() -> Option<Vec<u8>> {
     static ID: OnceLock<Option<Vec<u8>>> = OnceLock::new();
-    ID.get_or_init(|| fs::read("/proc/sys/kernel/random/boot_id").ok()).clone()
+    #[cfg(not(target_os = "macos"))]
+    let read = || fs::read("/proc/sys/kernel/random/boot_id").ok();
+    #[cfg(target_os = "macos")]
+    let read = super::macos::boot_id;
+    ID.get_or_init(read).clone()
 }

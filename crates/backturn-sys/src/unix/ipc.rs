@@ -1,4 +1,4 @@
-//! A local socket in a folder, by which the daemon is asked.
+//! A local socket in a folder, by which the daemon is asked. Like the daemon, it works only on Linux.
 
 use std::{
     fs,

@@ -10,12 +10,15 @@ pub mod identity;
 pub mod ipc;
 pub mod lock;
 pub mod log_file;
+#[cfg(target_os = "macos")]
+mod macos;
 pub mod open_files;
 pub mod path;
 pub mod process;
 pub mod process_group;
 pub mod program;
 pub mod pty;
+mod select;
 pub mod signal;
 pub mod stamp;
 pub mod terminal;

@@ -1,11 +1,10 @@
 //! Finding out whether a running program has a file open, and which program that is.
 
-use std::{
-    collections::HashMap,
-    fs::{self, File},
-    os::unix::fs::MetadataExt,
-    sync::OnceLock,
-};
+use std::{collections::HashMap, fs::File, os::unix::fs::MetadataExt, sync::OnceLock};
+
+#[cfg(target_os = "macos")]
+use super::macos::open_descriptors;
+use super::program;
 
 /// Which kind of open file descriptor counts as a use.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
@@ -21,9 +20,10 @@ pub struct Holder {
     pub name: String,
 }
 
-struct Descriptor {
-    pid: u32,
-    can_write: bool,
+pub(super) struct Descriptor {
+    pub pid: u32,
+    pub file: FileKey,
+    pub can_write: bool,
 }
 
 /// A device number and an inode number.
@@ -43,7 +43,7 @@ impl OpenFiles {
         }
         let metadata = file.metadata().ok()?;
         let descriptors =
-            self.0.get_or_init(list_descriptors).get(&(metadata.dev(), metadata.ino()));
+            self.0.get_or_init(descriptors_by_file).get(&(metadata.dev(), metadata.ino()));
         let mut pids: Vec<u32> = (descriptors.into_iter().flatten())
             .filter(|descriptor| descriptor.can_write || access == Access::ReadOrWrite)
             .map(|descriptor| descriptor.pid)
@@ -52,7 +52,7 @@ impl OpenFiles {
         if pids.is_empty() && has_writer != Some(true) {
             return None;
         }
-        Some(pids.into_iter().map(|pid| Holder { pid, name: process_name(pid) }).collect())
+        Some(pids.into_iter().map(|pid| Holder { pid, name: program::name(pid) }).collect())
     }
 }
 
@@ -86,27 +86,35 @@ fn has_writer(_: &File) -> Option<bool> {
     None
 }
 
-/// Processes and descriptors that cannot be read have ended, or belong to another user.
-fn list_descriptors() -> HashMap<FileKey, Vec<Descriptor>> {
+fn descriptors_by_file() -> HashMap<FileKey, Vec<Descriptor>> {
+    let own_pid = std::process::id();
     let mut files: HashMap<FileKey, Vec<Descriptor>> = HashMap::new();
+    for descriptor in open_descriptors() {
+        if descriptor.pid != own_pid {
+            files.entry(descriptor.file).or_default().push(descriptor);
+        }
+    }
+    files
+}
+
+/// Processes and descriptors that cannot be read have ended, or belong to another user.
+#[cfg(not(target_os = "macos"))]
+fn open_descriptors() -> Vec<Descriptor> {
+    use std::fs;
+
+    let mut descriptors = Vec::new();
     for process in fs::read_dir("/proc").into_iter().flatten().flatten() {
         let pid = process.file_name().to_str().and_then(|name| name.parse().ok());
-        let Some(pid) = pid.filter(|&pid| pid != std::process::id()) else { continue };
+        let Some(pid) = pid else { continue };
         for link in fs::read_dir(process.path().join("fd")).into_iter().flatten().flatten() {
             if let (Ok(file), Ok(link)) = (fs::metadata(link.path()), link.metadata())
                 && file.is_file()
             {
                 // The link's own permission bits say how the file was opened.
                 let can_write = link.mode() & 0o200 != 0;
-                let key = (file.dev(), file.ino());
-                files.entry(key).or_default().push(Descriptor { pid, can_write });
+                descriptors.push(Descriptor { pid, file: (file.dev(), file.ino()), can_write });
             }
         }
     }
-    files
-}
-
-fn process_name(pid: u32) -> String {
-    let name = fs::read(format!("/proc/{pid}/comm")).unwrap_or_default();
-    String::from_utf8_lossy(&name).trim().to_owned()
+    descriptors
 }

@@ -1,6 +1,11 @@
 //! This process, and whether another one is still there.
 
-use rustix::{io::Errno, process};
+use std::{os::unix::process::CommandExt, process::Command, sync::OnceLock};
+
+use rustix::{
+    io::Errno,
+    process::{self, Resource, Rlimit},
+};
 use serde::{Deserialize, Serialize};
 
 /// A process, as it is recorded in a store.
@@ -31,6 +36,33 @@ impl Process {
 /// The id of the user that this process acts as.
 pub fn user_id() -> u32 {
     process::geteuid().as_raw()
+}
+
+/// The limit on open files that this process was started with, if it has raised it.
+static ORIGINAL_FILE_LIMIT: OnceLock<Rlimit> = OnceLock::new();
+
+/// Lets this process open as many files as a scan may need: each thread holds every folder above
+/// the one that it reads. By default macOS allows only 256.
+pub fn raise_file_limit() {
+    // macOS refuses more than `OPEN_MAX`, even where the hard limit is infinite.
+    const OPEN_MAX: u64 = 10_240;
+    let original = process::getrlimit(Resource::Nofile);
+    let wanted = original.maximum.map_or(OPEN_MAX, |maximum| maximum.min(OPEN_MAX));
+    if original.current.is_some_and(|current| current < wanted)
+        && process::setrlimit(Resource::Nofile, Rlimit { current: Some(wanted), ..original })
+            .is_ok()
+    {
+        ORIGINAL_FILE_LIMIT.get_or_init(|| original);
+    }
+}
+
+/// Has `command` start with the limit on open files that the user set, and not the raised one.
+#[allow(unsafe_code)]
+pub fn pass_on_original_file_limit(command: &mut Command) {
+    if let Some(&original) = ORIGINAL_FILE_LIMIT.get() {
+        // SAFETY: between the fork and the exec this makes one system call, and allocates nothing.
+        unsafe { command.pre_exec(move || Ok(process::setrlimit(Resource::Nofile, original)?)) };
+    }
 }
 
 /// Ends this process at once, with no clean-up, as a crash would. For tests that inject faults.

@@ -7,13 +7,12 @@
 use std::{
     fs::File,
     io::{self, Read, Write},
-    os::unix::process::CommandExt,
+    os::{fd::AsFd, unix::process::CommandExt},
     process::{Child, Command},
     time::{Duration, Instant},
 };
 
 use rustix::{
-    event::{PollFd, PollFlags, Timespec, poll},
     fs::{Mode, OFlags},
     io::{Errno, FdFlags},
     process::{self, Pid, Signal, WaitOptions, WaitStatus},
@@ -22,6 +21,7 @@ use rustix::{
     termios::{self, LocalModes, OptionalActions},
 };
 
+use super::select;
 use crate::terminal::{CLOSED_EXIT_CODE, RawTerminal, Size};
 
 /// How long a program gets to end in order.
@@ -65,7 +65,6 @@ pub struct Pty {
 }
 
 /// What a wait found ready, besides the program's output.
-#[derive(Default)]
 struct Ready {
     signal: bool,
     input: bool,
@@ -183,26 +182,12 @@ impl Pty {
         let taken = self.master.write(&self.unsent).unwrap_or(0);
         self.unsent.drain(..taken);
 
-        let keyboard = stdin();
-        let mut sources = Vec::new();
-        if let Some(terminal) = terminal {
-            sources.push(PollFd::new(&terminal.signal_pipe, PollFlags::IN));
-            sources.push(PollFd::new(&keyboard, PollFlags::IN));
-        }
-        if self.is_open {
-            let mut wanted = PollFlags::IN;
-            wanted.set(PollFlags::OUT, !self.unsent.is_empty());
-            sources.push(PollFd::new(&self.master, wanted));
-        }
-        let timeout = timeout.and_then(|timeout| Timespec::try_from(timeout).ok());
-        match poll(&mut sources, timeout.as_ref()) {
-            Ok(_) if terminal.is_some() => Ok(Ready {
-                signal: !sources[0].revents().is_empty(),
-                input: !sources[1].revents().is_empty(),
-            }),
-            Ok(_) | Err(Errno::INTR) => Ok(Ready::default()),
-            Err(cause) => Err(cause.into()),
-        }
+        let signals = terminal.map(|terminal| terminal.signal_pipe.as_fd());
+        let keyboard = terminal.map(|_| stdin());
+        let program = self.is_open.then(|| self.master.as_fd());
+        let writer = program.filter(|_| !self.unsent.is_empty());
+        let [signal, input, _] = select::wait([signals, keyboard, program], writer, timeout)?;
+        Ok(Ready { signal, input })
     }
 
     fn read_input(&mut self) -> io::Result<Event> {

@@ -25,6 +25,10 @@ pub const CLOSED_EXIT_CODE: u8 = 128 + SIGHUP as u8;
 
 /// Blocks until the terminal may have been closed. [`is_closed`] then tells for certain.
 pub fn wait_for_hangup() {
+    // On macOS `poll` does not report a hang-up, so one may have happened at any time.
+    if cfg!(target_os = "macos") {
+        return;
+    }
     // With no event asked for, only a hang-up or an error ends the wait.
     while poll(&mut [PollFd::new(&stdin(), PollFlags::empty())], None) == Err(Errno::INTR) {}
 }

@@ -11,15 +11,16 @@ use std::{
     io::{self, IsTerminal, Write},
     panic::{self, AssertUnwindSafe},
     path::PathBuf,
+    process::Command,
     time::{Duration, Instant},
 };
 
 use backturn_agents::{Agent, Answer, HOOKS_VARIABLE, Hook, Moment, internal::HookExt};
 use backturn_core::{Environment, Workspace};
-use backturn_sys::deadline::DeadlineReader;
+use backturn_sys::{background, deadline::DeadlineReader};
 
 use self::{status::HookStatus, worker::Outcome};
-use crate::{debug_log, wrap};
+use crate::{child, debug_log, wrap};
 
 const USUAL_LIMIT: Duration = Duration::from_secs(10);
 /// The limit before the agent's first write, while the session's first checkpoint is unfinished.
@@ -35,6 +36,8 @@ pub struct Invocation {
     pid: Option<u32>,
     /// Where relative paths start.
     dir: PathBuf,
+    /// If this process is itself a worker: the id of the hook's process.
+    worker_of: Option<u32>,
 }
 
 impl Invocation {
@@ -49,6 +52,10 @@ impl Invocation {
                 "-C" => invocation.dir = arguments.next().unwrap_or_default().into(),
                 "--pid" => {
                     invocation.pid = arguments.next().and_then(|pid| pid.to_str()?.parse().ok());
+                }
+                worker::OPTION => {
+                    invocation.worker_of =
+                        arguments.next().and_then(|pid| pid.to_str()?.parse().ok());
                 }
                 "--session" | "--color" => {
                     arguments.next();
@@ -79,6 +86,10 @@ impl Invocation {
             }
             return;
         };
+        if let Some(hook_pid) = self.worker_of {
+            let _ = panic::catch_unwind(AssertUnwindSafe(|| self.work(agent, hook_pid)));
+            return;
+        }
         if let Ok(Some(reply)) = panic::catch_unwind(AssertUnwindSafe(|| self.handle(agent))) {
             let _ = writeln!(io::stdout(), "{reply}"); // The agent may have stopped listening.
         }
@@ -98,7 +109,6 @@ impl Invocation {
             log::debug!("hook skipped: {HOOKS_VARIABLE} is off");
             return None;
         }
-        let environment = || Environment::from_process().map(Environment::skipping_broken_settings);
         let hook = match parsed {
             Ok(Some(hook)) => hook,
             Ok(None) => {
@@ -137,6 +147,26 @@ impl Invocation {
         hook.reply(&answer)
     }
 
+    /// Records the event on stdin for the hook that started this process. The hook has read the
+    /// same event and settings already. Should they fail here, it sees its worker end and says so.
+    fn work(&self, agent: Agent, hook_pid: u32) {
+        background::detach();
+        if let (Ok(Some(hook)), Ok(env)) = (agent.hear(io::stdin()), environment()) {
+            let status = HookStatus::new(&env, agent);
+            worker::work(&hook, hook_pid, self.open(&env, &hook), &status, io::stdout());
+        }
+    }
+
+    /// The command that runs [`Self::work`].
+    fn worker_command(&self, agent: Agent) -> io::Result<Command> {
+        let mut command = child::backturn(&self.dir)?;
+        command.args(["hook", agent.name(), worker::OPTION, &std::process::id().to_string()]);
+        if let Some(pid) = self.pid {
+            command.args(["--pid", &pid.to_string()]);
+        }
+        Ok(command)
+    }
+
     fn open(&self, env: &Environment, hook: &Hook) -> backturn_core::Result<Workspace> {
         hook.open_workspace(env, &self.dir, self.pid)
     }
@@ -158,7 +188,12 @@ impl Invocation {
         let is_prompt = hook.moment() == Moment::Prompt;
         let open = || self.open(env, hook);
         let deadline = |has_baseline| began + time_limit(hook, has_baseline);
-        let problem = match worker::run(hook, open, &status, deadline) {
+        let worker = if background::CAN_FORK {
+            worker::fork(hook, open, &status)
+        } else {
+            self.worker_command(agent).and_then(|command| worker::spawn(hook, command))
+        };
+        let problem = match worker::wait(worker, &status, deadline) {
             Outcome::Recorded(answer) => {
                 if is_prompt {
                     status.clear_warned(hook.session());
@@ -184,6 +219,10 @@ impl Invocation {
         let is_first_warning = status.mark_warned(hook.session());
         if is_first_warning || is_prompt { warning(problem) } else { Answer::default() }
     }
+}
+
+fn environment() -> backturn_core::Result<Environment> {
+    Environment::from_process().map(Environment::skipping_broken_settings)
 }
 
 fn must_be_brief(hook: &Hook) -> bool {

@@ -23,6 +23,7 @@ mod ignored_data;
 mod install;
 mod interference;
 mod json_fields;
+mod like_macos;
 mod links_in_copies;
 mod mend;
 mod menu;

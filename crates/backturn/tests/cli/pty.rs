@@ -27,9 +27,13 @@ pub struct Terminal {
 
 /// Starts `command` on a new terminal, which hangs up when the file is closed.
 pub fn spawn(mut command: Command, columns: u16, rows: u16) -> (Child, File) {
-    let keyboard = File::from(
-        pty::openpt(OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC).unwrap(),
-    );
+    // Other tests start programs meanwhile, so the flag is set at once where that is possible.
+    #[cfg(target_os = "linux")]
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY | OpenptFlags::CLOEXEC;
+    #[cfg(not(target_os = "linux"))]
+    let flags = OpenptFlags::RDWR | OpenptFlags::NOCTTY;
+    let keyboard = File::from(pty::openpt(flags).unwrap());
+    rustix::io::fcntl_setfd(&keyboard, rustix::io::FdFlags::CLOEXEC).unwrap();
     pty::grantpt(&keyboard).and_then(|()| pty::unlockpt(&keyboard)).unwrap();
     termios::tcsetwinsize(
         &keyboard,
