@@ -7,7 +7,26 @@ use backturn_core::{
     internal::{HookContext, HookEvent, WorkspaceExt},
 };
 
-use crate::{Hook, hook::Event};
+pub use crate::install::program::{keep_program, refresh_program};
+use crate::{Agent, Hook, Place, copilot, hook::Event};
+
+/// The agent whose hook is running, if the hook's command has this name. Copilot CLI also runs the
+/// hooks that a project has for Claude Code, and sets its variable only for hooks.
+pub fn hook_agent(name: &str) -> Option<Agent> {
+    let is_copilot = name == copilot::SPEC.name
+        || (name == "claude" && std::env::var_os("COPILOT_PROJECT_DIR").is_some());
+    if is_copilot { Some(Agent { spec: &copilot::SPEC }) } else { Agent::named(name) }
+}
+
+/// Whether `install` has registered hooks that `agent` runs in the workspace `root`. The plugin's
+/// hooks then record nothing.
+pub fn has_installed_hooks(agent: Agent, root: &Path) -> bool {
+    let project = Place::Project(root.to_owned());
+    if agent.name() == copilot::SPEC.name {
+        return Agent { spec: &crate::claude::SPEC }.has_hooks_at(&project);
+    }
+    agent.has_hooks_at(&Place::User) || agent.has_hooks_at(&project)
+}
 
 /// The binary's own methods of [`Hook`].
 pub trait HookExt {

@@ -12,6 +12,7 @@ mod agent;
 mod claude;
 mod codex;
 mod conversation;
+mod copilot;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzz;

@@ -4,12 +4,12 @@ use std::{
     fs::File,
     io::{self, Read, Seek, Write},
     path::{Path, PathBuf},
-    process::{Child, Command, ExitStatus},
+    process::{Command, ExitStatus},
     sync::atomic::{AtomicBool, Ordering::Relaxed},
     time::{Duration, Instant},
 };
 
-use backturn_sys::{process_group, program};
+use backturn_sys::{process_group::ProcessGroup, program};
 
 use crate::HOOKS_VARIABLE;
 
@@ -22,8 +22,7 @@ pub(crate) fn find_program(name: &str) -> Option<PathBuf> {
     let folders = std::env::var_os("PATH")?;
     std::env::split_paths(&folders)
         .filter(|folder| folder.is_absolute())
-        .map(|folder| folder.join(name))
-        .find(|path| program::is_executable(path))
+        .find_map(|folder| program::find_in(&folder, name))
 }
 
 /// An agent's program, to be run in `dir` without backturn recording it.
@@ -59,16 +58,16 @@ pub(crate) fn run(
     stdin.rewind()?;
     command.stdin(stdin).stdout(stdout.try_clone()?).stderr(stderr.try_clone()?);
 
-    let status = wait(process_group::spawn(command)?, timeout, stop)?;
+    let status = wait(ProcessGroup::spawn(command)?, timeout, stop)?;
     stdout.rewind()?;
     let failure = if status.success() { None } else { Some(describe_failure(status, stderr)?) };
     Ok(Finished { output: stdout, failure })
 }
 
-fn wait(mut child: Child, timeout: Duration, stop: &AtomicBool) -> io::Result<ExitStatus> {
+fn wait(mut group: ProcessGroup, timeout: Duration, stop: &AtomicBool) -> io::Result<ExitStatus> {
     let began = Instant::now();
     let reason = loop {
-        if let Some(status) = child.try_wait()? {
+        if let Some(status) = group.leader.try_wait()? {
             return Ok(status);
         }
         if stop.load(Relaxed) {
@@ -79,7 +78,7 @@ fn wait(mut child: Child, timeout: Duration, stop: &AtomicBool) -> io::Result<Ex
         }
         std::thread::sleep(Duration::from_millis(10));
     };
-    process_group::kill(&mut child)?;
+    group.kill()?;
     Err(reason.into())
 }
 

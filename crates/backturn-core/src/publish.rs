@@ -21,7 +21,7 @@ use crate::{
     repo::Locked,
     repo::Notice,
     snapshot::{Entry, Node, Snapshot},
-    store::{Export, LockedStore, Store, Sync, layout, turn_ref},
+    store::{Export, LockedStore, RefNames, Store, Sync, layout},
 };
 
 /// A ref that this store made. No other is ever removed: worktrees share their refs.
@@ -94,7 +94,7 @@ fn publish_to(git_repo: &Repository, locked: &mut Locked<'_>) -> Result<()> {
     let records =
         history.records().iter().rev().take_while(|record| record.checkpoint.as_ref() == newest);
     for (record, turn) in records.filter_map(|record| Some((record, record.ends_turn()?))) {
-        let name = turn_ref(&record.session, turn);
+        let name = RefNames::of(&git_repo.common_dir).turn(&record.session, turn);
         if git::read_ref(&git_repo.common_dir, &name).is_some() {
             return refusal(format!("{name} exists, perhaps from another worktree"));
         }

@@ -10,7 +10,9 @@ use std::{
 };
 
 use backturn_core::{Workspace, internal::WorkspaceExt};
-use backturn_sys::{child as sys, process, process_group, signal};
+use backturn_sys::{
+    background, child as sys, path::RealPath, process, process_group::ProcessGroup, program, signal,
+};
 
 use crate::failure::{Failure, Result};
 
@@ -20,10 +22,11 @@ const POLL_INTERVAL: Duration = Duration::from_millis(5);
 
 /// Builds the command for `words`, which are a program and its arguments, to be run in `dir`.
 pub fn command(words: &[OsString], dir: &Path) -> Command {
-    let mut command = Command::new(words.first().map_or(OsStr::new(""), OsString::as_os_str));
+    let typed = words.first().map_or(OsStr::new(""), OsString::as_os_str);
+    let mut command = Command::new(program::resolve(typed, dir));
     command.args(words.iter().skip(1)).current_dir(dir);
     process::pass_on_original_file_limit(&mut command);
-    if let Ok(dir) = dir.canonicalize() {
+    if let Ok(dir) = dir.real_path() {
         command.env("PWD", dir);
     }
     command
@@ -51,7 +54,11 @@ pub fn spawn(command: &mut Command) -> Result<Child> {
 /// The failure to start `command`, with the exit status that a shell would give.
 pub fn cannot_start(command: &Command, cause: io::Error) -> Failure {
     let status = if cause.kind() == io::ErrorKind::NotFound { 127 } else { 126 };
-    let hint = "Check the program's name and your PATH. For a pipe or a redirect, use `sh -c '…'`.";
+    let hint = if sys::HAS_POSIX_SHELLS {
+        "Check the program's name and your PATH. For a pipe or a redirect, use `sh -c '…'`."
+    } else {
+        "Check the program's name and your PATH. For a shell's own command, use `cmd /c \"…\"`."
+    };
     Failure::io(format!("run {}", command.get_program().display()), cause, hint).with_status(status)
 }
 
@@ -75,14 +82,14 @@ pub enum Ending {
 }
 
 /// Starts a command with no input, in a process group of its own.
-pub fn spawn_unattended(command: &mut Command) -> Result<Child> {
+pub fn spawn_unattended(command: &mut Command) -> Result<ProcessGroup> {
     signal::hold_termination();
-    process_group::spawn(command.stdin(Stdio::null())).map_err(|cause| cannot_start(command, cause))
+    ProcessGroup::spawn(command.stdin(Stdio::null())).map_err(|cause| cannot_start(command, cause))
 }
 
 /// Waits for a child of [`spawn_unattended`]. If time runs out or the user interrupts, the child is
 /// ended with all that it started.
-pub fn wait_unattended(child: &mut Child, timeout: Option<Duration>) -> Result<Ending> {
+pub fn wait_unattended(group: &mut ProcessGroup, timeout: Option<Duration>) -> Result<Ending> {
     let began = Instant::now();
     let ending = loop {
         if signal::hold_termination().load(Relaxed) {
@@ -91,28 +98,29 @@ pub fn wait_unattended(child: &mut Child, timeout: Option<Duration>) -> Result<E
         if timeout.is_some_and(|timeout| began.elapsed() > timeout) {
             break Ending::TimedOut;
         }
-        if let Some(status) = child.try_wait().map_err(cannot_wait)? {
+        if let Some(status) = group.leader.try_wait().map_err(cannot_wait)? {
             return Ok(Ending::Exited(sys::exit_code(status)));
         }
         std::thread::sleep(POLL_INTERVAL);
     };
-    end_group(child).map_err(cannot_wait)?;
+    end_group(group).map_err(cannot_wait)?;
     Ok(ending)
 }
 
-fn end_group(child: &mut Child) -> io::Result<()> {
-    process_group::ask_to_end(child);
+fn end_group(group: &mut ProcessGroup) -> io::Result<()> {
+    group.ask_to_end();
     let asked = Instant::now();
-    while child.try_wait()?.is_none() && asked.elapsed() < GRACE {
+    while group.leader.try_wait()?.is_none() && asked.elapsed() < GRACE {
         std::thread::sleep(POLL_INTERVAL);
     }
-    process_group::kill(child)
+    group.kill()
 }
 
 /// Starts backturn again, holding none of this process's pipes, and does not wait for it.
 pub fn start_detached(root: &Path, arguments: &[&str]) -> io::Result<()> {
     let mut command = backturn(root)?;
     command.args(arguments).stdin(Stdio::null()).stdout(Stdio::null()).stderr(Stdio::null());
+    background::prepare_to_outlive(&mut command);
     command.spawn()?;
     Ok(())
 }

@@ -10,6 +10,7 @@ use backturn_core::{
     Environment, RelPath, Workspace,
     internal::{RecoverExt, WorkspaceExt},
 };
+use backturn_sys::path::RealPath;
 
 use crate::{
     child,
@@ -135,7 +136,7 @@ impl<'a> Context<'a> {
             // The shell's word for where it was only serves to name the workspace in the error.
             match self.absolute_path(Path::new("")) {
                 Ok(former) if !former.exists() => dir = former.components().collect(),
-                Ok(_) if dir.canonicalize().is_err() => {
+                Ok(_) if dir.real_path().is_err() => {
                     return Err(Failure::of_kind(
                         backturn_core::ErrorKind::Io,
                         "the current folder was deleted, and another has its path now",

@@ -23,6 +23,11 @@ use std::process::ExitCode;
 
 use crate::{cli::Cli, context::Context, failure::Failure, ui::Ui};
 
+/// musl's own allocator has one lock for all threads, and a scan allocates on every core.
+#[cfg(target_env = "musl")]
+#[global_allocator]
+static ALLOCATOR: mimalloc::MiMalloc = mimalloc::MiMalloc;
+
 fn main() -> ExitCode {
     if let Some(invocation) = hook::Invocation::from_arguments() {
         invocation.run();
@@ -47,6 +52,9 @@ fn main() -> ExitCode {
 /// Runs the command, and returns its exit status.
 fn run(cli: Cli, ui: &Ui) -> failure::Result<u8> {
     let mut context = Context::new(cli.globals, ui)?;
+    if let Err(cause) = backturn_agents::internal::refresh_program(&context.env) {
+        ui.warn(format!("hooks still run an earlier backturn: {cause}"));
+    }
     let outcome = cli.command.run(&context);
     context.finish();
     outcome?;

@@ -113,7 +113,7 @@ fn preview(out: &mut Out<'_>, edit: &FileEdit, whole: bool) {
     let mut shown = std::collections::HashSet::new();
     for (is_added, line) in backturn_core::changed_lines(before, after) {
         // The commands are what the user agrees to; the rest says when they run.
-        let is_command = line.contains("backturn") && line.contains(" hook ");
+        let is_command = names_hook(line);
         let (color, sign) = if is_added { (style::ADDED, '+') } else { (style::REMOVED, '-') };
         if whole {
             out.put(color, format!("    {sign} {}", line.trim_end())).end();
@@ -127,12 +127,17 @@ fn preview(out: &mut Out<'_>, edit: &FileEdit, whole: bool) {
     }
 }
 
+/// On Windows some agents get the program alone, and its arguments apart.
+fn names_hook(text: &str) -> bool {
+    (text.contains("backturn") && text.contains(" hook ")) || text.contains("backturn.exe")
+}
+
 /// The string around backturn's command in a line of JSON or JavaScript.
 fn command_in(line: &str) -> String {
     for (start, _) in line.match_indices('"') {
         let mut strings = serde_json::Deserializer::from_str(&line[start..]).into_iter::<String>();
         if let Some(Ok(text)) = strings.next()
-            && text.contains(" hook ")
+            && names_hook(&text)
         {
             return text;
         }

@@ -9,6 +9,8 @@ use std::{
     time::Duration,
 };
 
+use backturn_sys::path::RealPath;
+
 use crate::{
     child::{self, Ending},
     failure::{Failure, Result},
@@ -105,7 +107,7 @@ impl WorkspaceCopy<'_> {
     /// The place of `path` in the copy, if it lies in the original, even by way of a symlink.
     fn counterpart(self, path: &Path) -> Option<PathBuf> {
         let is_original = |folder: &&Path| {
-            folder.is_absolute() && folder.canonicalize().is_ok_and(|real| real == self.original)
+            folder.is_absolute() && folder.real_path().is_ok_and(|real| real == self.original)
         };
         let original = path.ancestors().find(is_original)?;
         Some(self.root.join(path.strip_prefix(original).ok()?))

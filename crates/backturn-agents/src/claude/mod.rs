@@ -10,6 +10,7 @@ use crate::{
     agent::{AgentSpec, settings_folder},
     install::{
         self, COMMAND_DESCRIPTION, Concern, Fragment, InstallSpec, Invocation, Place, TimeoutUnit,
+        WindowsShell,
     },
     launch::Terminal,
 };
@@ -20,7 +21,11 @@ pub(crate) static SPEC: AgentSpec = AgentSpec {
     session_variable: "CLAUDE_CODE_SESSION_ID",
     home,
     hooks: hooks::HOOKS,
-    install: InstallSpec { concerns, ..InstallSpec::new(fragments) },
+    install: InstallSpec {
+        concerns,
+        windows_shell: WindowsShell::None,
+        ..InstallSpec::new(fragments)
+    },
     terminal: Terminal {
         resume: Some("--resume"),
         session_flags: &["--continue", "-c", "--fork-session"],

@@ -3,13 +3,13 @@
 use std::{
     io::{self, BufRead, BufReader, Write},
     path::Path,
-    process::{Child, Stdio},
+    process::Stdio,
     sync::mpsc::{self, Receiver},
     time::{Duration, Instant},
 };
 
 use backturn_core::{Error, ErrorKind, Result};
-use backturn_sys::process_group;
+use backturn_sys::process_group::ProcessGroup;
 use serde_json::{Map, Value, json};
 
 use crate::{
@@ -30,7 +30,7 @@ pub(super) struct ListedHook {
 
 /// `codex app-server`, which takes one JSON-RPC message per line.
 struct Server {
-    child: Child,
+    group: ProcessGroup,
     replies: Receiver<Value>,
     calls: u32,
 }
@@ -43,10 +43,10 @@ impl Server {
             .stdin(Stdio::piped())
             .stdout(Stdio::piped())
             .stderr(Stdio::null());
-        let mut child = process_group::spawn(&mut command)?;
-        let lines = BufReader::new(child.stdout.take().expect("piped above")).lines();
+        let mut group = ProcessGroup::spawn(&mut command)?;
+        let lines = BufReader::new(group.leader.stdout.take().expect("piped above")).lines();
         let (sender, replies) = mpsc::channel();
-        let mut server = Self { child, replies, calls: 0 };
+        let mut server = Self { group, replies, calls: 0 };
         std::thread::Builder::new().spawn(move || {
             for line in lines.map_while(Result::ok) {
                 if let Ok(reply) = serde_json::from_str(&line)
@@ -65,7 +65,7 @@ impl Server {
     }
 
     fn send(&mut self, message: Value) -> io::Result<()> {
-        writeln!(self.child.stdin.as_mut().expect("piped until the drop"), "{message}")
+        writeln!(self.group.leader.stdin.as_mut().expect("piped until the drop"), "{message}")
     }
 
     fn call(&mut self, method: &str, params: Value) -> io::Result<Value> {
@@ -88,7 +88,7 @@ impl Server {
 
     fn own_hooks(&mut self, dir: &Path) -> io::Result<Vec<ListedHook>> {
         let listed = self.call("hooks/list", json!({"cwds": [dir.to_string_lossy()]}))?;
-        let this_program = Invocation::new("codex").ok();
+        let this_program = Invocation::new(crate::Agent { spec: &super::SPEC }).ok();
         let mut hooks = Vec::new();
         for hook in listed["data"][0]["hooks"].as_array().into_iter().flatten() {
             let command = hook["command"].as_str().unwrap_or_default();
@@ -111,11 +111,11 @@ impl Server {
 impl Drop for Server {
     fn drop(&mut self) {
         // The server ends when its stdin closes, and the channel closes with the server's stdout.
-        drop(self.child.stdin.take());
+        drop(self.group.leader.stdin.take());
         let deadline = Instant::now() + Duration::from_secs(3);
         let time_left = || deadline.saturating_duration_since(Instant::now());
         while self.replies.recv_timeout(time_left()).is_ok() {}
-        let _ = process_group::kill(&mut self.child);
+        let _ = self.group.kill();
     }
 }
 

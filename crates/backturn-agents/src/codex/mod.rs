@@ -21,10 +21,10 @@ pub(crate) static SPEC: AgentSpec = AgentSpec {
     home,
     hooks: hooks::HOOKS,
     install: InstallSpec {
-        fragments,
         concerns,
         last_step: |_| Some(LAST_STEP),
         trust: Some(app_server::trust),
+        ..InstallSpec::new(fragments)
     },
     terminal: Terminal {
         resume: Some("resume"),

@@ -12,7 +12,7 @@ use crate::{
     agent::{AgentSpec, settings_folder},
     install::{
         self, COMMAND_DESCRIPTION, Concern, Fragment, InstallSpec, Invocation, Place, TimeoutUnit,
-        read_settings,
+        WindowsShell, read_settings,
     },
     launch::Terminal,
 };
@@ -23,7 +23,12 @@ pub(crate) static SPEC: AgentSpec = AgentSpec {
     session_variable: "GEMINI_SESSION_ID",
     home,
     hooks: hooks::HOOKS,
-    install: InstallSpec { fragments, concerns, last_step, trust: None },
+    install: InstallSpec {
+        concerns,
+        last_step,
+        windows_shell: WindowsShell::PowerShell,
+        ..InstallSpec::new(fragments)
+    },
     terminal: Terminal {
         resume: Some("--resume"),
         session_options: &[

@@ -2,12 +2,14 @@
 
 use std::path::Path;
 
+use backturn_sys::path::RealPath;
+
 pub(crate) fn is_temporary_folder(folder: &Path) -> bool {
     // On macOS each of these has a second name, below /private.
-    let Ok(folder) = folder.canonicalize() else { return false };
+    let Ok(folder) = folder.real_path() else { return false };
     [std::env::temp_dir(), "/tmp".into(), "/var/tmp".into()]
         .iter()
-        .any(|usual| usual.canonicalize().is_ok_and(|usual| usual == folder))
+        .any(|usual| usual.real_path().is_ok_and(|usual| usual == folder))
 }
 
 /// Whether a tool is about to create a file right in a temporary folder. A file that is there

@@ -7,6 +7,7 @@ use std::{
 };
 
 use backturn_core::{Environment, Error, ErrorKind, Result};
+use backturn_sys::path::RealPath;
 use serde::{Deserialize, Serialize};
 
 use super::Action;
@@ -102,7 +103,7 @@ impl FileEdit {
         match &self.after {
             Some(text) => replace(&self.path, text),
             // The link is the user's, and its target was made for backturn.
-            None => self.path.canonicalize().and_then(fs::remove_file),
+            None => self.path.real_path().and_then(fs::remove_file),
         }
         .map_err(|cause| cannot("write", &self.path, cause))?;
 
@@ -123,7 +124,7 @@ impl FileEdit {
 fn replace(path: &Path, text: &str) -> io::Result<()> {
     let folder_of = |path: &Path| path.parent().unwrap_or(path).to_owned();
     let dangling = || fs::read_link(path).map(|target| folder_of(path).join(target));
-    let path = path.canonicalize().or_else(|_| dangling()).unwrap_or_else(|_| path.to_owned());
+    let path = path.real_path().or_else(|_| dangling()).unwrap_or_else(|_| path.to_owned());
     backturn_sys::fs::create_private_dir(&folder_of(&path))?;
     let mut file = tempfile::Builder::new().prefix(".backturn-").tempfile_in(folder_of(&path))?;
     if let Ok(old) = fs::metadata(&path) {

@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 
 use backturn_core::{Error, ErrorKind, Result};
-use serde_json::{Value, json};
+use serde_json::Value;
 
 use super::{Invocation, settings};
 use crate::hook::EventSpec;
@@ -67,9 +67,7 @@ impl Fragment {
                 TimeoutUnit::Seconds => event.timeout_seconds,
                 TimeoutUnit::Milliseconds => event.timeout_seconds * 1000,
             };
-            let command = &backturn.hook_command;
-            let handler = json!({"type": "command", "command": command, "timeout": timeout});
-            handlers.push((event.name, handler));
+            handlers.push((event.name, backturn.hook_handler(timeout)));
         }
         Self::in_shared_file(path, move |text, wanted| {
             settings::with_hooks(text, if wanted { &handlers } else { &[] })

@@ -4,7 +4,7 @@ use std::path::{Path, PathBuf};
 
 use backturn_core::{Environment, Result};
 
-use super::{Action, Place, read_settings};
+use super::{Action, Place, program, read_settings};
 use crate::Agent;
 
 /// Something that keeps hooks from working.
@@ -77,6 +77,13 @@ impl Agent {
             health.concerns.push(Concern::new(
                 format!("{file} is out of date, or names another backturn than this one"),
                 format!("Run `backturn install {}{flag}`.", self.name()),
+            ));
+        }
+        let program = program::path_for_agents()?;
+        if !Path::new(&program).exists() {
+            health.concerns.push(Concern::new(
+                format!("{program}, the copy of backturn that hooks run, is gone"),
+                format!("Run `backturn install {}`.", self.name()),
             ));
         }
         health.concerns.extend((self.spec.install.concerns)(place, root));

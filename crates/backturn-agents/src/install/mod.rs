@@ -4,6 +4,7 @@ mod files;
 mod fragment;
 mod health;
 mod invocation;
+pub(crate) mod program;
 mod settings;
 
 use std::path::{Path, PathBuf};
@@ -18,7 +19,7 @@ pub use self::{
 pub(crate) use self::{
     fragment::{Fragment, TimeoutUnit},
     health::switched_off,
-    invocation::{Invocation, is_backturn_hook},
+    invocation::{Invocation, WindowsShell, is_backturn_handler, is_backturn_hook},
     settings::{parse_settings, read_settings},
 };
 use crate::Agent;
@@ -37,12 +38,19 @@ pub(crate) struct InstallSpec {
     pub last_step: fn(&Place) -> Option<&'static str>,
     /// Records the user's trust in the hooks of a folder, if the agent asks for that.
     pub trust: Option<fn(&Path) -> Result<()>>,
+    pub windows_shell: WindowsShell,
 }
 
 impl InstallSpec {
     /// For an agent that runs hooks as soon as they are registered.
     pub(crate) const fn new(fragments: fn(&Place, &Invocation) -> Vec<Fragment>) -> Self {
-        Self { fragments, concerns: |_, _| Vec::new(), last_step: |_| None, trust: None }
+        Self {
+            fragments,
+            concerns: |_, _| Vec::new(),
+            last_step: |_| None,
+            trust: None,
+            windows_shell: WindowsShell::Any,
+        }
     }
 }
 
@@ -93,6 +101,17 @@ impl Agent {
         })
     }
 
+    /// Whether the first of the agent's files, which has the hooks, holds backturn's. A hook asks
+    /// this, and the other files may be large.
+    pub(crate) fn has_hooks_at(self, place: &Place) -> bool {
+        let Ok(invocation) = Invocation::new(self) else { return false };
+        let fragments = (self.spec.install.fragments)(place, &invocation);
+        fragments.first().is_some_and(|hooks| {
+            let text = files::read(&hooks.path).ok().flatten();
+            hooks.edit(text.as_deref(), false).is_ok_and(|without| without != text)
+        })
+    }
+
     /// Records the user's trust in the hooks, in place of the agent's own review. Returns false if
     /// the agent has no such review.
     pub fn trust(self, dir: &Path) -> Result<bool> {
@@ -104,7 +123,7 @@ impl Agent {
     }
 
     fn edits(self, env: &Environment, place: &Place, action: Action) -> Result<Vec<FileEdit>> {
-        let fragments = (self.spec.install.fragments)(place, &Invocation::new(self.name())?);
+        let fragments = (self.spec.install.fragments)(place, &Invocation::new(self)?);
         let mut backups = Vec::new();
         let mut edits = Vec::new();
         for fragments in fragments.chunk_by(|a, b| a.path == b.path) {

@@ -9,7 +9,7 @@ use jsonc_parser::{
 };
 use serde_json::{Value, json};
 
-use super::is_backturn_hook;
+use super::is_backturn_handler;
 
 const BOM: char = '\u{feff}';
 
@@ -135,7 +135,7 @@ fn remove_stale_handlers(group: CstNode, event: &str, missing: &mut Vec<&(&str, 
             Some(position) => {
                 missing.remove(position);
             }
-            None if value["command"].as_str().is_some_and(is_backturn_hook) => {
+            None if is_backturn_handler(&value) => {
                 handler.remove();
                 removed = true;
             }

@@ -12,7 +12,9 @@ use crate::{
     agent::{AgentSpec, settings_folder},
     claude::hooks::{COMMON_FIELDS, REPLIES, START_LINKS},
     hook::{EventKind, EventSpec, Fields, HookSpec, Quirks, Target, Tools},
-    install::{COMMAND_DESCRIPTION, Concern, Fragment, InstallSpec, Invocation, Place},
+    install::{
+        COMMAND_DESCRIPTION, Concern, Fragment, InstallSpec, Invocation, Place, WindowsShell,
+    },
     launch::Terminal,
 };
 
@@ -29,7 +31,11 @@ pub(crate) static SPEC: AgentSpec = AgentSpec {
         replies: REPLIES,
         quirks: Quirks::NONE,
     },
-    install: InstallSpec { concerns, ..InstallSpec::new(fragments) },
+    install: InstallSpec {
+        concerns,
+        windows_shell: WindowsShell::None,
+        ..InstallSpec::new(fragments)
+    },
     terminal: Terminal {
         resume: Some("--session"),
         session_flags: &["--continue", "-c", "--fork"],
@@ -95,9 +101,13 @@ fn fragments(place: &Place, backturn: &Invocation) -> Vec<Fragment> {
     };
     // The plugin does not start the hook for these tools. It knows no wildcards.
     let readers: Vec<_> = READERS.iter().filter(|name| !name.contains('*')).collect();
+    let hook = match backturn.hook_arguments {
+        Some([command, agent]) => [&backturn.hook_command, command, agent],
+        None => ["/bin/sh", "-c", &backturn.hook_command],
+    };
     let mut plugin = PLUGIN.to_owned();
     for (placeholder, value) in [
-        (r#""HOOK_COMMAND""#, json!(backturn.hook_command)),
+        (r#"["HOOK_COMMAND"]"#, json!(hook)),
         (r#""PROGRAM""#, json!(backturn.program)),
         (r#""ABOUT""#, json!(COMMAND_DESCRIPTION)),
         (r#"["READERS"]"#, json!(readers)),

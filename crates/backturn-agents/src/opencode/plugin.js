@@ -1,7 +1,7 @@
 // backturn: checkpoints every turn. `backturn install` wrote this, and `backturn uninstall` removes it.
 import { spawn, spawnSync } from "node:child_process";
 
-const HOOK = "HOOK_COMMAND";
+const [HOOK, ...ARGUMENTS] = ["HOOK_COMMAND"];
 const SERVER = ["PROGRAM", "mcp"];
 const COMMAND = { description: "ABOUT", template: "/backturn $ARGUMENTS" };
 const READERS = new Set(["READERS"]);
@@ -76,7 +76,7 @@ export const Backturn = async ({ client, directory }) => {
   const tell = (event, id, fields) =>
     new Promise((done) => {
       let output = "";
-      const hook = spawn("/bin/sh", ["-c", HOOK], { stdio: ["pipe", "pipe", "ignore"], timeout: 130_000 });
+      const hook = spawn(HOOK, ARGUMENTS, { stdio: ["pipe", "pipe", "ignore"], timeout: 130_000 });
       hook.on("error", () => done({})).on("close", () => done(heed(output)));
       hook.stdout.setEncoding("utf8").on("data", (text) => (output += text));
       hook.stdin.on("error", () => {}).end(payload(event, id, fields));
@@ -88,7 +88,7 @@ export const Backturn = async ({ client, directory }) => {
    */
   const tellNow = (event, id, fields) => {
     const input = payload(event, id, fields);
-    heed(spawnSync("/bin/sh", ["-c", HOOK], { input, encoding: "utf8", timeout: 30_000 }).stdout);
+    heed(spawnSync(HOOK, ARGUMENTS, { input, encoding: "utf8", timeout: 30_000 }).stdout);
   };
 
   /** @param {string} callID */

@@ -166,8 +166,8 @@ fn uncertain_provider(cause: String) -> Error {
 }
 
 fn ask_command(line: &str, request: &Request<'_>) -> Result<String, SummaryError> {
-    let mut command = Command::new("sh");
-    command.args(["-c", line]).current_dir(request.scratch).env(HOOKS_VARIABLE, "off");
+    let mut command = backturn_sys::child::shell_command(line);
+    command.current_dir(request.scratch).env(HOOKS_VARIABLE, "off");
     let finished =
         process::run(&mut command, request.text.as_bytes(), request.timeout, request.stop)?;
     match finished.failure {

@@ -100,9 +100,13 @@ impl Endpoint {
             .timeout_global(Some(timeout))
             .http_status_as_error(false)
             .max_redirects(0);
+        // It is deprecated for its lack of post-quantum key exchange. The provider that has that
+        // takes as long to build as a seventh of backturn, for this one optional call.
+        #[allow(deprecated)]
+        let provider = rustls::crypto::ring::default_provider();
         let tls = TlsConfig::builder()
             .root_certs(RootCerts::PlatformVerifier)
-            .unversioned_rustls_crypto_provider(rustls::crypto::ring::default_provider().into())
+            .unversioned_rustls_crypto_provider(provider.into())
             .build();
         let mut post = config
             .tls_config(tls)

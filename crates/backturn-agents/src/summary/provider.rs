@@ -12,6 +12,7 @@ use std::{
 };
 
 use backturn_core::{Workspace, internal::WorkspaceExt};
+use backturn_sys::path::RealPath;
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
 use sha2::{Digest, Sha256};
@@ -186,7 +187,7 @@ fn digest(bytes: &[u8]) -> String {
 
 fn home_digest(agent: Agent) -> String {
     let home = agent.home();
-    digest(home.canonicalize().unwrap_or(home).as_os_str().as_encoded_bytes())
+    digest(home.real_path().unwrap_or(home).as_os_str().as_encoded_bytes())
 }
 
 fn folder(workspace: &Workspace) -> PathBuf {

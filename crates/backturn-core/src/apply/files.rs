@@ -4,7 +4,7 @@
 use std::io;
 
 use backturn_sys::{
-    dir::Dir,
+    dir::{CAN_REPLACE_ANY_FILE, Dir},
     fs::if_found,
     open_files::{Access, OpenFiles},
     stamp::{FileKind, Stamp},
@@ -126,20 +126,20 @@ impl<'a> Files<'a> {
         if !exchanged.as_ref().is_err_and(|cause| cause.kind() == io::ErrorKind::Unsupported) {
             return exchanged;
         }
-        if dir.hard_link(path.name(), temporary_dir, spare.name()).is_ok() {
+        if CAN_REPLACE_ANY_FILE && dir.hard_link(path.name(), temporary_dir, spare.name()).is_ok() {
             temporary_dir.rename_over(temporary.name(), dir, path.name())?;
         } else {
-            // With no hard links either, the path is missing between these two calls.
+            // The path is missing between these two calls.
             dir.rename(path.name(), temporary_dir, spare.name())?;
             temporary_dir.rename(temporary.name(), dir, path.name())?;
         }
         temporary_dir.rename(spare.name(), temporary_dir, temporary.name())
     }
 
-    pub(super) fn create_dir(&mut self, path: &RelPath) -> io::Result<()> {
+    pub(super) fn create_dir(&mut self, path: &RelPath, mode: u32) -> io::Result<()> {
         fault::point("move")?;
         let parent = self.parent_of(path)?;
-        parent.create_dir(path.name())?;
+        parent.create_dir(path.name(), mode)?;
         parent.chown_like(path.name(), b".");
         Ok(())
     }

@@ -15,6 +15,7 @@ use crate::{
     history::{Effect, Event, Exceptions, Ledger, Switch},
     plan::{Action, Database, GitMove, Plan, Transfers},
     repo::{Notice, Repo},
+    scan::StandIn,
     store::{LockedStore, Store, Sync, layout},
 };
 
@@ -47,6 +48,13 @@ pub(super) struct Fingerprint {
     size: u64,
     mtime: i64,
     mode: u32,
+}
+
+impl Fingerprint {
+    fn to_stamp(self) -> Stamp {
+        let Self { inode, size, mtime, mode } = self;
+        Stamp { inode, size, mtime, mode, ..Stamp::default() }
+    }
 }
 
 impl From<Stamp> for Fingerprint {
@@ -105,6 +113,12 @@ impl Journal {
             read_only_folders,
             written: Vec::new(),
         }
+    }
+
+    /// How the file that was written for the action at `index` falls short of it, if it does.
+    pub(super) fn stand_in_for(&self, index: usize) -> Option<StandIn> {
+        let written = (*self.written.get(index)?)?;
+        StandIn::between(self.actions[index].after?, &written.to_stamp())
     }
 
     /// Writes the journal as being in `phase`, and waits for the disk.

@@ -10,6 +10,7 @@ mod moves;
 mod outside;
 mod recovery;
 mod saved;
+mod stand_ins;
 
 #[cfg(feature = "fuzzing")]
 pub(crate) use journal::Journal as AnyJournal;
@@ -100,6 +101,7 @@ pub(crate) fn apply(
         carrier.finish(Goal::After).map_err(|cause| unrecorded(cause, &journal))?;
     }
     mover.set_folder_modes(Goal::After.side());
+    stand_ins::note(&locked, &journal).map_err(|cause| unrecorded(cause, &journal))?;
     if !scans_all {
         scope = scope.focused_on(paths_in_workspace(&plan.actions));
     }
@@ -316,7 +318,7 @@ fn recover_files(
     } else {
         let recovery = Recovery::survey(mover)?;
         let recovered = if phase == Phase::Done {
-            let differing = recovery.differing(journal.actions.iter(), Goal::After)?;
+            let differing = recovery.differing(mover.moves.iter(), Goal::After)?;
             Recovered { goal: Goal::After, differing }
         } else {
             let goal = if after_crash { recovery.goal_after_crash() } else { Goal::Before };
@@ -370,6 +372,7 @@ fn recover_journal(
         journal.discard_fork();
         return Journal::remove(store);
     }
+    stand_ins::note(locked, &journal)?;
     let mut scope = locked.usual_scope();
     for path in paths_in_workspace(&journal.actions) {
         scope.pins.insert(path, Pin::Forced);

@@ -3,12 +3,12 @@
 use std::{
     collections::{BTreeSet, HashMap},
     fs::File,
-    io,
+    io::{self, Write},
 };
 
 use backturn_sys::{
     self as sys,
-    dir::Dir,
+    dir::{CAN_SYNC_ALL_FILES, Dir},
     fs::if_found,
     open_files::{Access, OpenFiles},
     stamp::Stamp,
@@ -147,7 +147,11 @@ impl<'a> Mover<'a> {
                 (Some(old), None) if old & OWNER_ALL != OWNER_ALL => old,
                 _ => continue,
             };
-            if_found(self.set_mode(path, mode | OWNER_ALL)).doing("change the mode of", path)?;
+            match if_found(self.set_mode(path, mode | OWNER_ALL)) {
+                // A disk without modes lets anyone write. On any other, the write says what is wrong.
+                Err(cause) if sys::errno::is_refused(&cause) => {}
+                changed => drop(changed.doing("change the mode of", path)?),
+            }
         }
         Ok(())
     }
@@ -164,8 +168,9 @@ impl<'a> Mover<'a> {
             let file = self.write(files, each.action, node, &each.staged())?;
             let fingerprint = files.stat(&each.staged()).map(Fingerprint::from);
             // Another file system may hold an outside file, so it is always synced by itself.
-            if let Some(file) = file.as_ref().filter(|_| each.action.path.is_outside()) {
-                sys::fs::sync(&file).doing("sync", &each.action.path)?;
+            let is_synced_singly = each.action.path.is_outside() || !CAN_SYNC_ALL_FILES;
+            if let Some(file) = file.as_ref().filter(|_| is_synced_singly) {
+                sys::fs::sync(file).doing("sync", &each.action.path)?;
                 return Ok((fingerprint, None));
             }
             Ok((fingerprint, file.filter(|_| count <= MOST_SYNCED_SINGLY)))
@@ -199,18 +204,24 @@ impl<'a> Mover<'a> {
         let owner_model = if replaces_neighbour { path.name() } else { b"." };
         match node {
             Node::File { id, mode } => {
-                let mut file = dir.create_file(name).doing("write", path)?;
+                let mut file = dir.create_file(name, mode).doing("write", path)?;
                 self.store.objects.stream(id, &mut file)?.doing("write", path)?;
                 // A change of owner clears the set-user-id bit, so it goes first.
                 dir.chown_like(name, owner_model);
-                file.set_permissions(sys::fs::permissions(mode))
-                    .doing("change the mode of", path)?;
+                sys::fs::set_mode(&file, mode).doing("change the mode of", path)?;
                 Ok(Some(file))
             }
             Node::Link { id } => {
-                dir.create_link(name, &self.store.objects.read(id)?).doing("write", path)?;
+                let target = self.store.objects.read(id)?;
+                let stand_in = match dir.create_link(name, &target) {
+                    // Git, too, writes the target into a plain file where it cannot make a symlink.
+                    Err(cause) if sys::errno::is_refused(&cause) => dir
+                        .create_file(name, 0o644)
+                        .and_then(|mut file| file.write_all(&target).map(|()| Some(file))),
+                    linked => linked.map(|()| None),
+                };
                 dir.chown_like(name, owner_model);
-                Ok(None)
+                stand_in.doing("write", path)
             }
             Node::Dir { .. } | Node::LeftOut(_) => Ok(None),
         }
@@ -346,7 +357,7 @@ fn carry_out(files: &mut Files<'_>, each: &Move<'_>) -> io::Result<()> {
         (None, _) => {}
     }
     match after {
-        Some(Node::Dir { .. }) => files.create_dir(path),
+        Some(Node::Dir { mode, .. }) => files.create_dir(path, *mode),
         Some(_) => files.rename(&each.staged(), path),
         None => Ok(()),
     }

@@ -5,7 +5,7 @@
 //! disk now, missing content comes from the store, and a path that someone else has changed stays
 //! as it is. Recovery can itself be interrupted and repeated.
 
-use std::io;
+use std::{collections::HashSet, io};
 
 use backturn_sys::{
     self as sys,
@@ -24,6 +24,7 @@ use crate::{
         path::RelPath,
     },
     plan::{Action, Database},
+    scan::{StandIn, StandIns},
     snapshot::Node,
 };
 
@@ -55,25 +56,54 @@ impl Goal {
 enum Found {
     Nothing,
     Folder,
-    File(Hashed),
+    /// With the stand-in that it may be, for each side of the plan.
+    File(Hashed, [Option<StandIn>; 2]),
     /// Something that cannot be read as a file.
     Other,
 }
 
-impl Found {
-    fn at(files: &mut Files<'_>, path: &RelPath) -> Result<Self> {
-        Ok(match files.stat(path) {
-            None => Self::Nothing,
-            Some(stamp) if stamp.kind() == FileKind::Dir => Self::Folder,
-            Some(_) => files.hash(path, None)?.map_or(Self::Other, Self::File),
-        })
+/// Reads the paths of one plan.
+struct Reader<'a> {
+    mover: &'a Mover<'a>,
+    stand_ins: StandIns,
+    /// The folded form of each path that the plan has in two spellings.
+    twins: HashSet<RelPath>,
+}
+
+impl<'a> Reader<'a> {
+    fn new(mover: &'a Mover<'a>) -> Self {
+        let mut seen = HashSet::new();
+        let folded = mover.journal.actions.iter().map(|action| action.path.folded());
+        let twins = folded.filter(|path| !seen.insert(path.clone())).collect();
+        Self { mover, stand_ins: StandIns::load(mover.store), twins }
     }
 
+    /// What is at `path`, which is that of `each` or one of its temporary names.
+    fn read(&self, files: &mut Files<'_>, each: &Move<'_>, path: &RelPath) -> Result<Found> {
+        // A disk that folds case shows the same file under both of its names.
+        if self.twins.contains(&path.folded()) && path.as_on_disk(self.mover.repo.root()) != *path {
+            return Ok(Found::Nothing);
+        }
+        let stand_ins =
+            [self.stand_ins.get(&each.action.path), self.mover.journal.stand_in_for(each.index)];
+        Ok(match files.stat(path) {
+            None => Found::Nothing,
+            Some(stamp) if stamp.kind() == FileKind::Dir => Found::Folder,
+            Some(_) => {
+                files.hash(path, None)?.map_or(Found::Other, |it| Found::File(it, stand_ins))
+            }
+        })
+    }
+}
+
+impl Found {
     fn is(&self, node: Option<Node>) -> bool {
         match self {
             Self::Nothing => node.is_none(),
             Self::Folder => folder_mode(node).is_some(),
-            Self::File(found) => Some(found.node()) == node,
+            Self::File(found, stand_ins) => stand_ins.iter().any(|stand_in| {
+                Some(stand_in.map_or(found.node(), |it| it.applied_to(found.node()))) == node
+            }),
             Self::Other => false,
         }
     }
@@ -127,6 +157,7 @@ impl MoveState<'_> {
 
 pub(super) struct Recovery<'a> {
     mover: &'a Mover<'a>,
+    reader: Reader<'a>,
     surveys: Vec<MoveState<'a>>,
     open: OpenFiles,
 }
@@ -135,20 +166,21 @@ impl<'a> Recovery<'a> {
     /// Reads every planned path and every temporary file.
     pub(super) fn survey(mover: &'a Mover<'a>) -> Result<Self> {
         let mut files = Files::new(&mover.root);
+        let reader = Reader::new(mover);
         let mut surveys = Vec::new();
         for each in &mover.moves {
             let mut temporaries = Vec::new();
             for name in [each.staged(), each.aside(), each.spare()] {
-                let found = Found::at(&mut files, &name)?;
+                let found = reader.read(&mut files, each, &name)?;
                 temporaries.extend(found.exists().then_some((name, found)));
             }
-            let at_path = Found::at(&mut files, &each.action.path)?;
+            let at_path = reader.read(&mut files, each, &each.action.path)?;
             let written = mover.journal.written.get(each.index).copied().flatten();
             let is_ours = at_path.is(each.action.after)
-                && matches!(at_path, Found::File(file) if Some(Fingerprint::from(file.stamp)) == written);
+                && matches!(at_path, Found::File(file, _) if Some(Fingerprint::from(file.stamp)) == written);
             surveys.push(MoveState { each, at_path, temporaries, is_ours });
         }
-        Ok(Self { mover, surveys, open: OpenFiles::default() })
+        Ok(Self { mover, reader, surveys, open: OpenFiles::default() })
     }
 
     /// The side to go to after a crash. A plan is rolled back, unless its result is there already
@@ -193,19 +225,19 @@ impl<'a> Recovery<'a> {
             }
         }
         self.mover.sync_folders()?;
-        self.differing(unverified.into_iter().map(|survey| survey.each.action), goal)
+        self.differing(unverified.into_iter().map(|survey| survey.each), goal)
     }
 
-    /// The paths of `actions` that are not at `goal`.
+    /// The paths of `moves` that are not at `goal`.
     pub(super) fn differing<'b>(
         &self,
-        actions: impl Iterator<Item = &'b Action>,
+        moves: impl Iterator<Item = &'b Move<'b>>,
         goal: Goal,
     ) -> Result<Vec<RelPath>> {
         let mut files = Files::new(&self.mover.root);
         let mut paths = Vec::new();
-        for action in actions {
-            if !Found::at(&mut files, &action.path)?.is(goal.side()(action)) {
+        for each @ Move { action, .. } in moves {
+            if !self.reader.read(&mut files, each, &action.path)?.is(goal.side()(action)) {
                 paths.push(action.path.clone());
             }
         }
@@ -252,7 +284,7 @@ impl<'a> Recovery<'a> {
             Found::Folder if folder_mode(unwanted).is_some() && folder_mode(wanted).is_none() => {
                 files.remove_dir(path)
             }
-            Found::File(_) if !is_file(wanted) && self.may_move(files, survey, goal) => {
+            Found::File(..) if !is_file(wanted) && self.may_move(files, survey, goal) => {
                 self.mover.discard_if_stored(files, each, &each.aside());
                 files.rename(path, &each.aside())
             }
@@ -266,8 +298,8 @@ impl<'a> Recovery<'a> {
         let each = survey.each;
         let path = &each.action.path;
         let Some(wanted) = goal.side()(each.action) else { return Ok(false) };
-        if wanted.folder().is_some() {
-            return unless_in_the_way(files.create_dir(path)).doing("create", path);
+        if let Node::Dir { mode, .. } = wanted {
+            return unless_in_the_way(files.create_dir(path, mode)).doing("create", path);
         }
         let is_occupied = files.stat(path).is_some();
         if files.parent_of(path).is_err() || (is_occupied && !self.may_move(files, survey, goal)) {
@@ -288,7 +320,7 @@ impl<'a> Recovery<'a> {
 
     fn may_move(&self, files: &mut Files<'_>, survey: &MoveState<'_>, goal: Goal) -> bool {
         let path = &survey.each.action.path;
-        matches!(survey.at_path, Found::File(_))
+        matches!(survey.at_path, Found::File(..))
             && survey.may_go(goal)
             && !files.is_in_use(path, &self.open, Access::Write)
     }

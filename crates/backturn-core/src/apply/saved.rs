@@ -88,8 +88,8 @@ impl<'a> Carrier<'a> {
 
     fn place(&self, files: &mut Files<'_>, item: &Transfer) -> io::Result<()> {
         let path = &item.entry.path;
-        if item.entry.is_folder() {
-            return match files.create_dir(path) {
+        if let Content::Folder { mode, .. } = item.entry.content {
+            return match files.create_dir(path, mode) {
                 Err(_) if self.root.descend(path).is_ok() => Ok(()),
                 created => created,
             };
@@ -102,7 +102,7 @@ impl<'a> Carrier<'a> {
                 // A `chmod` just before the deletion has changed the saved file too.
                 if saved.dir.stat(saved.name)?.permissions() != version.mode {
                     let link = SetFolder::named(self.store, &item.set).path_of(version);
-                    std::fs::set_permissions(link, sys::fs::permissions(version.mode))?;
+                    sys::fs::set_mode_at(&link, version.mode)?;
                 }
                 self.duplicate(version, &saved, &Place { dir, name: path.name() })
             }
@@ -138,10 +138,10 @@ impl<'a> Carrier<'a> {
         let partial = self.partial_name();
         if_found(to.dir.remove_file(&partial))?;
         let (mut source, _) = from.dir.open_file(from.name)?;
-        let mut target = to.dir.create_file(&partial)?;
+        let mut target = to.dir.create_file(&partial, version.mode)?;
         io::copy(&mut source, &mut target)?;
         target.set_modified(source.metadata()?.modified()?)?;
-        target.set_permissions(sys::fs::permissions(version.mode))?;
+        sys::fs::set_mode(&target, version.mode)?;
         sys::fs::sync(&target)?;
         to.dir.rename(&partial, to.dir, to.name)
     }

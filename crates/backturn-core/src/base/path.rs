@@ -32,13 +32,34 @@ impl RelPath {
 
     /// Whether it lies outside the workspace, and so is absolute.
     pub fn is_outside(&self) -> bool {
-        self.0.starts_with(b"/")
+        !self.top().is_empty()
+    }
+
+    /// The topmost folder of an outside path, such as `/` or `C:/`. Any other path has none.
+    fn top(&self) -> &[u8] {
+        &self.0[..sys::path::top_length(&self.0)]
+    }
+
+    fn below_top(&self) -> &[u8] {
+        &self.0[self.top().len()..]
+    }
+
+    /// This path as the disk spells it, as far as it exists. `root` is the workspace's.
+    pub(crate) fn as_on_disk(&self, root: &Path) -> Self {
+        let mut spelled = Self::from_bytes(self.top());
+        for name in self.below_top().split_str("/").filter(|name| !name.is_empty()) {
+            let typed = sys::path::from_bytes(name).as_os_str();
+            let listed = sys::spelling::listed_name(&root.join(&spelled), typed);
+            spelled = spelled.join(listed.as_ref().map_or(name, |it| it.as_encoded_bytes()));
+        }
+        spelled
     }
 
     /// Opens the folder at this path without following any symlink. `root` is the workspace's.
     pub(crate) fn open_folder(&self, root: &Dir) -> io::Result<Dir> {
         if self.is_outside() {
-            Dir::open(Path::new("/"))?.descend(self)
+            let [top, rest] = [self.top(), self.below_top()].map(sys::path::from_bytes);
+            Dir::open(top)?.descend(&rest)
         } else {
             root.descend(self)
         }
@@ -51,7 +72,7 @@ impl RelPath {
     pub(crate) fn join(&self, name: &[u8]) -> Self {
         let mut bytes = Vec::with_capacity(self.0.len() + 1 + name.len());
         bytes.extend_from_slice(&self.0);
-        if !bytes.is_empty() && bytes != b"/" {
+        if !self.below_top().is_empty() {
             bytes.push(b'/');
         }
         bytes.extend_from_slice(name);
@@ -63,10 +84,11 @@ impl RelPath {
     }
 
     pub(crate) fn parent(&self) -> Self {
-        match self.0.rfind_byte(b'/') {
-            Some(0) if self.0.len() > 1 => Self::from_bytes("/"),
-            slash => Self(self.0[..slash.unwrap_or(0)].to_vec()),
+        if self.below_top().is_empty() {
+            return Self::default();
         }
+        let slash = self.below_top().rfind_byte(b'/').unwrap_or(0);
+        Self(self.0[..self.top().len() + slash].to_vec())
     }
 
     /// The folders above this path, nearest first, without the root.
@@ -75,17 +97,17 @@ impl RelPath {
             .take_while(|path| !path.is_root())
     }
 
-    /// An outside path begins with the name `/`, so that it matches nothing in the workspace.
+    /// An outside path begins with a name such as `/`, so that it matches nothing in the workspace.
     pub(crate) fn names(&self) -> impl Iterator<Item = &[u8]> {
-        let top = self.is_outside().then_some(&b"/"[..]);
-        top.into_iter().chain(self.0.split(|&byte| byte == b'/').filter(|name| !name.is_empty()))
+        let below = self.below_top().split(|&byte| byte == b'/');
+        std::iter::once(self.top()).chain(below).filter(|name| !name.is_empty())
     }
 
     /// Whether this is `other`, or lies below it.
     pub(crate) fn is_within(&self, other: &Self) -> bool {
         match &other.0[..] {
             b"" => !self.is_outside(),
-            b"/" => self.is_outside(),
+            folder if folder == other.top() => self.top() == folder,
             folder => {
                 self.0.strip_prefix(folder).is_some_and(|rest| matches!(rest, [] | [b'/', ..]))
             }
@@ -96,6 +118,11 @@ impl RelPath {
     pub(crate) fn below(&self, folder: &Self) -> &[u8] {
         let skipped = if folder.is_root() { 0 } else { folder.0.len() + 1 };
         self.0.get(skipped..).unwrap_or_default()
+    }
+
+    /// What this path has in common with its spellings in another letter case or Unicode form.
+    pub(crate) fn folded(&self) -> Self {
+        Self(sys::spelling::fold(&self.0))
     }
 
     /// Whether any of `filter` covers this path. An empty filter covers everything.

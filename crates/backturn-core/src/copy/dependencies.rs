@@ -147,7 +147,7 @@ impl Copier<'_, '_> {
         names
             .par_iter()
             .try_for_each(|name| self.copy(&path.join(name), in_virtualenv || is_virtualenv))?;
-        fs::set_permissions(&to, found.permissions()).doing("change the mode of", &to)
+        copy_mode(&from, &to).doing("change the mode of", &to)
     }
 
     fn copy_file(
@@ -166,7 +166,9 @@ impl Copier<'_, '_> {
         }
         // A virtualenv's scripts and editable installs name the project by its full path.
         let name = from.file_name().unwrap_or_default().as_encoded_bytes();
-        let may_name_it = from.parent().is_some_and(|parent| parent.ends_with("bin"))
+        let may_name_it = from
+            .parent()
+            .is_some_and(|parent| parent.ends_with("bin") || parent.ends_with("Scripts"))
             || name.starts_with(b"__editable__")
             || [".pth", ".egg-link", ".cfg"].iter().any(|ending| name.ends_with(ending.as_bytes()));
         let text = (in_virtualenv && may_name_it && found.len() <= LARGEST_REWRITTEN)
@@ -176,16 +178,24 @@ impl Copier<'_, '_> {
             Some(text) => {
                 fs::write(
                     to,
-                    relocate(&text, sys::path::to_bytes(self.from), sys::path::to_bytes(self.to)),
+                    relocate(
+                        &text,
+                        self.from.as_os_str().as_encoded_bytes(),
+                        self.to.as_os_str().as_encoded_bytes(),
+                    ),
                 )?;
-                fs::set_permissions(to, found.permissions())?;
+                copy_mode(from, to)?;
             }
             // This shares the disk space where the file system can.
             None => drop(fs::copy(from, to)?),
         }
         // Older than the sources just written, so that a build does not take it for up to date.
-        fs::File::open(to)?.set_modified(found.modified()?)
+        sys::fs::set_modified(to, found.modified()?)
     }
+}
+
+fn copy_mode(from: &Path, to: &Path) -> io::Result<()> {
+    sys::fs::set_mode_at(to, sys::fs::Details::at(from)?.mode)
 }
 
 /// Replaces the path `old` wherever it ends at the end of a name.

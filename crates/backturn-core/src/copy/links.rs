@@ -8,7 +8,7 @@ use std::{
     sync::{Mutex, PoisonError},
 };
 
-use backturn_sys::fs::Details;
+use backturn_sys::{fs::Details, path::RealPath};
 
 use super::mirrors::Mirrors;
 use crate::repo::Repo;
@@ -60,7 +60,9 @@ impl Roots {
         let mut links_followed = 0;
         loop {
             match place.strip_prefix(&self.original) {
-                Ok(inside) if !remaining.iter().any(|name| name == ".." || name == "/") => {
+                Ok(inside)
+                    if !remaining.iter().any(|name| name == ".." || Path::new(name).has_root()) =>
+                {
                     let mut path = inside.to_owned();
                     path.extend(remaining.iter().rev());
                     return Route { destination: Destination::Inside(path), ..route };
@@ -91,8 +93,7 @@ impl Roots {
     }
 
     fn is_original(&self, place: &Path) -> bool {
-        fs::symlink_metadata(place)
-            .is_ok_and(|found| device_and_inode(&found) == self.original_inode)
+        device_and_inode(place).is_ok_and(|found| found == self.original_inode)
     }
 
     fn read_link(&self, place: &Path, layout: &Layout) -> Option<PathBuf> {
@@ -123,11 +124,10 @@ pub(super) struct Relinker<'a> {
 
 impl<'a> Relinker<'a> {
     pub(super) fn new(repo: &'a Repo, copy: &Path) -> io::Result<Self> {
-        let original = fs::metadata(repo.root())?;
         let roots = Roots {
             original: repo.root().to_owned(),
-            copy: copy.canonicalize()?,
-            original_inode: device_and_inode(&original),
+            copy: copy.real_path()?,
+            original_inode: device_and_inode(repo.root())?,
         };
         let mirrors = Mutex::new(Mirrors::new(repo, &roots.copy));
         Ok(Self { roots, layout: Layout::new(), mirrors })
@@ -159,7 +159,6 @@ impl<'a> Relinker<'a> {
     }
 }
 
-fn device_and_inode(metadata: &fs::Metadata) -> (u64, u64) {
-    let details = Details::of(metadata);
-    (details.device, details.inode)
+fn device_and_inode(path: &Path) -> io::Result<(u64, u64)> {
+    Details::of_entry(path).map(|details| (details.device, details.inode))
 }

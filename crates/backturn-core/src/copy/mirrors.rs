@@ -38,7 +38,7 @@ pub(super) struct Mirrors<'a> {
 }
 
 fn digest(path: &Path) -> String {
-    Id::digest(sys::path::to_bytes(path)).unwrap_or(Id::NULL).to_string()
+    Id::digest(&sys::path::to_bytes(path)).unwrap_or(Id::NULL).to_string()
 }
 
 /// Deletes the mirrors of the copies that are gone.

@@ -105,7 +105,7 @@ impl<'a> Checkout<'a> {
                 if !fs::symlink_metadata(&place).is_ok_and(|found| found.is_dir()) {
                     remove_all(&place).and_then(|()| fs::create_dir(&place))?;
                 }
-                fs::set_permissions(&place, sys::fs::permissions(0o700))
+                sys::fs::set_mode_at(&place, 0o700)
             };
             make().doing("create", &place)?;
         }
@@ -125,7 +125,7 @@ impl<'a> Checkout<'a> {
         self.written.extend(written?);
         for (path, node) in folders.into_iter().rev() {
             let place = self.dir.join(path);
-            fs::set_permissions(&place, sys::fs::permissions(node.mode().unwrap_or(0o755)))
+            sys::fs::set_mode_at(&place, node.mode().unwrap_or(0o755))
                 .doing("change the mode of", &place)?;
             self.written.insert(path.clone(), (*node, None));
         }
@@ -159,7 +159,13 @@ impl<'a> Checkout<'a> {
                     return Ok(());
                 }
                 remove_all(place).doing("replace", place)?;
-                symlink(target, place)
+                match symlink(&target, place) {
+                    // As in the workspace itself, a plain file stands in.
+                    Err(cause) if sys::errno::is_refused(&cause) => {
+                        fs::write(place, sys::path::to_bytes(&target))
+                    }
+                    linked => linked,
+                }
             }
             Node::File { id, mode } => {
                 remove_all(place).doing("replace", place)?;
@@ -172,7 +178,7 @@ impl<'a> Checkout<'a> {
                         file
                     }
                 };
-                file.set_permissions(sys::fs::permissions(mode))
+                sys::fs::set_mode(&file, mode)
             }
             Node::Dir { .. } | Node::LeftOut(_) => Ok(()),
         };

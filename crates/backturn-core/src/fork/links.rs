@@ -56,7 +56,7 @@ pub(crate) fn translate_links(
             if let Ok(inside) = sys::path::from_bytes(&target).strip_prefix(fork.root()) {
                 // The original's own target may be relative, and mean another place from here.
                 let target = repo.root().join(inside);
-                *id = batch.add(Kind::Blob, sys::path::to_bytes(&target))?;
+                *id = batch.add(Kind::Blob, &sys::path::to_bytes(&target))?;
             } else if let Some(own) = own_targets.get(id) {
                 *id = *own;
             }

@@ -8,7 +8,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use backturn_sys::fs::remove_all;
+use backturn_sys::{fs::remove_all, path::RealPath};
 
 use crate::{
     base::error::{Doing, Error, ErrorKind, Result},
@@ -72,7 +72,7 @@ fn place_for_fork(repo: &Repo, dir: &Path, others: &[PathBuf]) -> Result<PathBuf
     let whole = repo.start.join(dir);
     let real = whole
         .ancestors()
-        .find_map(|above| Some(above.canonicalize().ok()?.join(whole.strip_prefix(above).ok()?)));
+        .find_map(|above| Some(above.real_path().ok()?.join(whole.strip_prefix(above).ok()?)));
     let place: PathBuf = real.unwrap_or(whole).components().collect();
     let (trouble, hint) = if place.components().any(|part| part == std::path::Component::ParentDir)
     {

@@ -6,7 +6,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use backturn_sys::{self as sys, fs::if_found};
+use backturn_sys::{self as sys, fs::if_found, path::RealPath};
 use bstr::{BString, ByteSlice};
 
 use super::{Repository, read_file, reftable};
@@ -84,11 +84,11 @@ impl Repository {
         let folder = self.common_dir.join("worktrees");
         watch(folder.clone());
         let linked = fs::read_dir(folder).into_iter().flatten().flatten().map(|entry| entry.path());
-        let own = self.git_dir.canonicalize().ok();
+        let own = self.git_dir.real_path().ok();
         let mut branches = Vec::new();
         for dir in linked.chain([self.common_dir.clone()]) {
             let is_main = dir == self.common_dir;
-            if dir.canonicalize().ok() == own || (is_main && self.is_bare()) {
+            if dir.real_path().ok() == own || (is_main && self.is_bare()) {
                 continue;
             }
             watch(dir.join(if self.uses_reftable() { "reftable/tables.list" } else { "HEAD" }));
@@ -133,7 +133,7 @@ fn read_loose(
                 watch(entry.path());
             }
             if let Some(value) = read_file(&entry.path()) {
-                refs.insert(sys::path::to_bytes(&name).into(), value.trim_ascii().into());
+                refs.insert(sys::path::to_bytes(&name).to_vec().into(), value.trim_ascii().into());
             }
         }
     }

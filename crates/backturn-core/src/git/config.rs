@@ -20,6 +20,8 @@ pub(crate) struct Config {
     /// A filter is defined that may keep a file's size. Git LFS never does.
     pub has_custom_filter: bool,
     pub ignore_case: bool,
+    /// Git takes the names on disk in Unicode's composed form.
+    pub composes_unicode: bool,
     pub sparse: bool,
     pub hash: gix_hash::Kind,
 }
@@ -63,6 +65,7 @@ impl Config {
             attribute_files: files_for("core.attributesFile", "attributes", "info/attributes"),
             has_custom_filter: files.iter().any(defines_custom_filter),
             ignore_case: flag("core.ignoreCase") == Some(true),
+            composes_unicode: flag("core.precomposeUnicode") == Some(true),
             sparse: repo.is_some() && flag("core.sparseCheckout") == Some(true),
             hash: match format {
                 Some(format) if format.eq_ignore_ascii_case(b"sha256") => gix_hash::Kind::Sha256,

@@ -1,5 +1,7 @@
 //! The user's index: which paths are tracked, and which files are known to match a blob.
 
+use std::sync::OnceLock;
+
 use backturn_sys::stamp::Stamp;
 use bstr::ByteSlice;
 use gix_index::{
@@ -14,6 +16,8 @@ use crate::base::{id::Id, path::RelPath};
 pub(crate) struct Index {
     file: gix_index::File,
     written: i64,
+    /// The tracked paths in lower case, sorted. It is only made for `core.ignoreCase`.
+    lowercase: OnceLock<Vec<Vec<u8>>>,
 }
 
 impl Index {
@@ -22,7 +26,7 @@ impl Index {
         // Taken first: if git replaces the file meanwhile, an older time only trusts less.
         let written = Stamp::at(&path).filter(|stamp| stamp.size > 0)?.mtime;
         let file = gix_index::File::at(path, hash, false, Default::default()).ok()?;
-        Some(Self { file, written })
+        Some(Self { file, written, lowercase: OnceLock::new() })
     }
 
     fn path(&self, entry: &Entry) -> &[u8] {
@@ -46,16 +50,45 @@ impl Index {
         entries.map_while(move |entry| Some((self.path(entry).strip_prefix(&prefix[..])?, entry)))
     }
 
-    pub(crate) fn tracks(&self, path: &[u8]) -> bool {
+    pub(crate) fn tracks(&self, path: &[u8], ignore_case: bool) -> bool {
         self.entry(path).is_some()
+            || (ignore_case
+                && self.first_from(path).is_some_and(|it| it.eq_ignore_ascii_case(path)))
+    }
+
+    /// The first path from `path` on, both in lower case. Git folds only the letters of ASCII.
+    fn first_from(&self, path: &[u8]) -> Option<&[u8]> {
+        let paths = self.lowercase.get_or_init(|| {
+            let mut paths: Vec<Vec<u8>> = self.paths().map(<[u8]>::to_ascii_lowercase).collect();
+            paths.sort_unstable();
+            paths
+        });
+        let wanted = path.to_ascii_lowercase();
+        paths.get(paths.partition_point(|other| *other < wanted)).map(Vec::as_slice)
     }
 
     pub(crate) fn has_submodule_at(&self, path: &[u8]) -> bool {
         self.entry(path).is_some_and(|entry| entry.mode == Mode::COMMIT)
     }
 
-    pub(crate) fn tracks_below(&self, dir: &[u8]) -> bool {
-        self.below(dir).next().is_some()
+    pub(crate) fn tracks_below(&self, dir: &[u8], ignore_case: bool) -> bool {
+        let in_any_case = || {
+            let prefix = [dir, b"/"].concat().to_ascii_lowercase();
+            self.first_from(&prefix).is_some_and(|path| path.starts_with(&prefix))
+        };
+        self.below(dir).next().is_some() || (ignore_case && in_any_case())
+    }
+
+    /// The files that are marked as executable.
+    pub(crate) fn programs(&self) -> impl Iterator<Item = &[u8]> {
+        let entries = self.file.entries().iter();
+        entries.filter(|entry| entry.mode == Mode::FILE_EXECUTABLE).map(|entry| self.path(entry))
+    }
+
+    /// The symlinks, each with the blob of its target.
+    pub(crate) fn links(&self) -> impl Iterator<Item = (&[u8], Id)> {
+        let links = self.file.entries().iter().filter(|entry| entry.mode == Mode::SYMLINK);
+        links.filter_map(|entry| Some((self.path(entry), Id::from_oid(&entry.id)?)))
     }
 
     /// The names in `dir` that hold something a sparse checkout keeps off the disk, and whether

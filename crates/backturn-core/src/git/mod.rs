@@ -16,7 +16,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use backturn_sys as sys;
+use backturn_sys::{self as sys, path::RealPath};
 use bstr::ByteSlice;
 
 pub(crate) use all_refs::Watch;
@@ -64,12 +64,12 @@ impl Repository {
     /// Whether this repository, at `dir`, is a submodule of the work tree at `parent`.
     pub(crate) fn is_submodule(&self, dir: &Path, parent: &Path) -> bool {
         let absorbed = || {
-            let modules = Self::at(parent)?.git_dir.join("modules").canonicalize().ok()?;
-            Some(self.git_dir.canonicalize().ok()?.starts_with(modules))
+            let modules = Self::at(parent)?.git_dir.join("modules").real_path().ok()?;
+            Some(self.git_dir.real_path().ok()?.starts_with(modules))
         };
         let listed = || {
             let path = sys::path::to_bytes(dir.strip_prefix(parent).ok()?);
-            Some(config::submodule_paths(parent)?.iter().any(|listed| listed == path))
+            Some(config::submodule_paths(parent)?.iter().any(|listed| *listed == *path))
         };
         !self.is_linked_worktree() && (absorbed() == Some(true) || listed() == Some(true))
     }

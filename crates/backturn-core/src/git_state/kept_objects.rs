@@ -10,7 +10,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use backturn_sys::{self as sys, fs::if_found};
+use backturn_sys::{self as sys, fs::if_found, path::RealPath};
 use bstr::ByteSlice;
 use tempfile::TempDir;
 
@@ -374,7 +374,7 @@ impl Transfer<'_> {
             }
             // A link to a symlink would still depend on the file that it points at.
             if from.is_symlink() {
-                from = from.canonicalize()?;
+                from = from.real_path()?;
             }
             if !self.may_link || fs::hard_link(&from, &to).is_err() {
                 bytes += from.metadata()?.len();

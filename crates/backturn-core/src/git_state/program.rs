@@ -33,7 +33,8 @@ impl Git {
     /// `line` is the subcommand with its fixed arguments.
     pub(super) fn new(env: &Environment, git_dir: &Path, line: &'static str) -> Self {
         let mut command = Command::new("git");
-        command.env_clear().env("PATH", env.search_path.clone().unwrap_or_default());
+        backturn_sys::child::clear_environment(&mut command);
+        command.env("PATH", env.search_path.clone().unwrap_or_default());
         command.env("GIT_DIR", git_dir).env("GIT_CONFIG_NOSYSTEM", "1").env("LC_ALL", "C");
         // A partial clone would ask its remote for each object that it lacks.
         command.env("GIT_NO_LAZY_FETCH", "1").env("GIT_ALLOW_PROTOCOL", "");

@@ -6,7 +6,10 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use backturn_sys::fs::{Details, if_found};
+use backturn_sys::{
+    fs::{Details, if_found},
+    path::RealPath,
+};
 use bstr::ByteSlice;
 use gix_object::Kind;
 
@@ -133,7 +136,7 @@ impl Reader<'_> {
             state.unkept =
                 UNKEPT_FOLDERS.into_iter().filter(holds_anything).map(String::from).collect();
         } else {
-            let absolute = |dir: &Path| dir.canonicalize().doing("open", dir);
+            let absolute = |dir: &Path| dir.real_path().doing("open", dir);
             state.link = Some(Link {
                 git_dir: RelPath::from_path(&absolute(&repo.git_dir)?),
                 common_dir: RelPath::from_path(&absolute(&repo.common_dir)?),
@@ -231,7 +234,8 @@ impl Reader<'_> {
             return Ok(None);
         };
         let id = self.batch.add(Kind::Blob, &content)?;
-        Ok(Some(StoredFile { id, mode: Details::of(&metadata).mode }))
+        let details = if_found(Details::of_entry(&path)).doing("read", &path)?;
+        Ok(details.map(|details| StoredFile { id, mode: details.mode }))
     }
 
     /// Notices `rm -rf .git/objects` and the like, which change no ref.

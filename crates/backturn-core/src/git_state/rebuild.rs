@@ -78,7 +78,7 @@ impl GitWriter<'_> {
         let git_dir: PathBuf = PathBuf::from_iter([&link.git_dir]);
         let common_dir: PathBuf = PathBuf::from_iter([&link.common_dir]);
         let line = |start: &str, path: &PathBuf| {
-            [start.as_bytes(), sys::path::to_bytes(path), b"\n"].concat()
+            [start.as_bytes(), &sys::path::to_bytes(path), b"\n"].concat()
         };
         let own_pointer = line("", &self.root.join(".git"));
         let is_taken = |dir: &PathBuf| {

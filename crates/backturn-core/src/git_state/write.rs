@@ -290,7 +290,7 @@ impl GitWriter<'_> {
             let write = || {
                 fs::create_dir_all(path.parent().unwrap_or(&repo.git_dir))?;
                 fs::write(&path, content)?;
-                fs::set_permissions(&path, sys::fs::permissions(file.mode))
+                sys::fs::set_mode_at(&path, file.mode)
             };
             write().doing("write", &path)?;
         }
@@ -312,7 +312,7 @@ impl GitWriter<'_> {
         let write = || {
             fs::create_dir_all(folder)?;
             replace(path, || Ok(content))?;
-            fs::set_permissions(path, sys::fs::permissions(file.mode))
+            sys::fs::set_mode_at(path, file.mode)
         };
         write().doing("write", path)
     }

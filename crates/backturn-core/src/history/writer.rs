@@ -10,7 +10,7 @@ use super::{
 use crate::{
     base::{error::Result, id::Id, progress::Progress},
     snapshot::Snapshot,
-    store::{Batch, HISTORY_REF, LockedStore, Store, Written, layout, turn_ref},
+    store::{Batch, HISTORY_REF, LockedStore, RefNames, Store, Written, layout},
 };
 
 /// Holds the store's lock.
@@ -61,6 +61,7 @@ impl<'a> Writer<'a> {
         // Both follow from the history file, and the next writer catches up on them.
         let _ = add_refs(&self.store, &line);
         let _ = self.ledger.save_if_due(&self.store);
+        self.store.keep_reserve();
         Ok(written)
     }
 
@@ -100,21 +101,24 @@ impl<'a> Writer<'a> {
 }
 
 /// The refs of the turns that `lines` end. One whose capture failed names nothing.
-fn turn_refs(lines: &[Line]) -> impl Iterator<Item = (String, Option<Id>)> {
-    lines.iter().flat_map(|line| &line.records).filter_map(|record| {
+fn turn_refs(store: &Store, lines: &[Line]) -> impl Iterator<Item = (String, Option<Id>)> {
+    let names = RefNames::of(store.dir());
+    lines.iter().flat_map(|line| &line.records).filter_map(move |record| {
         let id = record.checkpoint.as_ref().map(|checkpoint| checkpoint.id);
-        Some((turn_ref(&record.session, record.ends_turn()?), id))
+        Some((names.turn(&record.session, record.ends_turn()?), id))
     })
 }
 
 /// The history's own ref goes last: once it is right, so are the others.
 fn add_refs(store: &LockedStore<'_>, line: &Line) -> Result<()> {
-    turn_refs(std::slice::from_ref(line)).try_for_each(|(name, id)| store.set_ref(&name, id))?;
+    for (name, id) in turn_refs(store, std::slice::from_ref(line)) {
+        store.set_ref(&name, id)?;
+    }
     store.set_ref(HISTORY_REF, line.commit)
 }
 
 /// Leaves the store with just the refs of `lines`.
 pub(super) fn replace_refs(store: &LockedStore<'_>, lines: &[Line]) -> Result<()> {
-    store.pack_turn_refs(&turn_refs(lines).collect())?;
+    store.pack_turn_refs(&turn_refs(store, lines).collect())?;
     store.set_ref(HISTORY_REF, lines.iter().rev().find_map(|line| line.commit))
 }

@@ -51,6 +51,7 @@ pub(crate) use planner::{Inputs, Outcome, Planner};
 pub(crate) use removals::{Removal, Removals};
 pub use rewind::Files;
 pub(crate) use saved::{SavedObstacle, Transfer, Transfers};
+pub(crate) use skipped::DiskObstacle;
 pub use skipped::Skipped;
 pub use take_back::{Conflict, ConflictKind};
 pub(crate) use undo::Remainders;

@@ -2,7 +2,7 @@
 
 use std::collections::HashSet;
 
-use backturn_sys::open_files::{Access, Holder};
+use backturn_sys::open_files::{Access, Holder, UNNAMED_HOLDER};
 
 use super::{ConflictKind, Plan, SavedObstacle};
 use crate::{
@@ -26,7 +26,9 @@ pub(super) enum Cause {
     /// It is ignored data that a program keeps writing.
     BeingWritten,
     /// It is ignored data that has changed since. This checkpoint has the earlier version.
-    DataChanged { checkpoint: Id },
+    DataChanged {
+        checkpoint: Id,
+    },
     /// What is there now cannot be stored first.
     NotStorable(Reason),
     /// Checkpoints stopped holding it, so someone else may have changed it since.
@@ -36,9 +38,23 @@ pub(super) enum Cause {
     /// Something else is where its folder must be.
     InTheWay(RelPath),
     /// It was deleted after this checkpoint, and something else has its path now.
-    Replaced { checkpoint: Id },
+    Replaced {
+        checkpoint: Id,
+    },
     /// It lies outside the workspace, in this folder that the user may not write in.
     ReadOnlyFolder(RelPath),
+    Disk(DiskObstacle),
+}
+
+/// What keeps a disk from changing one path.
+#[derive(Debug, Clone)]
+pub(crate) enum DiskObstacle {
+    /// Something is mounted there, as `docker run -v` does with a single file.
+    MountPoint,
+    /// The system has no such names.
+    ImpossibleName,
+    /// This other spelling of its name is taken, and stays.
+    Twin(RelPath),
 }
 
 impl Skipped {
@@ -49,7 +65,9 @@ impl Skipped {
             Cause::DataChanged { .. } => "changed-since",
             Cause::NotStorable(_) => "not-storable",
             Cause::NotComparable(_) => "not-comparable",
-
+            Cause::Disk(DiskObstacle::MountPoint) => "mount-point",
+            Cause::Disk(DiskObstacle::ImpossibleName) => "impossible-name",
+            Cause::Disk(DiskObstacle::Twin(_)) => "in-the-way",
             Cause::Replaced { .. } => "replaced",
             Cause::ReadOnlyFolder(_) => "read-only-folder",
             Cause::InTheWay(_) | Cause::Saved(SavedObstacle::Occupied) => "in-the-way",
@@ -62,8 +80,7 @@ impl Skipped {
     pub fn describe(&self) -> String {
         match &self.cause {
             Cause::InUse(holders) if holders.is_empty() => {
-                "in use by a program of another user or in a container; stop it, then try again"
-                    .to_owned()
+                format!("in use by {UNNAMED_HOLDER}; stop it, then try again")
             }
             Cause::InUse(holders) => {
                 let names = holders
@@ -92,6 +109,15 @@ impl Skipped {
             Cause::Replaced { checkpoint } => format!(
                 "something else is there now; `backturn restore {checkpoint:.10} PATH` stores that, \
                  and brings back the deleted version"
+            ),
+            Cause::Disk(DiskObstacle::MountPoint) => "it is a mount point, which cannot be \
+                replaced; unmount it and try again, or copy from `backturn show POINT PATH`"
+                .to_owned(),
+            Cause::Disk(DiskObstacle::ImpossibleName) => {
+                "no file can have that name here; `backturn show POINT PATH` prints it".to_owned()
+            }
+            Cause::Disk(DiskObstacle::Twin(twin)) => format!(
+                "this disk takes {twin} for the same name; rename that or move it away, then try again"
             ),
             Cause::ReadOnlyFolder(folder) => {
                 format!("{folder} is not writable; change that, then try again")
@@ -137,6 +163,27 @@ impl Plan {
         };
         exceptions.extend_from_slice(paths);
         self.skipped.extend(paths.first().map(|path| Skipped { path: path.clone(), cause }));
+    }
+
+    /// Takes out of the plan the action at `path`, and whatever only makes sense with it.
+    pub(crate) fn skip_for_disk(&mut self, path: RelPath, obstacle: DiskObstacle) {
+        let is_affected = |other: &RelPath| other.is_within(&path);
+        // The file that would have taken one of these names keeps its own.
+        let returning: HashSet<RelPath> = (self.actions.iter())
+            .filter(|action| action.before.is_none() && is_affected(&action.path))
+            .map(|action| action.path.folded())
+            .collect();
+        let mut staying: Vec<RelPath> = (self.actions.iter())
+            .filter(|action| action.after.is_none() && returning.contains(&action.path.folded()))
+            .map(|action| action.path.clone())
+            .collect();
+        for change in &self.changes {
+            if is_affected(&change.path) || *change.source() == path {
+                staying.extend([change.path.clone(), change.source().clone()]);
+            }
+        }
+        self.postpone(&staying.iter().chain([&path]).collect::<Vec<_>>());
+        self.skipped.push(Skipped { path, cause: Cause::Disk(obstacle) });
     }
 
     /// Takes out of the plan a file of ignored data that a program keeps writing.

@@ -112,9 +112,12 @@ impl<'a> Planner<'a> {
     ) -> Result<Plan> {
         let span = self.history.find_span(self.session, turn, true)?;
         let mut selection = self.select_span(span.clone(), options)?;
-        if let Some(path) =
-            paths.iter().find(|path| !selection.paths().any(|changed| changed.is_within(path)))
-        {
+        // A path may come in several spellings, of which the turn changed one.
+        let is_changed = |path: &RelPath| {
+            let mut spellings = paths.iter().filter(|other| other.folded() == path.folded());
+            spellings.any(|other| selection.paths().any(|changed| changed.is_within(other)))
+        };
+        if let Some(path) = paths.iter().find(|path| !is_changed(path)) {
             return Err(Error::new(
                 ErrorKind::NotFound,
                 format!("the agent did not change {path} in `{turn}`"),

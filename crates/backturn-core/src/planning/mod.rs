@@ -2,6 +2,7 @@
 //! taking out what running programs are using.
 
 mod busy_data;
+mod obstacles;
 mod outside;
 mod rewind;
 mod saved;
@@ -89,6 +90,7 @@ impl Planning<'_> {
                     path.parent().open_folder(&root).ok()?.open_file(path.name()).ok()?;
                 open_files.holders(&file, access)
             });
+            obstacles::skip(self.repo.root(), &root, &mut plan);
         }
         if matches!(plan.effect, Effect::Restore { .. }) {
             let now = Lookup::new(&locked.store.objects, history.snapshot(history.last_position()));
@@ -127,6 +129,8 @@ impl Planning<'_> {
     pub(crate) fn plan_restore(&self, point: &str, paths: &[RelPath]) -> Result<Plan> {
         self.plan(|planner| {
             let (at, point) = planner.history.resolve(planner.session, point)?;
+            let snapshots = [at, planner.now].map(|position| planner.history.snapshot(position));
+            let paths = &self.repo.spellings_in(&snapshots, paths)?;
             let mut plan = planner.restore(at, &point.words, paths)?;
             planner.restore_outside(at, paths, &mut plan)?;
             Ok(plan)
@@ -179,6 +183,7 @@ impl Planning<'_> {
         paths: &[RelPath],
         options: UndoOptions,
     ) -> Result<Plan> {
+        let paths = &self.repo.all_spellings(paths)?;
         self.plan_with(options, |planner| planner.revert_edits(point, paths, options))
     }
 
@@ -189,6 +194,7 @@ impl Planning<'_> {
         paths: &[RelPath],
         options: UndoOptions,
     ) -> Result<Plan> {
+        let paths = &self.repo.all_spellings(paths)?;
         self.plan_with(options, |planner| planner.revert(turn, paths, options))
     }
 

@@ -161,6 +161,9 @@ impl Query<'_> {
         let (history, session) = self.history_for(&[point])?;
         let (at, point) = history.resolve(&session, point)?;
         let objects = &self.repo.store()?.objects;
+        let spellings =
+            self.repo.spellings_in(&[history.snapshot(at)], std::slice::from_ref(path))?;
+        let path = spellings.first().unwrap_or(path);
         let shallow = |node| {
             Ok(match node {
                 Node::File { id, mode } => Content::File { id, mode },

@@ -71,7 +71,7 @@ impl Recorder<'_> {
             root: self.repo.root(),
             risk,
             uncaptured: &Inventory::read(&locked.store.objects, inventory)?,
-            forgotten: &locked.store.forgotten_paths()?,
+            forgotten: &locked.store.forgotten_spellings(self.repo.root())?,
             own_folders: [&self.repo.env.data_dir, locked.store.dir()],
             deadline: Instant::now() + self.time_for_saving(),
         };

@@ -11,15 +11,16 @@ use std::{
     time::Duration,
 };
 
-use backturn_sys::{self as sys, process::Process};
+use backturn_sys::{self as sys, path::RealPath, process::Process};
 use serde::{Deserialize, Serialize};
 
 use super::Notice;
 use super::{
     Repo,
+    folder::Folder,
     follow::{Sighting, resolve_existing_part},
     locate,
-    registry::{Folder, Registry},
+    registry::Registry,
 };
 use crate::{
     base::{environment::Environment, error::Result, id::Id, path::RelPath},
@@ -138,7 +139,7 @@ impl BindingFile {
             self.0.parent().map_or(Ok(()), sys::fs::create_private_dir)?;
             let mut file = sys::fs::private_file().truncate(true).open(&temporary)?;
             file.write_all(&serde_json::to_vec(binding)?)?;
-            fs::rename(&temporary, &self.0)
+            sys::fs::replace(&temporary, &self.0)
         };
         if write().is_err() {
             let _ = fs::remove_file(&temporary);
@@ -190,15 +191,15 @@ impl HookContext<'_> {
 
 /// The linked git worktree that holds `dir`, if it belongs to the project at `home`.
 fn worktree_of_project(env: &Environment, home: &Path, dir: &Path) -> Option<Sighting> {
-    let dir = dir.canonicalize().ok().filter(|dir| dir != home)?;
+    let dir = dir.real_path().ok().filter(|dir| dir != home)?;
     let worktree =
         dir.ancestors().filter_map(Repository::at).find(Repository::is_linked_worktree)?;
     let root = &worktree.work_tree;
     if home.starts_with(root) || locate::objection(env, root).is_some() {
         return None;
     }
-    let repository = worktree.common_dir.canonicalize().ok()?;
-    let own_repository = Repository::at(home).and_then(|own| own.common_dir.canonicalize().ok());
+    let repository = worktree.common_dir.real_path().ok()?;
+    let own_repository = Repository::at(home).and_then(|own| own.common_dir.real_path().ok());
     let belongs = root.starts_with(home)
         || repository.starts_with(home)
         || own_repository == Some(repository);

@@ -9,8 +9,9 @@ use backturn_sys as sys;
 
 use super::{
     Repo,
+    folder::{Folder, read_owner},
     follow::Sighting,
-    registry::{Folder, Registry, read_owner},
+    registry::Registry,
 };
 use crate::{
     base::{
@@ -36,7 +37,7 @@ pub(crate) fn resolve_deleted_path(path: &Path) -> Result<PathBuf> {
         let mut components = path.components();
         let link_target = loop {
             match components.next() {
-                None => return Ok(resolved),
+                None => return Ok(sys::spelling::on_disk(&resolved)),
                 Some(Component::ParentDir) => drop(resolved.pop()),
                 Some(name) => resolved.push(name),
             }

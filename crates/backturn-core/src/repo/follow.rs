@@ -5,14 +5,11 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use backturn_sys::fs::Details;
+use backturn_sys::{fs::Details, path::RealPath};
 use serde::{Deserialize, Serialize};
 
 use super::Notice;
-use super::{
-    Repo,
-    registry::{Folder, Registry},
-};
+use super::{Repo, folder::Folder, registry::Registry};
 use crate::{
     base::{
         environment::Environment,
@@ -46,7 +43,7 @@ impl Sighting {
     }
 
     pub(super) fn of(folder: Folder) -> Self {
-        let device = fs::metadata(folder.path()).ok().map(|found| Details::of(&found).device);
+        let device = Details::at(folder.path()).ok().map(|found| found.device);
         Self { folder, device }
     }
 
@@ -72,11 +69,9 @@ impl Sighting {
         if fs::symlink_metadata(self.path()).is_err_and(|cause| !is_missing(cause)) {
             return Presence::Unreachable;
         }
-        let nearest = self.path().ancestors().find_map(|above| fs::symlink_metadata(above).ok());
+        let nearest = self.path().ancestors().find_map(|above| Details::of_entry(above).ok());
         match (nearest, self.device) {
-            (Some(nearest), Some(device)) if Details::of(&nearest).device != device => {
-                Presence::Unreachable
-            }
+            (Some(nearest), Some(device)) if nearest.device != device => Presence::Unreachable,
             _ => Presence::Removed,
         }
     }
@@ -111,7 +106,7 @@ impl Repo {
     /// Opens `folder` itself, whatever lies around it. Relative paths start at `start` if that exists.
     pub(super) fn open_exactly(env: &Environment, folder: Folder, start: &Path) -> Result<Self> {
         let mut workspace = Self::at(env, folder)?;
-        if let Ok(start) = start.canonicalize() {
+        if let Ok(start) = start.real_path() {
             workspace.start = start;
         }
         workspace.attach_store()?;
@@ -155,7 +150,7 @@ impl Repo {
 pub(super) fn resolve_existing_part(path: &Path) -> Option<PathBuf> {
     let whole = std::path::absolute(path).ok()?;
     whole.ancestors().find_map(|above| {
-        let joined = above.canonicalize().ok()?.join(whole.strip_prefix(above).ok()?);
+        let joined = above.real_path().ok()?.join(whole.strip_prefix(above).ok()?);
         Some(joined.components().collect())
     })
 }

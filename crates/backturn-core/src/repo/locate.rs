@@ -2,10 +2,9 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use super::{
-    Repo,
-    registry::{Folder, Registry},
-};
+use backturn_sys::path::RealPath;
+
+use super::{Repo, folder::Folder, registry::Registry};
 use crate::{
     base::{
         environment::Environment,
@@ -17,7 +16,7 @@ use crate::{
 
 /// The nearest known workspace or git work tree from `start` up, or else `start`.
 pub(crate) fn find_root(env: &Environment, start: &Path) -> Result<PathBuf> {
-    let start = start.canonicalize().doing("open", start)?;
+    let start = start.real_path().doing("open", start)?;
     if !start.is_dir() {
         return Err(Error::new(
             ErrorKind::BadInput,
@@ -40,7 +39,7 @@ pub(crate) fn find_root(env: &Environment, start: &Path) -> Result<PathBuf> {
 
 /// What `dir` is, if it cannot be a workspace.
 pub(crate) fn objection(env: &Environment, dir: &Path) -> Option<&'static str> {
-    let real = |path: &Path| path.canonicalize().ok();
+    let real = |path: &Path| path.real_path().ok();
     if dir.parent().is_none() {
         Some("the root folder")
     } else if env.home.as_deref().and_then(real).is_some_and(|home| home == dir) {
@@ -63,6 +62,10 @@ impl Repo {
     /// The place in the workspace of `path`, which need not exist. A relative path starts at the
     /// folder that the workspace was opened from. A symlink at its end is not followed.
     pub(crate) fn locate(&self, path: impl AsRef<Path>) -> Result<RelPath> {
+        self.respell(&self.locate_as_typed(path)?)
+    }
+
+    fn locate_as_typed(&self, path: impl AsRef<Path>) -> Result<RelPath> {
         let whole = self.start.join(&path);
         let mut resolved = PathBuf::new();
         let mut components = whole.components().peekable();
@@ -72,8 +75,9 @@ impl Repo {
                 name => resolved.push(name),
             }
             // Inside the workspace a name means what a checkpoint holds there, link or not.
-            if !resolved.starts_with(self.root())
-                && let Ok(real) = resolved.canonicalize()
+            if resolved.is_absolute()
+                && !resolved.starts_with(self.root())
+                && let Ok(real) = resolved.real_path()
                 && (components.peek().is_some() || real.starts_with(self.root()))
             {
                 resolved = real;
@@ -91,15 +95,25 @@ impl Repo {
         path.strip_prefix(self.root()).ok().map(RelPath::from_path)
     }
 
-    /// The places that a write to `path` may change: its own, and where its symlinks lead.
+    /// The places that a write to `path` may change: its own, and where its symlinks lead. Each is
+    /// spelled as the disk has it, and also with its name as typed, which a tool that replaces the
+    /// file gives it.
     pub(crate) fn written_through(&self, path: &Path) -> Vec<RelPath> {
         let whole = self.start.join(path);
-        let real = whole.ancestors().find_map(|above| {
-            Some(above.canonicalize().ok()?.join(whole.strip_prefix(above).ok()?))
-        });
-        let mut places: Vec<RelPath> =
-            [Some(whole), real].into_iter().filter_map(|path| self.locate(path?).ok()).collect();
-        places.dedup();
+        let real = whole
+            .ancestors()
+            .find_map(|above| Some(above.real_path().ok()?.join(whole.strip_prefix(above).ok()?)));
+        let mut places = Vec::new();
+        for typed in [Some(whole), real].into_iter().filter_map(|it| self.locate_as_typed(it?).ok())
+        {
+            let on_disk = typed.as_on_disk(self.root());
+            let with_typed_name = on_disk.parent().join(typed.name());
+            for place in [with_typed_name, on_disk] {
+                if !places.contains(&place) {
+                    places.push(place);
+                }
+            }
+        }
         places
     }
 }

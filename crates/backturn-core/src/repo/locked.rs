@@ -5,7 +5,7 @@ use std::{
     sync::atomic::Ordering::Relaxed,
 };
 
-use super::{Notice, Presence, Repo, ScanScope, daemon_client};
+use super::{Notice, Presence, Repo, ScanScope, daemon_client, folder};
 use crate::{
     base::{
         error::{Error, Result},
@@ -209,7 +209,7 @@ impl Locked<'_> {
         let checkpoint = Checkpoint {
             id: Id::NULL,
             snapshot,
-            folder: self.repo.folder.fingerprint(),
+            folder: folder::recorded_fingerprint(&self.store, &self.repo.folder),
             head: survey.head.clone().map(Into::into),
             overlaps_agent_work: false,
             inventory: Some(inventory),

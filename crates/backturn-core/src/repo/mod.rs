@@ -4,7 +4,9 @@ mod binding;
 mod caller;
 pub(crate) mod daemon_client;
 mod deleted;
+mod folder;
 mod follow;
+mod likeness;
 mod locate;
 mod locked;
 mod notices;
@@ -14,15 +16,16 @@ mod rediscover;
 mod registry;
 mod scope;
 mod settling;
+mod spelling;
 
 use std::{
     path::{Path, PathBuf},
     sync::{Mutex, OnceLock, atomic::AtomicBool},
 };
 
-use backturn_sys::fs::if_found;
+use backturn_sys::{fs::if_found, path::RealPath};
+use folder::Folder;
 use follow::{Presence, Sighting};
-use registry::Folder;
 
 use crate::{
     base::{
@@ -76,7 +79,7 @@ impl Repo {
 
     /// The folder of the workspace that `dir` belongs to, which may be known only to its own store.
     fn folder_of(env: &Environment, dir: &Path) -> Result<Folder> {
-        let start = if_found(dir.canonicalize())
+        let start = if_found(dir.real_path())
             .doing("open", dir)?
             .ok_or_else(|| deleted::no_such_folder(env, dir))?;
         let folder = Folder::at(&find_root(env, dir)?)?;

@@ -40,6 +40,12 @@ pub(crate) enum Notice {
         path: RelPath,
         cause: std::io::Error,
     },
+    LinksWrittenAsFiles {
+        paths: Vec<RelPath>,
+    },
+    FileModesNotSet {
+        paths: Vec<RelPath>,
+    },
     FolderModeNotSet {
         folder: RelPath,
         mode: u32,
@@ -164,6 +170,8 @@ impl Notice {
                 | Self::PlanRecovered { .. }
                 | Self::WrittenDuringPlan { .. }
                 | Self::TemporaryFileStays { .. }
+                | Self::LinksWrittenAsFiles { .. }
+                | Self::FileModesNotSet { .. }
                 | Self::FolderModeNotSet { .. }
                 | Self::GitNotRecovered { .. }
                 | Self::GitKeptInPart
@@ -218,6 +226,17 @@ impl fmt::Display for Notice {
             Self::TemporaryFileStays { path, cause } => {
                 write!(f, "cannot delete {path}, which is no longer needed: {cause}")
             }
+            Self::LinksWrittenAsFiles { paths } => write!(
+                f,
+                "no symlink can be made here, so a plain file holds the target of {}; \
+                 checkpoints still take it for the symlink",
+                name_some(paths)
+            ),
+            Self::FileModesNotSet { paths } => write!(
+                f,
+                "this disk has refused the mode of {}; checkpoints still keep that mode",
+                name_some(paths)
+            ),
             Self::FolderModeNotSet { folder, mode, cause } => {
                 write!(f, "cannot give {folder} the mode {mode:o}: {cause}")
             }

@@ -11,6 +11,7 @@ use std::{
 use backturn_sys::{
     self as sys,
     fs::{if_found, symlink},
+    path::RealPath,
 };
 
 use super::Notice;
@@ -62,8 +63,10 @@ impl Repo {
     fn may_be_unmounted(&self, store: &Path) -> bool {
         let leads_out = store.components().any(|part| part == Component::ParentDir);
         // The project may have been renamed since.
-        let is_set_inside =
-            self.settings.text("store.path").is_some_and(|path| !path.starts_with(['/', '~']));
+        let is_set_inside = self
+            .settings
+            .text("store.path")
+            .is_some_and(|path| !path.starts_with('~') && !Path::new(path).has_root());
         leads_out || !(store.starts_with(self.root()) || is_set_inside)
     }
 
@@ -77,16 +80,15 @@ impl Repo {
         }
         let _registry_lock = Registry(&self.env).lock()?;
         let store = store.lock(&self.env.progress)?;
-        let present = entry.canonicalize().doing("open", entry)?;
+        let present = entry.real_path().doing("open", entry)?;
         // This keeps it out of `git status`, and hides nothing else in the chosen folder.
         store.replace(&entry.join(".gitignore"), b"*\n", Sync::Wait)?;
-        let moved = sys::fs::create_private_dir(&place).and_then(|()| {
-            match fs::rename(&present, &wanted) {
-                Err(cause) if cause.kind() == io::ErrorKind::CrossesDevices => {
-                    move_by_copying(&present, &wanted)
-                }
-                moved => moved,
+        let prepared = check_symlinks(entry).and_then(|()| sys::fs::create_private_dir(&place));
+        let moved = prepared.and_then(|()| match fs::rename(&present, &wanted) {
+            Err(cause) if cause.kind() == io::ErrorKind::CrossesDevices => {
+                move_by_copying(&present, &wanted)
             }
+            moved => moved,
         });
         match moved {
             Ok(()) => link(entry, &wanted).doing("write", entry)?,
@@ -98,7 +100,7 @@ impl Repo {
     }
 
     pub(crate) fn warn_of_store_inside(&self) {
-        let real = self.store_path().and_then(|path| path.canonicalize().ok());
+        let real = self.store_path().and_then(|path| path.real_path().ok());
         if real.is_some_and(|path| path.starts_with(self.root()))
             && !self.env.data_dir.starts_with(self.root())
         {
@@ -114,6 +116,15 @@ pub(crate) fn link(entry: &Path, dir: &Path) -> io::Result<()> {
     if_found(fs::remove_file(entry))?;
     symlink(dir, entry)?;
     entry.parent().map_or(Ok(()), sys::fs::sync_path)
+}
+
+/// Fails unless a symlink can be made beside `entry`. Without one a moved store would be lost.
+fn check_symlinks(entry: &Path) -> io::Result<()> {
+    let trial = entry.with_extension("trial");
+    if_found(sys::fs::remove_file(&trial))?;
+    symlink("nowhere", &trial)
+        .map_err(|cause| io::Error::other(format!("no symlink to it can be made ({cause})")))?;
+    sys::fs::remove_file(&trial)
 }
 
 /// The original goes only once the copy is whole and on disk.

@@ -8,23 +8,18 @@ use std::{
     path::{Component, Path, PathBuf},
 };
 
-use backturn_sys::{self as sys, dir::Dir, fs::Details};
+use backturn_sys::{self as sys, fs::Details, path::RealPath};
 
 use super::{
     Notice, Repo,
-    registry::{Folder, Registry, read_owner},
+    folder::{Folder, read_owner},
+    likeness::Likeness,
+    registry::Registry,
 };
-use crate::{
-    base::error::Result,
-    history::Ledger,
-    snapshot::{Node, Snapshot, compare},
-    store::{Store, hash_file, layout},
-};
+use crate::{base::error::Result, store::layout};
 
 /// Where the manual suggests keeping a store. It is searched even if the setting was wiped too.
 const USUAL_PLACE: &str = ".backturn";
-/// How many files are compared to tell that a store outside the project is that project's.
-const MOST_COMPARED: usize = 1000;
 
 impl Repo {
     /// Links the data folder to the store that served `folder`, if the chosen place has one.
@@ -62,11 +57,10 @@ impl Repo {
 
     /// Whether the store in `dir`, whose own note names `owner`, is certainly that of `folder`.
     fn has_served(&self, dir: &Path, owner: &Folder, folder: &Folder) -> bool {
-        let (Ok(store), Ok(root)) = (fs::metadata(dir), fs::metadata(folder.path())) else {
+        let (Ok(store), Ok(root)) = (Details::at(dir), Details::at(folder.path())) else {
             return false;
         };
-        let store = Details::of(&store);
-        if store.owner != sys::process::user_id() && store.owner != Details::of(&root).owner {
+        if store.owner != sys::process::user_id() && store.owner != root.owner {
             return false;
         }
         if owner.is_same_folder_as(folder) {
@@ -87,7 +81,7 @@ impl Repo {
             owner.may_be_remount_of(folder)
         } else {
             // Containers that share one place often have their projects at the same path.
-            matches_last_checkpoint(dir, folder.path()).unwrap_or(false)
+            Likeness::of(dir, folder.path()).is_exact()
         }
     }
 }
@@ -96,36 +90,10 @@ impl Repo {
 fn is_inside(dir: &Path, root: &Path) -> bool {
     let leads_out = dir.components().any(|part| part == Component::ParentDir);
     (dir.starts_with(root) && !leads_out)
-        || dir.canonicalize().is_ok_and(|real| real.starts_with(root))
+        || dir.real_path().is_ok_and(|real| real.starts_with(root))
 }
 
 fn last_written(store: &Path) -> Option<(std::time::SystemTime, PathBuf)> {
     let history = fs::metadata(layout::path(store, layout::HISTORY)).ok()?;
     Some((history.modified().ok()?, store.to_owned()))
-}
-
-/// Whether the files of the store's last checkpoint are in `root`, unchanged. One without files
-/// matches only an empty folder.
-fn matches_last_checkpoint(dir: &Path, root: &Path) -> Result<bool> {
-    let store = Store::open(dir)?;
-    let (Some(last), Ok(root)) = (Ledger::load(&store)?.last_checkpoint, Dir::open(root)) else {
-        return Ok(false);
-    };
-    let mut files = Vec::new();
-    for held in compare(&store.objects, Snapshot::EMPTY, last.snapshot, &[])? {
-        if let Some(Node::File { id, .. }) = held.new {
-            files.push((held.path, id));
-        }
-    }
-    if files.is_empty() {
-        return Ok(root.list().is_ok_and(|entries| entries.is_empty()));
-    }
-    for (path, id) in files.iter().step_by(files.len().div_ceil(MOST_COMPARED)) {
-        let opened = root.descend(&path.parent()).and_then(|dir| dir.open_file(path.name()));
-        let Ok((file, stamp)) = opened else { return Ok(false) };
-        if !hash_file(&file, stamp.size)?.is_ok_and(|found| found == *id) {
-            return Ok(false);
-        }
-    }
-    Ok(true)
 }

@@ -1,92 +1,29 @@
 //! Which store belongs to which folder.
 //!
-//! Two folders of symlinks lead to the stores, one by path and one by the folder's identity. So
+//! Two folders of links lead to the stores, one by path and one by the folder's identity. So
 //! history follows a rename, and outlives a folder that is deleted and made again.
 
 use std::{
     fs,
-    io::Write,
     path::{Path, PathBuf},
 };
 
-use backturn_sys::{
-    self as sys,
-    fs::{if_found, symlink},
-};
-use serde::{Deserialize, Serialize};
+use backturn_sys::{self as sys, fs::if_found, path::RealPath};
 
+use super::{
+    folder::{Folder, read_owner, recorded_fingerprint, write_alias, write_owner},
+    likeness::Likeness,
+};
 use crate::{
     base::{
         environment::Environment,
         error::{Doing, Result},
         fault,
         id::Id,
-        path::RelPath,
     },
     history::copy_history,
     store::{self, Lock, Store, layout},
 };
-
-/// A folder, as the registry tells it from others.
-#[derive(Debug, Clone, PartialEq, Eq, Serialize, Deserialize)]
-pub(crate) struct Folder {
-    /// The absolute path. It is a `RelPath` since that type keeps any bytes through JSON.
-    path: RelPath,
-    /// The folder's inode with its time of birth, or with its device where there is no such time.
-    identity: String,
-}
-
-impl Folder {
-    pub(crate) fn at(path: &Path) -> Result<Self> {
-        let identity = sys::identity::of(path).doing("open", path)?;
-        Ok(Self { path: RelPath::from_path(path), identity })
-    }
-
-    /// The folder at `path`, unless there is none or the way to it leads through a symlink.
-    pub(super) fn exactly_at(path: &Path) -> Option<Self> {
-        let is_folder = path.is_dir() && path.canonicalize().is_ok_and(|real| real == path);
-        if is_folder { Self::at(path).ok() } else { None }
-    }
-
-    pub(crate) fn path(&self) -> &Path {
-        sys::path::from_bytes(self.path.as_bytes())
-    }
-
-    /// What a checkpoint remembers of the folder. Where the system may give a deleted folder's
-    /// identity to a new one, the path is part of the fingerprint.
-    pub(crate) fn fingerprint(&self) -> u32 {
-        let path =
-            if sys::identity::is_unique(&self.identity) { b"" } else { self.path.as_bytes() };
-        crc32fast::hash(&[self.identity.as_bytes(), path].concat())
-    }
-
-    /// Whether the two are certainly one folder, under whatever paths.
-    pub(super) fn is_same_folder_as(&self, other: &Self) -> bool {
-        self.identity == other.identity && sys::identity::is_unique(&self.identity)
-    }
-
-    /// Whether the two differ at most by their device, on a file system without times of birth.
-    pub(super) fn may_be_remount_of(&self, other: &Self) -> bool {
-        let inode = sys::identity::inode_of_reusable(&self.identity);
-        inode.is_some() && inode == sys::identity::inode_of_reusable(&other.identity)
-    }
-
-    pub(super) fn is_still_there(&self) -> bool {
-        Self::at(self.path()).is_ok_and(|now| now == *self)
-    }
-
-    /// The same folder under another name, if it is beside its old one.
-    pub(super) fn find_among_siblings(&self) -> Option<Self> {
-        let siblings = fs::read_dir(self.path().parent()?).ok()?.flatten().take(10_000);
-        let folders = siblings.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir()));
-        let mut folders = folders.filter_map(|entry| Self::at(&entry.path()).ok());
-        folders.find(|other| other.is_same_folder_as(self))
-    }
-}
-
-pub(super) fn read_owner(store_dir: &Path) -> Option<Folder> {
-    serde_json::from_slice(&fs::read(layout::path(store_dir, layout::OWNER)).ok()?).ok()
-}
 
 pub(crate) struct Registry<'a>(pub &'a Environment);
 
@@ -99,7 +36,7 @@ impl Registry<'_> {
     }
 
     fn link_for_path(&self, path: &Path) -> PathBuf {
-        let digest = Id::digest(sys::path::to_bytes(path)).unwrap_or(Id::NULL);
+        let digest = Id::digest(&sys::path::to_bytes(path)).unwrap_or(Id::NULL);
         self.0.data_dir.join("by-path").join(digest.to_string())
     }
 
@@ -116,7 +53,7 @@ impl Registry<'_> {
 
     /// The place in `stores` that one of the registry's links names.
     fn target(&self, link: &Path) -> Option<PathBuf> {
-        Some(self.0.data_dir.join("stores").join(fs::read_link(link).ok()?.file_name()?))
+        Some(self.0.data_dir.join("stores").join(sys::fs::read_pointer(link).ok()?.file_name()?))
     }
 
     /// The store that last served some folder at this folder's path.
@@ -128,16 +65,21 @@ impl Registry<'_> {
     /// The store that has served this very folder, under any path. A twin does not count: a
     /// snapshot of a file system has the identities of its original, and is a copy all the same.
     fn by_identity(&self, folder: &Folder) -> Option<Listing> {
-        let is_twin = |owner: &Folder| {
-            owner != folder && owner.identity == folder.identity && owner.is_still_there()
+        let (dir, owner) = self.follow(&self.identity_link(folder))?;
+        let is_this_folder = match &owner {
+            Some(owner) if owner == folder => true,
+            _ if sys::identity::is_unique(&folder.identity) => !owner
+                .as_ref()
+                .is_some_and(|owner| owner.identity == folder.identity && owner.is_still_there()),
+            // The inode may be another folder's by now, so the files must show the rename too.
+            Some(owner) => {
+                owner.identity == folder.identity
+                    && Folder::exactly_at(owner.path()).is_none()
+                    && Likeness::of(&dir, folder.path()).proves_same_folder()
+            }
+            None => false,
         };
-        let may_be_reused = |owner: &Folder| {
-            !sys::identity::is_unique(&folder.identity) && owner.identity != folder.identity
-        };
-        let listing = self.follow(&self.identity_link(folder));
-        listing.filter(|(_, owner)| {
-            !owner.as_ref().is_some_and(|owner| is_twin(owner) || may_be_reused(owner))
-        })
+        is_this_folder.then_some((dir, owner))
     }
 
     /// Whether the folder is a workspace. It stays one when its store is deleted or out of reach,
@@ -169,8 +111,7 @@ impl Registry<'_> {
         let mut places = vec![folder.path()];
         places.extend(owner.as_ref().map(Folder::path));
         places.extend(near.ancestors());
-        let mut found =
-            places.iter().filter_map(|place| Folder::at(&place.canonicalize().ok()?).ok());
+        let mut found = places.iter().filter_map(|place| Folder::at(&place.real_path().ok()?).ok());
         found.find(|other| other.is_same_folder_as(folder)).or_else(|| folder.find_among_siblings())
     }
 
@@ -180,8 +121,8 @@ impl Registry<'_> {
 
     /// Whether `stores` has a link to the store in `dir`.
     pub(super) fn has_entry_for(&self, dir: &Path) -> bool {
-        let linked = self.entry_for(dir).canonicalize();
-        linked.is_ok_and(|linked| dir.canonicalize().is_ok_and(|dir| dir == linked))
+        let linked = self.entry_for(dir).real_path();
+        linked.is_ok_and(|linked| dir.real_path().is_ok_and(|dir| dir == linked))
     }
 
     /// Makes the store in `dir`, outside the data folder, that of `folder`. Returns false if its
@@ -282,7 +223,7 @@ impl Registry<'_> {
 
     /// Deletes the store in `dir` and the links to it. The caller also holds the store's write lock.
     pub(crate) fn delete_store(&self, dir: &Path, _registry_lock: &Lock) -> Result<()> {
-        let real = dir.canonicalize().doing("open", dir)?;
+        let real = dir.real_path().doing("open", dir)?;
         // Half a store must never be opened, so it leaves in one step.
         let going = real.with_file_name(".expired.store");
         store::remove(&going)?;
@@ -316,6 +257,11 @@ impl Registry<'_> {
             return Ok(None);
         };
         let mut store = Store::open(&dir)?;
+        if let Some(owner) =
+            owner.as_ref().filter(|owner| is_same_despite_numbers(&dir, owner, folder))
+        {
+            write_alias(&store, owner, folder)?;
+        }
         match owner.filter(|owner| owner.identity != folder.identity) {
             // This folder was renamed, and a new folder at its old path has taken over the store.
             // So this one gets a copy of the history up to its own last checkpoint.
@@ -323,7 +269,8 @@ impl Registry<'_> {
                 let _writers = store.lock(&self.0.progress)?;
                 let copy = self.create(folder)?;
                 store.objects.copy_packs_to(&copy.objects)?;
-                copy_history(&store, &copy.lock(&self.0.progress)?, folder.fingerprint())?;
+                let fingerprint = recorded_fingerprint(&store, folder);
+                copy_history(&store, &copy.lock(&self.0.progress)?, fingerprint)?;
                 store = copy;
             }
             // This folder has the owner's path. If the owner was only renamed, the store goes
@@ -360,21 +307,27 @@ impl Registry<'_> {
             let temporary = link.with_file_name("new");
             let replace = || {
                 if_found(fs::remove_file(&temporary))?;
-                symlink(&target, &temporary)?;
-                fs::rename(&temporary, &link)?;
+                sys::fs::write_pointer(&temporary, &target)?;
+                sys::fs::replace(&temporary, &link)?;
                 link.parent().map_or(Ok(()), sys::fs::sync_path)
             };
             replace().doing("write", &link)?;
         }
-        // The store's own temporary folder belongs to its writer, whose lock is not held here.
-        let path = store.file(layout::OWNER);
-        let write = || {
-            let temporary = path.with_extension("new");
-            let mut file = sys::fs::private_file().truncate(true).open(&temporary)?;
-            file.write_all(&serde_json::to_vec(folder)?)?;
-            sys::fs::sync(&file)?;
-            fs::rename(temporary, &path)
-        };
-        write().doing("write", &path)
+        write_owner(store, folder)
+    }
+}
+
+/// Whether `folder` is the `owner` of the store in `dir`, although its fingerprint has changed: by
+/// a first write in an overlay, or on a disk without lasting identities by a mount or a rename.
+fn is_same_despite_numbers(dir: &Path, owner: &Folder, folder: &Folder) -> bool {
+    if owner.fingerprint() == folder.fingerprint() {
+        return false;
+    }
+    if owner.path == folder.path && sys::identity::was_copied_up(folder.path(), &owner.identity) {
+        return true;
+    }
+    !sys::identity::is_unique(&folder.identity) && {
+        let likeness = Likeness::of(dir, folder.path());
+        likeness.proves_same_folder() || likeness.are_both_empty
     }
 }

@@ -16,7 +16,7 @@ const SUSPICIOUS_PARTS: &str = "clean delete remove purge prune wipe nuke destro
     os.rename os.replace";
 
 /// Whole words that suggest deletion, besides the removers.
-const SUSPICIOUS_WORDS: &str = "del del-cli --del --hard --purge reset";
+const SUSPICIOUS_WORDS: &str = "del del-cli --del --hard --purge reset rd ri move-item";
 
 /// Programs that write no file, whatever their arguments say.
 const READERS: &str = "echo printf cat ls cd grep egrep rg head tail wc du df stat file test diff";
@@ -53,9 +53,10 @@ impl Risk {
     /// Returns `None` if `command` does not look as if it deletes.
     pub(crate) fn of(command: &str, is_symlink: impl Fn(&Path) -> bool) -> Option<Self> {
         let commands = split(command);
-        // These hide commands from `split`, or make it take prose for commands.
-        let is_opaque =
-            ["<<", "$(", "`", "<(", "$'", "#"].iter().any(|mark| command.contains(mark));
+        // These marks, and the syntax of PowerShell and cmd, hide commands from `split`, or make it
+        // take prose for commands.
+        let is_opaque = !backturn_sys::child::HAS_POSIX_SHELLS
+            || ["<<", "$(", "`", "<(", "$'", "#"].iter().any(|mark| command.contains(mark));
         let has_interpreter = commands
             .iter()
             .any(|each| is_listed(INTERPRETERS, each.program()) || each.words[0].starts_with("./"));

@@ -13,6 +13,7 @@ use backturn_sys::{
     self as sys,
     dir::Dir,
     fs::Details,
+    path::RealPath,
     stamp::{FileKind, Stamp},
 };
 
@@ -225,7 +226,7 @@ impl Lister<'_> {
                 mtime: stamp.mtime,
                 inode: stamp.inode,
                 mode: stamp.permissions(),
-                links: Details::of(&metadata).links,
+                links: Details::of_entry(&self.request.root.join(path))?.links,
                 is_generated,
                 was_overwritten: false,
             }),
@@ -305,7 +306,7 @@ impl Lister<'_> {
         let root = self.request.root;
         if let Some(repository) = Repository::at(&root.join(folder))
             && repository.is_linked_worktree()
-            && let Ok(git_dir) = repository.git_dir.canonicalize()
+            && let Ok(git_dir) = repository.git_dir.real_path()
             && let Ok(path) = git_dir.strip_prefix(root)
         {
             let context = Context {

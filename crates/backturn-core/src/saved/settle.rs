@@ -187,8 +187,8 @@ impl Survey<'_> {
         if present.is_some_and(|stamp| stamp.inode == saved.inode) {
             return Fate::Survived;
         }
-        let link = self.set.path_of(version).symlink_metadata();
-        if link.is_ok_and(|link| Details::of(&link).links >= version.links) {
+        let link = Details::of_entry(&self.set.path_of(version));
+        if link.is_ok_and(|link| link.links >= version.links) {
             return Fate::Moved;
         }
         version.was_overwritten = !version.matches(&saved);

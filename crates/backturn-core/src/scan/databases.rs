@@ -8,7 +8,6 @@ use std::{
 
 use backturn_sys::{
     dir::Dir,
-    fs::ReadAt,
     stamp::{Clock, FileKind, Stamp},
 };
 
@@ -237,7 +236,8 @@ impl Reader<'_> {
             _ if stamp != version.stamp => false,
             // A second write within one tick of the clock leaves the stamp as it was.
             Content::Copied(copy) if !self.clock.trusts(&stamp) => {
-                has_same_bytes(file, ReadAt::new(copy, 0)).unwrap_or(false)
+                let mut copy: &File = copy;
+                has_same_bytes(file, copy).unwrap_or(false) && copy.rewind().is_ok()
             }
             _ => true,
         }

@@ -15,6 +15,7 @@ mod inventory;
 mod item;
 mod moves;
 mod rules;
+mod stand_ins;
 mod totals;
 mod tree_writer;
 mod walk;
@@ -66,6 +67,7 @@ pub(crate) use evidence::{
 };
 pub(crate) use moves::note_moves;
 pub(crate) use rules::{GIT_IGNORE_FILE, IGNORE_FILE};
+pub(crate) use stand_ins::{StandIn, StandIns};
 
 /// Names a moment in one daemon's stream of file events.
 pub(crate) type DaemonCursor = [u64; 2];
@@ -156,7 +158,10 @@ impl<'a> Scan<'a> {
             limits,
             include: Patterns::parse(request.settings.include().join("\n").as_bytes()),
             own_folders: own_folders.filter_map(|dir| Some((Stamp::at(dir)?.inode, dir))).collect(),
-            forgotten: store.map(Store::forgotten_paths).transpose()?.unwrap_or_default(),
+            forgotten: match store {
+                Some(store) => store.forgotten_spellings(request.root)?,
+                None => BTreeSet::new(),
+            },
             task: request.env.progress.begin("Looking at files", None),
             files: 0.into(),
             bytes: 0.into(),
@@ -296,7 +301,9 @@ pub(crate) fn capture(
             let lender = lender(&scan, &git, store)?;
             let pending = scan.pending_files.load(Relaxed);
             let task = request.env.progress.begin("Storing files", Some(pending));
-            let tree_writer = TreeWriter::new(&scan, &root, batch, lender.as_ref(), task);
+            let stand_ins = stand_ins(request, &git, store)?;
+            let tree_writer =
+                TreeWriter::new(&scan, &root, batch, lender.as_ref(), stand_ins, task);
             let stored = tree_writer.write_tree(*folder)?;
             let records = tree_writer.into_records();
             lender.map(|lender| lender.finish(store)).transpose()?;
@@ -310,6 +317,14 @@ pub(crate) fn capture(
         let _ = allotment.save(store);
     }
     Ok((stored.snapshot(), report, cache.into_update(stored, records, cursor)))
+}
+
+fn stand_ins(request: &Request<'_>, git: &GitView, store: &LockedStore<'_>) -> Result<StandIns> {
+    let starts_from_git = request.first && !backturn_sys::fs::HAS_MODES;
+    match starts_from_git.then(|| git.index()).flatten().map(StandIns::from_index) {
+        Some(stand_ins) => stand_ins.save(store).map(|()| stand_ins),
+        None => Ok(StandIns::load(store)),
+    }
 }
 
 fn lender<'a>(scan: &Scan<'_>, git: &'a GitView, store: &Store) -> Result<Option<Lender<'a>>> {

@@ -2,10 +2,11 @@
 //!
 //! Verdicts are cached, so rule files and the git index are only read when one is needed.
 
-use std::{path::Path, sync::OnceLock};
+use std::{borrow::Cow, path::Path, sync::OnceLock};
 
 use backturn_sys::{
     dir::Dir,
+    spelling,
     stamp::{Clock, Stamp},
 };
 
@@ -114,6 +115,7 @@ impl GitView {
             rules_fingerprint: fingerprint((
                 excludes,
                 config.ignore_case,
+                config.composes_unicode,
                 config.sparse,
                 repo.is_some(),
             )),
@@ -135,8 +137,15 @@ impl GitView {
         let lists = self
             .excludes
             .get_or_init(|| self.config.exclude_files.iter().map(|file| read(file)).collect());
-        let path = path.below(&self.base);
-        lists.iter().rev().find_map(|list| list.decide(path, is_dir, self.config.ignore_case))
+        lists.iter().rev().find_map(|list| self.decide(list, path.below(&self.base), is_dir))
+    }
+
+    fn decide(&self, list: &Patterns, path: &[u8], is_dir: bool) -> Option<bool> {
+        list.decide(&self.as_git_spells(path), is_dir, self.config.ignore_case)
+    }
+
+    fn as_git_spells<'a>(&self, path: &'a [u8]) -> Cow<'a, [u8]> {
+        if self.config.composes_unicode { spelling::composed(path) } else { path.into() }
     }
 
     /// The names in `folder` that a sparse checkout keeps off the disk, and whether each is a folder.
@@ -178,7 +187,7 @@ impl Rules<'_> {
                 .git_file
                 .as_ref()?
                 .get_or_init(|| Patterns::parse(&rules.read(GIT_IGNORE_FILE)));
-            list.decide(path.below(rules.path), is_dir, self.git.config.ignore_case)
+            self.git.decide(list, path.below(rules.path), is_dir)
         });
         { decided }.next().or_else(|| self.git.excludes(path, is_dir)) == Some(true)
     }
@@ -186,11 +195,8 @@ impl Rules<'_> {
     fn own_rule(&self, path: &RelPath, is_dir: bool) -> Option<bool> {
         self.chain().find_map(|rules| {
             let parse = || Patterns::parse(&text::without_bom(&rules.read(IGNORE_FILE)));
-            rules.own_file.as_ref()?.get_or_init(parse).decide(
-                path.below(rules.path),
-                is_dir,
-                false,
-            )
+            let list = rules.own_file.as_ref()?.get_or_init(parse);
+            self.git.decide(list, path.below(rules.path), is_dir)
         })
     }
 
@@ -213,11 +219,12 @@ impl Rules<'_> {
             Scope::Normal => return Verdict::Visible,
         };
 
-        let (index, in_repository) = (self.git.index(), path.below(&self.git.base));
+        let (index, ignore_case) = (self.git.index(), self.git.config.ignore_case);
+        let in_repository = &*self.git.as_git_spells(path.below(&self.git.base));
         let in_ignored_folder = self.scope != Scope::Normal;
         if is_dir && index.is_some_and(|index| index.has_submodule_at(in_repository)) {
             Verdict::Wanted
-        } else if !is_dir && index.is_some_and(|index| index.tracks(in_repository)) {
+        } else if !is_dir && index.is_some_and(|index| index.tracks(in_repository, ignore_case)) {
             Verdict::Tracked
         } else if own_rule.is_some() {
             Verdict::Demanded
@@ -226,7 +233,7 @@ impl Rules<'_> {
         } else if include.includes(path.as_bytes(), is_dir, in_ignored_folder) {
             Verdict::Included
         } else if is_dir
-            && (index.is_some_and(|index| index.tracks_below(in_repository))
+            && (index.is_some_and(|index| index.tracks_below(in_repository, ignore_case))
                 || include.lead_into(path.as_bytes()))
         {
             Verdict::Tracked

@@ -13,7 +13,7 @@ use gix_object::Kind;
 use rayon::prelude::*;
 
 use super::{
-    Scan,
+    Scan, StandIns,
     cache::{RawStamp, StoredFolder, write_record},
     data::Role,
     databases,
@@ -35,6 +35,7 @@ pub(super) struct TreeWriter<'a> {
     root: &'a Dir,
     batch: &'a Batch<'a>,
     lender: Option<&'a Lender<'a>>,
+    stand_ins: StandIns,
     task: Running<'a>,
     records: Mutex<Vec<u8>>,
 }
@@ -45,9 +46,10 @@ impl<'a> TreeWriter<'a> {
         root: &'a Dir,
         batch: &'a Batch<'a>,
         lender: Option<&'a Lender<'a>>,
+        stand_ins: StandIns,
         task: Running<'a>,
     ) -> Self {
-        Self { scan, root, batch, lender, task, records: Mutex::default() }
+        Self { scan, root, batch, lender, stand_ins, task, records: Mutex::default() }
     }
 
     pub(super) fn into_records(self) -> Vec<u8> {
@@ -82,7 +84,12 @@ impl<'a> TreeWriter<'a> {
             Result::<()>::Ok(())
         })?;
 
-        let entries: Vec<_> = items.iter().map(to_entry).collect();
+        let mut entries: Vec<_> = items.iter().map(to_entry).collect();
+        for entry in entries.iter_mut().filter(|_| !self.stand_ins.is_empty()) {
+            if let Some(stand_in) = self.stand_ins.get(&path.join(entry.name)) {
+                entry.node = stand_in.applied_to(entry.node);
+            }
+        }
         let snapshot = write_folder(self.batch, &entries)?;
         let raw: Vec<_> = items.iter().map(|item| item.to_raw().expect("finished above")).collect();
         let folders = items.iter().filter_map(|item| match &item.state {

@@ -6,7 +6,7 @@ use std::{
     path::Path,
 };
 
-use backturn_sys::{self as sys, fs::if_found};
+use backturn_sys::{self as sys, fs::if_found, path::RealPath};
 use toml_edit::{DocumentMut, Item, TableLike, Value};
 
 use crate::base::{
@@ -92,7 +92,7 @@ pub(super) fn edit(path: &Path, key: &str, value: Option<Value>) -> Result<bool>
 
 /// Writes through a symlink, as dotfile managers expect, and keeps the file's mode.
 fn replace(path: &Path, bytes: &[u8]) -> std::io::Result<()> {
-    let path = if_found(path.canonicalize())?.unwrap_or_else(|| path.to_owned());
+    let path = if_found(path.real_path())?.unwrap_or_else(|| path.to_owned());
     sys::fs::create_private_dir(path.parent().unwrap_or(&path))?;
     let temporary = path.with_extension(format!("{:08x}.tmp", fastrand::u32(..)));
     let mut file = sys::fs::private_file().open(&temporary)?;

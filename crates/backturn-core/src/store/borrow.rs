@@ -18,7 +18,7 @@ use std::{
     },
 };
 
-use backturn_sys::{self as sys, dir::Dir, stamp::Stamp};
+use backturn_sys::{self as sys, dir::Dir, path::RealPath, stamp::Stamp};
 
 use super::{
     LockedStore, Objects, Store,
@@ -149,7 +149,7 @@ fn take_pack(store: &Store, pack: &Path, link: &Path, budget: &mut u64) -> Optio
     for extension in ["idx", "pack"] {
         let (from, to) = (pack.with_extension(extension), link.with_extension(extension));
         // A link to a symlink would still depend on the file that it points at.
-        let from = from.canonicalize().ok()?;
+        let from = from.real_path().ok()?;
         if fs::hard_link(&from, &to).is_err() {
             *budget = budget.checked_sub(from.metadata().ok()?.len())?;
             // This clones where the file system can.

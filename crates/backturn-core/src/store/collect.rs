@@ -62,9 +62,20 @@ impl OldPacks {
         self
     }
 
-    /// Splits the packs into sets that can each be copied with little free space. The first set
-    /// holds the packs of which nothing is needed, and may be empty.
-    pub(crate) fn in_pieces(&self, needed: &ReachableObjects) -> Vec<Self> {
+    /// The bytes that it takes to copy what is needed of all of them.
+    pub(crate) fn needed_bytes(&self, needed: &ReachableObjects) -> u64 {
+        self.0.iter().map(|pack| pack.needed_bytes(needed)).sum()
+    }
+
+    /// The most bytes that it can take to copy one of them.
+    pub(crate) fn largest(&self) -> u64 {
+        self.0.iter().map(|pack| pack.stamp.size).max().unwrap_or(0)
+    }
+
+    /// Splits the packs into sets that can each be copied into the `free` bytes and what the sets
+    /// before have given back. The first set holds the packs of which nothing is needed, and may be
+    /// empty.
+    pub(crate) fn in_pieces(&self, needed: &ReachableObjects, mut free: u64) -> Vec<Self> {
         let mut packs: Vec<_> =
             self.0.iter().map(|pack| (pack.needed_bytes(needed), pack.clone())).collect();
         packs.sort_by_key(|(bytes, _)| *bytes);
@@ -73,9 +84,11 @@ impl OldPacks {
         for (bytes, pack) in packs {
             if bytes > room {
                 pieces.push(Self(Vec::new()));
-                room = PIECE;
+                // The other half is for the index, and for objects that lose their deltas.
+                room = PIECE.min(free / 2);
             }
             room = room.saturating_sub(bytes);
+            free = free.saturating_add(pack.stamp.size - bytes);
             pieces.last_mut().expect("there is a first").0.push(pack);
         }
         pieces
@@ -214,7 +227,20 @@ impl LockedStore<'_> {
         for path in leftovers {
             remove(&path)?;
         }
+        for path in self.set_aside_files() {
+            let _ = remove(&path); // Another process still reads it, and the next prune tries again.
+        }
         Ok(())
+    }
+
+    /// The removed files that another process still has open, which happens only on Windows.
+    pub(crate) fn set_aside_files(&self) -> Vec<PathBuf> {
+        let folders = [self.objects.pack_dir(), self.own_dir()];
+        folders
+            .iter()
+            .flat_map(|folder| entries(folder))
+            .filter(|it| super::is_set_aside(it))
+            .collect()
     }
 }
 

@@ -186,7 +186,7 @@ pub(super) fn remove_pack(path: &Path) -> Result<()> {
     fault::point("pack-remove").doing("remove", path)?;
     // The last three exist if git wrote the pack.
     for path in ["pack", "idx", "rev", "bitmap", "mtimes"].map(|kind| path.with_extension(kind)) {
-        if_found(fs::remove_file(&path)).doing("remove", &path)?;
+        if_found(sys::fs::remove_file(&path)).doing("remove", &path)?;
     }
     Ok(())
 }

@@ -1,7 +1,6 @@
 //! Delta compression, which git does where it is installed. Its work is checked before it counts.
 
 use std::{
-    fs,
     io::{BufWriter, Seek, Write},
     process::{Command, Stdio},
 };
@@ -44,14 +43,15 @@ impl Store {
         let files = ["idx", "pack"]
             .map(|kind| (made.with_extension(kind), pack_dir.join(&name).with_extension(kind)));
         for (from, _) in &files {
-            let private = sys::fs::permissions(0o600);
-            fs::set_permissions(from, private)
+            sys::fs::set_mode_at(from, 0o600)
                 .and_then(|()| sys::fs::sync_path(from))
                 .doing("sync", from)?;
         }
         let _lock = Lock::acquire(&self.file(layout::WRITE_LOCK), &env.progress)?;
         for (from, to) in &files {
-            fault::point("pack-publish").and_then(|()| fs::rename(from, to)).doing("write", to)?;
+            fault::point("pack-publish")
+                .and_then(|()| sys::fs::replace(from, to))
+                .doing("write", to)?;
         }
         sys::fs::sync_path(&pack_dir).doing("sync", &pack_dir)?;
         self.objects.refresh()?;
@@ -73,7 +73,7 @@ impl Store {
 
         let stem = format!("{:016x}", fastrand::u64(..));
         let mut git = Command::new("git");
-        git.env_clear().env("PATH", env.search_path.as_ref()?);
+        sys::child::clear_environment(&mut git).env("PATH", env.search_path.as_ref()?);
         git.env("GIT_CONFIG_NOSYSTEM", "1").env("GIT_DIR", ".").current_dir(&self.dir);
         git.args(ARGUMENTS.split_whitespace()).arg(tmp.join(&stem));
         let output = git.stdin(list.file.try_clone().ok()?).stderr(Stdio::null()).output().ok()?;

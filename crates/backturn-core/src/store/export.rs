@@ -45,7 +45,7 @@ impl<'a> Export<'a> {
         let (known, dir) = (self.to.packs(), self.to.pack_dir());
         batch.finish_as(Role::Settled)?;
         // Whoever may read the repository must be able to read these, or their git would fail.
-        let mode = Details::of(&dir.metadata().doing("read", &dir)?).mode & 0o444;
+        let mode = Details::at(&dir).doing("read", &dir)?.mode & 0o444;
         let packs = self.to.packs();
         let is_ours = |pack: &&std::sync::Arc<super::pack::Pack>| {
             pack.stamp.permissions() == 0o600
@@ -53,7 +53,7 @@ impl<'a> Export<'a> {
         };
         for pack in packs.usable.iter().filter(is_ours) {
             for path in [&pack.path, pack.index.path()] {
-                fs::set_permissions(path, sys::fs::permissions(mode)).doing("write", path)?;
+                sys::fs::set_mode_at(path, mode).doing("write", path)?;
             }
         }
         Ok(())

@@ -12,6 +12,7 @@ pub(crate) fn path(store_dir: &Path, name: &str) -> PathBuf {
 // What the store is.
 pub(crate) const FORMAT: &str = "format";
 pub(crate) const OWNER: &str = "workspace.json";
+pub(crate) const FOLDER_ALIAS: &str = "folder-alias.json";
 
 // The history, and what is derived from it or from the last scan.
 pub(crate) const HISTORY: &str = "history.jsonl";
@@ -28,6 +29,7 @@ pub(crate) const FORGOTTEN: &str = "forgotten.json";
 pub(crate) const FORKS: &str = "forks.jsonl";
 pub(crate) const OVER_BUDGET: &str = "over-budget.json";
 pub(crate) const PUBLISHED: &str = "published.jsonl";
+pub(crate) const STAND_INS: &str = "stand-ins.json";
 pub(crate) const UNSEEN_NOTICES: &str = "unseen-notices.jsonl";
 pub(crate) const UNVERIFIED: &str = "unverified";
 pub(crate) const UNVERIFIABLE: &str = "unverifiable.json";
@@ -43,6 +45,9 @@ pub(crate) const JOURNAL_DONE: &str = "journal-done";
 pub(crate) const OUTSIDE_COPIES: &str = "outside";
 pub(crate) const BISECT_RETURN: &str = "bisect-return";
 pub(crate) const NEEDS_REPAIR: &str = "needs-repair";
+
+// Space that is held back for a full disk.
+pub(crate) const RESERVE: &str = "reserve";
 
 // Evidence of damage.
 pub(crate) const JOURNAL_DAMAGED: &str = "journal-damaged";

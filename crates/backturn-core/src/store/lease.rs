@@ -44,8 +44,9 @@ impl Store {
         let path = folder.join(format!("{:016x}", fastrand::u64(..)));
         let file = sys::fs::private_file().create_new(true).open(&path).ok()?;
         let mut lease = Lease { path, file };
-        lease.file.lock().ok()?;
         lease.file.write_all(&serde_json::to_vec(objects).ok()?).ok()?;
+        // On Windows an exclusive lock would keep a prune from reading the list.
+        lease.file.lock_shared().ok()?;
         Some(lease)
     }
 
@@ -53,8 +54,8 @@ impl Store {
     pub(crate) fn leased_objects(&self) -> Vec<Leased> {
         let mut live = Vec::new();
         for path in entries(&self.file(layout::LEASES)) {
-            let Ok(file) = File::open(&path) else { continue };
-            if file.try_lock_shared().is_ok() {
+            let Ok(file) = File::options().read(true).write(true).open(&path) else { continue };
+            if file.try_lock().is_ok() {
                 let _ = fs::remove_file(&path); // The next prune tries again.
             } else if let Ok(json) = fs::read(&path)
                 && let Ok(leased) = serde_json::from_slice(&json)

@@ -34,6 +34,12 @@ impl Store {
             .map_err(|_| Error::damaged(format!("{} is no list of paths", path.display())))
     }
 
+    /// The forgotten paths, each also as the disk now spells it in the workspace at `root`.
+    pub(crate) fn forgotten_spellings(&self, root: &Path) -> Result<BTreeSet<RelPath>> {
+        let paths = self.forgotten_paths()?.into_iter();
+        Ok(paths.flat_map(|path| [path.as_on_disk(root), path]).collect())
+    }
+
     /// Makes pruning keep `checkpoint` for as long as the folder `dir` exists.
     pub(crate) fn add_fork(&self, checkpoint: Id, dir: &Path) -> Result<()> {
         let row = (checkpoint, RelPath::from_path(dir));

@@ -29,7 +29,7 @@ impl Lock {
             }
         }
         // The store may have moved to another file system during the wait.
-        let is_unlinked = file.metadata().is_ok_and(|found| Details::of(&found).links == 0);
+        let is_unlinked = Details::of(&file).is_ok_and(|found| found.links == 0);
         if is_unlinked { Self::acquire(path, progress) } else { Ok(Self { _file: file }) }
     }
 

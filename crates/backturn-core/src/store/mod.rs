@@ -16,6 +16,7 @@ mod pack;
 mod pack_writer;
 mod reachable;
 mod refs;
+mod reserve;
 mod salvage;
 mod unverified;
 
@@ -44,7 +45,7 @@ pub(crate) use lease::{Lease, Leased};
 pub(crate) use lock::{Lock, LockedStore};
 pub(crate) use objects::Objects;
 pub(crate) use reachable::{Hint, NO_HINT, ReachableObjects};
-pub(crate) use refs::{HISTORY_REF, turn_ref};
+pub(crate) use refs::{HISTORY_REF, RefNames};
 pub(crate) use unverified::Unverified;
 
 /// The format that this release writes. It reads every earlier one as it is.
@@ -200,7 +201,7 @@ impl Store {
 
     pub(crate) fn remove(&self, name: &str) -> Result<()> {
         let path = self.file(name);
-        if_found(fs::remove_file(&path)).map(drop).doing("remove", &path)
+        if_found(sys::fs::remove_file(&path)).map(drop).doing("remove", &path)
     }
 
     /// The bytes that the store takes on disk, without files shared with the project's git.
@@ -214,16 +215,17 @@ impl Store {
             // Another process may be replacing files; those that vanish take no space.
             let entries = fs::read_dir(dir).into_iter().flatten().flatten();
             let size = |entry: fs::DirEntry| {
-                let metadata = entry.metadata().ok()?;
+                let (kind, details) =
+                    (entry.file_type().ok()?, Details::of_entry(&entry.path()).ok()?);
                 let name = entry.file_name();
                 let is_link = holds_links || name.as_encoded_bytes().starts_with(b"borrowed-");
-                let shared = is_link && metadata.is_file() && Details::of(&metadata).links > 1;
-                let below = if metadata.is_dir() {
+                let shared = is_link && kind.is_file() && details.links > 1;
+                let below = if kind.is_dir() {
                     size_below(&entry.path(), holds_links || name == layout::GIT_OBJECTS)
                 } else {
                     0
                 };
-                (!shared).then_some(Details::of(&metadata).disk_size + below)
+                (!shared).then_some(details.disk_size + below)
             };
             entries.filter_map(size).sum()
         }
@@ -258,6 +260,11 @@ pub(crate) enum Sync {
     Skip,
 }
 
+/// Whether the system could so far only move this file out of the way.
+fn is_set_aside(path: &Path) -> bool {
+    path.extension().is_some_and(|extension| extension == sys::fs::SET_ASIDE)
+}
+
 fn empty_folder(dir: &Path) -> Result<()> {
     let Some(entries) = if_found(fs::read_dir(dir)).doing("read", dir)? else {
         return sys::fs::create_private_dir(dir).doing("create", dir);
@@ -281,7 +288,7 @@ impl Temporary {
     }
 
     fn rename(mut self, to: &Path) -> io::Result<()> {
-        self.path.as_ref().map_or(Ok(()), |path| fs::rename(path, to))?;
+        self.path.as_ref().map_or(Ok(()), |path| sys::fs::replace(path, to))?;
         self.path = None;
         Ok(())
     }

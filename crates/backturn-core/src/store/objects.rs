@@ -30,7 +30,7 @@ pub(super) struct Packs {
     pub usable: Vec<Arc<Pack>>,
     /// Packs whose index is missing or cannot be parsed.
     pub broken: Vec<PathBuf>,
-    /// Indexes whose pack is missing.
+    /// Indexes whose pack is missing, and files that are only waiting to be deleted.
     stray: Vec<PathBuf>,
 }
 
@@ -234,6 +234,7 @@ fn list_packs(dir: &Path, known: &Packs) -> io::Result<Packs> {
     let mut packs = Packs::default();
     for (path, inode) in &paths {
         match path.extension().and_then(|extension| extension.to_str()) {
+            _ if super::is_set_aside(path) => packs.stray.push(path.clone()),
             Some("idx") if !has_twin(path, "pack") => packs.stray.push(path.clone()),
             Some("pack") if !has_twin(path, "idx") => packs.broken.push(path.clone()),
             Some("pack") => {

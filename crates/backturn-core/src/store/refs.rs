@@ -17,21 +17,38 @@ pub(crate) const HISTORY_REF: &str = "refs/backturn/history";
 
 const TURN_REFS: &str = "refs/backturn/checkpoints";
 
-pub(crate) fn turn_ref(session: &str, turn: u32) -> String {
-    format!("{TURN_REFS}/{}/{turn}", ref_component(session))
+/// Names the refs of turns in one repository.
+#[derive(Debug, Clone, Copy)]
+pub(crate) struct RefNames {
+    /// Loose refs are files, so on such a disk two names must differ by more than their case.
+    folds_case: bool,
+}
+
+impl RefNames {
+    pub(crate) fn of(git_dir: &Path) -> Self {
+        Self { folds_case: git_dir.join("oBjEcTs").exists() }
+    }
+
+    pub(crate) fn turn(self, session: &str, turn: u32) -> String {
+        format!("{TURN_REFS}/{}/{turn}", ref_component(session, self.folds_case))
+    }
 }
 
 /// Turns any text into one valid, distinct name, by escaping as URLs do.
-fn ref_component(text: &str) -> String {
+fn ref_component(text: &str, folds_case: bool) -> String {
     const LONGEST: usize = 120;
     let dots_are_safe = !(text.starts_with('.')
         || text.ends_with('.')
         || text.ends_with(".lock")
         || text.contains(".."));
     let mut name = String::new();
+    // The disks of Windows are among those that fold, and there `con` and `nul` are devices.
+    let is_device = folds_case && gix_validate::path::component_is_windows_device(text.into());
     for byte in text.bytes() {
-        if byte.is_ascii_alphanumeric() || b"_-".contains(&byte) || (byte == b'.' && dots_are_safe)
-        {
+        let is_plain = byte.is_ascii_alphanumeric()
+            || b"_-".contains(&byte)
+            || (byte == b'.' && dots_are_safe);
+        if is_plain && !is_device && !(folds_case && byte.is_ascii_uppercase()) {
             name.push(byte.into());
         } else {
             let _ = write!(name, "%{byte:02X}"); // Writing to a string cannot fail.
@@ -63,7 +80,8 @@ impl Store {
         // A loose ref takes precedence over a packed one.
         for session in collect::entries(&self.dir.join(TURN_REFS)) {
             for path in collect::entries(&session) {
-                if let Some(name) = path.strip_prefix(&self.dir).ok().and_then(Path::to_str) {
+                let name = sys::path::to_bytes(path.strip_prefix(&self.dir).unwrap_or(&path));
+                if let Ok(name) = str::from_utf8(&name) {
                     refs.insert(name.to_owned(), self.read_ref(name));
                 }
             }
@@ -133,11 +151,18 @@ mod tests {
         let ids = ids.map(String::from).into_iter().chain([long("1"), long("2")]);
         let mut names = std::collections::HashSet::new();
         for id in ids {
-            let name = turn_ref(&id, 1);
+            let name = RefNames { folds_case: false }.turn(&id, 1);
             assert!(gix_validate::reference::name(name.as_str().into()).is_ok(), "{name}");
             assert_eq!(name.split('/').count(), 5, "{name}");
             assert!(name.len() < 255 && names.insert(name));
         }
-        assert_eq!(turn_ref("4b4c-Z_9.x", 7), "refs/backturn/checkpoints/4b4c-Z_9.x/7");
+        let name = RefNames { folds_case: false }.turn("4b4c-Z_9.x", 7);
+        assert_eq!(name, "refs/backturn/checkpoints/4b4c-Z_9.x/7");
+    }
+
+    #[test]
+    fn on_a_disk_that_folds_case_no_ref_is_a_device_or_the_twin_of_another() {
+        let names = ["ses_ab", "ses_aB", "nul"].map(|id| ref_component(id, true));
+        assert_eq!(names, ["ses_ab", "ses_a%42", "%6E%75%6C"]);
     }
 }

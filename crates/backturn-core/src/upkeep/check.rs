@@ -9,7 +9,7 @@ use crate::{
     history::{History, Rewrite},
     repo::Locked,
     snapshot::{Losses, Reason},
-    store::{HISTORY_REF, ReachableObjects, Store, layout, turn_ref},
+    store::{HISTORY_REF, ReachableObjects, RefNames, Store, layout},
 };
 
 /// What a check found.
@@ -183,9 +183,10 @@ impl Upkeep<'_> {
 
 fn wrong_refs(store: &Store, history: &History) -> Vec<String> {
     let (mut found, mut wrong) = (store.turn_refs(), Vec::new());
+    let names = RefNames::of(store.dir());
     let ends = history.records().iter().filter_map(|record| {
         Some((
-            turn_ref(&record.session, record.ends_turn()?),
+            names.turn(&record.session, record.ends_turn()?),
             record.checkpoint.as_ref().map(|point| point.id),
         ))
     });

@@ -5,6 +5,8 @@ use std::{
     path::PathBuf,
 };
 
+use backturn_sys::stamp::Stamp;
+
 use super::{Upkeep, garbage, git, lock_upkeep, outside, quotes::Quotes, saved};
 use crate::{
     base::{
@@ -15,7 +17,7 @@ use crate::{
     diff,
     history::{History, Rewrite},
     publish,
-    repo::drop_copies_of,
+    repo::{Locked, drop_copies_of},
     saved::SavedPath,
     snapshot::{Lookup, Node, Reason, Snapshot},
     store::{self, LockedStore, Objects, ReachableObjects, layout},
@@ -133,9 +135,79 @@ fn other_names(path: &RelPath, objects: &Objects, history: &History) -> Result<V
     Ok(names)
 }
 
+/// Refuses unless the disk has room to write the history anew, and to copy any one pack.
+fn require_space(store: &LockedStore<'_>) -> Result<()> {
+    let missing = (store.space_for_rewrite() + store.old_packs().largest())
+        .saturating_sub(store.free_space());
+    if missing == 0 {
+        return Ok(());
+    }
+    Err(Error::new(ErrorKind::Refused, "the store's disk is too full to forget anything").with_hint(
+        format!(
+            "Nothing was changed. Free {} MiB there, perhaps with `backturn prune`, then try again.",
+            missing.div_ceil(1 << 20)
+        ),
+    ))
+}
+
+/// Replaces the history with one that lacks `paths`, and lists them as forgotten. If the history
+/// cannot be replaced, the list stays as it was.
+fn rewrite_without(
+    locked: &mut Locked<'_>,
+    history: &History,
+    paths: &[RelPath],
+    drops_git_states: bool,
+) -> Result<()> {
+    let objects = &locked.store.for_reading().objects;
+    let (mut rewrite, batch) = (Rewrite::of(locked)?, locked.store.batch());
+    rewrite.replace_snapshots(
+        &batch,
+        |_| true,
+        |snapshot| snapshot.leaving_out((objects, &batch), paths, Reason::Forgotten),
+    )?;
+    for path in paths {
+        let quotes = Quotes::of(objects, &holders_of(path, objects, history)?.1)?;
+        for record in rewrite.records() {
+            quotes.redact(record, objects, Some(&batch))?;
+            outside::forget(record, path);
+        }
+    }
+    if drops_git_states {
+        git::forget_states(&mut rewrite);
+    }
+
+    let before = locked.store.forgotten_paths()?;
+    let history_file = locked.store.file(layout::HISTORY);
+    let old_history = Stamp::at(&history_file);
+    // The list goes first, or after a crash the next checkpoint would store the secret again.
+    locked.store.set_forgotten_paths(&before.iter().chain(paths).cloned().collect())?;
+    rewrite.install(locked, batch).inspect_err(|_| {
+        if Stamp::at(&history_file) == old_history {
+            let _ = locked.store.set_forgotten_paths(&before); // The first error says why not.
+        }
+    })
+}
+
 impl Upkeep<'_> {
     /// Says what [`Self::forget`] would do.
     pub(crate) fn plan_forget(&self, path: &RelPath) -> Result<Forgetting> {
+        let spellings = self.repo.all_spellings(std::slice::from_ref(path))?;
+        let mut whole = self.plan_for_spelling(path)?;
+        for other in spellings.iter().filter(|other| *other != path) {
+            let part = self.plan_for_spelling(other)?;
+            whole.checkpoints += part.checkpoints;
+            whole.quoted = whole.quoted.max(part.quoted);
+            whole.drops_git_states |= part.drops_git_states;
+            whole.saved.extend(part.saved);
+            whole.copies.extend(part.copies);
+        }
+        whole.copies.retain(|copy| !copy.passes(&spellings));
+        whole.copies.sort();
+        whole.copies.dedup();
+        Ok(whole)
+    }
+
+    fn plan_for_spelling(&self, path: &RelPath) -> Result<Forgetting> {
         if path.is_root() {
             return Err(Error::new(ErrorKind::BadInput, "the whole workspace cannot be forgotten")
                 .with_hint("Name a file or a folder in it. To drop everything, delete the store that `backturn status` names."));
@@ -193,8 +265,10 @@ impl Upkeep<'_> {
     /// Removes `path` from every checkpoint and its content from the store, for good, and captures
     /// it no more.
     pub(crate) fn forget(&self, path: &RelPath) -> Result<()> {
+        let paths = self.repo.all_spellings(std::slice::from_ref(path))?;
         let store = self.repo.store()?;
         let _only_one = lock_upkeep(store, &self.repo.env.progress)?;
+        let _reserve = store.release_reserve();
         self.return_borrowed_packs(store)?;
         // The lock is held throughout, or a merge of packs could carry the content along.
         let mut locked = self.repo.lock()?;
@@ -204,59 +278,62 @@ impl Upkeep<'_> {
                 .with_hint("Let it end first."));
         }
         store.require_readable_packs()?;
-        // This goes first, since it may free the space that the rest needs.
-        saved::forget(&locked.store, path)?;
-        let mut forgotten = store.forgotten_paths()?;
-        forgotten.insert(path.clone());
-        locked.store.set_forgotten_paths(&forgotten)?;
+        locked.sync()?;
+        require_space(&locked.store)?;
 
-        let (mut rewrite, batch) = (Rewrite::of(&locked)?, locked.store.batch());
-        rewrite.replace_snapshots(
-            &batch,
-            |_| true,
-            |snapshot| {
-                snapshot.leaving_out(
-                    (&store.objects, &batch),
-                    std::slice::from_ref(path),
-                    Reason::Forgotten,
-                )
-            },
-        )?;
-        let quotes = Quotes::of(&store.objects, &holders_of(path, &store.objects, &history)?.1)?;
-        rewrite
-            .records()
-            .try_for_each(|record| quotes.redact(record, &store.objects, Some(&batch)).map(drop))?;
-        for record in rewrite.records() {
-            outside::forget(record, path);
+        let mut drops_git_states = false;
+        for path in &paths {
+            drops_git_states |= git::holds(self.repo, store, &history, path)?;
         }
-        let drops_git_states = git::holds(self.repo, store, &history, path)?;
-        if drops_git_states {
-            git::forget_states(&mut rewrite);
+        rewrite_without(&mut locked, &history, &paths, drops_git_states)?;
+        self.erase(&mut locked, &paths, drops_git_states).map_err(|cause| {
+            cause.with_details([format!(
+                "No checkpoint holds {path} now, but its content may still be in the store. \
+                 Run the same command again to finish."
+            )])
+        })
+    }
+
+    /// Deletes the content that no checkpoint names any more.
+    fn erase(&self, locked: &mut Locked<'_>, paths: &[RelPath], in_git: bool) -> Result<()> {
+        let store = locked.store.for_reading();
+        for path in paths {
+            saved::forget(&locked.store, path)?;
+            drop_copies_of(store, &locked.ledger, path)?;
         }
-        rewrite.install(&mut locked, batch)?;
-        drop_copies_of(store, &locked.ledger, path)?;
         let history = locked.history()?;
         publish::withdraw_stale(self.repo.root(), &locked.store, &history)?;
         locked.refill_stat_cache();
 
-        if drops_git_states {
+        if in_git {
             git::forget_objects(&locked.store)?;
         }
         let mut needed = ReachableObjects::default();
-        garbage::complete(&locked, &mut needed)?;
-        locked.store.drop_packs(&locked.store.old_packs().with_garbage(&needed), &needed)?;
+        garbage::complete(locked, &mut needed)?;
+        let old = locked.store.old_packs().with_garbage(&needed);
+        let pieces = old.in_pieces(&needed, store.free_space());
+        // A pack's space is only free once no value has it open.
+        drop(old);
+        for piece in pieces {
+            locked.store.drop_packs(&piece, &needed)?;
+        }
         locked.store.drop_leftovers(&needed)?;
-
-        [layout::TORN, layout::SCRATCH]
-            .into_iter()
-            .try_for_each(|name| store::remove(&store.file(name)))
+        for name in [layout::TORN, layout::SCRATCH] {
+            store::remove(&store.file(name))?;
+        }
+        match locked.store.set_aside_files().first() {
+            Some(path) => Err(Error::new(ErrorKind::Io, format!("{} is in use", path.display()))
+                .with_hint("End the other backturn commands in this workspace, such as `web`.")),
+            None => Ok(()),
+        }
     }
 
     /// Lets checkpoints hold `path` again from now on.
     pub(crate) fn capture_again(&self, path: &RelPath) -> Result<bool> {
         let locked = self.repo.lock()?;
         let mut forgotten = locked.store.forgotten_paths()?;
-        let was_forgotten = forgotten.remove(path);
+        let on_disk = |path: &RelPath| path.as_on_disk(self.repo.root());
+        let was_forgotten = forgotten.extract_if(.., |it| on_disk(it) == on_disk(path)).count() > 0;
         if was_forgotten {
             locked.store.set_forgotten_paths(&forgotten)?;
         }

@@ -90,20 +90,29 @@ pub(super) fn collect(env: &Environment, store: &Store, spared: Vec<Id>) -> Resu
     };
     let old = lock(&mut needed).map(|writer| writer.store.old_packs())?;
     spared.into_iter().for_each(|id| needed.spare(id));
-    let old = old.worth_rewriting(&needed);
+    let (mut old, free) = (old.worth_rewriting(&needed), store.free_space());
+    // On a full disk, a pack is only rewritten for what that drops.
+    let has_room = old.needed_bytes(&needed) < free;
+    if !has_room {
+        old = old.with_garbage(&needed);
+    }
 
     let mut is_copied = false;
-    for (number, piece) in old.in_pieces(&needed).iter().enumerate() {
-        // The first piece holds nothing that is needed, and makes room for the copies.
-        if number == 1 {
-            is_copied = store.copy_densely(env, &old, &needed)?;
+    let pieces = old.in_pieces(&needed, free);
+    // A pack's space is only free once no value has it open.
+    let mut all = has_room.then_some(old);
+    for (number, piece) in pieces.into_iter().enumerate() {
+        // The first piece holds nothing that is needed, and goes without a copy.
+        if let Some(all) = all.take_if(|_| number == 1) {
+            is_copied = store.copy_densely(env, &all, &needed)?;
         }
         if number > 0 && !is_copied {
-            store.copy_plainly(piece, &needed)?;
+            store.copy_plainly(&piece, &needed)?;
         }
         let writer = lock(&mut needed)?;
-        writer.store.drop_packs(piece, &needed)?;
+        writer.store.drop_packs(&piece, &needed)?;
     }
+    drop(all);
     let writer = lock(&mut needed)?;
     writer.store.drop_leftovers(&needed)
 }

@@ -99,8 +99,12 @@ impl Upkeep<'_> {
         let orphaned =
             workspace.as_ref().is_some_and(|root| matches!(root.try_exists(), Ok(false)));
         let mut pruned = Pruned { store: dir.to_owned(), workspace, orphaned, ..Pruned::default() };
-        pruned.failure =
-            Store::open(dir).and_then(|store| self.carry_out(&store, mode, &mut pruned)).err();
+        // A second view of the store would keep the dropped packs open, and their space taken.
+        let outcome = match self.repo.store_if_open().filter(|own| own.dir() == dir) {
+            Some(own) => self.carry_out(own, mode, &mut pruned),
+            None => Store::open(dir).and_then(|store| self.carry_out(&store, mode, &mut pruned)),
+        };
+        pruned.failure = outcome.err();
         pruned
     }
 
@@ -111,12 +115,13 @@ impl Upkeep<'_> {
         if mode == Mode::Daily && !is_due(store) {
             return Ok(());
         }
+        pruned.size = store.size();
+        let reserve = (mode != Mode::Preview).then(|| store.release_reserve());
         if mode != Mode::Preview {
             // A disk too full for this must not stop what would make room.
             let _ = sys::fs::touch(&store.file(layout::PRUNED))
                 .or_else(|_| sys::fs::touch(&store.file(layout::FORMAT)));
         }
-        pruned.size = store.size();
         let is_own = self.repo.store_if_open().is_some_and(|own| own.dir() == store.dir());
         let history = if is_own {
             let mut locked = self.repo.lock()?;
@@ -191,6 +196,7 @@ impl Upkeep<'_> {
         let in_git =
             pruned.workspace.as_ref().map_or(Ok(()), |root| git::prune(self.repo, store, root));
         let collected = garbage::collect(&self.repo.env, store, spared).and(in_git);
+        drop(reserve);
         pruned.freed = pruned.size.saturating_sub(store.size());
         collected
     }

@@ -5,6 +5,8 @@ use std::{
     path::{Path, PathBuf},
 };
 
+use backturn_sys::path::RealPath;
+
 use crate::{
     base::{
         environment::Environment,
@@ -82,12 +84,12 @@ pub fn find_known_workspace(env: &Environment, path: &Path) -> Result<KnownWorks
     let typed = resolve_deleted_path(path)?;
     let known = known_workspaces(env);
     // A symlink may have taken the place of a deleted project, so it is followed only second.
-    for path in [Some(typed.clone()), typed.canonicalize().ok()].into_iter().flatten() {
+    for path in [Some(typed.clone()), typed.real_path().ok()].into_iter().flatten() {
         let is_named = |workspace: &&KnownWorkspace| {
             workspace.root.as_ref() == Some(&path)
                 || workspace.moved_to.as_ref() == Some(&path)
                 || resolve_deleted_path(&workspace.store).is_ok_and(|store| store == path)
-                || workspace.store.canonicalize().is_ok_and(|store| store == path)
+                || workspace.store.real_path().is_ok_and(|store| store == path)
         };
         match &known.iter().filter(is_named).collect::<Vec<_>>()[..] {
             [] => {}

@@ -18,24 +18,25 @@ impl Workspace {
 
     /// What happened, oldest first.
     pub fn log(&self, query: &LogQuery) -> Result<Vec<Entry>> {
-        self.query().log(query)
+        let paths = self.repo.all_spellings(&query.paths)?;
+        self.query().log(&LogQuery { paths, ..query.clone() })
     }
 
     /// What a turn or a step changed; for any other point, what has changed since. Without a
     /// point, the session's last turn, or else everything since its baseline.
     pub fn diff(&self, point: Option<&str>, paths: &[RelPath]) -> Result<Shown> {
-        self.query().diff(point, paths)
+        self.query().diff(point, &self.repo.all_spellings(paths)?)
     }
 
     /// Like [`Self::diff`], but [`Shown::turn`] may be missing. Its time hardly grows with the history.
     #[doc(hidden)]
     pub fn bare_diff(&self, point: Option<&str>, paths: &[RelPath]) -> Result<Shown> {
-        self.query().bare_diff(point, paths)
+        self.query().bare_diff(point, &self.repo.all_spellings(paths)?)
     }
 
     /// What differs between two points, which may be in either order.
     pub fn diff_between(&self, from: &str, to: &str, paths: &[RelPath]) -> Result<Shown> {
-        self.query().diff_between(from, to, paths)
+        self.query().diff_between(from, to, &self.repo.all_spellings(paths)?)
     }
 
     /// A point, with the changes that led to it.

@@ -21,7 +21,9 @@ impl Workspace {
         let mut candidates = Vec::new();
         for repo in Repo::open_all_around(env, &path)? {
             if let Some(place) = repo.locate_resolved(&path) {
-                candidates.push((Self::around(repo)?, place));
+                let workspace = Self::around(repo)?;
+                let place = workspace.repo.respell(&place)?;
+                candidates.push((workspace, place));
             }
         }
         if !path.is_dir() {

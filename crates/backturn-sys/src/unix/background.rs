@@ -4,6 +4,7 @@ use std::{
     fs::File,
     io::{self, PipeReader, PipeWriter},
     panic::{AssertUnwindSafe, catch_unwind},
+    process::Command,
 };
 
 use rustix::{process, stdio};
@@ -12,6 +13,9 @@ use rustix::{process, stdio};
 pub fn detach() {
     let _ = process::setsid(); // It fails only if this process leads a group already.
 }
+
+/// Sets `command` up to outlive this process. Here the new process does that, with [`detach`].
+pub fn prepare_to_outlive(_: &mut Command) {}
 
 /// Makes this process yield to other work.
 pub fn lower_priority() {

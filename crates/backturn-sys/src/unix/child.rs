@@ -18,6 +18,21 @@ use signal_hook::{
 
 use crate::signal::terminating_signals;
 
+/// Whether every shell on this system quotes as `sh` does.
+pub const HAS_POSIX_SHELLS: bool = true;
+
+/// The command that has the system's shell run `line`.
+pub fn shell_command(line: &str) -> Command {
+    let mut command = Command::new("sh");
+    command.args(["-c", line]);
+    command
+}
+
+/// Empties the environment of `command`, but for what any program needs to start.
+pub fn clear_environment(command: &mut Command) -> &mut Command {
+    command.env_clear()
+}
+
 /// The number that a shell would report for `status`.
 pub fn exit_code(status: ExitStatus) -> u8 {
     let by_signal = status.signal().map(|signal| 128 + signal);

@@ -20,6 +20,12 @@ use crate::{
 
 const FOLDER: OFlags = OFlags::RDONLY.union(OFlags::DIRECTORY).union(OFlags::CLOEXEC);
 
+/// Whether [`Dir::sync_file_system`] also waits for the content of files.
+pub const CAN_SYNC_ALL_FILES: bool = true;
+
+/// Whether [`Dir::rename_over`] also replaces a file that is open or read-only.
+pub const CAN_REPLACE_ANY_FILE: bool = true;
+
 /// A folder's entry, by its name.
 pub type NamedEntry = (Vec<u8>, FileKind);
 
@@ -67,6 +73,21 @@ impl Dir {
     pub fn is(&self, path: &Path) -> bool {
         let key = |stat: fs::Stat| (stat.st_dev, stat.st_ino);
         fs::fstat(&self.0).is_ok_and(|own| fs::stat(path).map(key) == Ok(key(own)))
+    }
+
+    /// Whether something is mounted on an entry, which therefore cannot be moved or removed.
+    #[cfg(target_os = "linux")]
+    pub fn is_mount_point(&self, name: &[u8]) -> bool {
+        fs::statx(&self.0, name, AtFlags::SYMLINK_NOFOLLOW, fs::StatxFlags::empty())
+            .is_ok_and(|found| found.stx_attributes.contains(fs::StatxAttributes::MOUNT_ROOT))
+    }
+
+    #[cfg(not(target_os = "linux"))]
+    pub fn is_mount_point(&self, name: &[u8]) -> bool {
+        match (fs::fstat(&self.0), fs::statat(&self.0, name, AtFlags::SYMLINK_NOFOLLOW)) {
+            (Ok(folder), Ok(entry)) => folder.st_dev != entry.st_dev,
+            _ => false,
+        }
     }
 
     /// The folder's entries, sorted by name.
@@ -125,10 +146,10 @@ impl Dir {
         Ok(fs::readlinkat(&self.0, name, Vec::new())?.into_bytes())
     }
 
-    /// Creates a file that must not exist yet, for its owner alone.
-    pub fn create_file(&self, name: &[u8]) -> io::Result<File> {
+    /// Creates a file that must not exist yet, with as much of `mode` as the umask allows.
+    pub fn create_file(&self, name: &[u8], mode: u32) -> io::Result<File> {
         let flags = OFlags::WRONLY | OFlags::CREATE | OFlags::EXCL | OFlags::CLOEXEC;
-        Ok(fs::openat(&self.0, name, flags, Mode::RUSR | Mode::WUSR)?.into())
+        Ok(fs::openat(&self.0, name, flags, Mode::from_raw_mode((mode & 0o777) as _))?.into())
     }
 
     /// Creates a file that must not exist yet, for its owner alone, which shares the content and
@@ -149,7 +170,7 @@ impl Dir {
         fs::fclonefileat(original, &self.0, name, fs::CloneFlags::NOOWNERCOPY)?;
         // The clone has the mode of the original.
         let (clone, _) = self.open_file(name)?;
-        fs::fchmod(&clone, Mode::RUSR | Mode::WUSR)?;
+        crate::fs::set_mode(&clone, 0o600)?;
         Ok(clone)
     }
 
@@ -157,9 +178,9 @@ impl Dir {
         Ok(fs::symlinkat(target, &self.0, name)?)
     }
 
-    /// Creates a folder for its owner alone.
-    pub fn create_dir(&self, name: &[u8]) -> io::Result<()> {
-        Ok(fs::mkdirat(&self.0, name, Mode::RWXU)?)
+    /// Creates a folder that its owner may write in, with as much of `mode` as the umask allows.
+    pub fn create_dir(&self, name: &[u8], mode: u32) -> io::Result<()> {
+        Ok(fs::mkdirat(&self.0, name, Mode::from_raw_mode((mode & 0o777) as _) | Mode::RWXU)?)
     }
 
     pub fn remove_file(&self, name: &[u8]) -> io::Result<()> {

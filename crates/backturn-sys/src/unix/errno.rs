@@ -18,6 +18,13 @@ pub fn is_path_replaced(error: &io::Error) -> bool {
     )
 }
 
+/// Whether a file system has refused a kind of call, such as `chmod` or `symlink`, as FAT and the
+/// shares of many virtual machines do.
+pub fn is_refused(error: &io::Error) -> bool {
+    let refusals = [Errno::PERM, Errno::NOSYS, Errno::NOTSUP, Errno::OPNOTSUPP];
+    Errno::from_io_error(error).is_some_and(|errno| refusals.contains(&errno))
+}
+
 /// Whether a call that follows no symlink has met one.
 pub fn is_symlink_in_the_way(error: &io::Error) -> bool {
     Errno::from_io_error(error) == Some(Errno::LOOP)

@@ -1,27 +1,20 @@
-//! Calls on files by path or by handle. For a workspace's own files, see [`crate::dir`].
+//! The calls of [`crate::fs`] on Unix.
 
 use std::{
     fs::{self, File, Metadata, Permissions},
-    io,
+    io::{self, Write},
     os::fd::{AsFd, BorrowedFd},
     os::unix::fs::{
         DirBuilderExt, DirEntryExt, FileExt, MetadataExt, OpenOptionsExt, PermissionsExt,
     },
-    path::Path,
+    path::{Path, PathBuf},
     sync::OnceLock,
-    time::SystemTime,
 };
 
-pub use memmap2::Mmap;
+use crate::{errno::is_refused, fs::Details};
 
-/// Turns "no such file" into `None`.
-pub fn if_found<T>(result: io::Result<T>) -> io::Result<Option<T>> {
-    match result {
-        Ok(value) => Ok(Some(value)),
-        Err(cause) if cause.kind() == io::ErrorKind::NotFound => Ok(None),
-        Err(cause) => Err(cause),
-    }
-}
+/// Whether this system has permission bits at all. A single disk may still lack them.
+pub const HAS_MODES: bool = true;
 
 /// Creates `path` and its missing parents, for their owner alone.
 pub fn create_private_dir(path: &Path) -> io::Result<()> {
@@ -33,11 +26,6 @@ pub fn private_file() -> fs::OpenOptions {
     let mut options = File::options();
     options.read(true).write(true).create(true).truncate(false).mode(0o600);
     options
-}
-
-/// Sets a file's time to now, and makes the file if need be.
-pub fn touch(path: &Path) -> io::Result<()> {
-    private_file().open(path)?.set_modified(SystemTime::now())
 }
 
 /// Waits until a file is on disk. On macOS, [`File::sync_all`] fails on a network share.
@@ -61,9 +49,54 @@ pub(super) fn sync_descriptor(file: BorrowedFd<'_>) -> rustix::io::Result<()> {
     rustix::io::retry_on_intr(|| rustix::fs::fsync(file))
 }
 
-/// The permissions that these Unix permission bits stand for.
-pub fn permissions(mode: u32) -> Permissions {
-    Permissions::from_mode(mode)
+pub(crate) fn permissions_of(_: &File, mode: u32) -> io::Result<Permissions> {
+    Ok(Permissions::from_mode(mode))
+}
+
+pub(crate) fn permissions_at(_: &Path, mode: u32) -> io::Result<Permissions> {
+    Ok(Permissions::from_mode(mode))
+}
+
+/// Moves a file of a store over another, which a reader may have open or mapped.
+pub fn replace(from: &Path, to: &Path) -> io::Result<()> {
+    fs::rename(from, to)
+}
+
+/// Removes a file or a symlink, which a reader may have open or mapped.
+pub fn remove_file(path: &Path) -> io::Result<()> {
+    fs::remove_file(path)
+}
+
+/// Sets the time of a file's last change.
+pub fn set_modified(path: &Path, time: std::time::SystemTime) -> io::Result<()> {
+    File::open(path)?.set_modified(time)
+}
+
+/// The bytes that a user may still write to the file system of `path`.
+pub fn free_space(path: &Path) -> io::Result<u64> {
+    let found = rustix::fs::statvfs(path)?;
+    Ok(found.f_bavail.saturating_mul(found.f_frsize))
+}
+
+/// Creates a small file that holds the path `target`, as a symlink if the disk has those.
+pub fn write_pointer(path: &Path, target: &Path) -> io::Result<()> {
+    match symlink(target, path) {
+        Err(cause) if is_refused(&cause) => {
+            let mut file = private_file().create_new(true).open(path)?;
+            file.write_all(&crate::path::to_bytes(target)).and_then(|()| sync(&file))
+        }
+        linked => linked,
+    }
+}
+
+/// The path that [`write_pointer`] has put at `path`.
+pub fn read_pointer(path: &Path) -> io::Result<PathBuf> {
+    match fs::read_link(path) {
+        Err(cause) if cause.kind() != io::ErrorKind::NotFound => {
+            Ok(crate::path::from_bytes(&fs::read(path)?).to_owned())
+        }
+        target => target,
+    }
 }
 
 /// Creates a symlink at `link` that leads to `target`.
@@ -71,39 +104,22 @@ pub fn symlink(target: impl AsRef<Path>, link: impl AsRef<Path>) -> io::Result<(
     std::os::unix::fs::symlink(target, link)
 }
 
-/// Removes a file, or a folder with all in it, even what is read-only.
-pub fn remove_all(path: &Path) -> io::Result<()> {
-    match if_found(fs::symlink_metadata(path))? {
-        Some(found) if found.is_dir() => {
-            fs::set_permissions(path, permissions(0o700))?;
-            for entry in fs::read_dir(path)? {
-                remove_all(&entry?.path())?;
-            }
-            fs::remove_dir(path)
-        }
-        Some(_) => fs::remove_file(path),
-        None => Ok(()),
-    }
-}
-
-/// What a system knows of a file beyond [`Metadata`]'s portable methods.
-#[derive(Debug, Clone, Copy)]
-pub struct Details {
-    /// The file system that it is on.
-    pub device: u64,
-    pub inode: u64,
-    /// How many names it has.
-    pub links: u64,
-    /// The bytes that it takes on disk.
-    pub disk_size: u64,
-    /// The id of its user.
-    pub owner: u32,
-    /// Its permission bits.
-    pub mode: u32,
-}
-
 impl Details {
-    pub fn of(metadata: &Metadata) -> Self {
+    pub fn of(file: &File) -> io::Result<Self> {
+        Ok(Self::from_metadata(&file.metadata()?))
+    }
+
+    /// Follows symlinks.
+    pub fn at(path: &Path) -> io::Result<Self> {
+        Ok(Self::from_metadata(&path.metadata()?))
+    }
+
+    /// Like [`Self::at`], but for a symlink they are the link's own.
+    pub fn of_entry(path: &Path) -> io::Result<Self> {
+        Ok(Self::from_metadata(&path.symlink_metadata()?))
+    }
+
+    fn from_metadata(metadata: &Metadata) -> Self {
         Self {
             device: metadata.dev(),
             inode: metadata.ino(),
@@ -128,34 +144,6 @@ pub fn read_at(file: &File, buffer: &mut [u8], offset: u64) -> io::Result<usize>
 /// Writes all of `bytes` at `offset`, without moving the file's position.
 pub fn write_all_at(file: &File, bytes: &[u8], offset: u64) -> io::Result<()> {
     file.write_all_at(bytes, offset)
-}
-
-/// A reader that calls [`read_at`].
-pub struct ReadAt<'a> {
-    file: &'a File,
-    offset: u64,
-}
-
-impl<'a> ReadAt<'a> {
-    pub fn new(file: &'a File, offset: u64) -> Self {
-        Self { file, offset }
-    }
-}
-
-impl io::Read for ReadAt<'_> {
-    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        let length = read_at(self.file, buffer, self.offset)?;
-        self.offset += length as u64;
-        Ok(length)
-    }
-}
-
-/// Maps a file that is only ever appended to, or replaced by a rename.
-#[allow(unsafe_code)]
-pub fn map(file: &File) -> io::Result<Mmap> {
-    // SAFETY: a mapping is only unsound if the mapped bytes change or are cut off. The engine maps
-    // packs, which are immutable, and the stat cache, which it never rewrites in place.
-    unsafe { Mmap::map(file) }
 }
 
 /// A name for the time since the machine last started, where the system has one. Writes that were

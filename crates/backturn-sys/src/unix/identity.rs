@@ -1,6 +1,8 @@
-//! A name for a folder that survives a rename but not a copy. The names are kept in stores.
+//! Identities from inode numbers and times of birth.
 
 use std::{fs, io, os::unix::fs::MetadataExt, path::Path, time::UNIX_EPOCH};
+
+use crate::identity::{reusable, unique};
 
 /// The identity of the folder at `path`.
 ///
@@ -8,19 +10,39 @@ use std::{fs, io, os::unix::fs::MetadataExt, path::Path, time::UNIX_EPOCH};
 /// time, the device does, though that may change at the next mount.
 pub fn of(path: &Path) -> io::Result<String> {
     let metadata = fs::metadata(path)?;
-    let born = metadata.created().ok().and_then(|time| time.duration_since(UNIX_EPOCH).ok());
-    Ok(match born.filter(|born| born.subsec_nanos() != 0) {
-        Some(born) => format!("{}-born-{}", metadata.ino(), born.as_nanos()),
-        None => format!("{}-on-{}", metadata.ino(), metadata.dev()),
+    // On macOS a folder's birth moves when an earlier time is set on it. APFS never reuses an inode
+    // number, so the birth of the volume serves instead.
+    #[cfg(target_os = "macos")]
+    let born =
+        super::macos::apfs_volume_of(path).and_then(|volume| birth(&volume.metadata().ok()?));
+    #[cfg(not(target_os = "macos"))]
+    let born = birth(&metadata);
+    Ok(match born {
+        Some(born) => unique(metadata.ino(), born),
+        None => reusable(metadata.ino(), metadata.dev()),
     })
 }
 
-/// Whether no other folder can ever have had this identity.
-pub fn is_unique(identity: &str) -> bool {
-    identity.contains("-born-")
+/// In nanoseconds since 1970. A whole second is too coarse to tell two folders apart.
+fn birth(metadata: &fs::Metadata) -> Option<u128> {
+    let born = metadata.created().ok()?.duration_since(UNIX_EPOCH).ok()?;
+    (born.subsec_nanos() != 0).then_some(born.as_nanos())
 }
 
-/// The inode number in an identity that is not unique.
-pub fn inode_of_reusable(identity: &str) -> Option<&str> {
-    Some(identity.split_once("-on-")?.0)
+/// Whether the folder at `path` had the identity `earlier` in a lower layer of an overlay, as in a
+/// container's image. The first write in it gives it a twin in the upper layer, and a new birth.
+#[cfg(target_os = "linux")]
+pub fn was_copied_up(path: &Path, earlier: &str) -> bool {
+    const OVERLAYFS: u32 = 0x794c_7630;
+    let is_overlay = rustix::fs::statfs(path).is_ok_and(|found| found.f_type as u32 == OVERLAYFS);
+    // Only a folder that merges layers has one link. One that was deleted and made again has more.
+    is_overlay
+        && fs::metadata(path).is_ok_and(|folder| {
+            folder.nlink() == 1 && earlier.split('-').next() == Some(&folder.ino().to_string())
+        })
+}
+
+#[cfg(not(target_os = "linux"))]
+pub fn was_copied_up(_: &Path, _: &str) -> bool {
+    false
 }

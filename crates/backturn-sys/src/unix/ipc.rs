@@ -1,4 +1,4 @@
-//! A local socket in a folder, by which the daemon is asked. Like the daemon, it works only on Linux.
+//! The daemon's socket on Linux.
 
 use std::{
     fs,
@@ -17,7 +17,7 @@ use rustix::{
     net::{AddressFamily, SocketAddrUnix, SocketType},
 };
 
-use crate::watch::Watcher;
+use crate::{ipc::Readiness, watch::Watcher};
 
 /// Calls `open` with a name for `socket` that is short enough for a socket's address.
 fn with_short_path<T>(socket: &Path, open: impl FnOnce(&Path) -> io::Result<T>) -> io::Result<T> {
@@ -63,20 +63,13 @@ impl Write for Connection {
     }
 }
 
-/// What a [`Listener`] has waited for.
-#[derive(Debug, Clone, Copy, Default)]
-pub struct Readiness {
-    pub has_caller: bool,
-    pub has_events: bool,
-}
-
 pub struct Listener(UnixListener);
 
 impl Listener {
     /// Listens at `socket`, which must not exist, for its owner alone.
     pub fn bind(socket: &Path) -> io::Result<Self> {
         let listener = with_short_path(socket, |path| UnixListener::bind(path))?;
-        fs::set_permissions(socket, crate::fs::permissions(0o600))?;
+        crate::fs::set_mode_at(socket, 0o600)?;
         Ok(Self(listener))
     }
 

@@ -18,7 +18,7 @@ pub fn open(path: &Path) -> io::Result<File> {
         return Err(io::Error::other("it is this command's own output"));
     }
     if log.st_mode & 0o077 != 0 {
-        file.set_permissions(crate::fs::permissions(0o600))?;
+        file.set_permissions(crate::fs::permissions_of(&file, 0o600)?)?;
     }
     Ok(file)
 }

@@ -1,10 +1,11 @@
 //! The calls that only macOS has.
 
 use std::{
-    ffi::{c_int, c_void},
+    ffi::{c_char, c_int, c_void},
     io,
     mem::MaybeUninit,
     os::fd::{AsRawFd, BorrowedFd},
+    path::{Path, PathBuf},
     ptr,
 };
 
@@ -38,6 +39,16 @@ pub(super) fn boot_id() -> Option<Vec<u8>> {
     };
     id.truncate(length);
     (outcome == 0).then_some(id)
+}
+
+/// Where the volume of `path` is mounted, if it has the format APFS.
+pub(super) fn apfs_volume_of(path: &Path) -> Option<PathBuf> {
+    let text = |field: &[c_char]| -> Vec<u8> {
+        field.iter().map(|&byte| byte as u8).take_while(|&byte| byte != 0).collect()
+    };
+    let volume = rustix::fs::statfs(path).ok()?;
+    (text(&volume.f_fstypename) == b"apfs")
+        .then(|| crate::path::from_bytes(&text(&volume.f_mntonname)).to_owned())
 }
 
 /// `struct vnode_fdinfo` of <sys/proc_info.h>, which the libc crate lacks.

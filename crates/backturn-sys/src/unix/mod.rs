@@ -7,6 +7,9 @@ pub mod dir;
 pub mod errno;
 pub mod fs;
 pub mod identity;
+#[cfg(target_os = "linux")]
+pub mod inotify;
+#[cfg(target_os = "linux")]
 pub mod ipc;
 pub mod lock;
 pub mod log_file;
@@ -20,6 +23,5 @@ pub mod program;
 pub mod pty;
 mod select;
 pub mod signal;
-pub mod stamp;
+mod stamp;
 pub mod terminal;
-pub mod watch;

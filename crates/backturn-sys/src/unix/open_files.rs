@@ -1,24 +1,14 @@
-//! Finding out whether a running program has a file open, and which program that is.
+//! Finding the programs that have a file open, among the descriptors of all processes.
 
 use std::{collections::HashMap, fs::File, os::unix::fs::MetadataExt, sync::OnceLock};
 
 #[cfg(target_os = "macos")]
 use super::macos::open_descriptors;
 use super::program;
+use crate::open_files::{Access, Holder};
 
-/// Which kind of open file descriptor counts as a use.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Access {
-    Write,
-    ReadOrWrite,
-}
-
-/// A process that has a file open.
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub struct Holder {
-    pub pid: u32,
-    pub name: String,
-}
+/// What has a file open if no [`Holder`] is known.
+pub const UNNAMED_HOLDER: &str = "a program of another user or in a container";
 
 pub(super) struct Descriptor {
     pub pid: u32,
@@ -64,7 +54,7 @@ fn has_writer(file: &File) -> Option<bool> {
     const F_SETSIG: libc::c_int = 10;
 
     // A network file system also refuses a lease when it merely cannot tell.
-    if !crate::watch::is_local(&rustix::fs::fstatfs(file).ok()?) {
+    if !super::inotify::is_local(&rustix::fs::fstatfs(file).ok()?) {
         return None;
     }
     #[allow(unsafe_code)]

@@ -8,21 +8,28 @@ use std::{
 
 use rustix::process::{Pid, Signal, kill_process_group};
 
-/// Starts `command` as the leader of a new process group.
-pub fn spawn(command: &mut Command) -> io::Result<Child> {
-    command.process_group(0).spawn()
+pub struct ProcessGroup {
+    pub leader: Child,
 }
 
-/// Asks the group of a child that [`spawn`] started to end in order.
-pub fn ask_to_end(leader: &Child) {
-    // This fails if the whole group has just ended by itself.
-    let _ = kill_process_group(Pid::from_child(leader), Signal::TERM);
-}
+impl ProcessGroup {
+    pub fn spawn(command: &mut Command) -> io::Result<Self> {
+        Ok(Self { leader: command.process_group(0).spawn()? })
+    }
 
-/// Kills the group of a child that [`spawn`] started, and waits for the child.
-pub fn kill(leader: &mut Child) -> io::Result<()> {
-    // This fails if the whole group has just ended by itself.
-    let _ = kill_process_group(Pid::from_child(leader), Signal::KILL);
-    leader.wait()?;
-    Ok(())
+    /// Asks the group to end in order.
+    pub fn ask_to_end(&self) {
+        self.signal(Signal::TERM);
+    }
+
+    /// Kills the group, and waits for its leader.
+    pub fn kill(&mut self) -> io::Result<()> {
+        self.signal(Signal::KILL);
+        self.leader.wait().map(drop)
+    }
+
+    fn signal(&self, signal: Signal) {
+        // This fails if the whole group has just ended by itself.
+        let _ = kill_process_group(Pid::from_child(&self.leader), signal);
+    }
 }

@@ -1,13 +1,30 @@
 //! Programs on disk, and how a running one was started.
 
-use std::{os::unix::fs::PermissionsExt, path::Path};
+use std::{
+    ffi::{OsStr, OsString},
+    os::unix::fs::PermissionsExt,
+    path::{Path, PathBuf},
+};
 
 pub use running::arguments;
 pub(super) use running::name;
 
-/// Whether `path` leads to a file that is marked as a program.
-pub fn is_executable(path: &Path) -> bool {
-    path.metadata().is_ok_and(|file| file.is_file() && file.permissions().mode() & 0o111 != 0)
+/// The program `name` in `folder`, if that has a file of the name which is marked as one.
+pub fn find_in(folder: &Path, name: &str) -> Option<PathBuf> {
+    let path = folder.join(name);
+    let file = path.metadata().ok()?;
+    (file.is_file() && file.permissions().mode() & 0o111 != 0).then_some(path)
+}
+
+/// What to start for a `program` that was typed in a folder. Here the system finds it by itself.
+pub fn resolve(program: &OsStr, _: &Path) -> OsString {
+    program.to_owned()
+}
+
+/// A spelling of `path` that needs no quotes in any of the system's shells, if it has one besides
+/// its own.
+pub fn short_path(_: &Path) -> Option<PathBuf> {
+    None
 }
 
 /// The variables that a running process was started with.

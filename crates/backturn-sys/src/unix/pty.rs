@@ -1,4 +1,4 @@
-//! A program on a pseudo-terminal, between which and the user's terminal this process relays.
+//! The pseudo-terminals of Unix.
 //!
 //! The program is not started directly. A monitor process leads its session, as a shell would. If
 //! the program led the session, the kernel would drop its Ctrl-Z, since no process in the session
@@ -22,37 +22,14 @@ use rustix::{
 };
 
 use super::select;
-use crate::terminal::{CLOSED_EXIT_CODE, RawTerminal, Size};
+use crate::{
+    pty::{Echo, Event},
+    terminal::{CLOSED_EXIT_CODE, RawTerminal, Size},
+};
 
 /// How long a program gets to end in order.
 const GRACE: Duration = Duration::from_secs(5);
 const BUFFER_BYTES: usize = 64 << 10;
-
-/// How the program's terminal treats what is typed.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
-pub enum Echo {
-    /// The terminal shows it.
-    Shown,
-    /// Nothing shows it, as at a password prompt.
-    Hidden,
-    /// The program reads key by key, and shows what it likes.
-    ByProgram,
-}
-
-pub enum Event {
-    /// The program printed these bytes.
-    Output(Vec<u8>),
-    /// The user typed these bytes. They have not been sent to the program.
-    Input(Vec<u8>),
-    /// The user's terminal may have another size now.
-    Resized,
-    /// The program was suspended, as by Ctrl-Z.
-    Suspended,
-    /// The program ended with this exit code.
-    Exited(u8),
-    /// The wait ended with nothing to report.
-    Idle,
-}
 
 pub struct Pty {
     master: File,
@@ -77,6 +54,8 @@ fn exit_code(status: WaitStatus) -> Option<u8> {
 }
 
 impl Pty {
+    pub const IS_SUPPORTED: bool = true;
+
     /// Starts `monitor` on a new pseudo-terminal with the modes and size of `terminal`. That
     /// command must call [`lead_session`], start the program, and call [`supervise`].
     pub fn spawn(terminal: &RawTerminal, mut monitor: Command) -> io::Result<Self> {

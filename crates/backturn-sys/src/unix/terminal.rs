@@ -23,6 +23,11 @@ use crate::signal::terminating_signals;
 /// The exit code that a shell reports for a process whose terminal was closed.
 pub const CLOSED_EXIT_CODE: u8 = 128 + SIGHUP as u8;
 
+/// Has the terminal show colours for their escape codes, and returns whether it does.
+pub fn enable_colors() -> bool {
+    true
+}
+
 /// Blocks until the terminal may have been closed. [`is_closed`] then tells for certain.
 pub fn wait_for_hangup() {
     // On macOS `poll` does not report a hang-up, so one may have happened at any time.

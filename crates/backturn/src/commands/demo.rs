@@ -92,6 +92,13 @@ impl Demo {
         let backturn = std::env::current_exe().map_err(cannot)?;
 
         let has_git = Command::new("git").arg("version").output().is_ok();
+        Command::new("sh").args(["-c", ":"]).output().map_err(|cause| {
+            Failure::io(
+                "run sh, which plays the demo's agent",
+                cause,
+                "On Windows, run this in Git Bash.",
+            )
+        })?;
         for scene in SCENES.iter().chain(if has_git { GIT_SCENES } else { &[] }) {
             let mut command =
                 Command::new(if matches!(scene, Shell(_)) { Path::new("sh") } else { &backturn });

@@ -26,6 +26,7 @@ struct Diagnosis {
     files: Vec<PathBuf>,
     is_trusted: bool,
     last_hook: Option<i64>,
+    last_plugin_hook: Option<i64>,
     last_checkpoint: Option<i64>,
     problems: Vec<Problem>,
 }
@@ -76,7 +77,8 @@ fn debug_log_advice(context: &Context<'_>) -> String {
 impl Diagnosis {
     fn new(context: &Context<'_>, agent: Agent, sessions: &[Session]) -> Result<Self> {
         let health = agent.health(&context.env, context.workspace()?.root());
-        let last_run = HookStatus::new(&context.env, agent).last_run();
+        let status = HookStatus::new(&context.env, agent);
+        let (last_run, last_plugin_hook) = (status.last_run(), status.last_plugin_run());
         let last_hook = last_run.as_ref().map(|run| run.time);
         let own_sessions =
             sessions.iter().filter(|session| session.agent.as_deref() == Some(agent.name()));
@@ -88,13 +90,23 @@ impl Diagnosis {
         for concern in health.concerns {
             problems.push(Problem { problem: concern.problem, remedy: concern.remedy });
         }
-        if is_installed && let Some(cause) = last_run.and_then(|run| run.failure) {
+        if (is_installed || last_plugin_hook.is_some())
+            && let Some(cause) = last_run.and_then(|run| run.failure)
+        {
             problems.push(Problem {
                 problem: format!("the last hook failed: {cause}"),
                 remedy: "Mend that, then send a prompt.".to_owned(),
             });
         }
-        Ok(Self { agent, files: health.files, is_trusted, last_hook, last_checkpoint, problems })
+        Ok(Self {
+            agent,
+            files: health.files,
+            is_trusted,
+            last_hook,
+            last_plugin_hook,
+            last_checkpoint,
+            problems,
+        })
     }
 
     fn print(&self, out: &mut Out<'_>) {
@@ -111,6 +123,8 @@ impl Diagnosis {
             row(out, "Firing", self.last_hook.map_or(never_fired, last_on));
             let no_checkpoint = "none in this workspace".to_owned();
             row(out, "Checkpoint", self.last_checkpoint.map_or(no_checkpoint, last_on));
+        } else if let Some(time) = self.last_plugin_hook {
+            out.text(format!(" last ran the plugin's hooks on {}.", render::time(time))).end();
         } else if agent.is_present() {
             out.text(format!(" has no hooks. `backturn install {}` adds them.", agent.name()))
                 .end();

@@ -1,5 +1,6 @@
 use backturn_agents::Agent;
 use backturn_core::{ErrorKind, Workspace};
+use backturn_sys::pty::Pty;
 
 use crate::{
     context::Context,
@@ -37,10 +38,14 @@ impl Install {
         let setups = setups.collect::<backturn_core::Result<Vec<_>>>()?;
         let aliases: Vec<_> = agents
             .iter()
+            .filter(|_| Pty::IS_SUPPORTED)
             .map(|agent| format!("alias {0}='backturn start {0}'", agent.name()))
             .collect();
         let last_steps: Vec<_> = setups.iter().map(|setup| setup.last_step).collect();
         let mut fields = self.setup.apply(context, setups, " is set up already.")?;
+        if !self.setup.dry_run {
+            backturn_agents::internal::keep_program(&context.env)?;
+        }
         let root = Workspace::root_of(&context.env, context.dir())?;
         for (number, (agent, last_step)) in agents.into_iter().zip(last_steps).enumerate() {
             if self.trust && !self.setup.dry_run && agent.trust(&root)? {
@@ -51,8 +56,12 @@ impl Install {
             }
         }
         let mut out = context.ui.out();
-        out.text("For Esc Esc to open the rewind menu inside the agent, ");
-        out.text("add to your shell's start-up file:").end();
+        if aliases.is_empty() {
+            out.text(super::start::WITHOUT_MENU_KEY).end();
+        } else {
+            out.text("For Esc Esc to open the rewind menu inside the agent, ");
+            out.text("add to your shell's start-up file:").end();
+        }
         for alias in &aliases {
             out.text("  ").put(style::STRONG, alias).end();
         }

@@ -4,6 +4,7 @@ use backturn_core::{
     Workspace,
     internal::{Deletion, RecoverExt, WorkspaceExt},
 };
+use backturn_sys::path::RealPath;
 use serde_json::{Value, json};
 
 use super::change::{ChangeArgs, ConflictArgs, GitArgs};
@@ -72,7 +73,7 @@ fn list(context: &Context<'_>) -> Result {
             .end();
         return Ok(());
     }
-    let dir = dir.canonicalize().unwrap_or(dir);
+    let dir = dir.real_path().unwrap_or(dir);
     for deletion in &deletions {
         describe(&mut out, deletion, &dir);
     }

@@ -4,6 +4,7 @@ use std::{
 };
 
 use backturn_agents::Agent;
+use backturn_sys::pty::Pty;
 
 use crate::{
     child,
@@ -12,6 +13,10 @@ use crate::{
     ui::style,
     wrap,
 };
+
+/// What to say on a system where backturn cannot stand between a program and its terminal.
+pub(super) const WITHOUT_MENU_KEY: &str = "On this system Esc Esc opens no menu. To go back, type \
+    /backturn in the agent, or run `backturn rewind` in another terminal.";
 
 /// Run an agent so that Esc Esc opens the rewind menu inside it
 ///
@@ -34,6 +39,16 @@ impl Start {
         let (program, arguments) = self.command.split_first().expect("a required argument");
         let named =
             std::path::Path::new(program).file_name().and_then(|name| Agent::named(name.to_str()?));
+        if !Pty::IS_SUPPORTED {
+            context.ui.err().put(style::FAINT, format!("backturn: {WITHOUT_MENU_KEY}")).end();
+            let root = context.workspace().map_or(context.dir(), |workspace| workspace.root());
+            if !named.is_some_and(|agent| agent.is_installed(&context.env, root)) {
+                context.ui.warn(
+                    "no turns are recorded without hooks; use `backturn install` or `backturn run -- CMD`",
+                );
+            }
+            return Err(self.hand_over(context));
+        }
         // If this command is the agent's alias, it also runs when the agent is used in a pipe.
         if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
             if named.is_none() {

@@ -15,7 +15,10 @@ use std::{
     time::{Duration, Instant},
 };
 
-use backturn_agents::{Agent, Answer, HOOKS_VARIABLE, Hook, Moment, internal::HookExt};
+use backturn_agents::{
+    Agent, Answer, HOOKS_VARIABLE, Hook, Moment,
+    internal::{self, HookExt},
+};
 use backturn_core::{Environment, Workspace};
 use backturn_sys::{background, deadline::DeadlineReader};
 
@@ -38,6 +41,8 @@ pub struct Invocation {
     dir: PathBuf,
     /// If this process is itself a worker: the id of the hook's process.
     worker_of: Option<u32>,
+    /// The plugin runs this hook, and not a registration that `install` has made.
+    is_from_plugin: bool,
 }
 
 impl Invocation {
@@ -57,13 +62,14 @@ impl Invocation {
                     invocation.worker_of =
                         arguments.next().and_then(|pid| pid.to_str()?.parse().ok());
                 }
+                "--plugin" => invocation.is_from_plugin = true,
                 "--session" | "--color" => {
                     arguments.next();
                 }
                 option if option.starts_with('-') => {}
                 "hook" if !is_hook => is_hook = true,
                 _ if !is_hook => return None,
-                name => invocation.agent = invocation.agent.or(Agent::named(name)),
+                name => invocation.agent = invocation.agent.or(internal::hook_agent(name)),
             }
         }
         is_hook.then_some(invocation)
@@ -129,9 +135,20 @@ impl Invocation {
             hook.session(),
             hook.dir().display()
         );
+        let env = environment();
+        if let Ok(env) = &env
+            && self.is_from_plugin
+        {
+            let root = Workspace::root_of(env, hook.dir()).unwrap_or_else(|_| hook.dir().into());
+            if internal::has_installed_hooks(agent, &root) {
+                log::debug!("hook skipped: the installed hook records, so the plugin's does not");
+                return None;
+            }
+            HookStatus::new(env, agent).record_plugin_run();
+            let _ = internal::keep_program(env); // The plugin then goes on using the launcher.
+        }
         wrap::hook_events::send(agent, self.pid, &hook);
 
-        let env = environment();
         if let Some(arguments) = hook.command() {
             log::debug!("hook skipped: the prompt is the /backturn command, which is no turn");
             let dir = self.dir_for_command(env.as_ref().ok(), &hook);

@@ -7,13 +7,13 @@ use std::{
     fs,
     hash::{DefaultHasher, Hash, Hasher},
     io::{self, Write},
-    path::PathBuf,
+    path::{Path, PathBuf},
     time::UNIX_EPOCH,
 };
 
 use backturn_agents::Agent;
 use backturn_core::Environment;
-use backturn_sys::fs::{create_private_dir, private_file};
+use backturn_sys::fs::{create_private_dir, private_file, touch};
 
 pub struct HookStatus {
     dir: PathBuf,
@@ -45,14 +45,25 @@ impl HookStatus {
         file.set_len(text.len() as u64)
     }
 
+    /// Records that the agent runs the hooks of the plugin.
+    pub(super) fn record_plugin_run(&self) {
+        let _ = create_private_dir(&self.dir).and_then(|()| touch(&self.plugin_marker()));
+    }
+
+    /// When the plugin's hooks last recorded, in milliseconds since 1970.
+    pub fn last_plugin_run(&self) -> Option<i64> {
+        modified(&self.plugin_marker())
+    }
+
+    fn plugin_marker(&self) -> PathBuf {
+        self.dir.join(format!("{}-plugin", self.agent.name()))
+    }
+
     pub fn last_run(&self) -> Option<LastRun> {
         let path = self.dir.join(self.agent.name());
-        let time = path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
+        let time = modified(&path)?;
         let failure = String::from_utf8_lossy(&fs::read(path).ok()?).trim().to_owned();
-        Some(LastRun {
-            time: time.as_millis() as i64,
-            failure: (!failure.is_empty()).then_some(failure),
-        })
+        Some(LastRun { time, failure: (!failure.is_empty()).then_some(failure) })
     }
 
     /// The empty file whose presence says that `session` was warned in its current turn.
@@ -71,4 +82,9 @@ impl HookStatus {
     pub(super) fn clear_warned(&self, session: &str) {
         let _ = fs::remove_file(self.warned_marker(session));
     }
+}
+
+fn modified(path: &Path) -> Option<i64> {
+    let time = path.metadata().ok()?.modified().ok()?.duration_since(UNIX_EPOCH).ok()?;
+    Some(time.as_millis() as i64)
 }

@@ -53,6 +53,7 @@ pub(super) fn fork(
 pub(super) fn spawn(hook: &Hook, mut command: Command) -> io::Result<PipeReader> {
     let (from_worker, stdout) = io::pipe()?;
     let (stdin, mut to_worker) = io::pipe()?;
+    background::prepare_to_outlive(&mut command);
     command.stdin(stdin).stdout(stdout).stderr(Stdio::null()).spawn()?;
     // It holds the worker's ends of the pipes, so the worker's death would go unnoticed.
     drop(command);

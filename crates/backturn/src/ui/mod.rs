@@ -41,7 +41,10 @@ impl Ui {
         let variable = |name| std::env::var_os(name).unwrap_or_default();
         match self.color {
             ColorChoice::Auto => {
-                is_terminal && variable("NO_COLOR").is_empty() && variable("TERM") != "dumb"
+                is_terminal
+                    && variable("NO_COLOR").is_empty()
+                    && variable("TERM") != "dumb"
+                    && backturn_sys::terminal::enable_colors()
             }
             choice => choice == ColorChoice::Always,
         }

@@ -41,14 +41,16 @@ impl<'a> Out<'a> {
             ["BACKTURN_PAGER", "PAGER"].into_iter().find_map(|name| std::env::var(name).ok());
         let line = chosen.unwrap_or_else(|| "less".to_owned());
         // A plain command is started directly, since only then is a missing pager noticed.
-        let words = if line.contains(['|', '>', '$', ';', '=']) {
-            vec!["sh".to_owned(), "-c".to_owned(), line]
+        let mut pager = if line.contains(['|', '>', '$', ';', '=', '\\']) {
+            backturn_sys::child::shell_command(&line)
         } else {
-            shlex::split(&line).unwrap_or_default()
+            let words = shlex::split(&line).unwrap_or_default();
+            let Some((program, arguments)) = words.split_first() else { return self };
+            let mut pager = Command::new(program);
+            pager.args(arguments);
+            pager
         };
-        let Some((program, arguments)) = words.split_first() else { return self };
-        let mut pager = Command::new(program);
-        pager.args(arguments).stdin(Stdio::piped());
+        pager.stdin(Stdio::piped());
         if std::env::var_os("LESS").is_none() {
             pager.env("LESS", "FRX");
         }

@@ -1,5 +1,8 @@
 //! The binary, driven as its users drive it. Each test has its own home, store and git settings.
 
+// They are written as `sh` scripts. The tests in `portable` run on Windows too.
+#![cfg(unix)]
+
 mod attribution;
 mod bad_input;
 mod borrowing;

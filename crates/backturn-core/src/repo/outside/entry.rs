@@ -9,6 +9,7 @@ use std::{
 
 use backturn_sys::{
     dir::Dir,
+    path::RealPath,
     stamp::{FileKind, Stamp},
 };
 use gix_object::Kind;
@@ -151,9 +152,9 @@ impl<'a> OutsideReader<'a> {
         let mut own_paths = Vec::new();
         for path in [&repo.env.data_dir, &repo.env.settings_file] {
             own_paths.push(super::with_real_folders(path));
-            own_paths.extend(path.canonicalize());
+            own_paths.extend(path.real_path());
         }
-        Ok(Self { repo, forgotten: store.forgotten_paths()?, own_paths })
+        Ok(Self { repo, forgotten: store.forgotten_spellings(repo.root())?, own_paths })
     }
 
     /// Why `path` must be neither stored nor written, if it must not.

@@ -6,6 +6,8 @@ mod steps;
 
 use std::path::{Component, Path, PathBuf};
 
+use backturn_sys::{path::RealPath, spelling::listed_name};
+
 pub(crate) use copies::{drop_copies_of, sweep_copies};
 pub(crate) use entry::OutsideReader;
 pub(crate) use steps::ToolReport;
@@ -19,10 +21,10 @@ const MOST_LINKS: usize = 40;
 /// `path` with the symlinks among its folders resolved, as far as those folders exist.
 fn with_real_folders(path: &Path) -> PathBuf {
     let (Some(folder), Some(name)) = (path.parent(), path.file_name()) else {
-        return path.canonicalize().unwrap_or_else(|_| path.to_owned());
+        return path.real_path().unwrap_or_else(|_| path.to_owned());
     };
-    if let Ok(real) = folder.canonicalize() {
-        return real.join(name);
+    if let Ok(real) = folder.real_path() {
+        return real.join(listed_name(&real, name).as_deref().unwrap_or(name));
     }
     let mut resolved = PathBuf::new();
     for component in folder.components() {
@@ -30,7 +32,9 @@ fn with_real_folders(path: &Path) -> PathBuf {
             Component::ParentDir => drop(resolved.pop()),
             other => resolved.push(other),
         }
-        if let Ok(real) = resolved.canonicalize() {
+        if resolved.is_absolute()
+            && let Ok(real) = resolved.real_path()
+        {
             resolved = real;
         }
     }

@@ -1,0 +1,53 @@
+//! The user's console.
+
+use std::io;
+
+/// The exit code that a shell reports for a process whose terminal was closed.
+pub const CLOSED_EXIT_CODE: u8 = 129;
+
+/// Has the console show colours for their escape codes, and returns whether it does.
+pub fn enable_colors() -> bool {
+    anstyle_query::windows::enable_ansi_colors() == Some(true)
+}
+
+/// Never returns, since closing a console ends its processes.
+pub fn wait_for_hangup() {
+    loop {
+        std::thread::park();
+    }
+}
+
+pub fn is_closed() -> bool {
+    false
+}
+
+/// Only a [`crate::pty::Pty`] needs a size, so no value of this type can be made.
+#[derive(Clone, Copy)]
+pub enum Size {}
+
+impl Size {
+    pub fn rows(self) -> u16 {
+        match self {}
+    }
+
+    pub fn columns(self) -> u16 {
+        match self {}
+    }
+}
+
+/// Likewise, no value of this type can be made.
+pub struct RawTerminal(Size);
+
+impl RawTerminal {
+    pub fn enter() -> io::Result<Self> {
+        Err(io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn size(&self) -> Size {
+        self.0
+    }
+
+    pub fn suspend(&self) -> io::Result<()> {
+        match self.0 {}
+    }
+}
