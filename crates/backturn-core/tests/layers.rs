@@ -105,7 +105,9 @@ fn only_the_sys_crate_names_the_system() {
     let mut breaches = Vec::new();
     for crate_name in ["backturn-core", "backturn-agents", "backturn"] {
         for (path, code) in sources(crate_name) {
-            for name in ["os::unix", "os::fd", "std::os", "rustix", "libc::"] {
+            let crates = ["os::unix", "os::fd", "os::windows", "std::os", "rustix", "libc::"];
+            // The second gives a path that compares wrongly on Windows, and on a disk that folds.
+            for name in crates.into_iter().chain(["windows_sys", ".canonicalize()"]) {
                 if code.contains(name) {
                     breaches.push(format!("{crate_name}/src/{} names {name}", path.display()));
                 }

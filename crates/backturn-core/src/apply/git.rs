@@ -3,8 +3,8 @@
 use super::{Journal, recovery::Goal, stale};
 use crate::{
     base::{error::Result, path::RelPath},
-    git_state::GitWriter,
-    plan::Plan,
+    git_state::{GitState, GitWriter, NO_REPOSITORY},
+    plan::{GitMove, Plan},
     repo::{Locked, Notice, Repo},
     store::LockedStore,
 };
@@ -31,6 +31,19 @@ pub(super) fn put_in_place(repo: &Repo, store: &LockedStore<'_>, journal: &Journ
     match move_to(repo, store, journal, Goal::After)?.first() {
         Some(changed) => Err(stale(changed)),
         None => Ok(()),
+    }
+}
+
+/// Completes a `.git` that the plan has made again, once saved data has had its chance to.
+pub(super) fn finish(repo: &Repo, store: &LockedStore<'_>, journal: &Journal) {
+    let is_rebuilt = |git: &&GitMove| git.before == NO_REPOSITORY && git.after != NO_REPOSITORY;
+    let Some(git) = journal.git.as_ref().filter(is_rebuilt) else { return };
+    let (reason, safety) = (String::new(), journal.safety);
+    let writer = GitWriter { env: &repo.env, root: repo.root(), store, reason, safety };
+    let returned = GitState::load(&store.objects, git.after)
+        .and_then(|wanted| writer.return_set_aside_folders(&wanted));
+    if let Err(cause) = returned {
+        repo.notify(Notice::GitNotRecovered { cause, safety });
     }
 }
 

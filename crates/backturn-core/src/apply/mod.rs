@@ -101,6 +101,7 @@ pub(crate) fn apply(
         carrier.finish(Goal::After).map_err(|cause| unrecorded(cause, &journal))?;
     }
     mover.set_folder_modes(Goal::After.side());
+    git::finish(repo, &locked.store, &journal);
     stand_ins::note(&locked, &journal).map_err(|cause| unrecorded(cause, &journal))?;
     if !scans_all {
         scope = scope.focused_on(paths_in_workspace(&plan.actions));
@@ -372,6 +373,7 @@ fn recover_journal(
         journal.discard_fork();
         return Journal::remove(store);
     }
+    git::finish(repo, &locked.store, &journal);
     stand_ins::note(locked, &journal)?;
     let mut scope = locked.usual_scope();
     for path in paths_in_workspace(&journal.actions) {

@@ -36,6 +36,7 @@ pub(crate) use changes::{changes, pushed_commits_warnings};
 pub(crate) use kept_objects::KeptObjects;
 pub(crate) use merge::{Merge, MergeOutcome, losses_put_back};
 pub(crate) use read::{UNKEPT_FOLDERS, read_now};
+pub(crate) use rebuild::set_aside_folders;
 pub(crate) use write::GitWriter;
 
 /// The id of the state of a workspace that has no repository.

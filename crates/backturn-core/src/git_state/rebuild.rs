@@ -7,15 +7,28 @@ use std::{
 
 use backturn_sys as sys;
 
-use super::{GitState, GitWriter, Link, head_name, program::Git};
+use super::{GitState, GitWriter, Link, UNKEPT_FOLDERS, head_name, program::Git};
 use crate::{
     base::{
         error::{Doing, Result},
         fault,
+        path::RelPath,
     },
     git::Repository,
-    store::layout,
+    store::{Store, layout},
 };
+
+/// The folders of `.git` that no state holds, and that are in the repository which was last set
+/// aside. Each is given by its path in the workspace, with its place in the store.
+pub(crate) fn set_aside_folders(store: &Store) -> Vec<(RelPath, PathBuf)> {
+    let places = fs::read_dir(store.file(layout::GIT_SET_ASIDE)).into_iter().flatten().flatten();
+    let places =
+        places.filter_map(|place| Some((place.metadata().ok()?.modified().ok()?, place.path())));
+    let Some((_, newest)) = places.max() else { return Vec::new() };
+    let folders = UNKEPT_FOLDERS
+        .map(|name| (RelPath::from_bytes(format!(".git/{name}")), newest.join("git").join(name)));
+    folders.into_iter().filter(|(_, place)| place.is_dir()).collect()
+}
 
 impl GitWriter<'_> {
     /// Gives the workspace a repository in the state `wanted`, or none, in place of the one it has.
@@ -39,6 +52,31 @@ impl GitWriter<'_> {
                 sys::fs::sync_path(self.root)
             };
             publish().doing("write", &dot_git)?;
+        }
+        Ok(())
+    }
+
+    /// Gives a rebuilt `.git` the folders that the state `wanted` had, that it still lacks, and
+    /// that went into the store with the `.git` before it.
+    pub(crate) fn return_set_aside_folders(&self, wanted: &GitState) -> Result<()> {
+        for (path, place) in set_aside_folders(self.store) {
+            let target = self.root.join(&path);
+            let is_wanted = wanted.unkept.iter().any(|name| target.ends_with(name));
+            if !is_wanted || wanted.link.is_some() || target.exists() {
+                continue;
+            }
+            let put_back = || {
+                target.parent().map_or(Ok(()), fs::create_dir_all)?;
+                match fs::rename(&place, &target) {
+                    Err(cause) if cause.kind() == io::ErrorKind::CrossesDevices => {
+                        copy_all(&place, &self.unfinished())?;
+                        fs::rename(self.unfinished(), &target)?;
+                        sys::fs::remove_all(&place)
+                    }
+                    moved => moved,
+                }
+            };
+            put_back().doing("put back", &path)?;
         }
         Ok(())
     }

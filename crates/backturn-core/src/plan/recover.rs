@@ -182,7 +182,7 @@ fn choose<'a>(removals: Removals<'a>, path: &RelPath, is_folder_now: bool) -> Re
     let mut choice = Choice::default();
     let mut deleter_of_files: Option<Author> = None;
     for removal in removals.below(path) {
-        let removal = match removal {
+        let mut removal = match removal {
             Ok(removal) => removal,
             // Damage further back must not keep the user from what was found.
             Err(_) if deleter_of_files.is_some() => break,
@@ -223,6 +223,13 @@ fn choose<'a>(removals: Removals<'a>, path: &RelPath, is_folder_now: bool) -> Re
                 if is_folder_now && first.shares_turn_with(&deleter) =>
             {
                 choice.source = Some(removal.segment.from);
+            }
+            // A redo gives saved data back to the step that deleted it, so the rest is found there.
+            (Some(_), _)
+                if has_saved
+                    && matches!(&choice.removals[..], [only] if removals.is_redo(only)) =>
+            {
+                removal.held.clear();
             }
             (Some(_), _) if has_other_missing_file(&removal, &choice) => {
                 choice.has_earlier_deletions = true;

@@ -8,7 +8,7 @@ use crate::{
     diff::{ChangeKind, FileChange, LostPath, losses, moves::Moves, renames},
     history::{Author, Checkpoint, Effect, History, Position, SavedEntry, Segment},
     saved::{Coverage, Entry, SavedSet},
-    snapshot::{Difference, Lookup, Node, Snapshot, compare},
+    snapshot::{Difference, Lookup, Node, Reason, Snapshot, compare},
     store::Objects,
 };
 
@@ -93,6 +93,11 @@ impl<'a> Removals<'a> {
         Ok(authored.pop().map_or(Author::Unclear, |change| change.by))
     }
 
+    pub(super) fn is_redo(&self, removal: &Removal<'_>) -> bool {
+        let operation = self.history.record(removal.segment.to).operation();
+        operation.is_some_and(|operation| matches!(operation.effect, Effect::Redo { .. }))
+    }
+
     fn checkpoint(&self, at: Position) -> &'a Checkpoint {
         self.history.checkpoint(at).expect("a segment ends at checkpoints")
     }
@@ -121,7 +126,10 @@ impl<'a> Removals<'a> {
 
         regenerable.retain(|path| !(self.exists)(path) && !coverage.has(path));
         lost.retain(|lost| {
+            // backturn itself only moves a `.git` into the store.
+            let is_set_aside = operation.is_some() && lost.reason == Reason::Repository;
             lost.kind == ChangeKind::Deleted
+                && !is_set_aside
                 && (lost.path.is_within(path) || path.is_within(&lost.path))
                 && !(self.exists)(&lost.path)
         });

@@ -21,7 +21,7 @@ use crate::{
         path::RelPath,
         time::now_ms,
     },
-    borrowed,
+    borrowed, git_state,
     history::Effect,
     plan::{GitPlan, Inputs, Outcome, OutsideState, Plan, Planner, Remainders, UndoOptions},
     repo::{Caller, Repo},
@@ -98,6 +98,10 @@ impl Planning<'_> {
         }
         let store = locked.store.for_reading();
         saved::Fitter { root: self.repo.root(), store, history: &history }.fit(&mut plan);
+        if !plan.lost.is_empty() {
+            let set_aside = git_state::set_aside_folders(store);
+            plan.lost.retain(|lost| !set_aside.iter().any(|(path, _)| lost.path.is_within(path)));
+        }
         plan.warnings.extend(borrowed::unverifiable_warning(&locked.store, &plan.actions));
         let nodes = plan.actions.iter().flat_map(|action| [action.before, action.after]);
         let blobs = nodes.filter_map(|node| node?.blob()).collect();

@@ -13,6 +13,7 @@ use backturn_sys::{
 use crate::{
     base::{database, path::RelPath},
     diff::ChangeKind,
+    git_state::NO_REPOSITORY,
     history::{History, Span},
     plan::{Plan, SavedObstacle, Transfer},
     saved::{Content, Entry, SetFolder},
@@ -40,6 +41,10 @@ impl Fitter<'_> {
             return;
         }
         let mut items = std::mem::take(&mut plan.transfers.items);
+        // What is in a `.git` that is set aside goes with it, and comes back with it.
+        if plan.git_move().is_some_and(|git| git.after == NO_REPOSITORY) {
+            items.retain(|item| item.entry.path.names().next() != Some(b".git"));
+        }
         items.sort_by(|a, b| a.entry.path.cmp(&b.entry.path));
         items.dedup_by(|a, b| a.entry.path == b.entry.path);
         let mut obstacles = if plan.transfers.is_withdrawal {

@@ -4,7 +4,7 @@ use crate::sandbox::Sandbox;
 
 /// The user's usual settings ignore `usual`, and the file `../home/other` ignores `other`.
 const SETUP: &str = r#"
-    git init -q; touch usual other plain
+    git init -q; touch usual other plain; backturn config set capture.data false
     echo usual > ../home/usual-ignore; git config --global core.excludesFile '~/usual-ignore'
     echo other > ../home/other-ignore; git config -f ../home/other core.excludesFile '~/other-ignore'"#;
 
@@ -70,4 +70,23 @@ fn a_work_tree_s_own_settings_count_only_when_enabled() {
     let sandbox = Sandbox::new(SETUP);
     assert_both_see(&sandbox, "cp ../home/other .git/config.worktree", BY_USUAL);
     assert_both_see(&sandbox, "git config extensions.worktreeConfig true", BY_OTHER);
+}
+
+#[test]
+fn ignore_case_and_precompose_unicode_decide_what_is_ignored_and_what_is_tracked() {
+    let (composed, decomposed) = ("caf\u{e9}", "cafe\u{301}");
+    let sandbox = Sandbox::new(&format!(
+        "git init -q; backturn config set capture.data false; mkdir Out
+        printf '*.log\\nout\\n{composed}.tmp\\n' > .gitignore
+        touch Kept.log {composed}.log Out/kept {decomposed}.tmp; git add -f Kept.log {composed}.log Out
+        mv Kept.log kept.log; mv {composed}.log {decomposed}.log; mv Out out"
+    ));
+    let held = || {
+        let (id, store) = (sandbox.json("save")["id"].take(), sandbox.store());
+        let list = format!("ls-tree -rz --name-only {}", id.as_str().unwrap());
+        sandbox.sh(&format!("git --git-dir '{}' {list} | xargs -0", store.display()))
+    };
+    assert_eq!(held(), format!(".gitignore {decomposed}.tmp\n"));
+    sandbox.sh("git config core.ignoreCase true; git config core.precomposeUnicode true");
+    assert_eq!(held(), format!(".gitignore {decomposed}.log kept.log out/kept\n"));
 }

@@ -86,7 +86,8 @@ fn it_lists_turns_steps_and_hand_edits_beside_a_coloured_diff() {
         .pause(100)
         .send("\r")
         .pause(200);
-    terminal.resize(80, 24).send("\x03");
+    // crossterm holds back a key that comes in the same instant as a new size, until the next key.
+    terminal.resize(80, 24).pause(500).send("\x03");
     assert_given_back(&mut terminal);
 }
 

@@ -271,7 +271,7 @@ fn a_nested_worktree_that_the_agent_removed_works_again_with_git() {
         sandbox.sh("git worktree add -q one; git worktree add -q two
             backturn -C one save; echo last > one/a");
         sandbox.turn("git worktree remove --force one; git worktree remove --force two");
-        sandbox.run("recover").expect(0).says(".git/worktrees/  can come back with --git");
+        sandbox.run("recover").expect(0).says(".git/worktrees/one/  can come back with --git");
         for command in commands {
             let verdict = if command.contains("--git") { "Done." } else { "again with --git" };
             sandbox.run(&format!("{command} -y")).expect(0).says(verdict);
