@@ -145,3 +145,24 @@ fn what_the_user_wrote_into_a_file_of_backturns_is_kept() {
         assert_eq!(sandbox.has(file), command == "install");
     }
 }
+
+#[test]
+fn hooks_run_no_launcher_and_survive_an_upgrade_that_moves_the_program() {
+    let sandbox = Sandbox::new(
+        r#"mkdir -p ../v1/node_modules; cp -L ../bin/backturn ../v1/node_modules; rm ../bin/backturn
+        printf '#!/bin/sh\ntouch ~/launched; exec ~/../v*/node_modules/backturn "$@"\n' > ../bin/backturn
+        chmod +x ../bin/backturn; backturn install claude --yes
+        mv ../v1 ../v2; echo upgraded >> ../v2/node_modules/backturn; rm ~/launched"#,
+    );
+    let settings: serde_json::Value =
+        serde_json::from_str(&sandbox.read("../home/.claude/settings.json")).unwrap();
+    let command = settings["hooks"]["UserPromptSubmit"][0]["hooks"][0]["command"].as_str().unwrap();
+    let event = r#"{"hook_event_name":"UserPromptSubmit","session_id":"s","prompt":"still here"}"#;
+    sandbox.sh(&format!("echo '{event}' | {command}"));
+    assert!(!sandbox.has("../home/launched"));
+    assert_eq!(sandbox.json("log")["turns"][0]["prompt"], "still here");
+    // That was the first run of the new program, so hooks now run it too.
+    sandbox.sh("cmp ../v2/node_modules/backturn ../data/bin/backturn; backturn doctor");
+    sandbox.sh("rm ../data/bin/backturn");
+    sandbox.run("doctor").expect(1).says("the copy of backturn that hooks run, is gone");
+}

@@ -237,7 +237,7 @@ fn respond(project: &Path, number: usize, request: &Request) -> Response {
     let body = match request.path.split('?').next().unwrap() {
         "/v1/messages" => anthropic(action, &id),
         "/v1/responses" => responses(action, &id),
-        "/v1/chat/completions" => chat(action, &id),
+        "/v1/chat/completions" => chat(action, &id, request),
         path if path.to_lowercase().ends_with("generatecontent") => gemini(action, request),
         path if path.ends_with(":countTokens") => json!({"totalTokens": 100}).to_string(),
         _ => return (404, "", "{}".to_owned()),
@@ -299,7 +299,8 @@ fn responses(action: Action, id: &str) -> String {
     ])
 }
 
-fn chat(action: Action, id: &str) -> String {
+fn chat(action: Action, id: &str, request: &Request) -> String {
+    let is_copilot = request.body["tools"].to_string().contains("file_text");
     let call = |name: &str, input: Value| {
         (
             json!({"tool_calls": [{"index": 0, "id": id, "type": "function", "function": {"name": name, "arguments": input.to_string()}}]}),
@@ -308,6 +309,9 @@ fn chat(action: Action, id: &str) -> String {
     };
     let (delta, ending) = match action {
         Action::Say(text) => (json!({"role": "assistant", "content": text}), "stop"),
+        Action::Write(path, text) if is_copilot => {
+            call("create", json!({"path": path, "file_text": text + "\n"}))
+        }
         Action::Write(path, text) => {
             call("write", json!({"filePath": path, "content": text + "\n"}))
         }

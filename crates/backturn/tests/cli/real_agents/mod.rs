@@ -2,6 +2,7 @@
 
 mod first_session;
 mod pinned_provider;
+mod plugin;
 mod rig;
 
 use serde_json::Value;

@@ -21,6 +21,12 @@ pub struct Rig {
 impl Rig {
     /// The agent, with backturn installed, in a git project that `setup` fills.
     pub fn new(agent: &'static str, setup: &str) -> Self {
+        let rig = Self::without_hooks(agent, setup);
+        rig.sandbox.ok(&format!("install {agent} --yes --trust"));
+        rig
+    }
+
+    pub fn without_hooks(agent: &'static str, setup: &str) -> Self {
         let programs =
             std::env::var("BACKTURN_TEST_AGENTS").expect("run these with scripts/test-agents");
         let mut sandbox = Sandbox::in_git(setup);
@@ -31,6 +37,7 @@ impl Rig {
         .unwrap();
         let model = Server::scripted(&sandbox.project);
         let (url, project) = (&model.url, sandbox.project.to_str().unwrap().to_owned());
+        let api = format!("{url}/v1");
         let write = |path: &str, text: String| {
             let path = sandbox.beside("home").join(path);
             fs::create_dir_all(path.parent().unwrap()).unwrap();
@@ -64,6 +71,16 @@ impl Rig {
                 );
                 (&[], vec![("SCRIPTED_KEY", KEY)])
             }
+            "copilot" => (
+                &[],
+                vec![
+                    ("COPILOT_OFFLINE", "true"),
+                    ("COPILOT_AUTO_UPDATE", "false"),
+                    ("COPILOT_MODEL", "m"),
+                    ("COPILOT_PROVIDER_API_KEY", KEY),
+                    ("COPILOT_PROVIDER_BASE_URL", &api),
+                ],
+            ),
             "gemini" => {
                 write(".gemini/trustedFolders.json", json!({&project: "TRUST_FOLDER"}).to_string());
                 let settings = json!({
@@ -103,13 +120,16 @@ impl Rig {
             .chain(variables)
             .map(|(name, value)| (name, value.to_owned()))
             .collect();
-        sandbox.ok(&format!("install {agent} --yes --trust"));
         Self { sandbox, model, agent }
     }
 
     /// The options with which the agent asks for no approval.
     pub fn options(&self) -> &'static [&'static str] {
-        if self.agent == "gemini" { &["--approval-mode", "yolo"] } else { &[] }
+        match self.agent {
+            "gemini" => &["--approval-mode", "yolo"],
+            "copilot" => &["--allow-all", "--trust-folder"],
+            _ => &[],
+        }
     }
 
     /// Sends one prompt without a terminal: in a new session, or by a rewind's `resume`.
