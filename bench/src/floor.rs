@@ -1,20 +1,23 @@
 //! The stat floor: one `fstatat` per file and folder on all cores, and nothing else.
 
-use std::{fs, os::unix::ffi::OsStrExt, path::Path};
+use std::{fs, path::Path};
 
 use anyhow::Result;
+use backturn_sys::{
+    dir::Dir,
+    path::{from_bytes, to_bytes},
+};
 use rayon::prelude::*;
-use rustix::fs::{AtFlags, Mode, OFlags};
 
 /// Writes a line per folder: its path, then its entries' names, with NULs between.
 pub fn write_listing(root: &Path, listing: &Path) -> Result<()> {
     let (mut lines, mut folders) = (Vec::new(), vec![root.to_owned()]);
     while let Some(folder) = folders.pop() {
-        lines.extend(Path::new(".").join(folder.strip_prefix(root)?).as_os_str().as_bytes());
+        lines.extend(&*to_bytes(&Path::new(".").join(folder.strip_prefix(root)?)));
         for entry in fs::read_dir(&folder)? {
             let entry = entry?;
             if entry.file_name() != ".git" {
-                lines.extend([b"\0", entry.file_name().as_bytes()].concat());
+                lines.extend([b"\0", entry.file_name().as_encoded_bytes()].concat());
                 folders.extend(entry.file_type()?.is_dir().then(|| entry.path()));
             }
         }
@@ -29,10 +32,7 @@ pub fn stat_all(listing: &Path) -> Result<()> {
         listing.split(|&byte| byte == b'\n').filter(|line| !line.is_empty()).collect();
     lines.par_iter().try_for_each(|line| {
         let mut names = line.split(|&byte| byte == 0);
-        let folder =
-            rustix::fs::open(names.next().unwrap_or_default(), OFlags::DIRECTORY, Mode::empty())?;
-        Ok(names.try_for_each(|name| {
-            rustix::fs::statat(&folder, name, AtFlags::SYMLINK_NOFOLLOW).map(drop)
-        })?)
+        let folder = Dir::open(from_bytes(names.next().unwrap_or_default()))?;
+        Ok(names.try_for_each(|name| folder.stat(name).map(drop))?)
     })
 }

@@ -113,7 +113,7 @@ impl Lab {
 
 /// Lets no tool pay for what another has written.
 pub fn settle() {
-    rustix::fs::sync();
+    run(&mut Command::new("sync")).expect("every Linux has sync");
 }
 
 impl Tree<'_> {

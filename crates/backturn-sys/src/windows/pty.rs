@@ -1,6 +1,7 @@
 //! backturn does not relay a pseudo-console on Windows. No value of this type can be made.
 
 use std::{
+    convert::Infallible,
     io,
     process::{Child, Command},
     time::Duration,
@@ -11,7 +12,7 @@ use crate::{
     terminal::{RawTerminal, Size},
 };
 
-pub struct Pty(Size);
+pub struct Pty(Infallible);
 
 impl Pty {
     pub const IS_SUPPORTED: bool = false;
@@ -25,7 +26,7 @@ impl Pty {
     }
 
     pub fn resize(&self, size: Size) {
-        match size {}
+        match size.0 {}
     }
 
     pub fn resume(&self) {

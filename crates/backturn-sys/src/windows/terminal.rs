@@ -1,6 +1,6 @@
 //! The user's console.
 
-use std::io;
+use std::{convert::Infallible, io};
 
 /// The exit code that a shell reports for a process whose terminal was closed.
 pub const CLOSED_EXIT_CODE: u8 = 129;
@@ -23,20 +23,20 @@ pub fn is_closed() -> bool {
 
 /// Only a [`crate::pty::Pty`] needs a size, so no value of this type can be made.
 #[derive(Clone, Copy)]
-pub enum Size {}
+pub struct Size(pub(super) Infallible);
 
 impl Size {
     pub fn rows(self) -> u16 {
-        match self {}
+        match self.0 {}
     }
 
     pub fn columns(self) -> u16 {
-        match self {}
+        match self.0 {}
     }
 }
 
 /// Likewise, no value of this type can be made.
-pub struct RawTerminal(Size);
+pub struct RawTerminal(Infallible);
 
 impl RawTerminal {
     pub fn enter() -> io::Result<Self> {
@@ -44,7 +44,7 @@ impl RawTerminal {
     }
 
     pub fn size(&self) -> Size {
-        self.0
+        match self.0 {}
     }
 
     pub fn suspend(&self) -> io::Result<()> {

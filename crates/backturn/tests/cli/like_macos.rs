@@ -39,7 +39,9 @@ fn the_project_and_the_temporary_folder_may_have_second_names() {
     agent.tool(alias.join("project/a").to_str(), "echo two > a");
     agent.tool(sandbox.beside("tmp/notes").to_str(), "echo throwaway > ../tmp/notes");
     agent.stop();
-    assert_eq!(columns(&sandbox.json("log")["turns"][0]["files"], "path by"), "a agent");
-    sandbox.sh("cd ../alias/project; backturn revert 1 $PWD/a -y");
+    assert_eq!(columns(&sandbox.json("log")["turns"][0]["files"], "by"), "agent, agent");
+    // A later edit to an ordinary file would be a conflict. One in the temporary folder is none.
+    sandbox.sh("echo later > ../tmp/notes; cd ../alias/project; backturn revert 1 $PWD/a -y");
+    sandbox.ok("undo -y");
     assert_eq!(sandbox.read("a"), "one\n");
 }
