@@ -9,7 +9,7 @@ permissions:
   contents: read
 
 jobs:
-  check:
+  linux:
     runs-on: ubuntu-latest
     timeout-minutes: 90
     steps:
@@ -18,4 +18,19 @@ jobs:
         with:
           node-version: 22
       - run: rustup update stable && rustup default stable
+      - run: rustup target add aarch64-apple-darwin x86_64-pc-windows-gnu x86_64-unknown-linux-musl
       - run: .ci/run
+
+  # The tests in `cli` are scripts for the GNU tools, so only Linux runs them.
+  other-systems:
+    strategy:
+      fail-fast: false
+      matrix:
+        system: [macos-latest, windows-latest]
+    runs-on: ${{ matrix.system }}
+    timeout-minutes: 60
+    steps:
+      - uses: actions/checkout@v4
+      - run: rustup update stable
+      - run: rustup default stable
+      - run: cargo test --workspace --locked --no-fail-fast --lib --test portable
