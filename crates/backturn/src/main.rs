@@ -59,7 +59,10 @@ fn run(cli: Cli, ui: &Ui) -> failure::Result<u8> {
     context.finish();
     outcome?;
     ui.check_output()?;
-    Ok(context.exit_status())
+    let status = context.exit_status();
+    // The system closes and unmaps the store's files at once, which is quicker than one by one.
+    std::mem::forget(context);
+    Ok(status)
 }
 
 /// A usage error may quote any argument, so it is printed through [`Ui`], which escapes it.

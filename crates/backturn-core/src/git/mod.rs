@@ -81,8 +81,9 @@ fn as_path(line: &[u8]) -> &Path {
 
 /// Reads a regular file of any sane size, and never waits on a pipe.
 pub(crate) fn read_file(path: &Path) -> Option<Vec<u8>> {
-    let mut bytes = Vec::new();
-    fs::metadata(path).ok().filter(|found| found.is_file() && found.len() <= 1 << 30)?;
+    let found =
+        fs::metadata(path).ok().filter(|found| found.is_file() && found.len() <= 1 << 30)?;
+    let mut bytes = Vec::with_capacity(found.len() as usize);
     fs::File::open(path).ok()?.take(1 << 30).read_to_end(&mut bytes).ok()?;
     Some(bytes)
 }

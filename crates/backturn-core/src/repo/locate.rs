@@ -2,7 +2,7 @@
 
 use std::path::{Component, Path, PathBuf};
 
-use backturn_sys::path::RealPath;
+use backturn_sys::{path::RealPath, stamp::Stamp};
 
 use super::{Repo, folder::Folder, registry::Registry};
 use crate::{
@@ -39,14 +39,21 @@ pub(crate) fn find_root(env: &Environment, start: &Path) -> Result<PathBuf> {
 
 /// What `dir` is, if it cannot be a workspace.
 pub(crate) fn objection(env: &Environment, dir: &Path) -> Option<&'static str> {
-    let real = |path: &Path| path.real_path().ok();
+    // Every command asks this twice, and resolving a path takes calls for each of its names.
+    let is_at = |path: &Path, folder: &Path| {
+        let inode = |path| Stamp::at(path).map(|stamp| stamp.inode);
+        inode(path) == inode(folder) && path.real_path().is_ok_and(|real| real == folder)
+    };
+    let is_stores = |above: &Path| {
+        above.ends_with("stores") && above.parent().is_some_and(|data| is_at(&env.data_dir, data))
+    };
     if dir.parent().is_none() {
         Some("the root folder")
-    } else if env.home.as_deref().and_then(real).is_some_and(|home| home == dir) {
+    } else if env.home.as_deref().is_some_and(|home| is_at(home, dir)) {
         Some("your home folder")
     } else {
-        let data = real(&env.data_dir)?;
-        (dir == data || dir.starts_with(data.join("stores"))).then_some("backturn's own data")
+        (is_at(&env.data_dir, dir) || dir.ancestors().any(is_stores))
+            .then_some("backturn's own data")
     }
 }
 

@@ -10,6 +10,7 @@ use crate::{
     base::{
         error::{Error, Result},
         id::Id,
+        threads::on_all_cores,
         time::now_ms,
     },
     git_state,
@@ -186,25 +187,16 @@ impl Locked<'_> {
     }
 
     fn scan(&self, batch: &Batch<'_>, request: &Request<'_>) -> Result<Captured> {
-        let (snapshot, mut survey, cache) = if self.repo.presence == Presence::Removed {
-            (Snapshot::EMPTY, ScanReport::default(), None)
+        let (files, git) = if request.first {
+            // Listing a large index takes a third as long as the scan, which leaves a core idle at times.
+            on_all_cores(|| {
+                rayon::join(|| self.scan_files(batch, request), || self.capture_git(batch))
+            })
         } else {
-            let store = &self.store;
-            let (snapshot, mut survey, cache) =
-                scan::capture(request, store, batch, |root, since, ends_turn| {
-                    daemon_client::changes(&self.repo.env, store, root, since, ends_turn)
-                })?;
-            log::debug!(
-                "scanned {} files; the daemon answered: {}",
-                survey.files,
-                cache.has_daemon()
-            );
-            if !survey.newly_over_budget.is_empty() {
-                let units = std::mem::take(&mut survey.newly_over_budget);
-                self.repo.notify(Notice::DataOverBudget { units });
-            }
-            (snapshot, survey, Some(cache))
+            let files = self.scan_files(batch, request)?;
+            (Ok(files), self.capture_git(batch))
         };
+        let (snapshot, mut survey, cache) = files?;
         let inventory = self.store_inventory(batch, &mut survey.inventory, cache.as_ref())?;
         let checkpoint = Checkpoint {
             id: Id::NULL,
@@ -213,9 +205,30 @@ impl Locked<'_> {
             head: survey.head.clone().map(Into::into),
             overlaps_agent_work: false,
             inventory: Some(inventory),
-            git: self.capture_git(batch),
+            git,
         };
         Ok(Captured { checkpoint, survey, cache })
+    }
+
+    fn scan_files(
+        &self,
+        batch: &Batch<'_>,
+        request: &Request<'_>,
+    ) -> Result<(Snapshot, ScanReport, Option<CacheUpdate>)> {
+        if self.repo.presence == Presence::Removed {
+            return Ok((Snapshot::EMPTY, ScanReport::default(), None));
+        }
+        let store = &self.store;
+        let (snapshot, mut survey, cache) =
+            scan::capture(request, store, batch, |root, since, ends_turn| {
+                daemon_client::changes(&self.repo.env, store, root, since, ends_turn)
+            })?;
+        log::debug!("scanned {} files; the daemon answered: {}", survey.files, cache.has_daemon());
+        if !survey.newly_over_budget.is_empty() {
+            let units = std::mem::take(&mut survey.newly_over_budget);
+            self.repo.notify(Notice::DataOverBudget { units });
+        }
+        Ok((snapshot, survey, Some(cache)))
     }
 
     /// The state of the project's git. The files are worth a checkpoint even if this fails.

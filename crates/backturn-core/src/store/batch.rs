@@ -127,7 +127,7 @@ impl<'a> Batch<'a> {
         let id = Id::of(kind, data)?;
         if !self.has(id) {
             let mut entry = entry_header(kind, data.len() as u64);
-            compress(data, &mut entry);
+            compress(kind, data, &mut entry);
             self.append(id, &mut &entry[..])?;
         }
         Ok(id)
@@ -271,13 +271,18 @@ fn entry_header(kind: Kind, size: u64) -> Vec<u8> {
 
 /// Appends `data` to `out` as a zlib stream. On source code, libdeflate's quickest level is about
 /// as quick as that of zlib-rs, and its output is a quarter smaller.
-fn compress(data: &[u8], out: &mut Vec<u8>) {
-    thread_local! {
-        static COMPRESSOR: RefCell<Compressor> = RefCell::new(Compressor::new(
-            CompressionLvl::new(1).expect("1 is a level"),
-        ));
+///
+/// Trees and commits are mostly ids, which do not shrink, so they get level 0 until a prune.
+fn compress(kind: Kind, data: &[u8], out: &mut Vec<u8>) {
+    fn at_level(level: i32) -> RefCell<Compressor> {
+        Compressor::new(CompressionLvl::new(level).expect("0 and 1 are levels")).into()
     }
-    COMPRESSOR.with_borrow_mut(|compressor| {
+    thread_local! {
+        static QUICK: RefCell<Compressor> = at_level(1);
+        static PLAIN: RefCell<Compressor> = at_level(0);
+    }
+    let compressor = if kind == Kind::Blob { &QUICK } else { &PLAIN };
+    compressor.with_borrow_mut(|compressor| {
         let start = out.len();
         out.resize(start + compressor.zlib_compress_bound(data.len()), 0);
         let length = compressor.zlib_compress(data, &mut out[start..]).expect("the bound fits");
@@ -291,7 +296,7 @@ fn streaming_level(first_chunk: &[u8]) -> Compression {
     const SAMPLE: usize = 32 << 10;
     let sample = &first_chunk[first_chunk.len().saturating_sub(SAMPLE)..];
     let mut compressed = Vec::new();
-    compress(sample, &mut compressed);
+    compress(Kind::Blob, sample, &mut compressed);
     // Media and archives do not shrink, and trying would keep the agent waiting for seconds.
     if compressed.len() >= sample.len() / 100 * 98 {
         return Compression::NONE;
