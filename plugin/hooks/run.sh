@@ -14,11 +14,9 @@ fi
 if [ "${OS:-}" = Windows_NT ]; then set --; else set -- --pid "$1"; fi
 
 # If the name on the PATH is a launcher, as npm's is, backturn keeps a copy of itself for hooks.
-case ${OS:-}:${OSTYPE:-} in
-Windows_NT:*) data=$HOME/AppData/Local ;;
-*:darwin*) data="$HOME/Library/Application Support" ;;
-*) data=$HOME/.local/share ;;
-esac
+for data in "$HOME/AppData/Local" "$HOME/Library/Application Support" "$HOME/.local/share"; do
+    [ ! -d "$data/backturn" ] || break
+done
 copy=${BACKTURN_HOME:-${XDG_DATA_HOME:-$data}/backturn}/bin/backturn
 
 if ! command -v backturn >/dev/null; then

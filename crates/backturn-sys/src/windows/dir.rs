@@ -177,8 +177,8 @@ impl Dir {
     #[allow(unsafe_code)]
     pub fn rename(&self, name: &[u8], to: &Self, new_name: &[u8]) -> io::Result<()> {
         let (from, to) = (handle::wide(&self.path_of(name)?), handle::wide(&to.path_of(new_name)?));
-        // SAFETY: both paths end in a nul, and the call only reads them.
         patiently(|| {
+            // SAFETY: both paths end in a nul, and the call only reads them.
             handle::check(unsafe {
                 MoveFileExW(from.as_ptr(), to.as_ptr(), MOVEFILE_WRITE_THROUGH)
             })

@@ -51,3 +51,10 @@ impl RawTerminal {
         match self.0 {}
     }
 }
+
+/// On Unix, dropping one gives the terminal back.
+impl Drop for RawTerminal {
+    fn drop(&mut self) {
+        match self.0 {}
+    }
+}

@@ -379,7 +379,7 @@ function showPlan(wish, plan, whyNew) {
     h("div", { className: "bar" },
       Object.assign(button("Cancel", () => dialog.close()), { autofocus: true }),
       plan.unclear.length > 0 && button("Take the unclear ones too", () => review({ ...bound, unclear: true })),
-      (plan.git ? !plan.git.included : plan.skipped.some((each) => each.reason === "needs-git")) && button("Take back git too", () => review({ ...bound, git: true })),
+      (plan.git ? !plan.git.included : plan.skipped.some((/** @type {any} */ each) => each.reason === "needs-git")) && button("Take back git too", () => review({ ...bound, git: true })),
       goAhead));
 }
 

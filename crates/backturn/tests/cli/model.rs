@@ -186,7 +186,13 @@ enum Action {
 }
 
 fn choose(project: &Path, request: &Request) -> Action {
-    let messages = request.messages();
+    let mut messages = request.messages();
+    for (_, text) in &mut messages {
+        // Copilot CLI puts the time before each prompt.
+        if let Some((_, prompt)) = text.split_once("</current_datetime>") {
+            *text = prompt.trim_start().to_owned();
+        }
+    }
     if messages
         .iter()
         .any(|(_, text)| text.contains("<conversation>") && text.contains("summary alone"))
