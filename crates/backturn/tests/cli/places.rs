@@ -94,6 +94,26 @@ fn with_released_store(format: u32) -> Sandbox {
 }
 
 #[test]
+fn a_store_of_format_3_opens_whole() {
+    let sandbox = with_released_store(3);
+    let turns = sandbox.json("--session main log")["turns"].take();
+    assert_eq!(columns(&turns[0]["refs"], "name new"), "refs/heads/spike null");
+    assert_eq!(columns(&turns[0]["steps"], "command"), "git branch -D spike; rm -r data large.bin");
+    assert_eq!(columns(&turns[1]["files"], "path by"), "/tmp/backturn-fixture/outside agent");
+    // Turn 2 stays, because its file lies outside the sandbox.
+    sandbox.sh("git init -q");
+    let output = sandbox.ok("--session main revert 1 --git -y --force");
+    assert!(!output.contains("cannot be brought back"), "{output}");
+    sandbox.ok("--session main restore before:1 a -y --force");
+    assert_eq!(
+        sandbox.sh("cat a data/rows; wc -c < large.bin; git log --format=%s spike"),
+        "one\nrows\n2000\ntwo\none\n"
+    );
+    sandbox.run("check").expect(0).says("sound");
+    sandbox.fsck();
+}
+
+#[test]
 fn a_store_of_format_2_opens_whole() {
     let sandbox = with_released_store(2);
     let log = sandbox.json("--session main log");
