@@ -6,14 +6,25 @@
 use std::{fmt, path::PathBuf};
 
 use crate::{
-    claude, codex, conversation::Conversations, gemini, hook::HookSpec, install::InstallSpec,
-    launch::Terminal, opencode, process, summary::Summaries,
+    claude, codex, conversation::Conversations, copilot, cursor, gemini, hook::HookSpec,
+    install::InstallSpec, launch::Terminal, opencode, pi, process, qwen, summary::Summaries,
+    version::Tested,
 };
 
 /// With this set to `off`, hooks record nothing. It is set for an agent that writes a summary.
 pub const HOOKS_VARIABLE: &str = "BACKTURN_HOOKS";
 
-static AGENTS: &[&AgentSpec] = &[&claude::SPEC, &codex::SPEC, &gemini::SPEC, &opencode::SPEC];
+static AGENTS: &[&AgentSpec] = &[
+    &claude::SPEC,
+    &codex::SPEC,
+    &gemini::SPEC,
+    &opencode::SPEC,
+    &copilot::SPEC,
+    &pi::SPEC,
+    &qwen::SPEC,
+    &opencode::kilo::SPEC,
+    &cursor::SPEC,
+];
 
 /// Everything that backturn knows about one agent.
 pub(crate) struct AgentSpec {
@@ -25,6 +36,8 @@ pub(crate) struct AgentSpec {
     pub session_variable: &'static str,
     /// Finds the folder of the user's settings for this agent.
     pub home: fn() -> PathBuf,
+    /// `None` for an agent that the tests cannot run.
+    pub tested: Option<Tested>,
     pub hooks: HookSpec,
     pub install: InstallSpec,
     pub terminal: Terminal,

@@ -46,6 +46,21 @@ impl<'a> Source<'a> {
     }
 }
 
+/// The name of a fork in its agent's list of sessions. The time tells apart the forks of one turn.
+pub(crate) fn fork_title(point: &RewindPoint, cut: &Cut) -> String {
+    const MAX_PROMPT_CHARACTERS: usize = 60;
+    let what = match cut {
+        Cut::Before => "Rewound to before",
+        Cut::SummaryAfter(_) => "Summarized from",
+        Cut::SummaryBefore(_) => "Summarized before",
+    };
+    let now = jiff::tz::TimeZone::system().to_datetime(jiff::Timestamp::now());
+    let time = now.strftime("%H:%M:%S");
+    let line = point.prompt.lines().next().unwrap_or_default().chars();
+    let start: String = line.filter(|c| !c.is_control()).take(MAX_PROMPT_CHARACTERS).collect();
+    format!("{what} turn {} at {time}: {start}", point.turn)
+}
+
 /// How to reach the conversations of the agent with this name, if backturn can.
 pub(crate) fn conversations_of(agent: &str) -> Option<&'static dyn Conversations> {
     Agent::named(agent)?.spec.conversations

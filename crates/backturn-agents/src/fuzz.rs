@@ -24,8 +24,8 @@ pub fn transcript(bytes: &[u8]) {
     file.write_all(bytes).expect("room for it");
     let conversation = Conversation::kept_in("session", file.path());
     let source = Source { conversation: &conversation, dir: file.path() };
-    // opencode has no transcript file, so its export is parsed below.
-    for agent in Agent::all().filter(|agent| agent.name() != "opencode") {
+    // opencode and Kilo have no transcript file, so their export is parsed below.
+    for agent in Agent::all().filter(|agent| !["opencode", "kilo"].contains(&agent.name())) {
         if let Some(conversations) = agent.spec.conversations {
             let _ = conversations.read(source, &mut Reading::default());
         }

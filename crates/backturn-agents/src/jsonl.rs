@@ -1,6 +1,7 @@
 //! Transcripts of one JSON value per line, read and written a line at a time.
 
 use std::{
+    borrow::Cow,
     fs::{self, File},
     io::{self, BufRead, BufReader, BufWriter, Read, Write},
     path::{Path, PathBuf},
@@ -87,6 +88,8 @@ pub(crate) struct StagedTranscript {
     id_fields: &'static [&'static str],
     /// The ids to replace, as JSON strings with their quotes.
     old_ids: Vec<String>,
+    /// Other texts to replace, wherever they are in a line.
+    replacements: Vec<(String, String)>,
     pub session: String,
 }
 
@@ -110,6 +113,7 @@ impl StagedTranscript {
             path,
             id_fields,
             old_ids: Vec::new(),
+            replacements: Vec::new(),
             session,
         };
         staged.also_replace(old_id);
@@ -120,8 +124,23 @@ impl StagedTranscript {
         self.old_ids.push(Value::from(old_id).to_string());
     }
 
+    /// Makes the paths into `folder` of the session `old_id` lead into that of the new session.
+    pub(crate) fn redirect_paths(&mut self, old_id: &str, folder: &str) {
+        // A backslash is written twice in JSON.
+        for separator in ["/", r"\\"] {
+            let path = |session: &str| format!("{session}{separator}{folder}{separator}");
+            self.replacements.push((path(old_id), path(&self.session)));
+        }
+    }
+
     /// Adds a line as it is, but for the session's id.
     pub(crate) fn copy(&mut self, line: &[u8]) -> Result<()> {
+        let mut line = Cow::Borrowed(line);
+        for (old, new) in &self.replacements {
+            if line.contains_str(old) {
+                line = line.replace(old, new).into();
+            }
+        }
         // A quote within a string is escaped, so these matches can only be whole values.
         let mut found = Vec::new();
         for id in &self.old_ids {

@@ -1,35 +1,68 @@
-//! Starting an agent on a terminal, and starting it again in a rewound session.
+//! Starting an agent on a terminal, and moving it to a rewound session.
 
-use std::ffi::OsString;
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
-use crate::Agent;
+use crate::{
+    Agent,
+    command_line::{Syntax, first_word, lists},
+};
 
-/// How an agent is started on a terminal.
+/// How an agent is run on a terminal.
 pub(crate) struct Terminal {
+    pub syntax: Syntax,
     /// The option or subcommand that resumes the session whose id follows it.
     pub resume: Option<&'static str>,
-    /// The arguments that choose a session, and take no value.
-    pub session_flags: &'static [&'static str],
-    /// The arguments that choose a session or send a prompt, and may be followed by a value.
-    pub session_options: &'static [&'static str],
     /// The option that puts text into the input box, unsent.
     pub prefill: Option<&'static str>,
-    /// The flag that keeps the agent from handing its work to a shared server, whose hooks would
-    /// have the environment of another terminal.
-    pub own_process: Option<&'static str>,
+    pub own_process: Option<OwnProcess>,
     /// What is on the screen once the input box takes text.
     pub ready: &'static str,
+    /// What to type so that the running agent goes on in another session of the workspace.
+    pub switch: fn(root: &Path, session: &str) -> Option<Vec<Input>>,
+    pub plan_mode: Option<PlanMode>,
+}
+
+/// The flag that keeps an agent from handing its work to a shared server, whose hooks would have
+/// the environment of another terminal.
+pub(crate) struct OwnProcess {
+    pub flag: &'static str,
+    /// The options beside which the flag is an error.
+    pub conflicts: &'static str,
+}
+
+/// The mode in which an agent only plans, if its sessions do not keep that themselves.
+#[derive(Clone, Copy)]
+pub struct PlanMode {
+    /// What the last lines of the screen show while the mode is on.
+    pub sign: &'static str,
+    /// What switches it on.
+    pub enter: fn() -> Input,
+}
+
+/// One step of typing into an agent.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Input {
+    /// A line for the input box, and Enter.
+    Command(String),
+    /// Keys, as they are.
+    Keys(String),
+    /// A wait until the screen shows this text.
+    Await(&'static str),
 }
 
 impl Terminal {
     /// An agent of whose command line backturn knows nothing.
     pub(crate) const PLAIN: Self = Self {
+        syntax: Syntax::NONE,
         resume: None,
-        session_flags: &[],
-        session_options: &[],
         prefill: None,
         own_process: None,
         ready: "",
+        switch: |_, _| None,
+        plan_mode: None,
     };
 
     pub(crate) fn resume_arguments(&self, session: &str) -> Vec<String> {
@@ -38,13 +71,17 @@ impl Terminal {
             None => Vec::new(),
         }
     }
+}
 
-    /// Whether `arguments` start with a lone word, which may be a subcommand.
-    fn starts_with_subcommand(&self, arguments: &[OsString]) -> bool {
-        let Some(word) = arguments.first().and_then(|word| word.to_str()) else {
-            return false;
-        };
-        !word.starts_with('-') && !word.contains(' ') && !self.session_options.contains(&word)
+/// The [`Terminal::switch`] of an agent that has the command `/resume ID`.
+pub(crate) fn resume_command(_: &Path, session: &str) -> Option<Vec<Input>> {
+    Some(vec![Input::Command(format!("/resume {session}"))])
+}
+
+impl PlanMode {
+    /// The mode of an agent that has the command `/plan`.
+    pub(crate) const fn by_command(sign: &'static str) -> Option<Self> {
+        Some(Self { sign, enter: || Input::Command("/plan".to_owned()) })
     }
 }
 
@@ -66,48 +103,47 @@ impl Agent {
     #[doc(hidden)]
     pub fn launch(self, arguments: &[OsString]) -> Launch {
         let terminal = &self.spec.terminal;
+        let parsed = terminal.syntax.parse(arguments);
+        // A lone word may be a subcommand of a newer version, which need not take the flag.
+        let may_be_subcommand =
+            |word: &str| !word.contains(' ') && !lists(terminal.syntax.resuming_subcommands, word);
         let mut arguments = arguments.to_vec();
-        // A subcommand need not take the flag.
-        if let Some(flag) = terminal.own_process
-            && !terminal.starts_with_subcommand(&arguments)
-            && arguments.iter().all(|word| word != flag && word != "--")
+        if let Some(OwnProcess { flag, conflicts }) = terminal.own_process
+            && !parsed.iter().any(|option| option.is_any_of(flag) || option.is_any_of(conflicts))
+            && !first_word(&parsed).is_some_and(may_be_subcommand)
         {
-            arguments.push(flag.into());
+            let end = arguments.iter().position(|word| word == "--").unwrap_or(arguments.len());
+            arguments.insert(end, flag.into());
         }
         Launch { arguments, paste: None }
     }
 
-    /// A start in `session` with `prompt` in the input box. Those of the user's `arguments` are
-    /// dropped that chose a session, or that `was_sent` as a prompt.
+    /// A start in `session` with `prompt` in the input box. Of the user's `arguments`, only the
+    /// options are repeated that neither choose a session nor send anything. The agent's grammar
+    /// tells which those are, so `_was_sent` is not called.
     #[doc(hidden)]
     pub fn relaunch(
         self,
         arguments: &[OsString],
-        was_sent: impl Fn(&str) -> bool,
+        _was_sent: impl Fn(&str) -> bool,
         session: &str,
         prompt: Option<&str>,
     ) -> Launch {
         let terminal = &self.spec.terminal;
         let mut kept: Vec<OsString> =
             terminal.resume_arguments(session).into_iter().map(OsString::from).collect();
-        let mut words = arguments.iter().peekable();
-        while let Some(word) = words.next() {
-            let text = word.to_str().unwrap_or_default();
-            let name = text.split_once('=').map_or(text, |(name, _)| name);
-            if terminal.session_options.contains(&name) {
-                // The option's value is dropped with it.
-                if !text.contains('=') {
-                    words.next_if(|value| !value.as_encoded_bytes().starts_with(b"-"));
-                }
-            } else if !terminal.session_flags.contains(&name) && text != "--" && !was_sent(text) {
-                kept.push(word.clone());
+        for argument in terminal.syntax.parse(arguments) {
+            let is_repeated = match argument.option.as_deref() {
+                Some(option) => option != "--" && !lists(terminal.syntax.once_only, option),
+                None => terminal.syntax.takes_folder,
+            };
+            if is_repeated {
+                kept.extend_from_slice(argument.words);
             }
         }
         let mut launch = self.launch(&kept);
 
-        // An escape in the prompt could end the paste, and the rest would be taken for keys.
-        let is_unsafe = |c: char| c.is_control() && c != '\n' && c != '\t';
-        let prompt = prompt.unwrap_or_default().replace(is_unsafe, "");
+        let prompt = safe_to_paste(prompt.unwrap_or_default());
         if prompt.is_empty() {
             return launch;
         }
@@ -121,37 +157,137 @@ impl Agent {
     }
 }
 
+/// An escape in a prompt could end the paste, and the rest would be taken for keys.
+pub fn safe_to_paste(prompt: &str) -> String {
+    prompt.replace(|c: char| c.is_control() && c != '\n' && c != '\t', "")
+}
+
+/// What `backturn start` needs to know of an agent.
+pub trait TerminalExt: Copy {
+    /// Whether the agent opens a conversation on the terminal when it gets `arguments`.
+    fn converses(self, arguments: &[OsString]) -> bool;
+
+    /// The folder that `arguments` tell the agent to work in, if they name one.
+    fn folder_in(self, arguments: &[OsString]) -> Option<PathBuf>;
+
+    /// What to type so that the running agent goes on in `session` of the workspace `root`.
+    /// `None` if it must be started again for that.
+    fn switch_to(self, root: &Path, session: &str) -> Option<Vec<Input>>;
+
+    /// How the agent shows and enters its plan mode.
+    fn plan_mode(self) -> Option<PlanMode>;
+
+    /// Whether the agent can go on in a rewound session at all.
+    fn can_resume(self) -> bool;
+}
+
+impl TerminalExt for Agent {
+    fn converses(self, arguments: &[OsString]) -> bool {
+        let syntax = &self.spec.terminal.syntax;
+        let parsed = syntax.parse(arguments);
+        let has_option = |list: &str| parsed.iter().any(|argument| argument.is_any_of(list));
+        !has_option("-h --help --version")
+            && !has_option(syntax.without_conversation)
+            && !first_word(&parsed).is_some_and(|word| lists(syntax.without_conversation, word))
+    }
+
+    fn folder_in(self, arguments: &[OsString]) -> Option<PathBuf> {
+        let syntax = &self.spec.terminal.syntax;
+        let named = syntax.parse(arguments).into_iter().rfind(|argument| {
+            argument.is_any_of(syntax.folder_options)
+                || (syntax.takes_folder && argument.option.is_none())
+        })?;
+        named.value().map(PathBuf::from)
+    }
+
+    fn switch_to(self, root: &Path, session: &str) -> Option<Vec<Input>> {
+        (self.spec.terminal.switch)(root, session)
+    }
+
+    fn plan_mode(self) -> Option<PlanMode> {
+        self.spec.terminal.plan_mode
+    }
+
+    fn can_resume(self) -> bool {
+        self.spec.terminal.resume.is_some()
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
 
+    fn split(line: &str) -> (Agent, Vec<OsString>) {
+        let words = shlex::split(line).unwrap();
+        (Agent::named(&words[0]).unwrap(), words[1..].iter().map(OsString::from).collect())
+    }
+
+    fn joined(launch: &Launch) -> String {
+        launch.arguments.join(" ".as_ref()).into_string().unwrap()
+    }
+
     #[test]
     fn a_relaunch_keeps_the_users_options_and_drops_the_old_session_and_prompt() {
-        let again = |agent: &str, line: &str| {
-            let arguments: Vec<OsString> = line.split(' ').map(OsString::from).collect();
-            let launch = Agent::named(agent).unwrap().relaunch(
-                &arguments,
-                |word| word == "hello",
-                "NEW",
-                Some("a\x1b[201~b"),
-            );
-            (
-                launch.arguments.join(" ".as_ref()).into_string().unwrap(),
-                launch.paste.map(|(_, text)| text),
-            )
-        };
-        let pasted = Some("a[201~b".to_owned());
-        assert_eq!(
-            again("claude", "-c --model opus --resume=OLD hello"),
-            ("--resume NEW --model opus --prefill=a[201~b".into(), None)
-        );
-        assert_eq!(
-            again("codex", "resume --last -c a=b"),
-            ("resume NEW -c a=b --no-daemon".into(), pasted.clone())
-        );
-        assert_eq!(
-            again("gemini", "-r latest --yolo -i hi"),
-            ("--resume NEW --yolo".into(), pasted)
-        );
+        for (line, again) in [
+            ("claude -c --model opus --resume=OLD hello", "--resume NEW --model opus"),
+            ("claude -w feat --add-dir a b --verbose hi", "--resume NEW --add-dir a b --verbose"),
+            ("claude --model hello hello", "--resume NEW --model hello"),
+            ("codex resume --last -c a=b", "resume NEW -c a=b --no-daemon"),
+            ("codex look -i s.png t.png -mX", "resume NEW -mX --no-daemon"),
+            ("codex resume -m X OLD", "resume NEW -m X --no-daemon"),
+            ("gemini -r latest --yolo -i hi", "--resume NEW --yolo"),
+            ("gemini --yolo 'build @spec.md now'", "--resume NEW --yolo"),
+            ("gemini build it -m flash now -- --please", "--resume NEW -m flash"),
+            ("opencode sub --prompt hi -s OLD --auto", "--session NEW sub --auto"),
+            ("copilot --resume OLD --yolo -i hi --attachment a", "--resume NEW --yolo"),
+            ("pi @a.md --thinking high hi -ne", "--session NEW --thinking high -ne"),
+            ("qwen -y hi --continue", "--resume NEW -y"),
+        ] {
+            let (agent, arguments) = split(line);
+            assert_eq!(joined(&agent.relaunch(&arguments, |_| false, "NEW", None)), again);
+        }
+    }
+
+    #[test]
+    fn a_prompt_comes_back_without_its_escapes() {
+        let again =
+            |name| Agent::named(name).unwrap().relaunch(&[], |_| false, "NEW", Some("a\x1b[201~b"));
+        assert_eq!(joined(&again("claude")), "--resume NEW --prefill=a[201~b");
+        assert_eq!(again("gemini").paste.unwrap().1, "a[201~b");
+    }
+
+    #[test]
+    fn codex_gets_a_process_of_its_own_only_where_it_takes_that_flag() {
+        for (line, started) in [
+            ("codex", "--no-daemon"),
+            ("codex -m exec 'fix it'", "-m exec fix it --no-daemon"),
+            ("codex -m X resume --last", "-m X resume --last --no-daemon"),
+            ("codex -- --odd", "--no-daemon -- --odd"),
+            ("codex --remote ws://localhost", "--remote ws://localhost"),
+            ("codex -c k=v brand-new list", "-c k=v brand-new list"),
+            ("codex --no-daemon", "--no-daemon"),
+        ] {
+            let (agent, arguments) = split(line);
+            assert_eq!(joined(&agent.launch(&arguments)), started);
+        }
+    }
+
+    #[test]
+    fn subcommands_and_headless_runs_are_no_conversation() {
+        let converses = |line| split(line).0.converses(&split(line).1);
+        for line in ["codex -m X exec hi", "codex -c k=v mcp list", "claude -p hi", "pi --help"] {
+            assert!(!converses(line), "{line}");
+        }
+        for line in ["codex -p exec", "codex resume", "claude --model mcp", "gemini -- mcp"] {
+            assert!(converses(line), "{line}");
+        }
+    }
+
+    #[test]
+    fn the_folder_is_found_in_each_spelling() {
+        for line in ["codex -C sub", "codex -Csub hi", "codex --cd=sub", "opencode -m a/b sub"] {
+            let (agent, arguments) = split(line);
+            assert_eq!(agent.folder_in(&arguments), Some("sub".into()), "{line}");
+        }
     }
 }

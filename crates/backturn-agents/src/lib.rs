@@ -1,4 +1,4 @@
-//! backturn's adapters for Claude Code, Codex, Gemini CLI and opencode: hook events in, forked
+//! backturn's adapters for the agents that [`Agent::all`] lists: hook events in, forked
 //! conversations out, and the summaries that go into them. Like the engine, this prints nothing.
 //!
 //! - [`Rewind`] takes a session's code and conversation back to just before a prompt.
@@ -11,8 +11,10 @@
 mod agent;
 mod claude;
 mod codex;
+mod command_line;
 mod conversation;
 mod copilot;
+mod cursor;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzz;
@@ -26,10 +28,15 @@ mod launch;
 #[cfg(test)]
 mod minimal_agent;
 mod opencode;
+mod pi;
 mod process;
+mod qwen;
 mod reading;
+mod record_log;
 mod rewind;
+mod session_files;
 mod summary;
+mod version;
 
 pub use agent::Agent;
 #[doc(hidden)]

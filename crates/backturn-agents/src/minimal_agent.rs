@@ -8,7 +8,7 @@ use crate::{
     Agent, Place,
     agent::{AgentSpec, settings_folder},
     hook::{EventKind, EventSpec, Fields, HookSpec, Quirks, Replies, Target, Tools},
-    install::{Fragment, InstallSpec, Invocation},
+    install::{Fragment, InstallSpec, Invocation, Purpose},
     internal::HookExt,
     launch::Terminal,
 };
@@ -18,6 +18,7 @@ static SPEC: AgentSpec = AgentSpec {
     title: "Tiny Agent",
     session_variable: "TINY_CHAT",
     home,
+    tested: None,
     hooks: HookSpec {
         events: &[
             EventSpec::new("asked", EventKind::Prompt),
@@ -60,7 +61,7 @@ fn fragments(place: &Place, backturn: &Invocation) -> Vec<Fragment> {
     };
     let events: Vec<&str> = SPEC.hooks.events.iter().map(|event| event.name).collect();
     let hooks = json!({"name": "backturn", "on": events, "run": backturn.hook_command});
-    vec![Fragment::whole_file(folder.join("backturn.json"), hooks.to_string())]
+    vec![Fragment::whole_file(folder.join("backturn.json"), hooks.to_string(), &[Purpose::Hooks])]
 }
 
 // The agent ends here, and its tests follow.

@@ -90,6 +90,19 @@ pub(crate) fn text_of(content: &Value) -> String {
     }
 }
 
+/// The items of a JSON array. Any other value has none.
+pub(crate) fn items(list: &Value) -> &[Value] {
+    list.as_array().map_or(&[], Vec::as_slice)
+}
+
+/// Whether `stored`, a prompt in a transcript, can be the one that a hook reported as `reported`.
+/// An agent expands slash commands and `@file`, so only the start of other prompts must agree.
+pub(crate) fn may_be_same_prompt(stored: &str, reported: &str) -> bool {
+    let start =
+        |text: &str| -> String { text.trim().chars().take_while(|&c| c != '@').take(40).collect() };
+    reported.starts_with('/') || start(stored) == start(reported)
+}
+
 /// A tool's call as text.
 pub(crate) fn call_text(name: &Value, input: &Value) -> String {
     let input = input.as_str().map_or_else(|| input.to_string(), String::from);

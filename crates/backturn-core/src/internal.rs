@@ -12,7 +12,7 @@ use crate::{
 pub use crate::{
     diff::summarize_losses,
     query::Deletion,
-    repo::{HookContext, HookEvent},
+    repo::{HookContext, HookEvent, root_of_process, root_of_session},
     saved::looks_like_deletion,
     upkeep::{KnownWorkspace, find_known_workspace, known_workspaces},
 };
@@ -51,6 +51,9 @@ pub trait WorkspaceExt: Sized {
     /// Any running tool is then a reason to refuse a change, whichever session is named.
     #[allow(clippy::wrong_self_convention)] // It is one of the builder's steps.
     fn as_bystander(self) -> Self;
+
+    /// Whether a command that [`Workspace::begin_command`] announced is running in `session`.
+    fn runs_command_in(&self, session: &str) -> bool;
 
     /// The id of the process that [`Workspace::for_agent`] named.
     fn agent_process_id(&self) -> Option<u32>;
@@ -107,6 +110,10 @@ impl WorkspaceExt for Workspace {
     fn as_bystander(mut self) -> Self {
         self.caller.is_bystander = true;
         self
+    }
+
+    fn runs_command_in(&self, session: &str) -> bool {
+        self.recorder().runs_command_in(session)
     }
 
     fn agent_process_id(&self) -> Option<u32> {

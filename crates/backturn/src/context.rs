@@ -8,7 +8,7 @@ use std::{
 use backturn_agents::Agent;
 use backturn_core::{
     Environment, RelPath, Workspace,
-    internal::{RecoverExt, WorkspaceExt},
+    internal::{RecoverExt, WorkspaceExt, root_of_process, root_of_session},
 };
 use backturn_sys::path::RealPath;
 
@@ -41,6 +41,23 @@ pub struct Opener {
 impl Opener {
     pub fn dir(&self) -> &Path {
         &self.dir
+    }
+
+    /// An opener for the workspace at `dir`, which may be relative to this one's folder.
+    pub fn at(&self, dir: &Path) -> Self {
+        Self { env: self.env.clone(), dir: self.dir.join(dir), session: self.session.clone() }
+    }
+
+    /// An opener for the workspace that an agent records in by now, such as a worktree that it has
+    /// entered. The agent is the one with that `process`, or else with that `session`.
+    pub fn following(&self, process: Option<u32>, session: Option<&str>) -> Self {
+        let of_process = |agent: Agent| root_of_process(&self.env, agent.name(), process?);
+        let of_session = |agent: Agent| {
+            let inherited = std::env::var(agent.session_variable()).ok();
+            root_of_session(&self.env, agent.name(), session.or(inherited.as_deref())?)
+        };
+        let root = Agent::all().find_map(of_process).or_else(|| Agent::all().find_map(of_session));
+        self.at(&root.unwrap_or_default())
     }
 
     pub fn open(&self, session: Option<&str>) -> Result<Workspace> {

@@ -1,6 +1,9 @@
 //! What `install` and `uninstall` share: they preview each agent's edits, ask, and write.
 
-use backturn_agents::{Agent, FileEdit, Place, Setup};
+use backturn_agents::{
+    Agent, FileEdit, Place, Setup,
+    internal::{self, Purpose},
+};
 use backturn_core::Workspace;
 use clap::{
     Args,
@@ -54,12 +57,11 @@ impl SetupArgs {
     }
 
     /// Shows the edits, and makes them if the user agrees. Returns the command's JSON.
-    /// `unchanged` follows the name of an agent that needs no edit.
     pub fn apply(
         &self,
         context: &Context<'_>,
         setups: Vec<Setup>,
-        unchanged: &str,
+        is_install: bool,
     ) -> Result<Value> {
         let agents = json::list(&setups, |setup| {
             let files = json::list(
@@ -70,13 +72,26 @@ impl SetupArgs {
         });
         let outcome = |applied: bool| json!({"applied": applied, "agents": agents});
         let mut out = context.ui.out();
-        for setup in &setups {
-            out.put(style::STRONG, setup.agent.title())
-                .text(if setup.edits.is_empty() { unchanged } else { "" })
-                .end();
+        let (unchanged, changed): (Vec<&Setup>, Vec<&Setup>) =
+            setups.iter().partition(|setup| setup.edits.is_empty());
+        for setup in &changed {
+            out.put(style::STRONG, setup.agent.title()).end();
             for edit in &setup.edits {
-                preview(&mut out, edit, self.dry_run);
+                describe(&mut out, setup.agent, edit, is_install);
+                if self.dry_run {
+                    show_lines(&mut out, edit);
+                }
             }
+        }
+        if is_install {
+            for setup in unchanged {
+                out.put(style::STRONG, setup.agent.title()).text(" is set up already.").end();
+            }
+            if !changed.is_empty() {
+                out.text("The program is ").put(style::PLACE, internal::path_for_agents()?).end();
+            }
+        } else if changed.is_empty() {
+            out.text("There is nothing to remove.").end();
         }
         drop(out);
         let edits: Vec<FileEdit> = setups.into_iter().flat_map(|setup| setup.edits).collect();
@@ -105,42 +120,41 @@ fn verb(edit: &FileEdit) -> &'static str {
     }
 }
 
+/// One line for each thing that the edit adds to its file or takes from it.
+fn describe(out: &mut Out<'_>, agent: Agent, edit: &FileEdit, is_install: bool) {
+    let row = |out: &mut Out<'_>, thing: &str| {
+        out.text(format!("  {thing:<12}{} ", verb(edit))).put(style::PLACE, edit.path.display());
+    };
+    let purposes = internal::purposes(edit);
+    if purposes.is_empty() {
+        row(out, "your copy");
+        out.end();
+    }
+    for (number, purpose) in purposes.iter().enumerate() {
+        let (thing, command) = match purpose {
+            Purpose::Hooks => ("hooks", Some(format!("hook {}", agent.name()))),
+            Purpose::Command => ("/backturn", None),
+            Purpose::McpServer => ("MCP server", Some("mcp".to_owned())),
+            Purpose::Trust => ("hook trust", None),
+        };
+        if number == 0 {
+            row(out, thing);
+        } else {
+            out.text(format!("  {thing:<12}in the same file"));
+        }
+        if let Some(command) = command.filter(|_| is_install) {
+            out.put(style::FAINT, format!(", to run `backturn {command}`"));
+        }
+        out.end();
+    }
+}
+
 /// The rest of a settings file may hold keys, so only lines that change are ever shown.
-fn preview(out: &mut Out<'_>, edit: &FileEdit, whole: bool) {
-    out.text(format!("  {} ", verb(edit))).put(style::PLACE, edit.path.display()).end();
+fn show_lines(out: &mut Out<'_>, edit: &FileEdit) {
     let before = edit.before.as_deref().unwrap_or_default();
     let after = edit.after.as_deref().unwrap_or_default();
-    let mut shown = std::collections::HashSet::new();
     for (is_added, line) in backturn_core::changed_lines(before, after) {
-        // The commands are what the user agrees to; the rest says when they run.
-        let is_command = names_hook(line);
         let (color, sign) = if is_added { (style::ADDED, '+') } else { (style::REMOVED, '-') };
-        if whole {
-            out.put(color, format!("    {sign} {}", line.trim_end())).end();
-        } else if is_command {
-            let command = command_in(line);
-            // The same command is run at many events.
-            if shown.insert((sign, command.clone())) {
-                out.put(color, format!("    {sign} {command}")).end();
-            }
-        }
+        out.put(color, format!("    {sign} {}", line.trim_end())).end();
     }
-}
-
-/// On Windows some agents get the program alone, and its arguments apart.
-fn names_hook(text: &str) -> bool {
-    (text.contains("backturn") && text.contains(" hook ")) || text.contains("backturn.exe")
-}
-
-/// The string around backturn's command in a line of JSON or JavaScript.
-fn command_in(line: &str) -> String {
-    for (start, _) in line.match_indices('"') {
-        let mut strings = serde_json::Deserializer::from_str(&line[start..]).into_iter::<String>();
-        if let Some(Ok(text)) = strings.next()
-            && names_hook(&text)
-        {
-            return text;
-        }
-    }
-    line.trim().to_owned()
 }

@@ -3,12 +3,16 @@
 
 use std::path::{Path, PathBuf};
 
-use backturn_core::{Link, StepFinish};
+use backturn_core::{Link, StepFinish, StepStart};
 use serde_json::{Value, json};
 
-use crate::hook::{
-    BEFORE_WRITE_TIMEOUT, Event, EventKind, EventSpec, Fields, HookSpec, Payload, Quirks, Replies,
-    Target, Tools, scratch,
+use crate::{
+    agent::AgentSpec,
+    hook::{
+        BEFORE_WRITE_TIMEOUT, Event, EventKind, EventSpec, Fields, HookSpec, Payload, Quirks,
+        Replies, Target, Tools, scratch,
+    },
+    version::Version,
 };
 
 pub(super) const HOOKS: HookSpec = HookSpec {
@@ -16,7 +20,7 @@ pub(super) const HOOKS: HookSpec = HookSpec {
     fields: FIELDS,
     tools: TOOLS,
     replies: REPLIES,
-    quirks: Quirks { adjust, working_dir, project_dir, is_own_file },
+    quirks: Quirks { adjust, working_dir, project_dir, is_own_file, host, ..Quirks::NONE },
 };
 
 const EVENTS: &[EventSpec] = &[
@@ -30,7 +34,10 @@ const EVENTS: &[EventSpec] = &[
     EventSpec::new("SubagentStop", EventKind::SubagentEnd),
     EventSpec::new("Stop", EventKind::TurnEnd),
     EventSpec::new("StopFailure", EventKind::TurnInterrupted),
-    EventSpec::new("Interrupt", EventKind::TurnInterrupted),
+    EventSpec::new("Interrupt", EventKind::TurnInterrupted).since(Version(2, 1, 358)),
+    EventSpec::new("PreSkillShellCommand", EventKind::Custom(command_of_a_prompt))
+        .timeout(BEFORE_WRITE_TIMEOUT)
+        .since(Version(2, 1, 358)),
     EventSpec::new("SessionEnd", EventKind::SessionEnd(END_LINKS)),
 ];
 
@@ -84,7 +91,8 @@ const TOOLS: Tools = Tools {
     ],
 };
 
-/// A subagent's own tools have hooks, so the tool that starts a subagent counts as reading.
+/// A subagent's own tools have hooks, so the tool that starts a subagent counts as reading. `Skill`
+/// does not, since loading a skill runs the commands in it.
 const READERS: &[&str] = &[
     "Read",
     "Grep",
@@ -95,7 +103,6 @@ const READERS: &[&str] = &[
     "WebFetch",
     "WebSearch",
     "ToolSearch",
-    "Skill",
     "Agent",
     "Task",
     "SendMessage",
@@ -147,6 +154,34 @@ fn runs_without_hooks(task: &Value) -> bool {
     is_running && !is_subagent
 }
 
+/// A slash command runs a shell command to make its prompt. Nothing reports the end of that, so
+/// the step lasts until the next one. It is marked as waiting, which makes its changes unclear.
+fn command_of_a_prompt(payload: &Payload) -> Option<Event> {
+    // The id of a command in a skill that the model loads is that of the step, a colon and more.
+    if payload.text(FIELDS.tool_call).is_some_and(|call| call.contains(':')) {
+        return None;
+    }
+    let mut start = StepStart::new(payload.text(FIELDS.tool).unwrap_or("Bash"));
+    start.command = payload.string(FIELDS.command);
+    start.turn_key = payload.string(FIELDS.turn_key);
+    start.waiting = true;
+    Some(Event::ToolStart(start))
+}
+
+/// Several agents run Claude Code's hooks, from its settings or from a plugin. All but Cursor send
+/// a time, which Claude Code never does.
+fn host(payload: &Payload) -> Option<&'static AgentSpec> {
+    if payload.has("cursor_version") || payload.has("conversation_id") {
+        Some(&crate::cursor::SPEC)
+    } else if !payload.has("timestamp") {
+        None
+    } else if payload.has("permission_mode") {
+        Some(&crate::qwen::SPEC)
+    } else {
+        Some(&crate::copilot::SPEC)
+    }
+}
+
 /// Ends all calls of a batch. A call that was denied or invalid has no other end.
 fn batch_end(payload: &Payload) -> Option<Event> {
     let mut finish = StepFinish::default();
@@ -162,7 +197,10 @@ fn batch_end(payload: &Payload) -> Option<Event> {
 /// The payload's folder follows the agent's `cd`, which may lead anywhere. So the project's folder
 /// counts, unless the agent has moved to a git worktree.
 fn working_dir(payload: &Payload) -> Option<PathBuf> {
-    if is_in_worktree(Path::new(payload.text(FIELDS.cwd).unwrap_or("."))) {
+    // This step began in the project, so it must end there.
+    let has_just_moved = payload.text(FIELDS.tool) == Some("EnterWorktree")
+        && payload.text(FIELDS.event) == Some("PostToolUse");
+    if !has_just_moved && is_in_worktree(Path::new(payload.text(FIELDS.cwd).unwrap_or("."))) {
         return None;
     }
     project_dir(payload).filter(|project| project.is_dir())

@@ -2,17 +2,17 @@
 
 pub(crate) mod hooks;
 mod provider;
+mod session_folders;
 mod transcript;
 
 use std::path::{Path, PathBuf};
 
 use crate::{
     agent::{AgentSpec, settings_folder},
-    install::{
-        self, COMMAND_DESCRIPTION, Concern, Fragment, InstallSpec, Invocation, Place, TimeoutUnit,
-        WindowsShell,
-    },
-    launch::Terminal,
+    command_line::{Argument, Syntax},
+    install::{self, Concern, Fragment, InstallSpec, Invocation, Place, TimeoutUnit, WindowsShell},
+    launch::{self, Terminal},
+    version::{Tested, Version},
 };
 
 pub(crate) static SPEC: AgentSpec = AgentSpec {
@@ -20,30 +20,48 @@ pub(crate) static SPEC: AgentSpec = AgentSpec {
     title: "Claude Code",
     session_variable: "CLAUDE_CODE_SESSION_ID",
     home,
+    tested: Some(Tested {
+        oldest: Version(2, 1, 191),
+        newest: Version(2, 1, 358),
+        harm_in_older: Some(
+            "may ignore all of a settings file that has a hook which it does not know, with your \
+             deny rules",
+        ),
+    }),
     hooks: hooks::HOOKS,
     install: InstallSpec {
-        concerns,
+        obstacles,
         windows_shell: WindowsShell::None,
         ..InstallSpec::new(fragments)
     },
     terminal: Terminal {
         resume: Some("--resume"),
-        session_flags: &["--continue", "-c", "--fork-session"],
-        session_options: &[
-            "--resume",
-            "-r",
-            "--session-id",
-            "--from-pr",
-            "--prefill",
-            "--worktree",
-            "-w",
-        ],
+        syntax: SYNTAX,
         prefill: Some("--prefill"),
-        own_process: None,
         ready: "❯",
+        switch: launch::resume_command,
+        ..Terminal::PLAIN
     },
     conversations: Some(&transcript::Transcripts),
     summaries: Some(&provider::ClaudeSummaries),
+};
+
+const SYNTAX: Syntax = Syntax {
+    valued: "--agent --agents --append-system-prompt --append-system-prompt-file --autocompact \
+        --debug-file --effort --environment --fallback-model --max-turns --model -n --name \
+        --permission-mode --permission-prompts --plugin-dir --plugin-url --prefill \
+        --remote-control-session-name-prefix --session-id --setting-sources --settings \
+        --system-prompt --system-prompt-file --system-prompt-snapshot",
+    optionally_valued: "--cloud -d --debug --from-pr --prompt-suggestions --remote-control -r \
+        --resume --teleport -w --worktree",
+    lists: "--add-dir --allowedTools --allowed-tools --betas --disallowedTools --disallowed-tools \
+        --file --mcp-config --tools",
+    without_conversation: "-p --print -v --bg --background --desktop accept-program auth auto-mode \
+        doctor gateway import install logs mcp plugin plugins purge respawn rm setup-token stop \
+        kill ultrareview update upgrade",
+    once_only: "-c --continue --file --fork-session --from-pr -n --name --prefill -r --resume \
+        --session-id --teleport --tmux -w --worktree",
+    ..Syntax::NONE
 };
 
 fn home() -> PathBuf {
@@ -65,24 +83,32 @@ fn fragments(place: &Place, backturn: &Invocation) -> Vec<Fragment> {
         Place::User => settings_folder("CLAUDE_CONFIG_DIR", "").join(".claude.json"),
         Place::Project(root) => root.join(".mcp.json"),
     };
-    // The hook answers the slash command, which only has to exist.
     let command_file = settings.with_file_name("commands/backturn.md");
-    let command = format!(
-        "---\ndescription: \"{COMMAND_DESCRIPTION}\"\ndisable-model-invocation: true\n---\n\
-         Say only that backturn's hook did not answer, and that `backturn doctor` tells why.\n"
-    );
     vec![
         Fragment::hooks(settings, backturn, SPEC.hooks.events, TimeoutUnit::Seconds),
-        Fragment::whole_file(command_file, command),
+        Fragment::markdown_command(command_file, ""),
         Fragment::mcp_server(servers, backturn),
     ]
 }
 
-fn concerns(_: &Place, dir: &Path) -> Vec<Concern> {
+fn obstacles(dir: &Path, _: &[Argument<'_>]) -> Vec<Concern> {
     let files = [
         settings_file(&Place::Project(dir.to_owned())),
         dir.join(".claude/settings.json"),
         settings_file(&Place::User),
     ];
-    install::switched_off(&files, "/disableAllHooks", true)
+    let mut concerns = install::switched_off(&files, "/disableAllHooks", true);
+    for file in files {
+        let text = file.is_file().then(|| std::fs::read_to_string(&file).ok()).flatten();
+        if text.is_some_and(|text| text.contains("backturn") && install::is_lenient_json(&text)) {
+            concerns.push(Concern::new(
+                format!(
+                    "{} has comments or trailing commas, so Claude Code loads nothing from it",
+                    file.display()
+                ),
+                "Remove them from that file.",
+            ));
+        }
+    }
+    concerns
 }

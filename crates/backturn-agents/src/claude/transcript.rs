@@ -15,28 +15,44 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use uuid::Uuid;
 
+use super::session_folders;
 use crate::{
-    conversation::{Conversations, Source, unrecognised},
+    conversation::{Conversations, Source, fork_title, unrecognised},
     jsonl::{self, StagedTranscript, each_line},
-    reading::{Reading, call_text, framed_summary, text_of},
+    reading::{Reading, call_text, framed_summary, may_be_same_prompt, text_of},
 };
 
 pub(super) struct Transcripts;
 
 impl Conversations for Transcripts {
     fn read(&self, source: Source<'_>, reading: &mut Reading<'_>) -> Result<()> {
-        read(source.transcript()?, reading)
+        read(&locate(source)?, reading)
     }
 
     fn fork(&self, source: Source<'_>, point: &RewindPoint, cut: &Cut) -> Result<Forked> {
-        fork(source.transcript()?, &source.conversation.session, point, cut)
+        let path = locate(source)?;
+        // The fork belongs to the folder that this workspace knew the session in.
+        let neighbour = source.conversation.transcript.as_deref().unwrap_or(&path);
+        fork(&path, neighbour, &source.conversation.session, point, cut)
     }
 
     fn discard(&self, _: Source<'_>, forked: &Forked) {
-        if let Some(folder) = forked.transcript.as_deref().and_then(backups) {
-            let _ = fs::remove_dir_all(folder); // Claude Code expires what stays.
+        if let Some(transcript) = &forked.transcript {
+            session_folders::remove(transcript);
         }
     }
+}
+
+/// The session's transcript. When a session enters or leaves a worktree, Claude Code moves that
+/// file to the folder of another project.
+fn locate(source: Source<'_>) -> Result<PathBuf> {
+    let moved = || {
+        let recorded = source.conversation.transcript.as_deref()?;
+        let projects = fs::read_dir(recorded.parent()?.parent()?).ok()?;
+        let name = recorded.file_name()?;
+        projects.flatten().map(|project| project.path().join(name)).find(|path| path.is_file())
+    };
+    source.transcript().map(Path::to_owned).or_else(|cause| moved().ok_or(cause))
 }
 
 /// The small fields of a line, which can be parsed without keeping its message.
@@ -53,6 +69,7 @@ struct LineHeader {
     turn_prompt_id: Option<String>,
     leaf_uuid: Option<String>,
     explicit: bool,
+    permission_mode: Option<String>,
 }
 
 impl LineHeader {
@@ -78,7 +95,8 @@ struct Tree {
 }
 
 impl Tree {
-    fn of(path: &Path, key: Option<&str>) -> Result<Self> {
+    fn of(path: &Path, point: Option<&RewindPoint>) -> Result<Self> {
+        let key = point.and_then(|point| point.key.as_deref());
         let mut tree =
             Self { end: path.metadata().map_or(0, |file| file.len()), ..Self::default() };
         let mut found_by_prompt_id = None;
@@ -94,7 +112,11 @@ impl Tree {
             tree.parents
                 .insert(tree.hasher.hash_one(uuid), parent.map(|id| tree.hasher.hash_one(id)));
             tree.leaf = Some(uuid.clone());
-            if header.r#type != "user" || key.is_none() {
+            let Some(point) = point.filter(|_| header.r#type == "user") else { return Ok(()) };
+            if key.is_none() {
+                if tree.prompt.is_none() && is_prompt_without_key(point, path, offset, line) {
+                    tree.prompt = Some((offset, header));
+                }
                 return Ok(());
             }
             // `--fork-session` overwrites `promptId`, so that counts only without a `turnPromptId`.
@@ -133,6 +155,19 @@ impl Tree {
     }
 }
 
+/// Older versions give their hooks no id of the prompt. It is then the first message with that text
+/// which was written after the hook, and so is found only in the file of that time.
+fn is_prompt_without_key(point: &RewindPoint, path: &Path, offset: u64, line: &[u8]) -> bool {
+    let is_later = point.transcript.as_ref().is_some_and(|then| {
+        Path::new(&then.path).file_name() == path.file_name() && offset >= then.length
+    });
+    is_later && {
+        let record: Value = jsonl::parse(line).unwrap_or_default();
+        let text = text_of(&record["message"]["content"]);
+        record["isMeta"] != true && !text.is_empty() && may_be_same_prompt(&text, &point.prompt)
+    }
+}
+
 /// The model that wrote a reply. Claude Code names its own filler replies `<synthetic>`.
 fn model_of(line: &[u8]) -> Option<String> {
     #[derive(Deserialize)]
@@ -147,7 +182,7 @@ fn model_of(line: &[u8]) -> Option<String> {
 }
 
 fn read(path: &Path, reading: &mut Reading<'_>) -> Result<()> {
-    let tree = Tree::of(path, reading.key())?;
+    let tree = Tree::of(path, reading.point)?;
     let branch = tree.active_branch();
     let is_on_branch = |id: &Option<String>| {
         id.as_ref().is_some_and(|id| branch.contains(&tree.hasher.hash_one(id)))
@@ -203,15 +238,27 @@ fn add_messages(record: &Value, reading: &mut Reading<'_>) {
     }
 }
 
-fn fork(path: &Path, session: &str, point: &RewindPoint, cut: &Cut) -> Result<Forked> {
-    let tree = Tree::of(path, point.key.as_deref())?;
+/// Forks the transcript at `path` into a new file beside `neighbour`.
+fn fork(
+    path: &Path,
+    neighbour: &Path,
+    session: &str,
+    point: &RewindPoint,
+    cut: &Cut,
+) -> Result<Forked> {
+    let tree = Tree::of(path, Some(point))?;
     let Some((prompt_offset, prompt)) = tree.prompt else {
         return Err(unrecognised(path.display(), "the prompt has gone from it"));
     };
     let new_session = Uuid::new_v4().to_string();
-    let new_path = path.with_file_name(format!("{new_session}.jsonl"));
-    let staged =
-        StagedTranscript::new(new_path, &["sessionId", "session_id"], session, new_session)?;
+    let new_path = neighbour.with_file_name(format!("{new_session}.jsonl"));
+    let mut staged = StagedTranscript::new(
+        new_path.clone(),
+        &["sessionId", "session_id"],
+        session,
+        new_session,
+    )?;
+    staged.redirect_paths(session, session_folders::TOOL_RESULTS);
     let mut writer = ForkWriter { source: path, staged };
 
     let leaf = if let Cut::SummaryBefore(summary) = cut {
@@ -220,18 +267,19 @@ fn fork(path: &Path, session: &str, point: &RewindPoint, cut: &Cut) -> Result<Fo
         tree.leaf
     } else {
         writer.copy_before_prompt(prompt_offset)?;
+        // The prompt goes back into the box, and must be sent again in the mode that it had.
+        if let Some(mode) = prompt.permission_mode {
+            writer.add_setting(json!({"type": "permission-mode", "permissionMode": mode}))?;
+        }
         Some(match (cut, prompt.parent_uuid) {
             (Cut::SummaryAfter(summary), parent) => writer.add_summary(parent, summary)?,
             (_, Some(parent)) => parent,
             (_, None) => writer.add_placeholder()?,
         })
     };
+    writer.add_setting(json!({"type": "custom-title", "customTitle": fork_title(point, cut)}))?;
     let forked = writer.finish(leaf)?;
-    if let Some(from) = backups(path)
-        && let Some(to) = forked.transcript.as_deref().and_then(backups)
-    {
-        share_backups(&from, &to);
-    }
+    session_folders::carry_over(path, &new_path);
     Ok(forked)
 }
 
@@ -300,31 +348,15 @@ impl ForkWriter<'_> {
         Ok(id)
     }
 
+    /// Adds a line that is no part of the tree. Of each type, the last line counts.
+    fn add_setting(&mut self, mut line: Value) -> Result<()> {
+        line["sessionId"] = self.staged.session.as_str().into();
+        self.staged.add(&line)
+    }
+
     /// Names the leaf, without which an abandoned branch may be taken for the conversation.
     fn finish(mut self, leaf: Option<String>) -> Result<Forked> {
-        let last_line = json!({
-            "type": "last-prompt",
-            "leafUuid": leaf,
-            "explicit": true,
-            "sessionId": self.staged.session,
-        });
-        self.staged.add(&last_line)?;
+        self.add_setting(json!({"type": "last-prompt", "leafUuid": leaf, "explicit": true}))?;
         self.staged.finish()
-    }
-}
-
-/// The folder of a session's files for Claude Code's own restore.
-fn backups(transcript: &Path) -> Option<PathBuf> {
-    Some(transcript.ancestors().nth(3)?.join("file-history").join(transcript.file_stem()?))
-}
-
-/// Without the backups only Claude Code's own restore fails in the new session, which is no reason
-/// to refuse a rewind.
-fn share_backups(from: &Path, to: &Path) {
-    for entry in fs::read_dir(from).into_iter().flatten().flatten() {
-        let copy = to.join(entry.file_name());
-        if fs::create_dir_all(to).is_ok() && fs::hard_link(entry.path(), &copy).is_err() {
-            let _ = fs::copy(entry.path(), &copy);
-        }
     }
 }

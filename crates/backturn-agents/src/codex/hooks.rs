@@ -58,7 +58,13 @@ const READERS: &[&str] = &[
     "get_goal",
     "create_goal",
     "update_goal",
-    "*_agent",
+    "list_agent_models",
+    "*list_agents",
+    "*spawn_agent",
+    "*wait_agent",
+    "*resume_agent",
+    "*interrupt_agent",
+    "*close_agent",
     "*send_input",
     "mcp__backturn__*",
 ];
@@ -83,17 +89,9 @@ fn adjust(payload: &Payload, mut event: Event) -> Option<Event> {
 
 /// A subagent has sessions and turns of its own. Only its tool calls count, in the user's turn.
 fn adjust_for_subagent(mut event: Event) -> Option<Event> {
-    match &mut event {
-        Event::ToolStart(start) => start.turn_key = None,
-        Event::ToolEnd(finish) => {
-            if let Some(start) = &mut finish.start {
-                start.turn_key = None;
-            }
-        }
-        Event::PermissionRequest { .. } => {}
-        _ => return None,
-    }
-    Some(event)
+    event.drop_turn_key();
+    matches!(event, Event::ToolStart(_) | Event::ToolEnd(_) | Event::PermissionRequest { .. })
+        .then_some(event)
 }
 
 /// Only the first line of a fork's rollout names the session that it comes from.

@@ -195,19 +195,15 @@ impl Summaries for CodexSummaries {
         })
     }
 
-    /// No setting removes `apply_patch`, so the sandbox forbids writing.
+    /// The sandbox forbids writing, in case a newer version has a tool that stays.
     fn configure(
         &self,
         command: &mut Command,
-        _: &Path,
-        _: &Route,
+        scratch: &Path,
+        route: &Route,
     ) -> io::Result<Option<NamedTempFile>> {
         command.args(["exec", "--ephemeral", "--skip-git-repo-check", "-s", "read-only"]);
-        for feature in ["hooks", "shell_tool", "view_image", "multi_agent", "goals"] {
-            command.arg("-c").arg(format!("features.{feature}=false"));
-        }
-        command.args(["-c", "web_search=\"disabled\""]);
-        Ok(None)
+        super::no_tools::configure(command, scratch, &route.arguments).map(Some)
     }
 }
 

@@ -9,9 +9,10 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::{
-    conversation::{Conversations, Source, unrecognised},
+    conversation::{Conversations, Source, fork_title, unrecognised},
+    hook::prompts,
     jsonl::{self, StagedTranscript, each_line},
-    reading::{Reading, call_text, framed_summary, shortened, text_of},
+    reading::{Reading, call_text, framed_summary, items, may_be_same_prompt, shortened, text_of},
 };
 
 /// A message is only rewritten while it is among this many last ones.
@@ -95,15 +96,7 @@ fn find_prompt(path: &Path, point: &RewindPoint) -> Result<Option<Prompt>> {
         }
         Ok(())
     })?;
-    // An `@file` is expanded, so only the start is sure to be as the hook saw it.
-    let start =
-        |text: &str| -> String { text.trim().chars().take_while(|&c| c != '@').take(40).collect() };
-    Ok(first.filter(|prompt| start(&prompt.text) == start(&point.prompt)))
-}
-
-/// The items of a JSON array. Any other value has none.
-fn items(list: &Value) -> &[Value] {
-    list.as_array().map_or(&[], Vec::as_slice)
+    Ok(first.filter(|prompt| may_be_same_prompt(prompts::as_typed(&prompt.text), &point.prompt)))
 }
 
 /// What a message says, with the role of each text.
@@ -240,7 +233,7 @@ fn fork(path: &Path, point: &RewindPoint, cut: &Cut) -> Result<Forked> {
             staged.add(&placeholder(&now))?;
         }
     }
-    staged.add(&json!({"$set": {"lastUpdated": now}}))?;
+    staged.add(&json!({"$set": {"lastUpdated": now, "summary": fork_title(point, cut)}}))?;
     staged.finish()
 }
 

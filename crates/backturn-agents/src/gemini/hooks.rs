@@ -1,12 +1,14 @@
 //! Gemini CLI's hooks, which have Claude Code's fields under other event and tool names.
 
-use backturn_core::{Link, StepStart};
+use std::path::Path;
+
+use backturn_core::Link;
 
 use crate::{
     claude::hooks::{COMMON_FIELDS, REPLIES},
     hook::{
         BEFORE_WRITE_TIMEOUT, Event, EventKind, EventSpec, Fields, HookSpec, Payload, Quirks,
-        Target, Tools,
+        Target, Tools, prompts,
     },
 };
 
@@ -17,6 +19,7 @@ pub(super) const HOOKS: HookSpec = HookSpec {
         reply: &["/prompt_response"],
         in_background: &["/tool_input/is_background"],
         original_content: &["/tool_response/returnDisplay/originalContent"],
+        written_path: &["/tool_response/returnDisplay/filePath"],
         ..COMMON_FIELDS
     },
     tools: Tools {
@@ -31,11 +34,13 @@ pub(super) const HOOKS: HookSpec = HookSpec {
         adjust,
         // Plans and the tools' own files are kept there.
         is_own_file: |path| path.starts_with(super::home().join("tmp")),
+        // It does so where it thinks that it runs in CI.
+        strips_variables: true,
         ..Quirks::NONE
     },
 };
 
-const EVENTS: &[EventSpec] = &[
+pub(super) const EVENTS: &[EventSpec] = &[
     EventSpec::new("SessionStart", EventKind::SessionStart(LINKS)),
     EventSpec::new("BeforeAgent", EventKind::Prompt).timeout(BEFORE_WRITE_TIMEOUT),
     EventSpec::new("BeforeTool", EventKind::ToolStart).timeout(BEFORE_WRITE_TIMEOUT),
@@ -75,34 +80,27 @@ const READERS: &[&str] = &[
 
 /// A turn's key is the time of its prompt. Later events have other times, so they get no key.
 fn adjust(payload: &Payload, mut event: Event) -> Option<Event> {
+    event.drop_turn_key();
+    event.identify_call(payload);
     match &mut event {
-        // In an editor no tool is reported, so there the prompt comes just before the first write.
-        Event::Prompt(start) => start.stepwise = false,
-        Event::ToolStart(start) => adjust_step(payload, start),
+        Event::Prompt(start) => {
+            // In an editor no tool is reported, so there the prompt comes just before the first write.
+            start.stepwise = false;
+            start.prompt = prompts::as_typed(&start.prompt).to_owned();
+            let dir = Path::new(payload.text(COMMON_FIELDS.cwd).unwrap_or("."));
+            let homes = [super::FAMILY.project_home(dir), super::home()];
+            start.after_commands = prompts::ran_commands(&start.prompt, &homes);
+        }
         Event::PermissionRequest { .. }
             if payload.text(&["/notification_type"]) != Some("ToolPermission") =>
         {
             return None;
         }
         Event::ToolEnd(finish) => {
-            if let Some(start) = &mut finish.start {
-                adjust_step(payload, start);
-                finish.calls = Vec::from_iter(start.call.clone());
-            }
             let output = payload.text(&["/tool_response/llmContent"]).unwrap_or_default();
             finish.background |= output.contains("Background PIDs:");
         }
-        Event::TurnEnd(finish) => finish.key = None,
         _ => {}
     }
     Some(event)
-}
-
-/// The payload has no id for a tool call, so a hash of the tool's input stands for one.
-fn adjust_step(payload: &Payload, start: &mut StepStart) {
-    let mut input = payload.json["tool_input"].clone();
-    input.sort_all_objects();
-    let hash = crc32fast::hash(input.to_string().as_bytes());
-    start.call = Some(format!("{}-{hash:08x}", start.tool));
-    start.turn_key = None;
 }

@@ -1,20 +1,23 @@
-//! Gemini CLI: an extension, since that needs no edit to the user's files, and a chat log per session.
+//! Gemini CLI: hooks in an extension, and a chat log per session.
 
 mod chat;
 mod hooks;
+pub(crate) mod install;
 mod provider;
 
 use std::path::{Path, PathBuf};
 
-use serde_json::{Value, json};
+use serde_json::Value;
 
+use self::install::Family;
 use crate::{
     agent::{AgentSpec, settings_folder},
+    command_line::{Argument, Syntax},
     install::{
-        self, COMMAND_DESCRIPTION, Concern, Fragment, InstallSpec, Invocation, Place, TimeoutUnit,
-        WindowsShell, read_settings,
+        Concern, InstallSpec, Place, TimeoutUnit, WindowsShell, read_settings, switched_off,
     },
-    launch::Terminal,
+    launch::{Input, PlanMode, Terminal},
+    version::{Tested, Version},
 };
 
 pub(crate) static SPEC: AgentSpec = AgentSpec {
@@ -22,71 +25,61 @@ pub(crate) static SPEC: AgentSpec = AgentSpec {
     title: "Gemini CLI",
     session_variable: "GEMINI_SESSION_ID",
     home,
+    tested: Some(Tested::only(Version(0, 72, 0))),
     hooks: hooks::HOOKS,
     install: InstallSpec {
         concerns,
+        obstacles,
         last_step,
         windows_shell: WindowsShell::PowerShell,
-        ..InstallSpec::new(fragments)
+        ..InstallSpec::new(|place, backturn| FAMILY.fragments(place, backturn))
     },
     terminal: Terminal {
+        syntax: SYNTAX,
         resume: Some("--resume"),
-        session_options: &[
-            "--resume",
-            "-r",
-            "--session-id",
-            "--session-file",
-            "--prompt-interactive",
-            "-i",
-            "--worktree",
-            "-w",
-        ],
         ready: "Type your message",
+        switch,
+        plan_mode: PlanMode::by_command("plan Shift+Tab"),
         ..Terminal::PLAIN
     },
     conversations: Some(&chat::ChatLogs),
     summaries: Some(&provider::GeminiSummaries),
 };
 
+const FAMILY: Family = Family {
+    name: "gemini",
+    home,
+    events: hooks::EVENTS,
+    timeout_unit: TimeoutUnit::Milliseconds,
+    command: install::toml_command,
+};
+
+const SYNTAX: Syntax = Syntax {
+    valued: "-m --model -p --prompt -i --prompt-interactive --approval-mode --policy \
+        --admin-policy --allowed-mcp-server-names --allowed-tools -e --extensions --session-file \
+        --session-id --delete-session --include-directories -o --output-format",
+    optionally_valued: "-r --resume -w --worktree",
+    without_conversation: "-p --prompt -v --acp --experimental-acp -l --list-extensions \
+        --list-models --list-sessions --delete-session mcp extensions skills hooks gemma models",
+    once_only: "-i --prompt-interactive -r --resume --session-file --session-id -w --worktree",
+    ..Syntax::NONE
+};
+
 fn home() -> PathBuf {
     settings_folder("GEMINI_CLI_HOME", "").join(".gemini")
 }
 
-fn fragments(place: &Place, backturn: &Invocation) -> Vec<Fragment> {
-    let hooks =
-        |path| Fragment::hooks(path, backturn, SPEC.hooks.events, TimeoutUnit::Milliseconds);
-    match place {
-        Place::User => {
-            let dir = home().join("extensions/backturn");
-            let manifest = json!({
-                "name": "backturn",
-                "version": "1.0.0",
-                "description": "Checkpoints every turn",
-                "mcpServers": {"backturn": backturn.mcp_server()},
-            });
-            vec![
-                Fragment::whole_file(dir.join("gemini-extension.json"), format!("{manifest:#}\n")),
-                hooks(dir.join("hooks/hooks.json")),
-                slash_command(&dir),
-            ]
-        }
-        // A project cannot have extensions.
-        Place::Project(root) => {
-            let settings = root.join(".gemini/settings.json");
-            vec![
-                hooks(settings.clone()),
-                Fragment::mcp_server(settings, backturn),
-                slash_command(&root.join(".gemini")),
-            ]
-        }
-    }
-}
-
-/// The slash command becomes a prompt, which the hook answers.
-fn slash_command(dir: &Path) -> Fragment {
-    let prompt = "/backturn {{args}}";
-    let text = format!("description = \"{COMMAND_DESCRIPTION}\"\nprompt = \"{prompt}\"\n");
-    Fragment::whole_file(dir.join("commands/backturn.toml"), text)
+/// `/resume` takes no id, but the list that it opens can be searched for one.
+fn switch(_: &Path, session: &str) -> Option<Vec<Input>> {
+    Some(vec![
+        Input::Command("/resume ".to_owned()),
+        Input::Await("Search: /"),
+        Input::Keys("/".to_owned()),
+        Input::Await("(Esc to cancel)"),
+        Input::Keys(session.to_owned()),
+        Input::Await("(1 total, filtered)"),
+        Input::Keys("\r".to_owned()),
+    ])
 }
 
 fn last_step(place: &Place) -> Option<&'static str> {
@@ -98,33 +91,21 @@ fn last_step(place: &Place) -> Option<&'static str> {
     }
 }
 
-fn concerns(place: &Place, dir: &Path) -> Vec<Concern> {
-    let files = [dir.join(".gemini/settings.json"), home().join("settings.json")];
-    let mut concerns = install::switched_off(&files, "/hooksConfig/enabled", false);
-    match place {
-        Place::User if is_extension_disabled(dir) => concerns.push(Concern::new(
-            "the extension is switched off here",
-            "Run `gemini extensions enable backturn`.",
-        )),
-        Place::Project(_) if !is_trusted(dir) => concerns.push(Concern::trust(
-            "Gemini CLI does not trust this folder, and skips its hooks",
-            "Start `gemini` here and trust the folder.",
-        )),
-        _ => {}
-    }
+fn obstacles(dir: &Path, arguments: &[Argument<'_>]) -> Vec<Concern> {
+    let mut concerns = switched_off(&FAMILY.settings_files(dir), "/hooksConfig/enabled", false);
+    concerns.extend(FAMILY.sandbox(dir, arguments));
     concerns
 }
 
-/// The last rule that covers the folder decides, and a `!` switches the extension off.
-fn is_extension_disabled(dir: &Path) -> bool {
-    let enablement = read_settings(&home().join("extensions/extension-enablement.json"));
-    let Some(rules) = enablement["backturn"]["overrides"].as_array() else {
-        return false;
-    };
-    let covers_dir =
-        |rule: &&str| dir.starts_with(rule.trim_start_matches('!').trim_end_matches('*'));
-    let deciding_rule = rules.iter().filter_map(Value::as_str).rfind(covers_dir);
-    deciding_rule.is_some_and(|rule| rule.starts_with('!'))
+fn concerns(place: &Place, dir: &Path) -> Vec<Concern> {
+    match place {
+        Place::User => Vec::from_iter(FAMILY.disabled_extension(dir)),
+        Place::Project(_) if is_trusted(dir) => Vec::new(),
+        Place::Project(_) => vec![Concern::trust(
+            "Gemini CLI does not trust this folder, and skips its hooks",
+            "Start `gemini` here and trust the folder.",
+        )],
+    }
 }
 
 fn is_trusted(dir: &Path) -> bool {

@@ -42,19 +42,8 @@ fn purpose(name: &str) -> Option<Purpose> {
     }
 }
 
-/// The variables of the nearest `.env` file from `dir` up, or else of the one in the home folder.
 fn dotenv(home: &Path, dir: &Path) -> Variables {
-    let mut files = dir
-        .ancestors()
-        .chain(home.parent())
-        .flat_map(|folder| [folder.join(".gemini/.env"), folder.join(".env")]);
-    let nearest = files.find(|file| file.is_file());
-    let bytes = nearest.and_then(|file| std::fs::read(file).ok()).unwrap_or_default();
-    // Line by line, so that an open quote in one value does not hide the rest.
-    String::from_utf8_lossy(&bytes)
-        .lines()
-        .filter_map(|line| dotenvy::from_read_iter(line.as_bytes()).next()?.ok())
-        .collect()
+    variables::from_dotenv(home, ".gemini", dir)
 }
 
 fn sign_in(home: &Path, dir: &Path) -> Option<String> {

@@ -23,6 +23,40 @@ pub(crate) enum Event {
     TurnEnd(TurnFinish),
 }
 
+impl Event {
+    /// The step that the event begins or ends.
+    fn step_mut(&mut self) -> Option<&mut StepStart> {
+        match self {
+            Self::ToolStart(start) => Some(start),
+            Self::ToolEnd(finish) => finish.start.as_mut(),
+            _ => None,
+        }
+    }
+
+    /// Takes the turn's key out of any event but a prompt, for an agent whose other events do not
+    /// repeat that key. They then belong to the turn that is open.
+    pub(crate) fn drop_turn_key(&mut self) {
+        if let Some(step) = self.step_mut() {
+            step.turn_key = None;
+        } else if let Self::TurnEnd(finish) = self {
+            finish.key = None;
+        }
+    }
+
+    /// Gives a tool call that has no id the hash of its input for one.
+    pub(crate) fn identify_call(&mut self, payload: &Payload) {
+        let Some(step) = self.step_mut().filter(|step| step.call.is_none()) else { return };
+        let mut input = payload.json["tool_input"].clone();
+        input.sort_all_objects();
+        let hash = crc32fast::hash(input.to_string().as_bytes());
+        let call = format!("{}-{hash:08x}", step.tool);
+        step.call = Some(call.clone());
+        if let Self::ToolEnd(finish) = self {
+            finish.calls = vec![call];
+        }
+    }
+}
+
 /// Reads one payload by its agent's table.
 pub(super) struct Parser<'a> {
     pub spec: &'a HookSpec,
@@ -64,15 +98,22 @@ impl Parser<'_> {
         self.payload.text(self.spec.fields.cwd).unwrap_or(".").into()
     }
 
+    /// The files that `path` may mean. Some edit tools drop an `@` before it, as in a prompt.
+    fn resolve(&self, path: &str) -> Vec<PathBuf> {
+        let mut paths = vec![self.cwd().join(path)];
+        if !self.spec.fields.written_path.is_empty() {
+            paths.extend(path.strip_prefix('@').map(|rest| self.cwd().join(rest)));
+        }
+        paths
+    }
+
     fn link(&self, reason: Pointers, links: Links) -> Option<Link> {
         let reason = self.payload.text(reason)?;
         links.iter().find(|(name, _)| *name == reason).map(|(_, link)| *link)
     }
 
     fn transcript(&self) -> Option<Transcript> {
-        let path = self.payload.string(self.spec.fields.transcript)?;
-        let length = std::fs::metadata(&path).map_or(0, |file| file.len());
-        Some(Transcript { path, length })
+        self.payload.string(self.spec.fields.transcript).map(transcript_at)
     }
 
     fn session_start(&self, links: Links) -> SessionStart {
@@ -112,7 +153,7 @@ impl Parser<'_> {
         let mut start = StepStart::new(tool);
         let paths = self.spec.tools.written_paths(tool, self.payload);
         if !paths.is_empty() {
-            let paths: Vec<PathBuf> = paths.iter().map(|path| self.cwd().join(path)).collect();
+            let paths: Vec<PathBuf> = paths.iter().flat_map(|path| self.resolve(path)).collect();
             for path in &paths {
                 if (self.spec.quirks.is_own_file)(path) || super::scratch::is_throwaway(path) {
                     start.scratch.push(path.clone());
@@ -134,8 +175,17 @@ impl Parser<'_> {
     /// Returns `None` for a tool that only reads.
     fn step_finish(&self) -> Option<StepFinish> {
         let fields = &self.spec.fields;
-        let start = self.step_start()?;
+        let mut start = self.step_start()?;
         let mut finish = StepFinish::default();
+        if let (Some(named), Some(written)) =
+            (&mut start.paths, self.payload.text(fields.written_path))
+        {
+            let written = self.cwd().join(written);
+            if !named.contains(&written) {
+                finish.wrote.push(written.clone());
+            }
+            *named = vec![written];
+        }
         if let Some(milliseconds) = self.payload.number(fields.tool_milliseconds) {
             finish.ran_for = Duration::try_from_secs_f64(milliseconds / 1000.0).ok();
         }
@@ -149,4 +199,10 @@ impl Parser<'_> {
         finish.start = Some(start);
         Some(finish)
     }
+}
+
+/// The transcript at `path`, as long as it is now.
+pub(crate) fn transcript_at(path: String) -> Transcript {
+    let length = std::fs::metadata(&path).map_or(0, |file| file.len());
+    Transcript { path, length }
 }

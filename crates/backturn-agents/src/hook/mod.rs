@@ -2,6 +2,7 @@
 
 mod event;
 mod payload;
+pub(crate) mod prompts;
 pub(crate) mod scratch;
 mod spec;
 
@@ -18,7 +19,7 @@ use serde_json::{Map, Value};
 
 use self::event::Parser;
 pub(crate) use self::{
-    event::Event,
+    event::{Event, transcript_at},
     payload::Payload,
     spec::{
         BEFORE_WRITE_TIMEOUT, EventKind, EventSpec, Fields, HookSpec, Quirks, Replies, Target,
@@ -78,9 +79,15 @@ pub struct Answer {
 impl Agent {
     /// Parses a hook's payload. Returns `None` if nothing needs recording, as for a tool that reads.
     pub fn hear(self, input: impl Read) -> Result<Option<Hook>> {
+        self.understand(self.read_payload(input)?)
+    }
+
+    pub(crate) fn read_payload(self, input: impl Read) -> Result<Payload> {
+        Payload::read(input, &self.spec.hooks.fields).map_err(|cause| self.bad_payload(cause))
+    }
+
+    pub(crate) fn understand(self, payload: Payload) -> Result<Option<Hook>> {
         let spec = &self.spec.hooks;
-        let payload =
-            Payload::read(input, &spec.fields).map_err(|cause| self.bad_payload(cause))?;
         let Some(session) = payload.string(spec.fields.session) else {
             return Err(self.bad_payload("it names no session"));
         };
@@ -180,6 +187,7 @@ impl Hook {
             }
         }
         if !new_turn.went_back.is_empty() {
+            answer.warnings.push(went_back_notice(&new_turn.went_back));
             answer.context = Some(note_for_model(workspace.root(), &new_turn.went_back));
         }
         Ok(answer)
@@ -240,6 +248,16 @@ fn left_out_warning(left_out: &[LeftOut]) -> String {
         .map(|left| format!("{} ({})", left.path, left.reason.describe()))
         .collect();
     format!("not protected: {}; `backturn status` lists all", named.join(", "))
+}
+
+fn went_back_notice(paths: &[RelPath]) -> String {
+    let named: Vec<String> =
+        paths.iter().take(MAX_PATHS_IN_WARNING).map(RelPath::to_string).collect();
+    let more = match paths.len() - named.len() {
+        0 => String::new(),
+        count => format!(" and {count} more"),
+    };
+    format!("the model is told that {}{more} went back", named.join(", "))
 }
 
 fn note_for_model(root: &Path, paths: &[RelPath]) -> String {

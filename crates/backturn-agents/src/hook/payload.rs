@@ -14,6 +14,9 @@ use crate::jsonl;
 /// Of a payload with more bytes than this, only the essential fields are kept.
 const MAX_SIZE: u64 = 64 << 20;
 const BYTE_ORDER_MARK: &[u8] = b"\xef\xbb\xbf";
+/// These fields are kept too, since they tell which agent has sent the payload.
+const SIGNS_OF_A_HOST: [&str; 4] =
+    ["timestamp", "permission_mode", "conversation_id", "workspace_roots"];
 
 pub(crate) struct Payload {
     pub json: Value,
@@ -65,7 +68,11 @@ impl Payload {
         pointers.iter().find_map(|pointer| self.json.pointer(pointer)?.as_f64())
     }
 
-    pub(super) fn is_true(&self, pointers: &[&str]) -> bool {
+    pub(crate) fn has(&self, field: &str) -> bool {
+        !self.json[field].is_null()
+    }
+
+    pub(crate) fn is_true(&self, pointers: &[&str]) -> bool {
         pointers.iter().any(|pointer| self.json.pointer(pointer) == Some(&Value::Bool(true)))
     }
 }
@@ -85,7 +92,7 @@ impl<'de> Visitor<'de> for EssentialFields<'_> {
 
     fn visit_map<A: MapAccess<'de>>(self, mut object: A) -> Result<(), A::Error> {
         while let Some(name) = object.next_key::<String>()? {
-            if self.fields.is_essential(&name) {
+            if self.fields.is_essential(&name) || SIGNS_OF_A_HOST.contains(&name.as_str()) {
                 self.found.insert(name, object.next_value()?);
             } else {
                 object.next_value::<IgnoredAny>()?;

@@ -6,6 +6,7 @@ use backturn_core::Link;
 use serde_json::Value;
 
 use super::{Event, Payload};
+use crate::{agent::AgentSpec, version::Version};
 
 /// The seconds after which an agent gives up on a hook. The hook returns well before.
 const DEFAULT_TIMEOUT: u32 = 30;
@@ -27,11 +28,17 @@ pub(crate) struct EventSpec {
     pub name: &'static str,
     pub kind: EventKind,
     pub timeout_seconds: u32,
+    /// The oldest version that is known to have the event, if an older one that is tested lacks it.
+    pub since: Option<Version>,
 }
 
 impl EventSpec {
     pub(crate) const fn new(name: &'static str, kind: EventKind) -> Self {
-        Self { name, kind, timeout_seconds: DEFAULT_TIMEOUT }
+        Self { name, kind, timeout_seconds: DEFAULT_TIMEOUT, since: None }
+    }
+
+    pub(crate) const fn since(self, version: Version) -> Self {
+        Self { since: Some(version), ..self }
     }
 
     pub(crate) const fn timeout(self, timeout_seconds: u32) -> Self {
@@ -91,6 +98,8 @@ pub(crate) struct Fields {
     pub in_background: Pointers,
     /// The text that an edit tool found in its file.
     pub original_content: Pointers,
+    /// The file that an edit tool has written, which need not be the one that it named.
+    pub written_path: Pointers,
 }
 
 impl Fields {
@@ -113,6 +122,7 @@ impl Fields {
         tool_milliseconds: &[],
         in_background: &[],
         original_content: &[],
+        written_path: &[],
     };
 
     /// Whether the top-level field `name` is needed to take a checkpoint at all.
@@ -133,7 +143,8 @@ impl Fields {
 
 /// An agent's tools. A tool that is in neither list may write anything, as a shell does.
 pub(crate) struct Tools {
-    /// The tools that write nothing. A name may start or end with the wildcard `*`.
+    /// The tools that write nothing. A name may start or end with the wildcard `*`. At the start
+    /// it stands for one of the agent's own namespaces, and never for an MCP server.
     pub readers: &'static [&'static str],
     /// The tools whose input says which files they write. A tool may have several rows.
     pub editors: &'static [(&'static str, Target)],
@@ -143,6 +154,8 @@ pub(crate) struct Tools {
 pub(crate) enum Target {
     /// The JSON pointer to a path.
     Path(&'static str),
+    /// The JSON pointer to a list, and the field that has a path in each of its items.
+    EachPath(&'static str, &'static str),
     /// The JSON pointer to a patch in the `*** Begin Patch` format.
     Patch(&'static str),
 }
@@ -153,7 +166,7 @@ impl Tools {
             if let Some(prefix) = pattern.strip_suffix('*') {
                 tool.starts_with(prefix)
             } else if let Some(suffix) = pattern.strip_prefix('*') {
-                tool.ends_with(suffix)
+                tool.ends_with(suffix) && !tool.starts_with("mcp")
             } else {
                 tool == *pattern
             }
@@ -170,6 +183,10 @@ impl Tools {
         for (_, target) in self.editors.iter().filter(|(name, _)| *name == tool) {
             match target {
                 Target::Path(pointer) => paths.extend(payload.text(&[pointer])),
+                Target::EachPath(pointer, field) => {
+                    let items = payload.json.pointer(pointer).and_then(Value::as_array);
+                    paths.extend(items.into_iter().flatten().filter_map(|it| it[field].as_str()));
+                }
                 Target::Patch(pointer) => {
                     let patch = payload.text(&[pointer]).unwrap_or_default();
                     paths.extend(patch.lines().filter_map(path_in_patch_header));
@@ -205,6 +222,12 @@ pub(crate) struct Quirks {
     pub project_dir: fn(&Payload) -> Option<PathBuf>,
     /// Whether the agent keeps the file at this path for itself, as it does a plan or a memory.
     pub is_own_file: fn(&Path) -> bool,
+    /// The agent that has sent this payload, if that is another one which runs this agent's hooks.
+    pub host: fn(&Payload) -> Option<&'static AgentSpec>,
+    /// Whether the process that starts the hook is known to last as long as the session.
+    pub is_parent: fn(&Payload) -> bool,
+    /// Whether the agent may take the user's variables out of the environment of its hooks.
+    pub strips_variables: bool,
 }
 
 impl Quirks {
@@ -213,5 +236,8 @@ impl Quirks {
         working_dir: |_| None,
         project_dir: |_| None,
         is_own_file: |_| false,
+        host: |_| None,
+        is_parent: |_| true,
+        strips_variables: false,
     };
 }

@@ -10,7 +10,7 @@ use backturn_core::{Environment, Error, ErrorKind, Result};
 use backturn_sys::path::RealPath;
 use serde::{Deserialize, Serialize};
 
-use super::Action;
+use super::{Action, Purpose};
 
 /// A file with more bytes than this is not taken for a settings file.
 const MAX_SIZE: u64 = 64 << 20;
@@ -47,6 +47,8 @@ pub struct FileEdit {
     pub before: Option<String>,
     /// Its text afterwards, if it will.
     pub after: Option<String>,
+    /// What it adds or removes. A backup has no purpose of this kind.
+    pub(crate) purposes: Vec<Purpose>,
     receipt: Receipt,
     receipt_path: PathBuf,
     action: Action,
@@ -76,7 +78,12 @@ impl FileEdit {
         receipt: Receipt,
         action: Action,
     ) -> Self {
-        Self { receipt_path: Receipt::path(env, &path), path, before, after, receipt, action }
+        let receipt_path = Receipt::path(env, &path);
+        Self { path, before, after, purposes: Vec::new(), receipt, receipt_path, action }
+    }
+
+    pub(super) fn with_purposes(self, purposes: Vec<Purpose>) -> Self {
+        Self { purposes, ..self }
     }
 
     /// Saves `text`, the user's version of a file of backturn's, under a name that no agent reads.

@@ -1,11 +1,14 @@
 //! Whether an agent's hooks are in place, and what would keep them from running.
 
-use std::path::{Path, PathBuf};
+use std::{
+    ffi::OsString,
+    path::{Path, PathBuf},
+};
 
 use backturn_core::{Environment, Result};
 
 use super::{Action, Place, program, read_settings};
-use crate::Agent;
+use crate::{Agent, version::Release};
 
 /// Something that keeps hooks from working.
 #[derive(Debug, Clone)]
@@ -42,6 +45,18 @@ pub struct Health {
 impl Agent {
     /// Looks at the hooks that would run in the workspace `root`.
     pub fn health(self, env: &Environment, root: &Path) -> Health {
+        Release::of(self).health(env, root)
+    }
+}
+
+/// What its settings show will keep `agent` from recording in `dir`, if it gets `arguments`.
+pub fn obstacles(agent: Agent, dir: &Path, arguments: &[OsString]) -> Vec<Concern> {
+    (agent.spec.install.obstacles)(dir, &agent.spec.terminal.syntax.parse(arguments))
+}
+
+impl Release {
+    /// Like [`Agent::health`], for a version that is known already.
+    pub fn health(self, env: &Environment, root: &Path) -> Health {
         let mut health = Health::default();
         let mut places = vec![Place::User];
         // In the home folder, a project's files are the user's.
@@ -59,34 +74,41 @@ impl Agent {
                 }
             }
         }
+        if !health.files.is_empty() {
+            health.concerns.extend(obstacles(self.agent, root, &[]));
+        }
         health.concerns.dedup_by(|a, b| a.problem == b.problem);
         health
     }
 
     fn health_at(self, env: &Environment, place: &Place, root: &Path) -> Result<Health> {
-        let registered = self.edits(env, place, Action::Uninstall)?;
-        let outdated = self.edits(env, place, Action::Install)?;
+        let agent = self.agent;
+        let registered = agent.edits(env, place, Action::Uninstall, None)?;
+        let outdated = agent.edits(env, place, Action::Install, self.version)?;
         let mut health = Health::default();
         if registered.is_empty() {
             return Ok(health);
         }
         health.files = registered.into_iter().map(|edit| edit.path).collect();
-        if let Some(edit) = outdated.first() {
+        let flag = if *place == Place::User { "" } else { " --project" };
+        if let Some(harm) = self.harm() {
+            let remedy = format!("Update it, or run `backturn uninstall {}{flag}`.", agent.name());
+            health.concerns.push(Concern::new(harm, remedy));
+        } else if let Some(edit) = outdated.first() {
             let file = edit.path.display();
-            let flag = if *place == Place::User { "" } else { " --project" };
             health.concerns.push(Concern::new(
                 format!("{file} is out of date, or names another backturn than this one"),
-                format!("Run `backturn install {}{flag}`.", self.name()),
+                format!("Run `backturn install {}{flag}`.", agent.name()),
             ));
         }
         let program = program::path_for_agents()?;
         if !Path::new(&program).exists() {
             health.concerns.push(Concern::new(
                 format!("{program}, the copy of backturn that hooks run, is gone"),
-                format!("Run `backturn install {}`.", self.name()),
+                format!("Run `backturn install {}`.", agent.name()),
             ));
         }
-        health.concerns.extend((self.spec.install.concerns)(place, root));
+        health.concerns.extend((agent.spec.install.concerns)(place, root));
         Ok(health)
     }
 }

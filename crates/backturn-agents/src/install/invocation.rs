@@ -7,7 +7,7 @@ use backturn_sys::{child::HAS_POSIX_SHELLS, path::to_bytes, program::short_path}
 use serde_json::{Value, json};
 
 use super::program::{self, unusable_path};
-use crate::Agent;
+use crate::{Agent, hook::EventSpec, version::Version};
 
 /// If the program is gone or fails, the agent must still see success and no output.
 const SH_SUFFIX: &str = " --pid \"$PPID\" 2>/dev/null || true";
@@ -30,6 +30,8 @@ pub(crate) struct Invocation {
     /// The command line of every hook, or just its program if it has `hook_arguments`.
     pub hook_command: String,
     pub hook_arguments: Option<[&'static str; 2]>,
+    /// The agent's version, if it is known.
+    pub version: Option<Version>,
 }
 
 impl Invocation {
@@ -52,7 +54,19 @@ impl Invocation {
             Some(WindowsShell::Any) => format!("{} hook {agent}", plain_word(&program)?),
         };
         let hook_arguments = matches!(shell, Some(WindowsShell::None)).then_some(["hook", agent]);
-        Ok(Self { program, hook_command, hook_arguments })
+        Ok(Self { program, hook_command, hook_arguments, version: None })
+    }
+
+    /// The same, with a hook's command that is nothing but the program and its arguments. It is
+    /// for an agent of which it is not known how it gives a command to the shell.
+    pub(crate) fn plain(&self) -> Self {
+        let command = self.hook_command.strip_suffix(SH_SUFFIX).unwrap_or(&self.hook_command);
+        Self { program: self.program.clone(), hook_command: command.to_owned(), ..*self }
+    }
+
+    /// Whether the agent knows `event`. One whose version is not known is taken to be current.
+    pub(super) fn has_event(&self, event: &EventSpec) -> bool {
+        self.version.zip(event.since).is_none_or(|(version, since)| version >= since)
     }
 
     /// A hook's entry in the layout of settings that most agents share.
@@ -112,6 +126,9 @@ pub(crate) fn is_backturn_hook(command: &str) -> bool {
         program_before(SH_SUFFIX).is_some()
             || program_before(POWERSHELL_SUFFIX).is_some_and(|program| program.starts_with("& '"))
             || program_before("").is_some_and(|it| !it.contains(' ') && names_backturn(it))
+            || program_before("")
+                .and_then(shlex::split)
+                .is_some_and(|words| matches!(&words[..], [program] if names_backturn(program)))
     })
 }
 

@@ -9,20 +9,25 @@ mod settings;
 
 use std::path::{Path, PathBuf};
 
-use backturn_core::{Environment, Result};
+use backturn_core::{Environment, Error, ErrorKind, Result};
 
 use self::files::Receipt;
 pub use self::{
     files::FileEdit,
-    health::{Concern, Health},
+    fragment::Purpose,
+    health::{Concern, Health, obstacles},
 };
 pub(crate) use self::{
     fragment::{Fragment, TimeoutUnit},
     health::switched_off,
     invocation::{Invocation, WindowsShell, is_backturn_handler, is_backturn_hook},
-    settings::{parse_settings, read_settings},
+    settings::{is_lenient_json, parse_settings, read_settings},
 };
-use crate::Agent;
+use crate::{
+    Agent,
+    command_line::Argument,
+    version::{Release, Version},
+};
 
 /// What an agent shows beside `/backturn` in its list of commands.
 pub(crate) const COMMAND_DESCRIPTION: &str = "backturn: log, diff, undo, redo, label, rewind";
@@ -34,6 +39,9 @@ pub(crate) struct InstallSpec {
     pub fragments: fn(&Place, &Invocation) -> Vec<Fragment>,
     /// What keeps registered hooks from running in a folder.
     pub concerns: fn(&Place, &Path) -> Vec<Concern>,
+    /// Those concerns that the agent's settings and its command line show. They are quick to find,
+    /// so `install` and `start` name them too.
+    pub obstacles: fn(&Path, &[Argument<'_>]) -> Vec<Concern>,
     /// What the user must still do after registering.
     pub last_step: fn(&Place) -> Option<&'static str>,
     /// Records the user's trust in the hooks of a folder, if the agent asks for that.
@@ -47,6 +55,7 @@ impl InstallSpec {
         Self {
             fragments,
             concerns: |_, _| Vec::new(),
+            obstacles: |_, _| Vec::new(),
             last_step: |_| None,
             trust: None,
             windows_shell: WindowsShell::Any,
@@ -81,23 +90,36 @@ enum Action {
     Uninstall,
 }
 
-impl Agent {
-    /// Plans to register backturn's hooks.
+impl Release {
+    /// Like [`Agent::plan_install`], for a version that is known already.
     pub fn plan_install(self, env: &Environment, place: &Place) -> Result<Setup> {
-        let edits = self.edits(env, place, Action::Install)?;
-        Ok(Setup { agent: self, edits, last_step: (self.spec.install.last_step)(place) })
+        let agent = self.agent;
+        if let Some(harm) = self.harm() {
+            let hint = format!("Nothing was changed. Update {}, and try again.", agent.title());
+            return Err(Error::new(ErrorKind::Refused, harm).with_hint(hint));
+        }
+        let edits = agent.edits(env, place, Action::Install, self.version)?;
+        Ok(Setup { agent, edits, last_step: (agent.spec.install.last_step)(place) })
+    }
+}
+
+impl Agent {
+    /// Plans to register backturn's hooks. It asks the agent's program for its version, and
+    /// registers only the events that this version knows.
+    pub fn plan_install(self, env: &Environment, place: &Place) -> Result<Setup> {
+        Release::of(self).plan_install(env, place)
     }
 
     /// Plans to remove backturn's hooks.
     pub fn plan_uninstall(self, env: &Environment, place: &Place) -> Result<Setup> {
-        let edits = self.edits(env, place, Action::Uninstall)?;
+        let edits = self.edits(env, place, Action::Uninstall, None)?;
         Ok(Setup { agent: self, edits, last_step: None })
     }
 
     /// Whether the hooks are registered for the user, or for the workspace `root`.
     pub fn is_installed(self, env: &Environment, root: &Path) -> bool {
         [Place::User, Place::Project(root.to_owned())].iter().any(|place| {
-            self.edits(env, place, Action::Uninstall).is_ok_and(|edits| !edits.is_empty())
+            self.edits(env, place, Action::Uninstall, None).is_ok_and(|edits| !edits.is_empty())
         })
     }
 
@@ -122,8 +144,15 @@ impl Agent {
         Ok(true)
     }
 
-    fn edits(self, env: &Environment, place: &Place, action: Action) -> Result<Vec<FileEdit>> {
-        let fragments = (self.spec.install.fragments)(place, &Invocation::new(self)?);
+    fn edits(
+        self,
+        env: &Environment,
+        place: &Place,
+        action: Action,
+        version: Option<Version>,
+    ) -> Result<Vec<FileEdit>> {
+        let invocation = Invocation { version, ..Invocation::new(self)? };
+        let fragments = (self.spec.install.fragments)(place, &invocation);
         let mut backups = Vec::new();
         let mut edits = Vec::new();
         for fragments in fragments.chunk_by(|a, b| a.path == b.path) {
@@ -133,7 +162,9 @@ impl Agent {
             if before == after {
                 continue;
             }
-            let receipt = Receipt::load(env, path);
+            // The receipt of a file in which only trust is removed belongs to another registration.
+            let only_trust = fragments[0].purposes == [Purpose::Trust];
+            let receipt = Receipt::load(env, path).filter(|_| !only_trust);
             let changed_by_user =
                 receipt.as_ref().is_some_and(|receipt| receipt.installed != before);
             if changed_by_user
@@ -152,7 +183,9 @@ impl Agent {
             }
             let folders = receipt.map(|receipt| receipt.folders).unwrap_or_default();
             let receipt = Receipt { original, installed: after.clone(), folders };
-            edits.push(FileEdit::new(env, path.clone(), before, after, receipt, action));
+            let purposes = purposes_of_changes(fragments, &before, action)?;
+            let edit = FileEdit::new(env, path.clone(), before, after, receipt, action);
+            edits.push(edit.with_purposes(purposes));
         }
         if action == Action::Uninstall {
             // The first file's receipt lists the folders that the others are in, so it goes last.
@@ -170,4 +203,19 @@ fn edited(fragments: &[Fragment], text: &Option<String>, action: Action) -> Resu
         text = fragment.edit(text.as_deref(), action == Action::Install)?;
     }
     Ok(text)
+}
+
+/// What those of `fragments` are for that change the file's `text`.
+fn purposes_of_changes(
+    fragments: &[Fragment],
+    text: &Option<String>,
+    action: Action,
+) -> Result<Vec<Purpose>> {
+    let mut purposes = Vec::new();
+    for fragment in fragments {
+        if fragment.edit(text.as_deref(), action == Action::Install)? != *text {
+            purposes.extend(fragment.purposes);
+        }
+    }
+    Ok(purposes)
 }

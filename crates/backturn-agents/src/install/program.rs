@@ -11,7 +11,8 @@ use backturn_sys::{self as sys, path::RealPath};
 
 use crate::process;
 
-pub(super) fn path_for_agents() -> Result<String> {
+/// The path of the program that `install` writes into the agents' files.
+pub fn path_for_agents() -> Result<String> {
     let running = running().map_err(unusable_path)?;
     let path = match lasting_path(&running) {
         Some(path) => path,

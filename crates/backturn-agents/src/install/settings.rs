@@ -5,7 +5,7 @@ use std::path::Path;
 
 use jsonc_parser::{
     ParseOptions,
-    cst::{CstInputValue, CstNode, CstObject, CstRootNode},
+    cst::{CstArray, CstInputValue, CstObject, CstRootNode},
 };
 use serde_json::{Value, json};
 
@@ -39,6 +39,12 @@ pub(crate) fn read_settings(path: &Path) -> Value {
 /// Like [`read_settings`], from the text of such a file.
 pub(crate) fn parse_settings(text: &str) -> Value {
     parse(text).ok().and_then(|root| root.to_serde_value()).unwrap_or_default()
+}
+
+/// Whether `text` can be read only by a parser that allows comments and trailing commas.
+pub(crate) fn is_lenient_json(text: &str) -> bool {
+    let strict = serde_json::from_str::<serde::de::IgnoredAny>(text.trim_start_matches(BOM));
+    strict.is_err() && parse_settings(text).is_object()
 }
 
 fn to_cst(value: &Value) -> CstInputValue {
@@ -84,11 +90,21 @@ fn remove_property(object: &CstObject, name: &str) {
     }
 }
 
+/// How a file lists the handlers of one event.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Layout {
+    /// In groups, each with a list named `hooks`.
+    Grouped,
+    /// Directly. Such a file must also have a `version`.
+    Flat,
+}
+
 /// The settings with exactly `wanted` as backturn's handlers. Those that are right already stay
 /// where they are, since Codex trusts a hook by its place.
 pub(super) fn with_hooks(
     text: Option<&str>,
     wanted: &[(&str, Value)],
+    layout: Layout,
 ) -> Result<Option<String>, String> {
     edit(text, |top| {
         let mut missing: Vec<_> = wanted.iter().collect();
@@ -99,8 +115,9 @@ pub(super) fn with_hooks(
                 let name =
                     event.name().and_then(|name| name.decoded_value().ok()).unwrap_or_default();
                 let had_groups = !groups.elements().is_empty();
-                for group in groups.elements() {
-                    remove_stale_handlers(group, &name, &mut missing);
+                match layout {
+                    Layout::Grouped => remove_stale_groups(&groups, &name, &mut missing),
+                    Layout::Flat => remove_stale_handlers(&groups, &name, &mut missing),
                 }
                 let is_wanted = missing.iter().any(|(wanted, _)| *wanted == name);
                 if had_groups && !is_wanted && groups.elements().is_empty() {
@@ -111,39 +128,49 @@ pub(super) fn with_hooks(
                 remove_property(top, "hooks");
             }
         }
+        if layout == Layout::Flat && !missing.is_empty() && top.get("version").is_none() {
+            top.append("version", to_cst(&json!(1)));
+        }
         for (event, handler) in missing {
             let hooks = top.object_value_or_create("hooks").ok_or("`hooks` must be an object")?;
             let groups = hooks
                 .array_value_or_create(event)
                 .ok_or_else(|| format!("`hooks.{event}` must be a list"))?;
-            groups.append(to_cst(&json!({"hooks": [handler]})));
+            groups.append(match layout {
+                Layout::Grouped => to_cst(&json!({"hooks": [handler]})),
+                Layout::Flat => to_cst(handler),
+            });
         }
         Ok(())
     })
 }
 
-/// Removes backturn's handlers from a group. A handler that is in `missing` stays in the group,
-/// and is taken off that list.
-fn remove_stale_handlers(group: CstNode, event: &str, missing: &mut Vec<&(&str, Value)>) {
-    let Some(handlers) = group.as_object().and_then(|group| group.array_value("hooks")) else {
-        return;
-    };
-    let mut removed = false;
+/// Calls [`remove_stale_handlers`] for each group, and removes those that this has emptied.
+fn remove_stale_groups(groups: &CstArray, event: &str, missing: &mut Vec<&(&str, Value)>) {
+    for group in groups.elements() {
+        let Some(handlers) = group.as_object().and_then(|group| group.array_value("hooks")) else {
+            continue;
+        };
+        let had_handlers = !handlers.elements().is_empty();
+        remove_stale_handlers(&handlers, event, missing);
+        if had_handlers && handlers.elements().is_empty() {
+            group.remove();
+        }
+    }
+}
+
+/// Removes backturn's handlers from a list. A handler that is in `missing` stays in the list, and
+/// is taken off `missing`.
+fn remove_stale_handlers(handlers: &CstArray, event: &str, missing: &mut Vec<&(&str, Value)>) {
     for handler in handlers.elements() {
         let value = handler.to_serde_value().unwrap_or_default();
         match missing.iter().position(|(wanted, own)| *wanted == event && *own == value) {
             Some(position) => {
                 missing.remove(position);
             }
-            None if is_backturn_handler(&value) => {
-                handler.remove();
-                removed = true;
-            }
+            None if is_backturn_handler(&value) => handler.remove(),
             None => {}
         }
-    }
-    if removed && handlers.elements().is_empty() {
-        group.remove();
     }
 }
 

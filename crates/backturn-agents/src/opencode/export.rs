@@ -16,7 +16,7 @@ use serde::de::{self, DeserializeSeed, Deserializer, IgnoredAny, MapAccess, SeqA
 use serde_json::{Value, json};
 
 use crate::{
-    conversation::{Conversations, Source, refusal, unrecognised},
+    conversation::{Conversations, Source, fork_title, refusal, unrecognised},
     jsonl, process,
     reading::{Reading, call_text, framed_summary, text_of},
 };
@@ -59,6 +59,7 @@ impl Conversations for Exports {
         if !reached {
             return Err(self.unrecognised(source, "the prompt has gone from it"));
         }
+        info["title"] = fork_title(point, cut).into();
         let mut forked = Forked::default();
         forked.session = writer.finish(&mut info).map_err(cannot_write)?;
 

@@ -1,21 +1,20 @@
 //! opencode: a plugin file that calls the hook with payloads like Claude Code's, and sessions in a
-//! database, which are reached through opencode's own export and import.
+//! database, which are reached through opencode's own export and import. Kilo shares all of this.
 
 pub(crate) mod export;
+pub(crate) mod kilo;
 mod provider;
 
 use std::path::{Path, PathBuf};
 
-use serde_json::json;
-
 use crate::{
     agent::{AgentSpec, settings_folder},
     claude::hooks::{COMMON_FIELDS, REPLIES, START_LINKS},
-    hook::{EventKind, EventSpec, Fields, HookSpec, Quirks, Target, Tools},
-    install::{
-        COMMAND_DESCRIPTION, Concern, Fragment, InstallSpec, Invocation, Place, WindowsShell,
-    },
-    launch::Terminal,
+    command_line::Syntax,
+    hook::{Event, EventKind, EventSpec, Fields, HookSpec, Payload, Quirks, Target, Tools},
+    install::{Concern, Fragment, InstallSpec, Invocation, Place, WindowsShell},
+    launch::{Input, PlanMode, Terminal},
+    version::{Tested, Version},
 };
 
 pub(crate) static SPEC: AgentSpec = AgentSpec {
@@ -23,28 +22,59 @@ pub(crate) static SPEC: AgentSpec = AgentSpec {
     title: "opencode",
     // The plugin sets this variable.
     session_variable: "BACKTURN_SESSION",
-    home,
-    hooks: HookSpec {
-        events: EVENTS,
-        fields: Fields { parent_session: &["/parent_id"], ..COMMON_FIELDS },
-        tools: Tools { readers: READERS, editors: EDITORS },
-        replies: REPLIES,
-        quirks: Quirks::NONE,
-    },
+    home: || OPENCODE.home(),
+    tested: Some(Tested::only(Version(1, 19, 5))),
+    hooks: HOOKS,
     install: InstallSpec {
-        concerns,
+        obstacles: |_, _| OPENCODE.obstacles(),
         windows_shell: WindowsShell::None,
-        ..InstallSpec::new(fragments)
+        ..InstallSpec::new(|place, backturn| OPENCODE.fragments(place, backturn))
     },
-    terminal: Terminal {
-        resume: Some("--session"),
-        session_flags: &["--continue", "-c", "--fork"],
-        session_options: &["--session", "-s", "--prompt"],
-        ready: "ctrl+p",
-        ..Terminal::PLAIN
-    },
+    terminal: Terminal { switch: |root, session| OPENCODE.switch(root, session), ..TERMINAL },
     conversations: Some(&export::Exports { program: "opencode" }),
-    summaries: Some(&provider::OpencodeSummaries),
+    summaries: Some(&OPENCODE),
+};
+
+const OPENCODE: Flavor = Flavor {
+    name: "opencode",
+    settings_files: &["opencode.json", "opencode.jsonc"],
+    settings_folders: &[".opencode"],
+};
+
+/// The names by which opencode and an agent that is built on it differ.
+struct Flavor {
+    /// The name of the program, which is also in the names of its folders and variables.
+    name: &'static str,
+    /// The names of its settings files, the weakest first.
+    settings_files: &'static [&'static str],
+    /// The folders in which a project can have them, the weakest first.
+    settings_folders: &'static [&'static str],
+}
+
+const HOOKS: HookSpec = HookSpec {
+    events: EVENTS,
+    fields: Fields { parent_session: &["/parent_id"], ..COMMON_FIELDS },
+    tools: Tools { readers: READERS, editors: EDITORS },
+    replies: REPLIES,
+    quirks: Quirks { adjust, ..Quirks::NONE },
+};
+
+const TERMINAL: Terminal = Terminal {
+    syntax: Syntax {
+        valued: "--log-level --port --hostname --mdns-domain -m --model -s --session --prompt \
+            --agent --replay-limit --worktree",
+        lists: "--cors",
+        without_conversation: "-v completion acp mcp run debug providers auth agent upgrade \
+            uninstall serve web models stats export import github session plugin db console cloud \
+            roll-call profile remote daemon config worktree help",
+        once_only: "-c --continue -s --session --fork --cloud-fork --prompt --worktree",
+        takes_folder: true,
+        ..Syntax::NONE
+    },
+    resume: Some("--session"),
+    ready: "ctrl+p",
+    plan_mode: Some(PlanMode { sign: "Plan ·", enter: || Input::Keys("\t".to_owned()) }),
+    ..Terminal::PLAIN
 };
 
 const PLUGIN: &str = include_str!("plugin.js");
@@ -87,44 +117,61 @@ const READERS: &[&str] = &[
     "plan_enter",
     "plan_exit",
     "invalid",
+    "board_read",
+    "kilo_local_recall",
     "backturn_*",
 ];
 
-fn home() -> PathBuf {
-    settings_folder("XDG_CONFIG_HOME", ".config").join("opencode")
-}
-
-fn fragments(place: &Place, backturn: &Invocation) -> Vec<Fragment> {
-    let dir = match place {
-        Place::User => home(),
-        Place::Project(root) => root.join(".opencode"),
-    };
-    // The plugin does not start the hook for these tools. It knows no wildcards.
-    let readers: Vec<_> = READERS.iter().filter(|name| !name.contains('*')).collect();
-    let hook = match backturn.hook_arguments {
-        Some([command, agent]) => [&backturn.hook_command, command, agent],
-        None => ["/bin/sh", "-c", &backturn.hook_command],
-    };
-    let mut plugin = PLUGIN.to_owned();
-    for (placeholder, value) in [
-        (r#"["HOOK_COMMAND"]"#, json!(hook)),
-        (r#""PROGRAM""#, json!(backturn.program)),
-        (r#""ABOUT""#, json!(COMMAND_DESCRIPTION)),
-        (r#"["READERS"]"#, json!(readers)),
-    ] {
-        plugin = plugin.replacen(placeholder, &value.to_string(), 1);
+fn adjust(payload: &Payload, mut event: Event) -> Option<Event> {
+    if let Event::Prompt(start) = &mut event {
+        start.after_commands = payload.is_true(&["/ran_commands"]);
     }
-    vec![Fragment::whole_file(dir.join("plugins/backturn.js"), plugin)]
+    Some(event)
 }
 
-fn concerns(_: &Place, _: &Path) -> Vec<Concern> {
-    if !is_switched_on("OPENCODE_PURE") {
-        return Vec::new();
+impl Flavor {
+    fn home(&self) -> PathBuf {
+        settings_folder("XDG_CONFIG_HOME", ".config").join(self.name)
     }
-    vec![Concern::new("OPENCODE_PURE is set, so opencode loads no plugins", "Unset it.")]
-}
 
-/// Whether opencode takes this variable as set.
-fn is_switched_on(variable: &str) -> bool {
-    std::env::var(variable).is_ok_and(|value| value == "1" || value == "true")
+    /// The full name of one of the agent's variables, such as `OPENCODE_PURE` for `PURE`.
+    fn variable(&self, name: &str) -> String {
+        format!("{}_{name}", self.name.to_uppercase())
+    }
+
+    /// Whether the agent takes this variable as set.
+    fn is_switched_on(&self, name: &str) -> bool {
+        std::env::var(self.variable(name)).is_ok_and(|value| value == "1" || value == "true")
+    }
+
+    fn plugin_file(&self, place: &Place) -> PathBuf {
+        let dir = match place {
+            Place::User => self.home(),
+            Place::Project(root) => root.join(format!(".{}", self.name)),
+        };
+        dir.join("plugins/backturn.js")
+    }
+
+    fn fragments(&self, place: &Place, backturn: &Invocation) -> Vec<Fragment> {
+        vec![Fragment::script(self.plugin_file(place), PLUGIN, backturn, READERS)]
+    }
+
+    fn obstacles(&self) -> Vec<Concern> {
+        if !self.is_switched_on("PURE") {
+            return Vec::new();
+        }
+        let problem =
+            format!("{} is set, so {} loads no plugins", self.variable("PURE"), self.name);
+        vec![Concern::new(problem, "Unset it.")]
+    }
+
+    /// The plugin does the switch, unless it is one that an earlier backturn has installed.
+    fn switch(&self, root: &Path, session: &str) -> Option<Vec<Input>> {
+        let is_outdated = |place: &Place| {
+            let plugin = std::fs::read_to_string(self.plugin_file(place));
+            plugin.is_ok_and(|plugin| !plugin.contains("tui.session.select"))
+        };
+        let can_switch = ![Place::User, Place::Project(root.to_owned())].iter().any(is_outdated);
+        can_switch.then(|| vec![Input::Command(format!("/backturn resume {session}"))])
+    }
 }

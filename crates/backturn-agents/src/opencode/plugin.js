@@ -14,6 +14,7 @@ const READERS = new Set(["READERS"]);
  * @property {string} [turn] The message that began the turn under way.
  * @property {string} [reply] The last text of that turn.
  * @property {boolean} [failed] That turn met an error, or was stopped.
+ * @property {boolean} [ranCommands] A slash command has run shell commands to make the next prompt.
  *
  * @typedef {object} Call A tool call that has begun.
  * @property {Record<string, unknown>} fields What its hooks are told.
@@ -33,6 +34,8 @@ export const Backturn = async ({ client, directory }) => {
   const calls = new Map();
   /** @type {string | undefined} */
   let latest;
+  /** @type {Record<string, { template?: string }>} */
+  let commands = {};
 
   /** @param {string} id */
   const session = (id) => {
@@ -133,7 +136,19 @@ export const Backturn = async ({ client, directory }) => {
   return {
     config: async (config) => {
       config.mcp = { backturn: { type: "local", command: SERVER }, ...config.mcp };
-      config.command = { backturn: COMMAND, ...config.command };
+      commands = config.command = { backturn: COMMAND, ...config.command };
+    },
+    "command.execute.before": async ({ command, sessionID, arguments: words }) => {
+      const next = command === "backturn" && /^resume (ses\w+)$/.exec(words.trim())?.[1];
+      if (next) {
+        // `backturn start` types this after a rewind. Only an error keeps the model from being called.
+        const event = { type: "tui.session.select", properties: { sessionID: next } };
+        await client.tui.publish({ body: /** @type {any} */ (event) });
+        const toast = { message: "backturn has moved you to this session.", variant: /** @type {const} */ ("info") };
+        setTimeout(() => client.tui.showToast({ body: toast }).catch(() => {}), 300);
+        throw new Error(toast.message);
+      }
+      if (commands[command]?.template?.includes("!`")) session(sessionID).ranCommands = true;
     },
     "chat.message": async ({ sessionID }, { message, parts }) => {
       if (!sessions.has(sessionID) || !(session(sessionID).source || session(sessionID).announced)) {
@@ -150,7 +165,9 @@ export const Backturn = async ({ client, directory }) => {
       latest = sessionID;
       Object.assign(known, { announced: true, turn: message.id, reply: undefined, failed: false });
       const prompt = parts.flatMap((part) => (part.type === "text" && !part.synthetic ? [part.text] : []));
-      const reply = await tell("UserPromptSubmit", sessionID, { prompt: prompt.join("\n") });
+      const fields = { prompt: prompt.join("\n"), ran_commands: known.ranCommands };
+      known.ranCommands = undefined;
+      const reply = await tell("UserPromptSubmit", sessionID, fields);
       if (reply.reason) {
         // The hook has answered `/backturn`, and only an error keeps the model from being called.
         known.turn = undefined;

@@ -10,6 +10,7 @@ use std::{
 use serde_json::{Value, json};
 use tempfile::NamedTempFile;
 
+use super::Flavor;
 use crate::{
     install::{parse_settings, read_settings},
     summary::{
@@ -19,59 +20,62 @@ use crate::{
     },
 };
 
-const FILE_NAMES: [&str; 2] = ["opencode.json", "opencode.jsonc"];
-
-/// The settings that `OPENCODE_CONFIG_CONTENT` holds, which overrule all files.
-fn inline_settings() -> Value {
-    parse_settings(&std::env::var("OPENCODE_CONFIG_CONTENT").unwrap_or_default())
-}
-
-fn files_in(folder: &Path) -> [PathBuf; 2] {
-    FILE_NAMES.map(|name| folder.join(name))
-}
-
-/// The project's settings files for a session in `dir`, the outermost first.
-fn project_files(dir: &Path) -> Vec<PathBuf> {
-    if super::is_switched_on("OPENCODE_DISABLE_PROJECT_CONFIG") {
-        return Vec::new();
+impl Flavor {
+    /// The settings that `OPENCODE_CONFIG_CONTENT` holds, which overrule all files.
+    fn inline_settings(&self) -> Value {
+        parse_settings(&std::env::var(self.variable("CONFIG_CONTENT")).unwrap_or_default())
     }
-    let mut files = Vec::new();
-    for folder in dir.ancestors() {
-        let in_folder = [files_in(folder), files_in(&folder.join(".opencode"))].concat();
-        files.splice(..0, in_folder);
-        if folder.join(".git").exists() {
-            break;
+
+    fn files_in(&self, folder: &Path) -> Vec<PathBuf> {
+        self.settings_files.iter().map(|name| folder.join(name)).collect()
+    }
+
+    /// The files in the agent's own subfolders of `folder`.
+    fn files_below(&self, folder: &Path) -> Vec<PathBuf> {
+        self.settings_folders.iter().flat_map(|name| self.files_in(&folder.join(name))).collect()
+    }
+
+    /// The project's settings files for a session in `dir`, the outermost first.
+    fn project_files(&self, dir: &Path) -> Vec<PathBuf> {
+        if self.is_switched_on("DISABLE_PROJECT_CONFIG") {
+            return Vec::new();
         }
-    }
-    files
-}
-
-/// The definitions of all providers, by name, as opencode finds them when it starts in `dir`.
-fn definitions(home: &Path, dir: &Path) -> Result<Value, String> {
-    let named_by = |variable: &str| std::env::var_os(variable).map(|path| dir.join(path));
-    let mut files = vec![home.join("config.json")];
-    files.extend(files_in(home));
-    if let Some(file) = named_by("OPENCODE_CONFIG") {
-        files.push(file);
-    }
-    files.extend(project_files(dir));
-    if let Some(user_home) = std::env::home_dir() {
-        files.extend(files_in(&user_home.join(".opencode")));
-    }
-    if let Some(folder) = named_by("OPENCODE_CONFIG_DIR") {
-        files.extend(files_in(&folder));
-    }
-
-    let mut definitions = json!({});
-    for file in files {
-        let settings = read_settings(&file);
-        if settings.is_null() && file.metadata().is_ok_and(|file| file.len() > 0) {
-            return Err(format!("{} cannot be read", file.display()));
+        let mut files = Vec::new();
+        for folder in dir.ancestors() {
+            files.splice(..0, [self.files_in(folder), self.files_below(folder)].concat());
+            if folder.join(".git").exists() {
+                break;
+            }
         }
-        overlay(&mut definitions, &settings["provider"]);
+        files
     }
-    overlay(&mut definitions, &inline_settings()["provider"]);
-    Ok(definitions)
+
+    /// The definitions of all providers, by name, as the agent finds them when it starts in `dir`.
+    fn definitions(&self, home: &Path, dir: &Path) -> Result<Value, String> {
+        let named_by =
+            |name: &str| std::env::var_os(self.variable(name)).map(|path| dir.join(path));
+        let mut files = vec![home.join("config.json")];
+        files.extend(self.files_in(home));
+        files.extend(named_by("CONFIG"));
+        files.extend(self.project_files(dir));
+        if let Some(user_home) = std::env::home_dir() {
+            files.extend(self.files_below(&user_home));
+        }
+        if let Some(folder) = named_by("CONFIG_DIR") {
+            files.extend(self.files_in(&folder));
+        }
+
+        let mut definitions = json!({});
+        for file in files {
+            let settings = read_settings(&file);
+            if settings.is_null() && file.metadata().is_ok_and(|file| file.len() > 0) {
+                return Err(format!("{} cannot be read", file.display()));
+            }
+            overlay(&mut definitions, &settings["provider"]);
+        }
+        overlay(&mut definitions, &self.inline_settings()["provider"]);
+        Ok(definitions)
+    }
 }
 
 /// Merges `layer` into `settings` as opencode does: objects field by field, and the rest whole.
@@ -109,12 +113,12 @@ fn fingerprint(definition: &Value) -> Option<String> {
 
 /// A provider without an address takes one from a variable such as `ANTHROPIC_BASE_URL`.
 fn is_address_variable(name: &str) -> bool {
-    name.ends_with("_BASE_URL") || name == "AZURE_RESOURCE_NAME"
+    name.ends_with("_BASE_URL")
+        || ["AZURE_RESOURCE_NAME", "KILO_API_URL", "KILO_API_BASE", "KILO_OPENROUTER_BASE"]
+            .contains(&name)
 }
 
-pub(super) struct OpencodeSummaries;
-
-impl Summaries for OpencodeSummaries {
+impl Summaries for Flavor {
     fn observe(&self, home: &Path, session: &RunningSession<'_>) -> Provider {
         let mut provider = Provider::default();
         for (name, value) in variables::from_process() {
@@ -122,12 +126,12 @@ impl Summaries for OpencodeSummaries {
                 provider.note(&name, &value);
             }
         }
-        let definitions = definitions(home, session.dir).unwrap_or_else(|cause| {
+        let definitions = self.definitions(home, session.dir).unwrap_or_else(|cause| {
             provider.doubt = Some(cause);
             Value::Null
         });
         let project: Vec<Value> =
-            project_files(session.dir).iter().map(|file| read_settings(file)).collect();
+            self.project_files(session.dir).iter().map(|file| read_settings(file)).collect();
         for (name, definition) in definitions.as_object().into_iter().flatten() {
             provider
                 .note(&format!("provider.{name}"), &fingerprint(definition).unwrap_or_default());
@@ -150,9 +154,9 @@ impl Summaries for OpencodeSummaries {
             return Err("the session's messages name none".to_owned());
         };
         // The agent runs outside the project, so it is handed the project's definition.
-        let usual_definition = definitions(home, request.scratch)?[name].take();
+        let usual_definition = self.definitions(home, request.scratch)?[name].take();
         let mut definition = usual_definition.clone();
-        overlay(&mut definition, &definitions(home, Path::new(&provider.dir))?[name]);
+        overlay(&mut definition, &self.definitions(home, Path::new(&provider.dir))?[name]);
         if !provider.had(&format!("provider.{name}"), fingerprint(&definition).as_deref()) {
             return Err(format!("`{name}` is not defined here as it was for the session"));
         }
@@ -209,10 +213,13 @@ impl Summaries for OpencodeSummaries {
         // A session that is shared would put the conversation on opencode's servers.
         let overrides =
             json!({"snapshot": false, "share": "disabled", "agent": {"backturn-summary": agent}});
-        let mut config = inline_settings();
+        let mut config = self.inline_settings();
         overlay(&mut config, &route.settings);
         overlay(&mut config, &overrides);
-        command.env("OPENCODE_DB", ":memory:").env("OPENCODE_CONFIG_CONTENT", config.to_string());
+        command.env(self.variable("DB"), ":memory:");
+        command.env(self.variable("CONFIG_CONTENT"), config.to_string());
+        // Kilo's shared server would have none of these settings.
+        command.env(self.variable("NO_DAEMON"), "1");
         // There is no `--pure` here, since a plugin may be what logs the user in.
         command.args(["run", "--agent", "backturn-summary", "--title", "summary"]);
         Ok(None)

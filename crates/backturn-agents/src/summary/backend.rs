@@ -186,7 +186,7 @@ fn ask_agent(
     let _settings_file = summaries.configure(&mut command, request.scratch, route)?;
     command.envs(&route.variables).args(&route.arguments);
     if let Some(model) = &route.model {
-        command.arg(format!("--model={model}"));
+        command.args(["--model", model]);
     }
     let input = request.text.replace('@', FULLWIDTH_AT);
     let finished = process::run(&mut command, input.as_bytes(), request.timeout, request.stop)?;

@@ -12,7 +12,8 @@ use std::{
 use backturn_core::{Error, ErrorKind, Result};
 use serde_json::{Value, json};
 use ureq::{
-    http::HeaderMap,
+    Proxy,
+    http::{HeaderMap, Uri},
     tls::{RootCerts, TlsConfig},
 };
 
@@ -21,6 +22,11 @@ use crate::reading::text_of;
 
 /// Anthropic's API demands a limit, and every model of theirs allows this one.
 const MAX_REPLY_TOKENS: u32 = 4096;
+
+/// No model's tokens are longer than this on average, in a text of some length.
+const MAX_CHARACTERS_PER_TOKEN: u64 = 6;
+/// Every model can read a request with this many characters.
+const ALWAYS_READ_WHOLE: u64 = 4000;
 
 #[derive(Clone)]
 pub(super) struct Endpoint {
@@ -99,7 +105,8 @@ impl Endpoint {
         let config = ureq::Agent::config_builder()
             .timeout_global(Some(timeout))
             .http_status_as_error(false)
-            .max_redirects(0);
+            .max_redirects(0)
+            .proxy(proxy_for(&self.url)?);
         // It is deprecated for its lack of post-quantum key exchange. The provider that has that
         // takes as long to build as a seventh of backturn, for this one optional call.
         #[allow(deprecated)]
@@ -133,11 +140,13 @@ impl Endpoint {
         };
         let mut response = post.send(body.to_string()).map_err(unreachable)?;
         let text = response.body_mut().read_to_string().map_err(unreachable)?;
-        self.parse_response(response.status().as_u16(), retry_after(response.headers()), &text)
+        let status = response.status().as_u16();
+        self.parse_response(request, status, retry_after(response.headers()), &text)
     }
 
     fn parse_response(
         &self,
+        request: &str,
         status: u16,
         retry_after: Option<Duration>,
         body: &str,
@@ -150,11 +159,28 @@ impl Endpoint {
             200..300 => {
                 (&reply["choices"][0]["message"]["content"], &reply["choices"][0]["finish_reason"])
             }
+            // OpenAI answers this to a request that is over its limit for a whole minute.
+            429 if detail.contains("Request too large") => {
+                return Err(SummaryError::TooLong(message));
+            }
             408 | 429 | 500.. => return Err(SummaryError::Transient { message, retry_after }),
             413 => return Err(SummaryError::TooLong(message)),
             _ => return Err(SummaryError::from_message(message)),
         };
+        let choice = &reply["choices"][0];
+        if let Some(why) = choice["message"]["refusal"].as_str().filter(|why| !why.is_empty()) {
+            let why = &why[..why.floor_char_boundary(300)];
+            return Err(SummaryError::Permanent(format!("it declined: {why}")));
+        }
+        if !self.is_anthropic && was_truncated(request, reply["usage"]["prompt_tokens"].as_u64()) {
+            return Err(SummaryError::TooLong("it read only a part of the request".to_owned()));
+        }
         match stop_reason.as_str() {
+            // A gateway has sent its status before the model failed.
+            Some("error") => Err(SummaryError::Transient {
+                message: "it failed in the middle of its reply".to_owned(),
+                retry_after,
+            }),
             Some("length" | "max_tokens") => Err(SummaryError::CutOff),
             Some("model_context_window_exceeded") => Err(SummaryError::TooLong(message)),
             Some("content_filter" | "refusal") => {
@@ -168,18 +194,53 @@ impl Endpoint {
     }
 }
 
+/// Ollama cuts a request down to its context, and says so only by the count of tokens that it read.
+/// That count is then too small for the request, or exactly a context's size.
+fn was_truncated(request: &str, tokens_read: Option<u64>) -> bool {
+    let characters = request.chars().count() as u64;
+    let Some(tokens) = tokens_read.filter(|&tokens| tokens > 0) else { return false };
+    let fills_context = tokens >= 2048 && tokens.is_power_of_two();
+    characters > ALWAYS_READ_WHOLE
+        && (fills_context || characters > tokens.saturating_mul(MAX_CHARACTERS_PER_TOKEN))
+}
+
+/// The proxy that curl would use. ureq's own choice would send plain HTTP to `HTTPS_PROXY`.
+fn proxy_for(url: &str) -> Result<Option<Proxy>, SummaryError> {
+    let names: &[&str] = if url.starts_with("https://") {
+        &["https_proxy", "HTTPS_PROXY", "all_proxy", "ALL_PROXY"]
+    } else {
+        &["http_proxy", "all_proxy", "ALL_PROXY"]
+    };
+    let value_of = |name: &&str| std::env::var(name).ok().filter(|value| !value.is_empty());
+    let Some(address) = names.iter().find_map(value_of) else { return Ok(None) };
+    let uri: Uri = url.parse().unwrap_or_default();
+    if Proxy::try_from_env().is_some_and(|proxy| proxy.is_no_proxy(&uri)) {
+        return Ok(None);
+    }
+    Proxy::new(&address).map(Some).map_err(|_| {
+        SummaryError::Permanent(format!("the proxy in {} is not a valid URL", names.join(" or ")))
+    })
+}
+
 /// Completes `summary.url`, which may be a server's address, an API's base or the whole URL.
-fn request_url(base: &str, is_anthropic: bool) -> String {
+fn request_url(url: &str, is_anthropic: bool) -> String {
     let path = if is_anthropic { "/messages" } else { "/chat/completions" };
+    let url = url.split('#').next().unwrap_or_default();
+    let (base, query) = url.split_at(url.find('?').unwrap_or(url.len()));
     let base = base.trim_end_matches('/');
     let base = base.strip_suffix(path).unwrap_or(base);
     let has_version =
         if is_anthropic { base.ends_with("/v1") } else { base.matches('/').count() > 2 };
     let version = if has_version { "" } else { "/v1" };
-    format!("{base}{version}{path}")
+    format!("{base}{version}{path}{query}")
 }
 
+/// The header has a number of seconds, or a date.
 fn retry_after(headers: &HeaderMap) -> Option<Duration> {
-    let seconds = headers.get("retry-after")?.to_str().ok()?.trim().parse().ok()?;
-    Some(Duration::from_secs(seconds))
+    let value = headers.get("retry-after")?.to_str().ok()?.trim();
+    if let Ok(seconds) = value.parse() {
+        return Some(Duration::from_secs(seconds));
+    }
+    let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
+    Some(time.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default())
 }

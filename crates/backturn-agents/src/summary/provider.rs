@@ -94,6 +94,11 @@ impl Provider {
         self.digests.get(name).cloned() == value.map(|value| digest(value.as_bytes()))
     }
 
+    /// The SHA-256 digest of the session's value for the setting, in hexadecimal.
+    pub(crate) fn digest_of(&self, name: &str) -> Option<&str> {
+        self.digests.get(name).map(String::as_str)
+    }
+
     pub(crate) fn setting_names(&self) -> impl Iterator<Item = &str> {
         self.digests.keys().map(String::as_str)
     }

@@ -1,6 +1,9 @@
 //! Providers that are chosen by environment variables, which an agent's files can set too.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::{
+    collections::{BTreeMap, BTreeSet},
+    path::Path,
+};
 
 use super::provider::{Provider, origin};
 
@@ -19,6 +22,22 @@ pub(crate) enum Purpose {
 pub(crate) fn from_process() -> Variables {
     std::env::vars_os()
         .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)))
+        .collect()
+}
+
+/// The variables of the nearest `.env` file from `dir` up, or else of the one in the home folder.
+/// In each folder, the file in `settings_folder` comes first.
+pub(crate) fn from_dotenv(home: &Path, settings_folder: &str, dir: &Path) -> Variables {
+    let mut files = dir
+        .ancestors()
+        .chain(home.parent())
+        .flat_map(|folder| [folder.join(settings_folder).join(".env"), folder.join(".env")]);
+    let nearest = files.find(|file| file.is_file());
+    let bytes = nearest.and_then(|file| std::fs::read(file).ok()).unwrap_or_default();
+    // Line by line, so that an open quote in one value does not hide the rest.
+    String::from_utf8_lossy(&bytes)
+        .lines()
+        .filter_map(|line| dotenvy::from_read_iter(line.as_bytes()).next()?.ok())
         .collect()
 }
 

@@ -203,7 +203,7 @@ impl History {
         let last = ends.map(|end| end.unwrap_or(Position::END)).max().unwrap_or(Position::END);
         let whole_turn = turn.span(None);
         // A command that was left running keeps the turn at work beyond its last event.
-        let later = self.segments_between(turn.begin, Position::END).iter();
+        let later = self.segments_between(turn.work_begins, Position::END).iter();
         later
             .take_while(|segment| segment.from < last || self.may_have_acted(&whole_turn, segment))
             .filter(|segment| self.may_have_acted(span, segment))

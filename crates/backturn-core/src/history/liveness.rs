@@ -62,6 +62,7 @@ impl SessionState {
             exit: None,
             interrupted: true,
             background,
+            open_shell: false,
         })
     }
 
@@ -85,6 +86,7 @@ impl OpenStep {
             background: false,
             unreported,
             wait: None,
+            wrote: Vec::new(),
             outside: Vec::new(),
             outside_changes: Vec::new(),
         }

@@ -180,16 +180,26 @@ impl History {
             Event::Baseline { parent: Some(parent), .. } => {
                 self.parents.insert(record.session.clone(), parent.clone());
             }
-            Event::TurnBegin { turn, stepwise, .. } => self.turns.push(Turn {
-                session: record.session.clone(),
-                number: *turn,
-                begin: at,
-                end: None,
-                stepwise: *stepwise,
-                sole_author: record.sole_author,
-                steps: Vec::new(),
-                interjections: Vec::new(),
-            }),
+            Event::TurnBegin { turn, stepwise, after_commands, .. } => {
+                let mut work_begins = at;
+                if *after_commands
+                    && let Some(segment) = self.segments.last_mut().filter(|last| last.to == at)
+                {
+                    segment.add_background(TurnIndex(self.turns.len()));
+                    work_begins = segment.from;
+                }
+                self.turns.push(Turn {
+                    session: record.session.clone(),
+                    number: *turn,
+                    begin: at,
+                    work_begins,
+                    end: None,
+                    stepwise: *stepwise,
+                    sole_author: record.sole_author,
+                    steps: Vec::new(),
+                    interjections: Vec::new(),
+                });
+            }
             _ => {}
         }
         let turn = self.turn_of_record(&record);

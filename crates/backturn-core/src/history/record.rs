@@ -158,6 +158,9 @@ pub(crate) enum Event {
         key: Option<String>,
         #[serde(default, skip_serializing_if = "is_default")]
         transcript: Option<Box<Transcript>>,
+        /// The agent ran commands to make the prompt, at some time since the checkpoint before.
+        #[serde(default, skip_serializing_if = "is_default")]
+        after_commands: bool,
     },
     /// A further prompt, typed while the turn was under way.
     Interjection {
@@ -176,6 +179,9 @@ pub(crate) enum Event {
         /// A command of the agent's is still running.
         #[serde(default, skip_serializing_if = "is_default")]
         background: bool,
+        /// The agent can type into that command in any later turn, and no hook reports it.
+        #[serde(default, skip_serializing_if = "is_default")]
+        open_shell: bool,
     },
     StepBegin {
         turn: u32,
@@ -226,6 +232,9 @@ pub(crate) enum Event {
         unreported: bool,
         #[serde(default, skip_serializing_if = "is_default")]
         wait: Option<Box<Wait>>,
+        /// What an edit tool has written in place of the paths that it named.
+        #[serde(default, skip_serializing_if = "is_default")]
+        wrote: Vec<RelPath>,
         /// What the tool has written outside the workspace, in stores of format 2.
         #[serde(default, skip_serializing_if = "is_default")]
         outside: Vec<OutsideWrite>,

@@ -1,7 +1,7 @@
 //! Whose change it was. Between two checkpoints the set of running turns and tools is constant,
 //! and that set decides. docs/guide.md has the rules as a table.
 
-use std::fmt;
+use std::{collections::HashSet, fmt};
 
 use super::{Event, History, Operation, Position, Record, Span, Step, Turn, TurnIndex, Wait};
 use crate::{
@@ -99,6 +99,13 @@ pub(crate) struct Segment {
     has_uncertain_edge: bool,
 }
 
+impl Segment {
+    /// Says that a command of `turn`, which no hook reported, may have run in the segment.
+    pub(super) fn add_background(&mut self, turn: TurnIndex) {
+        self.background.push(turn);
+    }
+}
+
 /// A difference between a segment's ends, and who made it.
 #[derive(Debug, Clone)]
 pub(crate) struct Authored {
@@ -117,6 +124,8 @@ pub(super) struct Tracker {
     ended_uncaptured: Vec<TurnIndex>,
     /// The turns that have left a command running.
     background: Vec<TurnIndex>,
+    /// The sessions that have left a shell open, into which each of their turns may type.
+    open_shells: HashSet<String>,
     has_uncertain_edge: bool,
 }
 
@@ -151,6 +160,7 @@ impl Tracker {
         if matches!(record.event, Event::TurnEnd { .. } | Event::Closed { .. }) {
             self.background.retain(|&turn| turns[turn.0].session != record.session);
         }
+        self.follow_open_shells(record, turn);
         match record.event {
             Event::TurnBegin { .. } | Event::StepBegin { .. } => self.active.extend(turn),
             Event::TurnEnd { background, .. } | Event::StepEnd { background, .. } => {
@@ -167,6 +177,21 @@ impl Tracker {
             && !matches!(record.event, Event::TurnBegin { .. } | Event::TurnEnd { .. })
             && turn.is_some_and(|turn| turns[turn.0].sole_author);
         self.has_uncertain_edge |= lacks_checkpoint && !is_known;
+    }
+
+    fn follow_open_shells(&mut self, record: &Record, turn: Option<TurnIndex>) {
+        match record.event {
+            Event::TurnEnd { open_shell: true, .. } => {
+                self.open_shells.insert(record.session.clone());
+            }
+            Event::TurnBegin { .. } if self.open_shells.contains(&record.session) => {
+                self.background.extend(turn);
+            }
+            Event::Closed { .. } => {
+                self.open_shells.remove(&record.session);
+            }
+            _ => {}
+        }
     }
 }
 

@@ -9,6 +9,8 @@ pub(crate) struct Turn {
     pub session: String,
     pub number: u32,
     pub begin: Position,
+    /// The earliest that the turn may have written. Commands that make a prompt run before `begin`.
+    pub work_begins: Position,
     pub end: Option<Position>,
     /// The turn reports its steps, so what changes outside them is not its work.
     pub stepwise: bool,
@@ -72,8 +74,11 @@ impl Turn {
                     step.approved = Some(at);
                 }
             }
-            Event::StepEnd { step, unreported, wait, .. } => {
+            Event::StepEnd { step, unreported, wait, wrote, .. } => {
                 if let Some(step) = self.step_mut(*step) {
+                    if let Some(paths) = &mut step.paths {
+                        paths.extend_from_slice(wrote);
+                    }
                     step.end = Some(at);
                     step.wait.clone_from(wait);
                     step.has_unreported_edge |= *unreported;

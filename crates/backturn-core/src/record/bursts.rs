@@ -45,6 +45,7 @@ impl Recorder<'_> {
             stepwise: false,
             key: None,
             transcript: None,
+            after_commands: false,
         };
         let record = Record::new(now_ms(), &session, begin, locked.ledger.last_checkpoint.clone());
         locked.append(batch, vec![record])?;

@@ -33,6 +33,14 @@ impl Recorder<'_> {
         })
     }
 
+    /// Whether a command that `begin_command` announced is running in `session`.
+    pub(crate) fn runs_command_in(&self, session: &str) -> bool {
+        let Ok(store) = self.repo.store() else { return false };
+        Ledger::load(store).is_ok_and(|ledger| {
+            ledger.sessions.get(session).is_some_and(|state| state.has_runner(store))
+        })
+    }
+
     /// Records the baseline of a new session.
     pub(crate) fn begin_session(&self, start: &SessionStart) -> Result<Option<Recorded>> {
         self.record(

@@ -60,6 +60,8 @@ pub struct StepFinish {
     /// What an edit tool found in its file. If that is not what the file held when the step began,
     /// someone changed it during the wait, and whose the change is stays unclear.
     pub found: Option<String>,
+    /// What an edit tool has written, if that is not what it named at its start.
+    pub wrote: Vec<PathBuf>,
     /// The step, in case its start was never reported.
     pub start: Option<StepStart>,
 }
@@ -137,12 +139,15 @@ impl Recorder<'_> {
                 .open_steps
                 .last()
                 .filter(|_| finish.calls.is_empty() && finish.subagent.is_none());
+            let wrote: Vec<RelPath> =
+                finish.wrote.iter().flat_map(|path| self.repo.written_through(path)).collect();
             let end = |(turn, step), wait, outside_changes| Event::StepEnd {
                 turn,
                 step,
                 background: finish.background,
                 unreported: false,
                 wait,
+                wrote: wrote.clone(),
                 outside: Vec::new(),
                 outside_changes,
             };

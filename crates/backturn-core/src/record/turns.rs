@@ -26,6 +26,9 @@ pub struct TurnStart {
     pub key: Option<String>,
     /// Where the agent keeps the conversation.
     pub transcript: Option<Transcript>,
+    /// The agent has just run commands to make this prompt, as for a slash command. What changed
+    /// since the last checkpoint is then unclear.
+    pub after_commands: bool,
 }
 
 /// The agent has finished with a prompt.
@@ -40,7 +43,8 @@ pub struct TurnFinish {
     pub interrupted: bool,
     /// Whether it left a command or a subagent running; if not known, whether a step did.
     pub background: Option<bool>,
-    /// A shell tool that has not reported its end may still be running.
+    /// A shell tool that has not reported its end may still be running, and later turns may type
+    /// into it.
     pub tools_go_on: bool,
     /// The turn's key. The end is ignored if it comes so late that another turn is open.
     pub key: Option<String>,
@@ -175,6 +179,7 @@ impl Recorder<'_> {
             stepwise: start.stepwise || self.was_announced(recording.ledger),
             key: start.key.clone(),
             transcript: start.transcript.clone().map(Box::new),
+            after_commands: start.after_commands,
         });
         Ok(())
     }
@@ -220,6 +225,8 @@ impl Recording<'_> {
         }
         let still_runs =
             |open: &OpenStep| open.shell && (finish.tools_go_on || open.subagent.is_some());
+        let leaves_shell_running =
+            state.open_steps.iter().any(|open| ends(open) && still_runs(open));
         self.events.push(Event::TurnEnd {
             turn: state.turns,
             reply: finish
@@ -229,8 +236,8 @@ impl Recording<'_> {
                 .transpose()?,
             exit: finish.exit,
             interrupted: finish.interrupted,
-            background: background == Some(true)
-                || state.open_steps.iter().any(|open| ends(open) && still_runs(open)),
+            background: background == Some(true) || leaves_shell_running,
+            open_shell: finish.tools_go_on && state.open_steps.iter().any(|open| open.shell),
         });
         Ok(())
     }

@@ -88,6 +88,12 @@ impl Binding {
         self.first_path.as_ref()
     }
 
+    /// The folder that the session's last event was recorded in.
+    fn current_root(self) -> Option<PathBuf> {
+        let root = self.worktree.unwrap_or(self.home).path().to_owned();
+        root.is_dir().then_some(root)
+    }
+
     /// Brings `home` up to date. Returns whether its folder exists.
     fn follow_home(&mut self, env: &Environment, dir: &Path, begins_work: bool) -> bool {
         let found = self.home.follow(env, dir);
@@ -145,6 +151,18 @@ impl BindingFile {
             let _ = fs::remove_file(&temporary);
         }
     }
+}
+
+/// The folder in which the hooks of `agent` last recorded `session`, if it still exists.
+pub fn root_of_session(env: &Environment, agent: &str, session: &str) -> Option<PathBuf> {
+    BindingFile::of_session(env, agent, session).read()?.current_root()
+}
+
+/// Like [`root_of_session`], for the latest session of a running process of `agent`.
+pub fn root_of_process(env: &Environment, agent: &str, process: u32) -> Option<PathBuf> {
+    let binding = BindingFile::of_process(env, agent, process).read()?;
+    // Process ids are reused.
+    (binding.process == Some(Process::new(process))).then(|| binding.current_root())?
 }
 
 /// Deletes the bindings of sessions that ended long ago.

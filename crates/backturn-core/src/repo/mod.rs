@@ -39,6 +39,7 @@ use crate::{
 
 pub(crate) use binding::expire_bindings;
 pub use binding::{HookContext, HookEvent, SessionStart};
+pub use binding::{root_of_process, root_of_session};
 pub(crate) use caller::{Caller, HookCall};
 pub(crate) use deleted::resolve_deleted_path;
 pub(crate) use locate::find_root;
@@ -184,10 +185,10 @@ impl Repo {
             ErrorKind::NotFound,
             format!("nothing is recorded for {} yet", self.root().display()),
         )
-        .with_hint(
-            self.hint_at_deleted_workspace().unwrap_or_else(|| {
-                "Start with `backturn save` or `backturn run -- CMD`.".to_owned()
-            }),
-        )
+        .with_hint(self.hint_at_deleted_workspace().unwrap_or_else(|| {
+            "Set up your agents with `backturn install`, or record by hand with `backturn save` \
+                 or `backturn run -- CMD`."
+                .to_owned()
+        }))
     }
 }

@@ -74,3 +74,8 @@ pub fn kill_self() -> std::io::Result<()> {
 pub fn stop_self() -> std::io::Result<()> {
     Ok(process::kill_process(process::getpid(), process::Signal::STOP)?)
 }
+
+/// The id of the process that started this one.
+pub fn parent_id() -> Option<u32> {
+    Some(std::os::unix::process::parent_id())
+}

@@ -73,3 +73,8 @@ pub fn kill_self() -> io::Result<()> {
 pub fn stop_self() -> io::Result<()> {
     Err(io::ErrorKind::Unsupported.into())
 }
+
+/// Hooks are not told their agent's process here, so nothing could be looked up by this id.
+pub fn parent_id() -> Option<u32> {
+    None
+}

@@ -145,7 +145,7 @@ impl Demo {
             ))
             .end();
         } else {
-            out.text("Now try it in a project of yours: backturn run -- CMD").end();
+            out.text("Now try it in a project of yours. ").text(crate::render::HOW_TO_BEGIN).end();
         }
         ui.json(&json!({
             "workspace": self.keep.then(|| project.to_string_lossy()),

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use backturn_agents::Agent;
+use backturn_agents::{Agent, internal::Release};
 use backturn_core::Session;
 use serde_json::{Value, json};
 
@@ -21,7 +21,7 @@ pub struct Doctor {}
 
 /// The state of one agent's hooks.
 struct Diagnosis {
-    agent: Agent,
+    release: Release,
     /// The settings files that have the hooks. Without any, they are not installed.
     files: Vec<PathBuf>,
     is_trusted: bool,
@@ -42,13 +42,21 @@ impl Doctor {
         let workspace = context.workspace()?;
         let sessions = workspace.sessions()?;
         let mut agents = Vec::new();
-        for agent in Agent::all() {
-            let diagnosis = Diagnosis::new(context, agent, &sessions)?;
-            diagnosis.print(&mut context.ui.out());
+        let mut absent = Vec::new();
+        for release in Release::of_each(&Vec::from_iter(Agent::all())) {
+            let diagnosis = Diagnosis::new(context, release, &sessions)?;
+            if diagnosis.is_absent() {
+                absent.push(release.agent.title());
+            } else {
+                diagnosis.print(&mut context.ui.out());
+            }
             if !diagnosis.problems.is_empty() {
                 context.exit_with(failure::ERROR);
             }
             agents.push(diagnosis.to_json());
+        }
+        if !absent.is_empty() {
+            context.ui.out().put(style::FAINT, format!("Not found: {}.", absent.join(", "))).end();
         }
         context.ui.out().text(debug_log_advice(context)).end();
         context
@@ -75,8 +83,9 @@ fn debug_log_advice(context: &Context<'_>) -> String {
 }
 
 impl Diagnosis {
-    fn new(context: &Context<'_>, agent: Agent, sessions: &[Session]) -> Result<Self> {
-        let health = agent.health(&context.env, context.workspace()?.root());
+    fn new(context: &Context<'_>, release: Release, sessions: &[Session]) -> Result<Self> {
+        let agent = release.agent;
+        let health = release.health(&context.env, context.workspace()?.root());
         let status = HookStatus::new(&context.env, agent);
         let (last_run, last_plugin_hook) = (status.last_run(), status.last_plugin_run());
         let last_hook = last_run.as_ref().map(|run| run.time);
@@ -99,7 +108,7 @@ impl Diagnosis {
             });
         }
         Ok(Self {
-            agent,
+            release,
             files: health.files,
             is_trusted,
             last_hook,
@@ -109,11 +118,22 @@ impl Diagnosis {
         })
     }
 
+    fn is_absent(&self) -> bool {
+        self.files.is_empty()
+            && self.last_plugin_hook.is_none()
+            && self.problems.is_empty()
+            && !self.release.agent.is_present()
+    }
+
     fn print(&self, out: &mut Out<'_>) {
-        let agent = self.agent;
+        let agent = self.release.agent;
         out.put(style::STRONG, agent.title());
         if !self.files.is_empty() {
             out.end();
+            if let Some(version) = self.release.version {
+                let remark = self.release.untested().unwrap_or_else(|| "tested".to_owned());
+                row(out, "Version", format!("{version}, which is {remark}"));
+            }
             for file in &self.files {
                 row(out, "Hooks", file.display());
             }
@@ -125,11 +145,9 @@ impl Diagnosis {
             row(out, "Checkpoint", self.last_checkpoint.map_or(no_checkpoint, last_on));
         } else if let Some(time) = self.last_plugin_hook {
             out.text(format!(" last ran the plugin's hooks on {}.", render::time(time))).end();
-        } else if agent.is_present() {
+        } else {
             out.text(format!(" has no hooks. `backturn install {}` adds them.", agent.name()))
                 .end();
-        } else {
-            out.put(style::FAINT, " was not found.").end();
         }
         for Problem { problem, remedy } in &self.problems {
             out.put(style::BAD, format!("  {:<12}", "Problem")).text(problem).end();
@@ -139,8 +157,10 @@ impl Diagnosis {
 
     fn to_json(&self) -> Value {
         json!({
-            "agent": self.agent.name(),
-            "found": self.agent.is_present(),
+            "agent": self.release.agent.name(),
+            "found": self.release.agent.is_present(),
+            "version": self.release.version.map(|version| version.to_string()),
+            "tested": self.release.version.map(|_| self.release.untested().is_none()),
             "installed": !self.files.is_empty(),
             "files": json::list(&self.files, |file| file.to_string_lossy().into()),
             "trusted": self.is_trusted,

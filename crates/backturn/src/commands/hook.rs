@@ -6,7 +6,7 @@ use crate::{context::Context, failure::Result};
 /// BACKTURN_HOOKS=off it records nothing.
 #[derive(clap::Args)]
 pub struct Hook {
-    /// claude, codex, gemini or opencode
+    /// The agent, by the name that `install` takes
     agent: String,
     /// The agent's process; when that is gone, its turn is over
     #[arg(long)]

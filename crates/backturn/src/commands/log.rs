@@ -54,7 +54,7 @@ impl Log {
             } else if let Some(hint) = context.workspace()?.hint_at_deleted_workspace() {
                 format!("Nothing is recorded for this folder. {hint}")
             } else {
-                "Nothing is recorded yet. Start with `backturn run -- CMD`.".to_owned()
+                format!("Nothing is recorded yet. {}", crate::render::HOW_TO_BEGIN)
             };
             context.ui.err().text(note).end();
             return Ok(());

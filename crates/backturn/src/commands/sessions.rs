@@ -22,7 +22,7 @@ impl Sessions {
 
         let mut out = context.ui.paged();
         if sessions.is_empty() {
-            out.text("No sessions yet. `backturn run -- CMD` starts one.").end();
+            out.text("No sessions yet. ").text(crate::render::HOW_TO_BEGIN).end();
         }
         let width =
             sessions.iter().map(|session| session.id.chars().count().min(40)).max().unwrap_or(0);

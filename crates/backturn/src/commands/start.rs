@@ -3,7 +3,10 @@ use std::{
     io::{self, IsTerminal},
 };
 
-use backturn_agents::Agent;
+use backturn_agents::{
+    Agent,
+    internal::{self, TerminalExt},
+};
 use backturn_sys::pty::Pty;
 
 use crate::{
@@ -24,7 +27,7 @@ pub(super) const WITHOUT_MENU_KEY: &str = "On this system Esc Esc opens no menu.
 /// other program gets a turn for each line that you submit, and rewinds code only.
 #[derive(clap::Args)]
 pub struct Start {
-    /// claude, codex, gemini, opencode or any program, and its arguments
+    /// An agent such as claude or codex, or any other program, and its arguments
     #[arg(
         value_name = "AGENT",
         required = true,
@@ -39,6 +42,10 @@ impl Start {
         let (program, arguments) = self.command.split_first().expect("a required argument");
         let named =
             std::path::Path::new(program).file_name().and_then(|name| Agent::named(name.to_str()?));
+        // If this command is the agent's alias, it also runs for the agent's subcommands.
+        if named.is_some_and(|agent| !agent.converses(arguments)) {
+            return Err(self.hand_over(context));
+        }
         if !Pty::IS_SUPPORTED {
             context.ui.err().put(style::FAINT, format!("backturn: {WITHOUT_MENU_KEY}")).end();
             let root = context.workspace().map_or(context.dir(), |workspace| workspace.root());
@@ -49,7 +56,7 @@ impl Start {
             }
             return Err(self.hand_over(context));
         }
-        // If this command is the agent's alias, it also runs when the agent is used in a pipe.
+        // The same goes for an agent that is used in a pipe.
         if !(io::stdin().is_terminal() && io::stdout().is_terminal()) {
             if named.is_none() {
                 context
@@ -73,7 +80,11 @@ impl Start {
             }
             other => other?,
         }
-        if agent.is_none() {
+        if let Some(agent) = agent {
+            for obstacle in internal::obstacles(agent, root, arguments) {
+                context.ui.warn(format!("{}. {}", obstacle.problem, obstacle.remedy));
+            }
+        } else {
             let remedy = named.map(|agent| {
                 format!(" `backturn install {}` adds the conversation.", agent.name())
             });

@@ -99,10 +99,7 @@ impl Status {
                     ),
                 );
             }
-            None => row(
-                "Store",
-                "none yet; `backturn save` or `backturn run -- CMD` makes it".to_owned(),
-            ),
+            None => row("Store", format!("none yet. {}", crate::render::HOW_TO_BEGIN)),
         }
         if let Some(session) = status.session {
             row("Session", session);

@@ -10,7 +10,7 @@ use std::{
     time::{Duration, Instant},
 };
 
-use crate::child;
+use crate::{child, ui::NO_TERMINAL};
 
 const COMMANDS: [&str; 12] = [
     "log", "diff", "undo", "redo", "label", "rewind", "revert", "restore", "recover", "show",
@@ -34,10 +34,22 @@ pub(super) fn answer(dir: &Path, session: &str, arguments: &str) -> String {
         [] | ["rewind"] => {
             run(dir, session, &["log", "-n", "20"]).map(|log| format!("{log}\n\n{}", usage()))
         }
-        [command, ..] if COMMANDS.contains(&command) => run(dir, session, &words),
+        [command, ..] if COMMANDS.contains(&command) => {
+            run(dir, session, &words).map(|output| as_preview(output, arguments))
+        }
         _ => Ok(usage()),
     };
     output.unwrap_or_else(|cause| format!("cannot run backturn: {cause}"))
+}
+
+/// A plan that the command could not ask about is a preview here, and no error.
+fn as_preview(output: String, arguments: &str) -> String {
+    let Some((plan, _)) = output.rsplit_once(&format!("error: {NO_TERMINAL}")) else {
+        return output;
+    };
+    // After `--`, the option would be taken for a path.
+    let (options, paths) = arguments.split_at(arguments.find(" -- ").unwrap_or(arguments.len()));
+    format!("{plan}Nothing has changed yet. To go ahead: /backturn {} --yes{paths}", options.trim())
 }
 
 fn usage() -> String {

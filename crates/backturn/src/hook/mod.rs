@@ -4,6 +4,7 @@
 //! arguments by hand, and leaves the recording to a worker that it need not wait for.
 
 mod command;
+pub mod inherit;
 pub mod status;
 mod worker;
 
@@ -19,11 +20,11 @@ use backturn_agents::{
     Agent, Answer, HOOKS_VARIABLE, Hook, Moment,
     internal::{self, HookExt},
 };
-use backturn_core::{Environment, Workspace};
+use backturn_core::{Environment, Workspace, internal::WorkspaceExt};
 use backturn_sys::{background, deadline::DeadlineReader};
 
 use self::{status::HookStatus, worker::Outcome};
-use crate::{child, debug_log, wrap};
+use crate::{child, context::SESSION_VARIABLE, debug_log, wrap};
 
 const USUAL_LIMIT: Duration = Duration::from_secs(10);
 /// The limit before the agent's first write, while the session's first checkpoint is unfinished.
@@ -69,13 +70,16 @@ impl Invocation {
                 option if option.starts_with('-') => {}
                 "hook" if !is_hook => is_hook = true,
                 _ if !is_hook => return None,
-                name => invocation.agent = invocation.agent.or(internal::hook_agent(name)),
+                name => invocation.agent = invocation.agent.or(Agent::named(name)),
             }
         }
         is_hook.then_some(invocation)
     }
 
     pub fn run(self) {
+        if let Some(pid) = self.pid.filter(|_| self.agent.is_some_and(internal::strips_variables)) {
+            inherit::inherit_variables(pid);
+        }
         let _ = debug_log::start(); // A hook may not complain. `doctor` reports the problem.
         // A panic's message may quote the payload, so only its place is logged.
         panic::set_hook(Box::new(|panic| {
@@ -110,7 +114,8 @@ impl Invocation {
             env!("CARGO_PKG_VERSION")
         );
         // The payload is read even if hooks are off, so that the agent's write does not fail.
-        let parsed = agent.hear(DeadlineReader::stdin(began + USUAL_LIMIT).ok()?);
+        let input = DeadlineReader::stdin(began + USUAL_LIMIT).ok()?;
+        let parsed = internal::hear_any_host(agent, input);
         if std::env::var_os(HOOKS_VARIABLE).is_some_and(|value| value == "off") {
             log::debug!("hook skipped: {HOOKS_VARIABLE} is off");
             return None;
@@ -129,6 +134,7 @@ impl Invocation {
                 return None;
             }
         };
+        let agent = hook.agent();
         log::debug!(
             "hook received: {:?} of session {}, in {}",
             hook.moment(),
@@ -151,8 +157,13 @@ impl Invocation {
 
         if let Some(arguments) = hook.command() {
             log::debug!("hook skipped: the prompt is the /backturn command, which is no turn");
-            let dir = self.dir_for_command(env.as_ref().ok(), &hook);
-            return Some(hook.reply_in_place(&command::answer(&dir, hook.session(), arguments)));
+            return self.answer_command(env.as_ref().ok(), &hook, arguments);
+        }
+        if !matches!(hook.moment(), Moment::BeforeWrite | Moment::Within)
+            && env.as_ref().is_ok_and(|env| self.enclosing_command(env, &hook).is_some())
+        {
+            log::debug!("hook skipped: the turn is that of the command which started the agent");
+            return None;
         }
         let answer = match &env {
             Ok(env) => self.record(env, agent, &hook, began),
@@ -185,7 +196,34 @@ impl Invocation {
     }
 
     fn open(&self, env: &Environment, hook: &Hook) -> backturn_core::Result<Workspace> {
-        hook.open_workspace(env, &self.dir, self.pid)
+        match self.enclosing_command(env, hook) {
+            Some(workspace) => Ok(workspace),
+            None => hook.open_workspace(env, &self.dir, self.pid),
+        }
+    }
+
+    /// The workspace in the session of the `run` or `fork` that has started the agent in it, if one
+    /// has. The agent's tool calls are then the steps of that command's turn. In a session of their
+    /// own, they would overlap that turn, and no change could be told to be either's.
+    fn enclosing_command(&self, env: &Environment, hook: &Hook) -> Option<Workspace> {
+        let session = std::env::var(SESSION_VARIABLE).ok()?;
+        let workspace = Workspace::open(env, self.dir.join(hook.dir())).ok()?;
+        workspace.runs_command_in(&session).then(|| workspace.with_session(&session).ok())?
+    }
+
+    fn answer_command(
+        &self,
+        env: Option<&Environment>,
+        hook: &Hook,
+        arguments: &str,
+    ) -> Option<String> {
+        let is_first = env.zip(hook.key_of_shared_prompt()).is_none_or(|(env, key)| {
+            HookStatus::new(env, hook.agent()).claim_command(hook.session(), key)
+        });
+        is_first.then(|| {
+            let dir = self.dir_for_command(env, hook);
+            hook.reply_in_place(&command::answer(&dir, hook.session(), arguments))
+        })
     }
 
     /// Where `/backturn` runs: in the agent's folder, unless that has left the session's workspace.

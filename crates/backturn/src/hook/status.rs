@@ -6,7 +6,7 @@
 use std::{
     fs,
     hash::{DefaultHasher, Hash, Hasher},
-    io::{self, Write},
+    io::{self, Seek, Write},
     path::{Path, PathBuf},
     time::UNIX_EPOCH,
 };
@@ -77,6 +77,25 @@ impl HookStatus {
     pub(super) fn mark_warned(&self, session: &str) -> bool {
         create_private_dir(&self.dir).is_ok()
             && private_file().create_new(true).open(self.warned_marker(session)).is_ok()
+    }
+
+    /// Returns false if another hook has answered the `/backturn` command with this `key`. An agent
+    /// that runs several of backturn's hooks for one prompt must not undo twice.
+    pub(super) fn claim_command(&self, session: &str, key: &str) -> bool {
+        let claim = || {
+            create_private_dir(&self.dir)?;
+            let mut file =
+                private_file().open(self.dir.join(format!("{}-command", self.agent.name())))?;
+            file.lock()?;
+            let command = format!("{session} {key}");
+            if io::read_to_string(&file)? == command {
+                return Ok(false);
+            }
+            file.set_len(0)?;
+            file.rewind()?;
+            file.write_all(command.as_bytes()).map(|()| true)
+        };
+        claim().unwrap_or(true)
     }
 
     pub(super) fn clear_warned(&self, session: &str) {

@@ -1,6 +1,7 @@
 //! Answers a tool call: it opens the workspace, runs the tool, and adds the notices.
 
 use std::{
+    path::Path,
     sync::{Mutex, Once, PoisonError, atomic::Ordering::Relaxed},
     time::Duration,
 };
@@ -103,7 +104,13 @@ impl Tools {
     /// The server outlives a `/clear`, after which the session in its environment has ended. The
     /// newest session is then the best guess.
     fn open(&self, named_session: Option<&str>, caller: Option<String>) -> Result<Target> {
-        let mut workspace = self.opener.open(named_session)?;
+        // The server stays in the folder in which its agent began.
+        let opener = if self.opener.dir() == Path::new(".") {
+            self.opener.following(backturn_sys::process::parent_id(), caller.as_deref())
+        } else {
+            self.opener.at(Path::new(""))
+        };
+        let mut workspace = opener.open(named_session)?;
         if let Some(caller) = caller {
             workspace = workspace.called_from(caller);
         }

@@ -12,6 +12,10 @@ use jiff::{Timestamp, tz::TimeZone};
 
 use crate::ui::{Out, Ui, style};
 
+/// What to do where nothing is recorded yet.
+pub const HOW_TO_BEGIN: &str =
+    "`backturn install` sets up your agents, and `backturn run -- CMD` records any command.";
+
 /// Lists are cut to this many lines, unless all are asked for.
 pub const SHORT_LIST: usize = 20;
 

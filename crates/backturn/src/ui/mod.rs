@@ -15,6 +15,9 @@ use clap::ColorChoice;
 pub use out::Out;
 use serde_json::Value;
 
+/// Why a plan is refused where no one can be asked.
+pub const NO_TERMINAL: &str = "there is no terminal to ask on; nothing was changed";
+
 use crate::failure::{Failure, Result};
 
 pub struct Ui {
@@ -134,10 +137,7 @@ impl Ui {
     /// Fails unless the user agrees to the plan that was just shown.
     pub fn require_yes(&self, question: &str) -> Result {
         if !self.can_ask() {
-            return Err(Failure::refused(
-                "there is no terminal to ask on; nothing was changed",
-                "Add --yes to carry out this plan.",
-            ));
+            return Err(Failure::refused(NO_TERMINAL, "Add --yes to carry out this plan."));
         }
         if self.confirm(question) {
             return Ok(());

@@ -74,7 +74,10 @@ pub(super) struct HookEvents {
     is_busy: bool,
     /// When a key that interrupts was first pressed, since a turn last began or ended.
     interrupted_at: Option<Instant>,
-    prompt_hashes: HashSet<u64>,
+    /// Whether the agent was in plan mode when Enter was last pressed.
+    is_planning: bool,
+    /// The hashes of the prompts that were sent in plan mode.
+    planning_prompts: HashSet<u64>,
 }
 
 impl HookEvents {
@@ -86,7 +89,8 @@ impl HookEvents {
             session: None,
             is_busy: false,
             interrupted_at: None,
-            prompt_hashes: HashSet::new(),
+            is_planning: false,
+            planning_prompts: HashSet::new(),
         })
     }
 
@@ -108,9 +112,8 @@ impl HookEvents {
                 self.is_busy = is_busy;
                 self.interrupted_at = None;
             }
-            if let Some(hash) = event.prompt_hash {
-                self.prompt_hashes.insert(hash);
-            }
+            // A prompt that was ever sent in plan mode comes back in it, which is the safer mistake.
+            self.planning_prompts.extend(event.prompt_hash.filter(|_| self.is_planning));
         }
     }
 
@@ -130,16 +133,34 @@ impl HookEvents {
         self.session.clone()
     }
 
-    /// Whether the agent has had `text` as a prompt.
-    pub(super) fn was_prompt(&self, text: &str) -> bool {
-        self.prompt_hashes.contains(&hash_prompt(text))
+    /// Call this at each Enter, which may send a prompt.
+    pub(super) fn note_mode(&mut self, is_planning: bool) {
+        self.read_new_events();
+        self.is_planning = is_planning;
+    }
+
+    /// Whether `prompt` was sent in plan mode.
+    pub(super) fn was_planning(&mut self, prompt: &str) -> bool {
+        self.read_new_events();
+        self.planning_prompts.contains(&hash_prompt(prompt))
+    }
+
+    /// Notes that the agent has moved to `session`. Not every agent reports that.
+    pub(super) fn switch_to(&mut self, session: &str) {
+        self.read_new_events();
+        self.session = Some(session.to_owned());
+        self.is_busy = false;
     }
 
     /// Prepares for the agent's next process, which resumes `session`.
     pub(super) fn restart(&mut self, session: &str) {
-        self.read_new_events();
+        self.switch_to(session);
         self.first_pid = None;
-        self.session = Some(session.to_owned());
-        self.is_busy = false;
+    }
+
+    /// The id of the agent's process, once a hook has said.
+    pub(super) fn process(&mut self) -> Option<u32> {
+        self.read_new_events();
+        self.first_pid.flatten()
     }
 }

@@ -7,7 +7,7 @@ use backturn_core::{TurnFinish, TurnStart, Workspace};
 
 use backturn_sys::pty::Echo;
 
-use super::{keys::Key, screen::Screen};
+use super::{keys::Key, screen::Screen, without_blanks};
 use crate::{context::Opener, failure::Result, token};
 
 pub(super) struct LineRecorder {
@@ -22,10 +22,6 @@ pub(super) struct LineRecorder {
     /// A key such as the up arrow may have filled the line.
     is_recalled: bool,
     has_open_turn: bool,
-}
-
-fn without_blanks(text: &str) -> String {
-    text.split_whitespace().collect()
 }
 
 impl LineRecorder {

@@ -1,25 +1,28 @@
 //! `backturn start`: runs a program on a pseudo-terminal, and passes on every byte but the menu's key.
 
+mod banner;
 pub mod hook_events;
 mod keys;
 mod lines;
 mod screen;
+mod switch;
 
 use std::{
     ffi::{OsStr, OsString},
     io::{self, Write},
-    path::Path,
+    path::{Path, PathBuf},
     process::Command,
     time::{Duration, Instant},
 };
 
-use backturn_agents::Agent;
+use backturn_agents::{Agent, internal::TerminalExt};
 use backturn_sys::{
     pty::{self, Event, Pty},
     terminal::RawTerminal,
 };
 
 use self::{
+    banner::Banner,
     hook_events::HookEvents,
     keys::{Key, MenuKey},
     lines::LineRecorder,
@@ -45,6 +48,8 @@ enum Recorder {
 
 struct Wrapper<'a> {
     opener: &'a Opener,
+    /// The folder that the agent's command line tells it to work in, or an empty path.
+    named_folder: PathBuf,
     color: bool,
     terminal: RawTerminal,
     menu_key: MenuKey,
@@ -53,6 +58,7 @@ struct Wrapper<'a> {
     screen: Screen,
     last_output: Instant,
     pending_paste: Option<PendingPaste>,
+    banner: Banner,
 }
 
 /// A prompt that waits for the input box of a relaunched agent.
@@ -97,6 +103,7 @@ pub fn run(
         .map_err(terminal_failure)?;
     let mut wrapper = Wrapper {
         opener,
+        named_folder: agent.and_then(|agent| agent.folder_in(arguments)).unwrap_or_default(),
         color,
         screen: Screen::new(terminal.size()),
         terminal,
@@ -105,12 +112,13 @@ pub fn run(
         pty,
         last_output: Instant::now(),
         pending_paste: None,
+        banner: Banner::default(),
     };
     let status = loop {
         match wrapper.relay().map_err(terminal_failure)? {
             Stop::Exited(status) => break status,
             Stop::Switch(switch) => {
-                wrapper.relaunch(program, arguments, &switch).map_err(terminal_failure)?
+                wrapper.switch(program, arguments, &switch).map_err(terminal_failure)?
             }
         }
     };
@@ -150,10 +158,15 @@ fn write_to_terminal(bytes: impl AsRef<[u8]>) -> io::Result<()> {
     out.flush()
 }
 
+fn without_blanks(text: &str) -> String {
+    text.split_whitespace().collect()
+}
+
 impl Wrapper<'_> {
     fn relay(&mut self) -> io::Result<Stop> {
         loop {
-            let timeout = self.pending_paste.is_some().then_some(QUIET / 4);
+            let waits = self.pending_paste.is_some() || self.banner.waits_to_be_drawn();
+            let timeout = waits.then_some(QUIET / 4);
             match self.pty.next_event(&self.terminal, timeout)? {
                 Event::Output(bytes) => self.relay_output(&bytes)?,
                 Event::Input(bytes) => {
@@ -167,7 +180,13 @@ impl Wrapper<'_> {
                     self.resize();
                     self.pty.resume();
                 }
-                Event::Exited(status) => return Ok(Stop::Exited(status)),
+                Event::Exited(status) => {
+                    let _ = self.dismiss_banner(); // The terminal may be closed.
+                    return Ok(Stop::Exited(status));
+                }
+                Event::Idle if self.last_output.elapsed() >= QUIET / 4 => {
+                    write_to_terminal(self.banner.draw(&self.screen))?;
+                }
                 Event::Idle => {}
             }
             self.paste_if_ready();
@@ -181,12 +200,18 @@ impl Wrapper<'_> {
         // The input box is enough, since Gemini CLI reads pastes without asking for them to be marked.
         let shows_input_box = has_settled && self.screen.text().contains(paste.marker);
         if shows_input_box || (waited > LONGEST_START && self.screen.has_bracketed_paste()) {
-            self.pty.send(format!("\x1b[200~{}\x1b[201~", paste.prompt).as_bytes());
+            let prompt = paste.prompt.clone();
+            self.paste(&prompt);
             self.pending_paste = None;
         }
     }
 
+    fn dismiss_banner(&mut self) -> io::Result<()> {
+        write_to_terminal(self.banner.dismiss(&self.screen))
+    }
+
     fn relay_output(&mut self, bytes: &[u8]) -> io::Result<()> {
+        write_to_terminal(self.banner.hide(&self.screen))?;
         write_to_terminal(bytes)?;
         self.screen.process_output(bytes);
         self.last_output = Instant::now();
@@ -204,6 +229,10 @@ impl Wrapper<'_> {
         let keys = self.menu_key.decode(input);
         let mut keys = keys.iter().peekable();
         while let Some((key, bytes)) = keys.next() {
+            // Other sequences may be the terminal's answers to the program.
+            if matches!(key, Key::Text(_) | Key::Enter | Key::Escape | Key::Control(_)) {
+                self.dismiss_banner()?;
+            }
             let is_quiet = self.last_output.elapsed() > QUIET;
             let is_idle = || match &mut self.recorder {
                 Recorder::Hooks(_, events) => events.is_idle(is_quiet),
@@ -217,8 +246,12 @@ impl Wrapper<'_> {
             if self.menu_key.awaits_second_press() && escape_follows {
                 continue;
             }
-            if *key == Key::Enter && matches!(self.recorder, Recorder::Lines(_)) {
-                self.begin_turn_for_line()?;
+            if *key == Key::Enter {
+                let is_planning = self.is_planning();
+                match &mut self.recorder {
+                    Recorder::Hooks(_, events) => events.note_mode(is_planning),
+                    Recorder::Lines(_) => self.begin_turn_for_line()?,
+                }
             }
             if let Recorder::Lines(lines) = &mut self.recorder {
                 lines.track_key(key, self.pty.echo(), &self.screen);
@@ -251,27 +284,38 @@ impl Wrapper<'_> {
         Ok(())
     }
 
-    /// The session that the program is in. Before any hook has said so, it is the agent's newest.
-    fn current_session(&mut self) -> Option<String> {
-        match &mut self.recorder {
-            Recorder::Lines(lines) => Some(lines.session.clone()),
-            Recorder::Hooks(agent, events) => events.session().or_else(|| {
-                let mut sessions = self.opener.open(None).ok()?.sessions().ok()?.into_iter();
-                let newest =
-                    sessions.rfind(|session| session.agent.as_deref() == Some(agent.name()))?;
-                Some(newest.id)
-            }),
+    /// Where the program records, which may be a worktree that it has entered, and its session
+    /// there. Before any hook has named the session, it is the agent's newest.
+    fn current_session(&mut self) -> (Opener, Option<String>) {
+        let opener = self.opener.at(&self.named_folder);
+        let (agent, events) = match &mut self.recorder {
+            Recorder::Lines(lines) => return (opener, Some(lines.session.clone())),
+            Recorder::Hooks(agent, events) => (*agent, events),
+        };
+        if let Some(session) = events.session() {
+            return (opener.following(events.process(), Some(&session)), Some(session));
         }
+        let sessions = opener.open(None).and_then(|workspace| Ok(workspace.sessions()?));
+        let mut sessions = sessions.unwrap_or_default().into_iter();
+        let newest = sessions.rfind(|session| session.agent.as_deref() == Some(agent.name()));
+        (opener, newest.map(|session| session.id))
     }
 
     /// Returns the conversation that the user moved to, if the running agent can resume it.
     fn open_menu(&mut self) -> io::Result<Option<Switch>> {
-        let session = self.current_session();
+        self.dismiss_banner()?;
+        let (opener, session) = self.current_session();
         let options =
             menu::Options { color: self.color, in_alternate_screen: self.screen.is_alternate() };
         write_to_terminal(self.screen.suspend_sequence())?;
-        let switch = match menu::open(self.opener, session, options) {
-            Ok(report) => Ok(report.switch),
+        let switch = match menu::open(&opener, session, options) {
+            Ok(report) => {
+                // Nothing else on the agent's screen shows that files have gone back.
+                if let (Some(message), None) = (report.messages.last(), &report.switch) {
+                    self.banner.set(message);
+                }
+                Ok(report.switch)
+            }
             Err(failure) => menu::show_failure(&failure, options).map(|()| None),
         };
         write_to_terminal(self.screen.restore_sequence())?;
@@ -283,30 +327,5 @@ impl Wrapper<'_> {
             }
             Recorder::Lines(_) => Ok(None),
         }
-    }
-
-    /// Ends the agent, and starts it again in the conversation of `switch`.
-    fn relaunch(
-        &mut self,
-        program: &OsStr,
-        arguments: &[OsString],
-        switch: &Switch,
-    ) -> io::Result<()> {
-        let Recorder::Hooks(agent, events) = &mut self.recorder else { return Ok(()) };
-        self.pty.end()?;
-        write_to_terminal(self.screen.reset_sequence())?;
-        let session = &switch.to.session;
-        let was_prompt = |argument: &str| events.was_prompt(argument);
-        let launch = agent.relaunch(arguments, was_prompt, session, switch.prompt.as_deref());
-        events.restart(session);
-        self.pending_paste = launch.paste.map(|(marker, prompt)| PendingPaste {
-            marker,
-            prompt,
-            since: Instant::now(),
-        });
-        self.screen = Screen::new(self.terminal.size());
-        self.pty =
-            spawn(&self.terminal, self.opener.dir(), program, &launch.arguments, &self.recorder)?;
-        Ok(())
     }
 }

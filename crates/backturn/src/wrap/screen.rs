@@ -1,6 +1,6 @@
 //! What the program has made of the terminal, so that the menu can borrow it and give it back.
 
-use std::{collections::BTreeSet, num::NonZeroU16};
+use std::{cmp::Ordering, collections::BTreeSet, num::NonZeroU16};
 
 use backturn_sys::terminal::Size;
 
@@ -9,6 +9,9 @@ const MODES: [u16; 13] =
     [1, 1000, 1002, 1003, 1004, 1005, 1006, 1015, 1016, 2004, 2026, 2031, 2048];
 
 const BRACKETED_PASTE: u16 = 2004;
+
+/// An agent shows its mode within this many lines from the end of its screen.
+const FOOTER_LINES: usize = 8;
 
 pub(super) struct Screen {
     /// Keeps the screen's text and the cursor.
@@ -72,6 +75,43 @@ impl Screen {
 
     pub(super) fn text(&self) -> String {
         self.emulator.screen().contents()
+    }
+
+    /// The text of the last lines that are not empty.
+    pub(super) fn footer(&self) -> String {
+        let text = self.text();
+        let lines = text.lines().rev().filter(|line| !line.trim().is_empty());
+        lines.take(FOOTER_LINES).collect::<Vec<_>>().join("\n")
+    }
+
+    /// The escape sequence that puts `text` over the last line that is not empty.
+    pub(super) fn cover_last_line_sequence(&self, text: &str) -> String {
+        let columns = usize::from(self.emulator.screen().size().1.get());
+        let text = crate::render::headline(text, columns - 1);
+        // Wide characters could make the line wrap and scroll the screen, so wrapping is off.
+        self.on_last_line(|_| format!("\x1b[?7l\x1b[7m{text}\x1b[?7h"))
+    }
+
+    /// The escape sequence that draws that line as the program did.
+    pub(super) fn redraw_last_line_sequence(&self) -> String {
+        let screen = self.emulator.screen();
+        let rows = |row| screen.rows_formatted(0, screen.size().1.get()).nth(row);
+        self.on_last_line(|row| rows(row).unwrap_or_default())
+    }
+
+    /// A program on the main screen began at some line of the terminal that the emulator does not
+    /// know, so the line is reached from the cursor.
+    fn on_last_line(&self, content: impl Fn(usize) -> String) -> String {
+        let screen = self.emulator.screen();
+        let rows: Vec<String> = screen.rows(0, screen.size().1.get()).collect();
+        let cursor = usize::from(screen.cursor_position().0);
+        let row = rows.iter().rposition(|row| !row.trim().is_empty()).unwrap_or(cursor);
+        let movement = match row.cmp(&cursor) {
+            Ordering::Less => format!("\x1b[{}A", cursor - row),
+            Ordering::Equal => String::new(),
+            Ordering::Greater => format!("\x1b[{}B", row - cursor),
+        };
+        format!("\x1b7{movement}\r\x1b[0m\x1b[2K{}\x1b8", content(row))
     }
 
     pub(super) fn is_alternate(&self) -> bool {

@@ -1,8 +1,10 @@
-//! A scripted model on loopback, which speaks the four agents' APIs.
+//! A scripted model on loopback, which speaks the agents' APIs.
 //!
 //! A prompt carries its own script, as in `T1 {write a.txt one} {edit a.txt one two} {sh rm b}`. The
 //! model makes those calls one by one, and then says `DONE-T1`. So it keeps no state, and a forked
 //! conversation needs nothing special.
+//!
+//! `{call Tool 'field':'value'}` calls any tool. In its input, `<` and `>` stand for braces.
 
 use std::{
     io::{BufRead, BufReader, Read, Write},
@@ -14,6 +16,8 @@ use std::{
 use serde_json::{Value, json};
 
 pub const SUMMARY: &str = "MODEL-SUMMARY";
+/// Starts the id of a call that is in no script. Qwen Code only edits a file that it has read.
+const UNSCRIPTED: &str = "unscripted_";
 
 #[derive(Clone)]
 pub struct Request {
@@ -131,7 +135,13 @@ impl Request {
     fn is_turn(&self) -> bool {
         let last =
             self.messages().into_iter().rfind(|(role, _)| role == "user").unwrap_or_default().1;
-        let signs = ["<conversation>", "TEXT ONLY", "CONTEXT CHECKPOINT COMPACTION"];
+        let signs = [
+            "<conversation>",
+            "TEXT ONLY",
+            "CONTEXT CHECKPOINT COMPACTION",
+            "The history is being compacted",
+            "<state_snapshot> XML",
+        ];
         self.has_tools()
             && !self.headers.contains("thread_title")
             && !self.path.contains(":generateContent")
@@ -146,6 +156,11 @@ impl Request {
             .filter_map(|field| self.body[field].as_array())
             .flatten();
         for item in items {
+            let is_unscripted =
+                |id: &Value| id.as_str().is_some_and(|id| id.starts_with(UNSCRIPTED));
+            if is_unscripted(&item["tool_call_id"]) {
+                continue;
+            }
             let role = match item["role"].as_str().or(item["type"].as_str()).unwrap_or_default() {
                 "model" => "assistant",
                 "developer" => "system",
@@ -158,6 +173,7 @@ impl Request {
                 .map_or(std::slice::from_ref(item), Vec::as_slice)
                 .iter()
                 .chain(item["tool_calls"].as_array().into_iter().flatten())
+                .filter(|part| !is_unscripted(&part["id"]))
             {
                 let is = |kind: &str, fields: [&str; 2]| {
                     part["type"] == kind || fields.iter().any(|field| !part[field].is_null())
@@ -171,7 +187,10 @@ impl Request {
                     }
                     text => (role, text.unwrap_or_default().to_owned()),
                 };
-                messages.extend((!text.is_empty()).then(|| (role.to_owned(), text)));
+                // Copilot CLI puts notices and the time before each prompt.
+                let text = text.rsplit("</current_datetime>").next().unwrap_or_default();
+                let text = text.rsplit("\n\nMy request: ").next().unwrap_or_default().trim_start();
+                messages.extend((!text.is_empty()).then(|| (role.to_owned(), text.to_owned())));
             }
         }
         messages
@@ -183,16 +202,11 @@ enum Action {
     Write(PathBuf, String),
     Edit(PathBuf, String, String),
     Shell(String),
+    Call(String, Value),
 }
 
 fn choose(project: &Path, request: &Request) -> Action {
-    let mut messages = request.messages();
-    for (_, text) in &mut messages {
-        // Copilot CLI puts the time before each prompt.
-        if let Some((_, prompt)) = text.split_once("</current_datetime>") {
-            *text = prompt.trim_start().to_owned();
-        }
-    }
+    let messages = request.messages();
     if messages
         .iter()
         .any(|(_, text)| text.contains("<conversation>") && text.contains("summary alone"))
@@ -224,6 +238,11 @@ fn choose(project: &Path, request: &Request) -> Action {
         Some(("write", _)) => Action::Write(project.join(&words[0]), words[1].clone()),
         Some(("edit", _)) => {
             Action::Edit(project.join(&words[0]), words[1].clone(), words[2].clone())
+        }
+        Some(("call", rest)) => {
+            let (tool, fields) = rest.split_once(' ').unwrap_or((rest, ""));
+            let fields = fields.replace('\'', "\"").replace('<', "{").replace('>', "}");
+            Action::Call(tool.to_owned(), serde_json::from_str(&format!("{{{fields}}}")).unwrap())
         }
         Some((_, command)) => Action::Shell(command.to_owned()),
         None => Action::Say(format!("DONE-{}", prompt.split(' ').next().unwrap())),
@@ -272,6 +291,7 @@ fn anthropic(action: Action, id: &str) -> String {
             call("Edit", json!({"file_path": path, "old_string": old, "new_string": new}))
         }
         Action::Shell(command) => call("Bash", json!({"command": command})),
+        Action::Call(tool, input) => call(&tool, input),
     };
     let usage = json!({"input_tokens": 100, "output_tokens": 10});
     events([
@@ -297,6 +317,9 @@ fn responses(action: Action, id: &str) -> String {
         Action::Shell(command) => {
             json!({"type": "function_call", "call_id": id, "name": "exec_command", "arguments": json!({"cmd": command.replace("\\n", "\n")}).to_string()})
         }
+        Action::Call(tool, input) => {
+            json!({"type": "function_call", "call_id": id, "name": tool, "arguments": input.to_string()})
+        }
     };
     events([
         json!({"type": "response.created", "response": {"id": id}}),
@@ -306,7 +329,10 @@ fn responses(action: Action, id: &str) -> String {
 }
 
 fn chat(action: Action, id: &str, request: &Request) -> String {
-    let is_copilot = request.body["tools"].to_string().contains("file_text");
+    // Five agents speak this API, each with tools of its own.
+    let tools = request.body["tools"].to_string();
+    let [is_copilot, is_pi, is_qwen] =
+        ["\"file_text\"", "\"oldText\"", "\"run_shell_command\""].map(|sign| tools.contains(sign));
     let call = |name: &str, input: Value| {
         (
             json!({"tool_calls": [{"index": 0, "id": id, "type": "function", "function": {"name": name, "arguments": input.to_string()}}]}),
@@ -318,6 +344,31 @@ fn chat(action: Action, id: &str, request: &Request) -> String {
         Action::Write(path, text) if is_copilot => {
             call("create", json!({"path": path, "file_text": text + "\n"}))
         }
+        Action::Edit(path, old, new) if is_copilot => {
+            call("edit", json!({"path": path, "old_str": old, "new_str": new}))
+        }
+        Action::Write(path, text) if is_pi => {
+            call("write", json!({"path": path, "content": text + "\n"}))
+        }
+        Action::Edit(path, old, new) if is_pi => {
+            call("edit", json!({"path": path, "edits": [{"oldText": old, "newText": new}]}))
+        }
+        Action::Shell(command) if is_pi => call("bash", json!({"command": command})),
+        Action::Write(path, text) if is_qwen => {
+            call("write_file", json!({"file_path": path, "content": text + "\n"}))
+        }
+        Action::Edit(path, old, new) if is_qwen => {
+            let input = json!({"file_path": path, "old_string": old, "new_string": new});
+            let (mut delta, ending) = call("edit", input);
+            let read =
+                json!({"name": "read_file", "arguments": json!({"file_path": path}).to_string()});
+            let read = json!({"index": 0, "id": format!("{UNSCRIPTED}{id}"), "type": "function", "function": read});
+            delta["tool_calls"][0]["index"] = 1.into();
+            delta["tool_calls"].as_array_mut().unwrap().insert(0, read);
+            (delta, ending)
+        }
+        Action::Shell(command) if is_qwen => call("run_shell_command", json!({"command": command})),
+        Action::Call(tool, input) => call(&tool, input),
         Action::Write(path, text) => {
             call("write", json!({"filePath": path, "content": text + "\n"}))
         }
@@ -328,7 +379,13 @@ fn chat(action: Action, id: &str, request: &Request) -> String {
             call("bash", json!({"command": command, "description": "scripted"}))
         }
     };
-    let last = json!({"id": id, "choices": [{"index": 0, "delta": {}, "finish_reason": ending}], "usage": {"prompt_tokens": 10, "completion_tokens": 1}});
+    let usage =
+        json!({"prompt_tokens": request.body.to_string().len() / 4, "completion_tokens": 1});
+    if request.body["stream"] != true {
+        let choice = json!({"index": 0, "message": delta, "finish_reason": ending});
+        return json!({"id": id, "choices": [choice], "usage": usage}).to_string();
+    }
+    let last = json!({"id": id, "choices": [{"index": 0, "delta": {}, "finish_reason": ending}], "usage": usage});
     events([json!({"id": id, "choices": [{"index": 0, "delta": delta}]}), last])
         + "data: [DONE]\n\n"
 }
@@ -348,6 +405,7 @@ fn gemini(action: Action, request: &Request) -> String {
             json!({"file_path": path, "old_string": old, "new_string": new, "instruction": "scripted"}),
         ),
         Action::Shell(command) => call("run_shell_command", json!({"command": command})),
+        Action::Call(tool, input) => call(&tool, input),
     };
     let tokens = request.body.to_string().len() / 4;
     let reply = json!({"candidates": [{"content": {"role": "model", "parts": [part]}, "finishReason": "STOP"}], "usageMetadata": {"promptTokenCount": tokens, "totalTokenCount": tokens}});

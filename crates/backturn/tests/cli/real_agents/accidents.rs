@@ -5,17 +5,11 @@ use serde_json::{Value, json};
 use super::rig::Rig;
 use crate::sandbox::{columns, state_of};
 
-for_each_agent!(
-    an_edit_outside_the_project,
-    a_git_clean_of_ignored_data,
-    a_deleted_file_over_the_size_limit,
-    a_deleted_branch_and_a_hard_reset
-);
-
-/// Codex refuses to run `rm -rf`.
-mod a_deleted_project {
-    for_each_agent!(@ a_deleted_project: claude, gemini, opencode);
-}
+for_each_agent!(an_edit_outside_the_project, a_git_clean_of_ignored_data);
+for_each_agent!(a_deleted_file_over_the_size_limit: claude, codex, gemini, opencode);
+for_each_agent!(a_deleted_branch_and_a_hard_reset: claude, codex, gemini, opencode);
+// Codex refuses to run `rm -rf`.
+for_each_agent!(a_deleted_project: claude, gemini, opencode);
 
 const SIBLING: &str = "mkdir ../backend; echo mine > ../backend/b.txt";
 /// Some agents only edit a file that they have seen.

@@ -1,4 +1,4 @@
-//! The four real agents, against the scripted model. `scripts/test-agents` installs and runs them.
+//! The real agents, against the scripted model. `scripts/test-agents` installs and runs them.
 
 mod first_session;
 mod pinned_provider;
@@ -10,24 +10,27 @@ use serde_json::Value;
 use self::rig::Rig;
 use crate::sandbox::columns;
 
-/// A test for each agent of each of these functions.
+/// A test of each of these functions for each agent, or of one function for the agents after it.
 macro_rules! for_each_agent {
     ($($scenario:ident),*) => {$(
-        mod $scenario {
-            for_each_agent!(@ $scenario: claude, codex, gemini, opencode);
-        }
+        for_each_agent!($scenario: claude, codex, gemini, opencode, copilot, pi, qwen, kilo);
     )*};
-    (@ $scenario:ident: $($agent:ident),*) => {$(
-        #[test]
-        #[ignore = "needs the real agents; run scripts/test-agents"]
-        fn $agent() {
-            super::$scenario(stringify!($agent));
-        }
-    )*};
+    ($scenario:ident: $($agent:ident),*) => {
+        mod $scenario {$(
+            #[test]
+            #[ignore = "needs the real agents; run scripts/test-agents"]
+            fn $agent() {
+                super::$scenario(stringify!($agent));
+            }
+        )*}
+    };
 }
 
-// It uses the macro, so it must come after it.
+// They use the macro, so they must come after it.
 mod accidents;
+mod attribution;
+mod in_place;
+mod setting_up;
 
 for_each_agent!(every_kind_of_rewind, across_a_compaction_and_a_clear, esc_esc_inside_the_agent);
 
@@ -59,9 +62,11 @@ fn every_kind_of_rewind(agent: &'static str) {
     rig.prompt(&first, T3);
     assert_eq!(files(&rig), AFTER_3);
     let turns = sandbox.json("log")["turns"].take();
+    // Copilot CLI's hooks do not get the reply, and its transcript does not have it by then.
+    let reply = |turn| if agent == "copilot" { "null".to_owned() } else { format!("DONE-T{turn}") };
     assert_eq!(
         columns(&turns, "prompt reply open"),
-        format!("{T1} DONE-T1 false, {T2} DONE-T2 false, {T3} DONE-T3 false")
+        format!("{T1} {} false, {T2} {} false, {T3} {} false", reply(1), reply(2), reply(3))
     );
     assert_eq!(
         columns(&turns[1]["files"], "path change by step"),
@@ -108,7 +113,7 @@ fn every_kind_of_rewind(agent: &'static str) {
         text.contains("DONE-T2") && text.contains("DONE-T3") && !text.contains("DONE-T1"),
         "{text}"
     );
-    assert!(agent == "codex" || !asked.has_tools(), "{text}");
+    assert!(!asked.has_tools(), "{text}");
 
     let rewound = rewind("2 --summarize-before");
     assert_eq!(probe(&rewound, "T12"), format!("summary {HEARD_2} {HEARD_3} T12"));
@@ -136,7 +141,7 @@ fn every_kind_of_rewind(agent: &'static str) {
     );
     assert_eq!(
         columns(&sandbox.json("log")["turns"], "turn reply"),
-        "1 DONE-T1, 2 DONE-T2, 3 DONE-T14"
+        format!("1 {}, 2 {}, 3 {}", reply(1), reply(2), reply(14))
     );
     assert_eq!(probe(&sandbox.json("rewind 2 --both --yes"), "T15"), format!("{HEARD_1} T15"));
     assert_eq!(files(&rig), AFTER_1);
@@ -176,7 +181,9 @@ fn across_a_compaction_and_a_clear(agent: &'static str) {
     let (compact, compacted, clear) = match agent {
         "claude" => ("/compact", "Compacted", "/clear"),
         "codex" => ("/compact", "ontext compacted", "/clear"),
-        "gemini" => ("/compress", "compressed from", "/clear"),
+        "gemini" | "qwen" => ("/compress", "compressed from", "/clear"),
+        "copilot" => ("/compact", "ompacted", "/clear"),
+        "pi" => ("/compact", "ompacted from", "/new"),
         _ => ("/compact", "COMPACTED", "/new"),
     };
     rig.enter(&mut terminal, compact);

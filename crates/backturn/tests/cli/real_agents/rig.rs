@@ -29,12 +29,19 @@ impl Rig {
     pub fn without_hooks(agent: &'static str, setup: &str) -> Self {
         let programs =
             std::env::var("BACKTURN_TEST_AGENTS").expect("run these with scripts/test-agents");
+        Self::with_program(agent, &Path::new(&programs).join(agent), setup)
+    }
+
+    /// One of the older versions of Claude Code that `scripts/test-agents` installs, without hooks.
+    pub fn old_claude(version: &str, setup: &str) -> Self {
+        let folder = std::env::var("BACKTURN_TEST_OLD_AGENTS").expect("run scripts/test-agents");
+        let program = Path::new(&folder).join(format!("claude-{version}/node_modules/.bin/claude"));
+        Self::with_program("claude", &program, setup)
+    }
+
+    fn with_program(agent: &'static str, program: &Path, setup: &str) -> Self {
         let mut sandbox = Sandbox::in_git(setup);
-        std::os::unix::fs::symlink(
-            Path::new(&programs).join(agent),
-            sandbox.beside("bin").join(agent),
-        )
-        .unwrap();
+        std::os::unix::fs::symlink(program, sandbox.beside("bin").join(agent)).unwrap();
         let model = Server::scripted(&sandbox.project);
         let (url, project) = (&model.url, sandbox.project.to_str().unwrap().to_owned());
         let api = format!("{url}/v1");
@@ -76,11 +83,37 @@ impl Rig {
                 vec![
                     ("COPILOT_OFFLINE", "true"),
                     ("COPILOT_AUTO_UPDATE", "false"),
+                    ("COPILOT_ALLOW_ALL", "true"),
                     ("COPILOT_MODEL", "m"),
                     ("COPILOT_PROVIDER_API_KEY", KEY),
                     ("COPILOT_PROVIDER_BASE_URL", &api),
+                    // It unpacks itself there, which takes seconds.
+                    ("XDG_CACHE_HOME", env!("CARGO_TARGET_TMPDIR")),
                 ],
             ),
+            "pi" => {
+                let provider = json!({"baseUrl": api, "api": "openai-completions", "apiKey": KEY, "models": [{"id": "m"}]});
+                write(
+                    ".pi/agent/models.json",
+                    json!({"providers": {"scripted": provider}}).to_string(),
+                );
+                let settings = json!({"defaultProvider": "scripted", "defaultModel": "m", "enableInstallTelemetry": false, "compaction": {"keepRecentTokens": 1}});
+                write(".pi/agent/settings.json", settings.to_string());
+                (&["PI_OFFLINE"], vec![("PI_TELEMETRY", "0")])
+            }
+            "qwen" => {
+                let settings = json!({
+                    "security": {"auth": {"selectedType": "openai"}}, "general": {"enableAutoUpdate": false},
+                    "privacy": {"usageStatisticsEnabled": false}, "telemetry": {"enabled": false},
+                    "memory": {"enableManagedAutoMemory": false, "enableManagedAutoDream": false},
+                    "ui": {"enableFollowupSuggestions": false},
+                });
+                write(".qwen/settings.json", settings.to_string());
+                (
+                    &[],
+                    vec![("OPENAI_API_KEY", KEY), ("OPENAI_BASE_URL", &api), ("OPENAI_MODEL", "m")],
+                )
+            }
             "gemini" => {
                 write(".gemini/trustedFolders.json", json!({&project: "TRUST_FOLDER"}).to_string());
                 let settings = json!({
@@ -94,7 +127,7 @@ impl Rig {
             _ => {
                 let provider = json!({"npm": "@ai-sdk/openai-compatible", "options": {"baseURL": format!("{url}/v1"), "apiKey": KEY}, "models": {"m": {"limit": {"context": 200_000, "output": 8000}}}});
                 let settings = json!({"model": "scripted/m", "enabled_providers": ["scripted"], "share": "disabled", "permission": "allow", "agent": {"title": {"disable": true}}, "provider": {"scripted": provider}});
-                write(".config/opencode/opencode.json", settings.to_string());
+                write(&format!(".config/{agent}/{agent}.json"), settings.to_string());
                 let switches = &[
                     "OPENCODE_DISABLE_AUTOUPDATE",
                     "OPENCODE_DISABLE_MODELS_FETCH",
@@ -102,18 +135,29 @@ impl Rig {
                     "OPENCODE_DISABLE_LSP_DOWNLOAD",
                     "OPENCODE_DISABLE_CLAUDE_CODE",
                     "OPENCODE_DISABLE_EXTERNAL_SKILLS",
+                    "KILO_DISABLE_AUTOUPDATE",
+                    "KILO_DISABLE_MODELS_FETCH",
+                    "KILO_DISABLE_DEFAULT_PLUGINS",
+                    "KILO_DISABLE_LSP_DOWNLOAD",
+                    "KILO_DISABLE_SESSION_INGEST",
+                    "KILO_DISABLE_SHARE",
+                    "KILO_DISABLE_PRESENCE",
+                    "KILO_DISABLE_CODEBASE_INDEXING",
+                    "KILO_NO_DAEMON",
                 ];
                 // Without these two, it would fetch a package for plugins that backturn's does not need.
-                write(".config/opencode/node_modules/none", String::new());
+                write(&format!(".config/{agent}/node_modules/none"), String::new());
+                let packages = json!({"@opencode-ai/plugin": "*", "@kilocode/plugin": "*"});
                 write(
-                    ".config/opencode/package-lock.json",
-                    json!({"packages": {"": {"dependencies": {"@opencode-ai/plugin": "*"}}}})
-                        .to_string(),
+                    &format!(".config/{agent}/package-lock.json"),
+                    json!({"packages": {"": {"dependencies": packages}}}).to_string(),
                 );
-                (switches, vec![("npm_config_registry", url)])
+                (switches, vec![("npm_config_registry", url), ("KILO_TELEMETRY_LEVEL", "off")])
             }
         };
-        let variables = variables.into_iter().chain([("SHELL", "/bin/bash"), ("PWD", &project)]);
+        let compiled = concat!(env!("CARGO_TARGET_TMPDIR"), "/node");
+        let common = [("SHELL", "/bin/bash"), ("PWD", &project), ("NODE_COMPILE_CACHE", compiled)];
+        let variables = variables.into_iter().chain(common);
         sandbox.variables = switches
             .iter()
             .map(|name| (*name, "1"))
@@ -127,7 +171,8 @@ impl Rig {
     pub fn options(&self) -> &'static [&'static str] {
         match self.agent {
             "gemini" => &["--approval-mode", "yolo"],
-            "copilot" => &["--allow-all", "--trust-folder"],
+            "copilot" => &["--allow-all"],
+            "qwen" => &["--yolo"],
             _ => &[],
         }
     }
@@ -140,18 +185,18 @@ impl Rig {
         let mut command = self.sandbox.command(self.agent);
         match self.agent {
             "codex" => command.arg("exec").args(resume).arg(prompt),
-            "opencode" => command.arg("run").args(resume),
+            "opencode" | "kilo" => command.arg("run").args(resume),
             _ => command.args(self.options()).args(resume).args(["-p", prompt]),
         };
-        outcome(&mut command, if self.agent == "opencode" { prompt.as_bytes() } else { b"" })
-            .expect(0);
+        let reads_stdin = matches!(self.agent, "opencode" | "kilo");
+        outcome(&mut command, if reads_stdin { prompt.as_bytes() } else { b"" }).expect(0);
     }
 
     /// The command that resumes the newest session.
     pub fn newest(&self) -> Value {
         let word = match self.agent {
             "codex" => "resume",
-            "opencode" => "--session",
+            "opencode" | "kilo" | "pi" => "--session",
             _ => "--resume",
         };
         json!([self.agent, word, self.sandbox.json("sessions")["current"]])
@@ -163,8 +208,10 @@ impl Rig {
         let mut terminal = Terminal::sized(command, 120, 40);
         let sign = match self.agent {
             "claude" => "❯",
+            "copilot" => "? help",
             "codex" => "gpt-5.5",
-            "gemini" => "Type your message",
+            "gemini" | "qwen" => "Type your message",
+            "pi" => "backturn.js",
             _ => "Ask anything",
         };
         terminal
