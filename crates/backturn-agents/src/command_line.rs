@@ -11,6 +11,8 @@ pub(crate) struct Syntax {
     pub optionally_valued: &'static str,
     /// The options that take all words up to the next option.
     pub lists: &'static str,
+    /// The options without a value that look like a short option with one, as `-ne` does beside `-n`.
+    pub long_flags: &'static str,
     /// The subcommands and options with which the agent opens no conversation on the terminal.
     pub without_conversation: &'static str,
     /// The subcommands that open an earlier conversation.
@@ -28,6 +30,7 @@ impl Syntax {
         valued: "",
         optionally_valued: "",
         lists: "",
+        long_flags: "",
         without_conversation: "",
         resuming_subcommands: "",
         once_only: "",
@@ -63,7 +66,7 @@ impl Syntax {
             [self.valued, self.optionally_valued, self.lists].iter().any(|list| lists(list, name))
         };
         match (word.split_once('='), word.get(..2)) {
-            _ if takes_value(word) => (word.to_owned(), false),
+            _ if takes_value(word) || lists(self.long_flags, word) => (word.to_owned(), false),
             (_, Some(short)) if takes_value(short) => (short.to_owned(), true),
             (Some((name, _)), _) => (name.to_owned(), true),
             _ => (word.to_owned(), false),

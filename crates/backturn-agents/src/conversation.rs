@@ -20,6 +20,9 @@ pub(crate) trait Conversations: Sync {
     /// Makes a new session, cut at the prompt of `point`. [`Self::read`] has found that prompt.
     fn fork(&self, source: Source<'_>, point: &RewindPoint, cut: &Cut) -> Result<Forked>;
 
+    /// Gives the fork its title once the rewind is done, if the agent keeps titles apart.
+    fn name(&self, _forked: &Forked, _title: &str) {}
+
     /// Removes what [`Self::fork`] made. The caller removes the staged file.
     fn discard(&self, _source: Source<'_>, _forked: &Forked) {}
 }

@@ -51,6 +51,8 @@ pub enum Input {
     Keys(String),
     /// A wait until the screen shows this text.
     Await(&'static str),
+    /// A wait until a hook reports this session.
+    AwaitSession(String),
 }
 
 impl Terminal {
@@ -76,6 +78,13 @@ impl Terminal {
 /// The [`Terminal::switch`] of an agent that has the command `/resume ID`.
 pub(crate) fn resume_command(_: &Path, session: &str) -> Option<Vec<Input>> {
     Some(vec![Input::Command(format!("/resume {session}"))])
+}
+
+/// Like [`resume_command`], for an agent that reports the session at once. One may refuse to leave.
+pub(crate) fn confirmed_resume_command(root: &Path, session: &str) -> Option<Vec<Input>> {
+    let mut inputs = resume_command(root, session)?;
+    inputs.push(Input::AwaitSession(session.to_owned()));
+    Some(inputs)
 }
 
 impl PlanMode {

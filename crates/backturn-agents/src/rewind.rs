@@ -8,7 +8,7 @@ use backturn_core::{
 
 use crate::{
     Agent,
-    conversation::{Source, conversations_of, refusal},
+    conversation::{Source, conversations_of, fork_title, refusal},
     reading::Reading,
     summary::{Summarizer, provider},
 };
@@ -199,7 +199,9 @@ impl Rewind {
 
         let applied = apply(Some(forked.clone()));
         // If the files are in place and only the record failed, the next command completes both.
-        if applied.is_err() && !workspace.is_completing() {
+        if applied.is_ok() || workspace.is_completing() {
+            conversations.name(&forked, &fork_title(&self.point, cut));
+        } else {
             if let Some(staged) = &forked.staged {
                 let _ = std::fs::remove_file(staged); // A later rewind removes one that stays.
             }

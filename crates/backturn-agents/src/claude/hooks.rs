@@ -157,8 +157,8 @@ fn runs_without_hooks(task: &Value) -> bool {
 /// A slash command runs a shell command to make its prompt. Nothing reports the end of that, so
 /// the step lasts until the next one. It is marked as waiting, which makes its changes unclear.
 fn command_of_a_prompt(payload: &Payload) -> Option<Event> {
-    // The id of a command in a skill that the model loads is that of the step, a colon and more.
-    if payload.text(FIELDS.tool_call).is_some_and(|call| call.contains(':')) {
+    // A skill that the model loads is a step already.
+    if payload.text(&["/invoked_by"]) != Some("user") {
         return None;
     }
     let mut start = StepStart::new(payload.text(FIELDS.tool).unwrap_or("Bash"));

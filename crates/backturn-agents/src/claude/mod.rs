@@ -39,7 +39,7 @@ pub(crate) static SPEC: AgentSpec = AgentSpec {
         syntax: SYNTAX,
         prefill: Some("--prefill"),
         ready: "❯",
-        switch: launch::resume_command,
+        switch: launch::confirmed_resume_command,
         ..Terminal::PLAIN
     },
     conversations: Some(&transcript::Transcripts),

@@ -1,4 +1,5 @@
-//! Asking Codex itself which hooks it trusts. How it hashes them is its own business.
+//! Asking Codex itself about what it keeps in forms of its own: its trust in hooks, and the names
+//! of its sessions.
 
 use std::{
     io::{self, BufRead, BufReader, Write},
@@ -146,4 +147,11 @@ fn write_trust(dir: &Path) -> io::Result<()> {
     let edit = json!({"keyPath": "hooks.state", "mergeStrategy": "upsert", "value": state});
     server.call("config/batchWrite", json!({"edits": [edit]}))?;
     Ok(())
+}
+
+/// Gives `session` the name under which Codex lists it.
+pub(super) fn name_session(session: &str, name: &str) -> io::Result<()> {
+    // A project's files must not configure the server.
+    let mut server = Server::start(&std::env::temp_dir())?;
+    server.call("thread/name/set", json!({"threadId": session, "name": name})).map(drop)
 }

@@ -4,7 +4,6 @@
 
 use std::{
     fs,
-    io::Write,
     path::{Path, PathBuf},
 };
 
@@ -15,7 +14,7 @@ use serde_json::{Value, json};
 use uuid::Uuid;
 
 use crate::{
-    conversation::{Conversations, Source, fork_title, unrecognised},
+    conversation::{Conversations, Source, unrecognised},
     jsonl::{self, StagedTranscript, each_line},
     reading::{Reading, SUMMARY_HEADING, call_text, framed_summary, text_of},
 };
@@ -30,13 +29,12 @@ impl Conversations for Rollouts {
     }
 
     fn fork(&self, source: Source<'_>, point: &RewindPoint, cut: &Cut) -> Result<Forked> {
-        let path = source.transcript()?;
-        let forked = fork(path, point, cut)?;
-        if let Some(home) = home_of(path) {
-            // Without a name, the fork is listed by its first prompt.
-            let _ = name_session(home, &forked.session, &fork_title(point, cut));
-        }
-        Ok(forked)
+        fork(source.transcript()?, point, cut)
+    }
+
+    fn name(&self, forked: &Forked, title: &str) {
+        // Without a name, the fork is listed by its first prompt.
+        let _ = super::app_server::name_session(&forked.session, title);
     }
 }
 
@@ -299,14 +297,6 @@ fn start_fork(chain: &Chain) -> Result<NumberedLines> {
         NumberedLines { staged, next: 0, has_ordinals: chain.own.meta["ordinal"].is_u64() };
     out.add("session_meta", description)?;
     Ok(out)
-}
-
-/// Adds a line to the index in which Codex keeps the names of sessions.
-fn name_session(home: &Path, session: &str, name: &str) -> std::io::Result<()> {
-    let line = json!({"id": session, "thread_name": name, "updated_at": jsonl::now()});
-    let mut index =
-        backturn_sys::fs::private_file().append(true).open(home.join("session_index.jsonl"))?;
-    index.write_all(format!("{line}\n").as_bytes())
 }
 
 fn summary_message(summary: &str) -> Value {

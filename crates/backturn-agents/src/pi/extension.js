@@ -96,7 +96,7 @@ const propose = async (ctx, question, words) => {
 };
 
 /**
- * pi's own rewind has left `entries` behind, and restores no files.
+ * pi's own rewind has left `entries` behind, and restores no files. Returns what was done about them.
  * @param {Context} ctx @param {Entry[]} entries
  */
 const offerFiles = async (ctx, entries) => {
@@ -112,9 +112,8 @@ const offerFiles = async (ctx, entries) => {
   if (!turn) return;
   const words = ["rewind", String(turn.turn), "--code"];
   const plan = parse((await backturn(ctx, ["--json", ...words, "--dry-run"])).output);
-  if (plan.files?.length || plan.outside?.length || plan.conflicts?.length || plan.lost?.length) {
-    await propose(ctx, "Restore the files too?", words);
-  }
+  const hasWork = plan.files?.length || plan.outside?.length || plan.conflicts?.length || plan.lost?.length;
+  return hasWork ? propose(ctx, "Restore the files too?", words) : undefined;
 };
 
 /** @param {CommandContext} ctx @param {string} session @param {string} [prompt] */
@@ -218,7 +217,10 @@ export default function backturnExtension(pi) {
     const target = summaryEntry ? summaryEntry.parentId : newLeafId;
     const position = left.findIndex(({ id }) => id === target);
     // The files can follow a move back along the branch, but not one to another branch.
-    if (position >= 0 || target === null) await offerFiles(ctx, left.slice(position + 1));
+    if (position < 0 && target !== null) return;
+    const outcome = await offerFiles(ctx, left.slice(position + 1));
+    // pi draws its screen anew once this returns, and that removes the notice.
+    if (outcome) setTimeout(() => ctx.ui.notify(outcome, "info"), 100);
   });
   pi.on("session_before_fork", async ({ entryId, position }, ctx) => {
     const branch = ctx.sessionManager.getBranch();

@@ -66,6 +66,7 @@ const SYNTAX: Syntax = Syntax {
         --session-id --fork --session-dir --agent-dir --name -n --models --tools -t \
         --exclude-tools -xt --thinking --extension -e --skill --prompt-template --theme \
         --use-theme --export --tui-mode",
+    long_flags: "-na -nbt -nc -ne -np -ns -nt",
     without_conversation: "-p --print -v --mode --export --list-models install remove uninstall \
         update list config auth mcp",
     once_only: "-c --continue -r --resume --session --session-id --fork -n --name",

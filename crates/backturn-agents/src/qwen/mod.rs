@@ -33,7 +33,7 @@ pub(crate) static SPEC: AgentSpec = AgentSpec {
         syntax: SYNTAX,
         resume: Some("--resume"),
         ready: "Type your message",
-        switch: launch::resume_command,
+        switch: launch::confirmed_resume_command,
         plan_mode: PlanMode::by_command("plan mode (shift"),
         ..Terminal::PLAIN
     },

@@ -244,3 +244,20 @@ fn retry_after(headers: &HeaderMap) -> Option<Duration> {
     let time = jiff::fmt::rfc2822::DateTimeParser::new().parse_timestamp(value).ok()?;
     Some(time.duration_since(jiff::Timestamp::now()).try_into().unwrap_or_default())
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn retry_after_is_read_as_seconds_or_as_a_date() {
+        let wait = |value: &str| {
+            let headers = [(ureq::http::header::RETRY_AFTER, value.parse().unwrap())];
+            retry_after(&HeaderMap::from_iter(headers)).map(|wait| wait.as_secs())
+        };
+        assert_eq!(wait("7"), Some(7));
+        assert_eq!(wait("Wed, 21 Oct 2015 07:28:00 GMT"), Some(0));
+        assert!(wait("Fri, 01 Jan 2100 00:00:00 GMT") > Some(3600));
+        assert_eq!(wait("soon"), None);
+    }
+}

@@ -12,7 +12,7 @@ use std::{
 
 use backturn_agents::{
     Agent,
-    internal::{Input, TerminalExt, safe_to_paste},
+    internal::{Input, PlanMode, TerminalExt, safe_to_paste},
 };
 use backturn_sys::pty::Echo;
 
@@ -26,6 +26,8 @@ use crate::{child::command_line, menu::Switch};
 const PATIENCE: Duration = Duration::from_secs(8);
 /// Agents take an Enter that follows text at once for a part of a paste.
 const BEFORE_ENTER: Duration = Duration::from_millis(250);
+/// How many modes to step through in search of plan mode. Users can add their own.
+const MOST_MODES: usize = 10;
 /// Empties the input box of every agent. In an empty box it would end some of them.
 const CTRL_C: &[u8] = b"\x03";
 
@@ -47,8 +49,9 @@ impl Wrapper<'_> {
             return self.relaunch(agent, program, arguments, switch);
         };
         if !self.type_all(&inputs)? {
+            // The command comes first, so that a narrow terminal shows all of it.
             self.banner.set(&format!(
-                "this is still the old conversation. Quit, and run: {}",
+                "quit, then run {} to leave the old conversation",
                 command_line(&switch.to.resume_command())
             ));
             return Ok(());
@@ -57,10 +60,7 @@ impl Wrapper<'_> {
             events.switch_to(session);
         }
         if let Some(mode) = agent.plan_mode().filter(|_| was_planning && !self.is_planning()) {
-            self.type_all(&[(mode.enter)()])?;
-            if !self.is_planning() {
-                self.banner.set("this prompt was sent in plan mode, which is off now");
-            }
+            self.enter_plan_mode(mode)?;
         }
         if let Some(prompt) = &switch.prompt {
             self.paste(&safe_to_paste(prompt));
@@ -68,10 +68,26 @@ impl Wrapper<'_> {
         Ok(())
     }
 
+    fn enter_plan_mode(&mut self, mode: PlanMode) -> io::Result<()> {
+        let input = (mode.enter)();
+        // A key goes on to the next mode, and a command straight to this one.
+        let tries = if matches!(input, Input::Keys(_)) { MOST_MODES } else { 1 };
+        for _ in 0..tries {
+            self.type_all(std::slice::from_ref(&input))?;
+            if self.is_planning() {
+                return Ok(());
+            }
+        }
+        self.banner.set("this prompt was sent in plan mode, which is off now");
+        Ok(())
+    }
+
     /// Whether the screen shows that the agent is in its plan mode.
     pub(super) fn is_planning(&self) -> bool {
         let Recorder::Hooks(agent, _) = &self.recorder else { return false };
-        agent.plan_mode().is_some_and(|mode| self.screen.footer().contains(mode.sign))
+        // Agents pad the parts of their footer in different ways.
+        let footer = self.screen.footer().split_whitespace().collect::<Vec<_>>().join(" ");
+        agent.plan_mode().is_some_and(|mode| footer.contains(mode.sign))
     }
 
     pub(super) fn paste(&mut self, text: &str) {
@@ -90,6 +106,7 @@ impl Wrapper<'_> {
                     true
                 }
                 Input::Await(text) => self.wait_until(|screen| screen.text().contains(text))?,
+                Input::AwaitSession(session) => self.wait_for_session(session)?,
             };
             if !has_worked {
                 log::debug!("the wrapper gave up typing at {input:?}");
@@ -138,6 +155,20 @@ impl Wrapper<'_> {
             if condition(&self.screen) {
                 return Ok(true);
             }
+        }
+        Ok(false)
+    }
+
+    /// Returns whether a hook has reported `session` in time.
+    fn wait_for_session(&mut self, session: &str) -> io::Result<bool> {
+        let began = Instant::now();
+        while began.elapsed() < PATIENCE {
+            if let Recorder::Hooks(_, events) = &mut self.recorder
+                && events.session().as_deref() == Some(session)
+            {
+                return Ok(true);
+            }
+            self.wait_for(QUIET / 10)?;
         }
         Ok(false)
     }

@@ -4,7 +4,10 @@ use std::fs;
 
 use serde_json::Value;
 
-use crate::sandbox::{Sandbox, columns, state_of};
+use crate::{
+    pty::Terminal,
+    sandbox::{Sandbox, columns, state_of},
+};
 
 const SETTINGS: &str = "../home/.claude/settings.json";
 const ALL: &str = "claude codex gemini opencode";
@@ -69,7 +72,7 @@ fn the_users_settings_comments_and_layout_stay() {
         let installed = sandbox.read(SETTINGS);
         let mut rest = installed.chars();
         assert!(text.chars().all(|c| rest.any(|other| other == c)), "only added to: {installed}");
-        assert_eq!(installed.matches(" hook claude ").count(), 12);
+        assert_eq!(installed.matches(" hook claude ").count(), 13);
         assert_eq!(
             text.contains('\r'),
             installed.matches('\n').count() == installed.matches("\r\n").count()
@@ -165,4 +168,95 @@ fn hooks_run_no_launcher_and_survive_an_upgrade_that_moves_the_program() {
     sandbox.sh("cmp ../v2/node_modules/backturn ../data/bin/backturn; backturn doctor");
     sandbox.sh("rm ../data/bin/backturn");
     sandbox.run("doctor").expect(1).says("the copy of backturn that hooks run, is gone");
+}
+
+#[test]
+fn all_nine_agents_are_found_and_each_addition_takes_one_line() {
+    let mut sandbox = Sandbox::new(
+        "cd; mkdir -p .claude .codex .gemini .config/opencode .copilot .pi/agent .qwen .config/kilo .cursor",
+    );
+    sandbox.variables.push(("PATH", sandbox.beside("bin").display().to_string()));
+    for command in ["log", "status", "sessions"] {
+        sandbox.run(command).expect(0).says("`backturn install`");
+    }
+    let before = state_of(&sandbox.beside("home"), true);
+    assert_eq!(
+        columns(&sandbox.json("install --dry-run")["agents"], "agent"),
+        "claude, codex, gemini, opencode, copilot, pi, qwen, kilo, cursor"
+    );
+    let plan = sandbox.run("install").expect(3).says("MCP server").out;
+    assert!(plan.lines().count() < 45 && !plan.contains('{'), "{plan}");
+    sandbox.ok("install --yes");
+    sandbox.run("uninstall --yes").expect(0).says("alias kilo=");
+    assert_eq!(state_of(&sandbox.beside("home"), true), before);
+}
+
+/// Puts a program on the `PATH` that only prints `version`.
+pub fn pretend_version(sandbox: &Sandbox, agent: &str, version: &str) {
+    let program = format!("../bin/{agent}");
+    sandbox.sh(&format!("printf '#!/bin/sh\\necho {version}' > {program}; chmod +x {program}"));
+}
+
+#[test]
+fn doctor_calls_the_pinned_versions_tested_and_no_later_one() {
+    let manifest: Value = serde_json::from_str(include_str!("../../../../package.json")).unwrap();
+    let sandbox = Sandbox::new("");
+    for (agent, package) in [
+        ("claude", "@anthropic-ai/claude-code"),
+        ("codex", "@openai/codex"),
+        ("gemini", "@google/gemini-cli"),
+        ("opencode", "opencode-ai"),
+        ("copilot", "@github/copilot"),
+        ("pi", "@earendil-works/pi-coding-agent"),
+        ("qwen", "@qwen-code/qwen-code"),
+        ("kilo", "@kilocode/cli"),
+    ] {
+        let pinned = manifest["devDependencies"][package].as_str().unwrap();
+        let (series, patch) = pinned.rsplit_once('.').unwrap();
+        let next = format!("{series}.{}", patch.parse::<u32>().unwrap() + 1);
+        for (version, is_tested) in [(pinned, true), (&next, false)] {
+            pretend_version(&sandbox, agent, version);
+            let reports = sandbox.json("doctor")["agents"].take();
+            let report = reports.as_array().unwrap().iter().find(|it| it["agent"] == agent);
+            assert_eq!(report.unwrap()["tested"], is_tested, "{agent} {version}");
+        }
+    }
+    sandbox.run("install pi --yes").expect(0).says("newer than");
+    sandbox.run("doctor").expect(0).says("the newest that this backturn is tested with");
+}
+
+#[test]
+fn a_sandbox_that_hides_backturn_from_the_agent_is_named() {
+    for (agent, variable) in [("gemini", "GEMINI_SANDBOX"), ("qwen", "QWEN_SANDBOX")] {
+        let mut sandbox = Sandbox::new(&format!("backturn install {agent} --yes"));
+        pretend_version(&sandbox, agent, "1.0.0");
+        let started = Terminal::start(sandbox.backturn(&format!("start {agent} -s"))).expect(0);
+        assert!(started.contains("--sandbox puts the agent in a sandbox"), "{started}");
+
+        sandbox.sh(&format!(
+            r#"echo '{{"tools": {{"sandbox": "docker"}}}}' > ~/.{agent}/settings.json"#
+        ));
+        sandbox.run("doctor").expect(1).says("`tools.sandbox`").says("backturn watch");
+        sandbox.variables.push((variable, "false".to_owned()));
+        sandbox.run("doctor").expect(0);
+    }
+}
+
+#[test]
+fn codex_still_trusts_the_users_hook_when_backturns_before_it_goes() {
+    let sandbox = Sandbox::new("backturn install codex --yes");
+    let file = sandbox.beside("home/.codex/hooks.json");
+    let mut hooks: Value = serde_json::from_slice(&fs::read(&file).unwrap()).unwrap();
+    let own = serde_json::json!({"hooks": [{"type": "command", "command": "say done"}]});
+    hooks["hooks"]["Stop"].as_array_mut().unwrap().push(own);
+    fs::write(&file, hooks.to_string()).unwrap();
+    let entry = |group, hash| {
+        format!("[hooks.state.\"{}:stop:{group}:0\"]\ntrusted_hash = \"{hash}\"\n", file.display())
+    };
+    let config = "../home/.codex/config.toml";
+    let trusting = sandbox.read(config) + &entry(0, "backturn") + &entry(1, "mine");
+    fs::write(sandbox.project.join(config), trusting).unwrap();
+
+    sandbox.ok("uninstall codex --yes");
+    assert_eq!(sandbox.read(config).trim(), entry(0, "mine").trim());
 }

@@ -164,6 +164,7 @@ fn upkeep() {
 fn setting_up() {
     let mut sandbox = Sandbox::new("");
     // What `doctor` says must not depend on the agents that this machine has.
+    crate::install::pretend_version(&sandbox, "claude", "2.1.358");
     sandbox.variables.push(("PATH", sandbox.beside("bin").display().to_string()));
     let mut fields = Fields::default();
     fields.run_all(&sandbox, &["install claude --dry-run", "install claude --yes"]);

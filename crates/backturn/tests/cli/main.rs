@@ -22,6 +22,7 @@ mod git_upkeep;
 mod go_back;
 mod history;
 mod hooks;
+mod hosts;
 mod ignored_data;
 mod install;
 mod interference;

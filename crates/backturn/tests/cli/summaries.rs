@@ -126,6 +126,7 @@ fn passing_trouble_is_tried_again_and_lasting_trouble_is_named() {
     let error = |status, headers, message: &str| {
         (status, headers, json!({"error": {"message": message}}).to_string())
     };
+    let refusal = json!({"choices": [{"message": {"content": "half", "refusal": "not this"}}]});
     for (response, requests, cause) in [
         (error(500, SOON, "overloaded"), 4, "HTTP 500: overloaded"),
         (error(401, "", "wrong key"), 1, "HTTP 401: wrong key"),
@@ -133,6 +134,8 @@ fn passing_trouble_is_tried_again_and_lasting_trouble_is_named() {
         (reply(" ", "stop"), 2, "empty"),
         (reply("half", "length"), 2, "cut off"),
         ((200, "", "<html>".to_owned()), 1, "summary.api"),
+        ((200, SOON, reply("half", "error").2), 4, "in the middle of its reply"),
+        ((200, "", refusal.to_string()), 1, "it declined: not this"),
     ] {
         let (sandbox, server) = served(move |_, _| response.clone(), &[]);
         fails(&sandbox).says(cause);
@@ -167,4 +170,51 @@ fn more_than_the_context_is_summarized_in_parts_whether_the_limit_is_set_or_foun
             !settings.is_empty()
         );
     }
+}
+
+#[test]
+fn a_request_that_was_cut_or_is_too_large_for_the_rate_limit_is_sent_in_parts() {
+    let too_large = json!({"error": {"message": "Request too large for m on tokens per min"}});
+    let cut = json!({
+        "choices": [{"message": {"content": "saw a part"}, "finish_reason": "stop"}],
+        "usage": {"prompt_tokens": 512},
+    });
+    for (status, body) in [(429, too_large), (200, cut)] {
+        let respond = move |_, request: &Request| {
+            let asked = &request.messages()[0].1;
+            if asked.len() > 4000 {
+                return (status, "", body.to_string());
+            }
+            let marks: Vec<&str> =
+                asked.split_whitespace().filter(|word| word.starts_with("END-")).collect();
+            reply(&format!("saw {}", marks.join(" ")), "stop")
+        };
+        let (sandbox, _server) = served(respond, &[]);
+        let summarized = sandbox.json("rewind 1 --summarize --yes")["summarized"].take();
+        assert_eq!(summarized["text"], "saw END-1 END-2 END-3");
+    }
+}
+
+#[test]
+fn a_query_stays_in_the_url_and_plain_http_passes_by_the_https_proxy() {
+    let server = Server::new(|_, _| reply("gist", "stop"));
+    let proxy = Server::new(|_, _| (502, "retry-after: 0\r\n", String::new()));
+    let mut sandbox = talked(&[&format!("url {}/v1?api-version=1", server.url), "model m"]);
+    sandbox.variables.push(("HTTPS_PROXY", proxy.url.clone()));
+    sandbox.ok("rewind 2 --summarize --yes");
+    assert_eq!(server.requests()[0].path, "/v1/chat/completions?api-version=1");
+    assert!(proxy.requests().is_empty());
+}
+
+#[test]
+fn an_https_server_that_speaks_no_tls_is_an_error_and_gets_nothing() {
+    let listener = std::net::TcpListener::bind("127.0.0.1:0").unwrap();
+    let url = format!("url https://{}", listener.local_addr().unwrap());
+    // The connection waits in the listener's queue, so the handshake begins and gets no answer.
+    fails(&talked(&[&url, "model m", "timeout 1"])).says("within 1 s");
+    let mut sent = Vec::new();
+    std::io::Read::read_to_end(&mut listener.accept().unwrap().0, &mut sent).unwrap();
+    const TLS_HANDSHAKE: u8 = 22;
+    assert_eq!(sent[0], TLS_HANDSHAKE);
+    assert!(!String::from_utf8_lossy(&sent).contains("ask-2"));
 }

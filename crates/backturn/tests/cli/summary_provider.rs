@@ -173,7 +173,7 @@ fn gemini_follows_the_projects_dotenv_but_not_its_way_of_signing_in() {
 
     session.sandbox.sh("mv .gemini/settings.json ~/.gemini");
     let started = session.summarize(LOCAL);
-    assert_has(&started, &[&format!("GEMINI_BASE_URL={LOCAL}\n"), "--model=gemini-2.5-flash"]);
+    assert_has(&started, &[&format!("GEMINI_BASE_URL={LOCAL}\n"), "--model gemini-2.5-flash"]);
 }
 
 fn codex_config(url: &str) -> String {
@@ -196,7 +196,7 @@ fn codex_follows_its_profile_and_refuses_what_only_its_command_line_knew() {
 
     session.prompt(&[], &["exec", "-p", "local"]);
     let started = session.summarize(&format!("`mock` at {LOCAL}"));
-    assert_has(&started, &["--profile=local", "model_provider=\"mock\"", "--model=gpt-5.5"]);
+    assert_has(&started, &["--profile=local", "model_provider=\"mock\"", "--model gpt-5.5"]);
 }
 
 fn opencode_config(url: &str) -> Value {
@@ -214,7 +214,7 @@ fn opencode_is_handed_the_projects_definition_as_the_session_had_it() {
 
     session.sandbox.sh("mv aside opencode.json");
     let started = session.summarize(&format!("`mock` at {LOCAL}"));
-    assert_has(&started, &["--model=mock/m", &format!("\"baseURL\":\"{LOCAL}\"")]);
+    assert_has(&started, &["--model mock/m", &format!("\"baseURL\":\"{LOCAL}\"")]);
 }
 
 #[test]

@@ -197,7 +197,8 @@ fn the_slash_command_is_answered_by_the_hook_and_is_no_turn() {
             && answer("/backturn run touch b").contains("/backturn takes")
     );
     assert!(answer("/backturn label 1 'open").contains("A quote is not closed"));
-    assert!(answer("/backturn undo").contains("Add --yes") && sandbox.has("a"));
+    let preview = answer("/backturn undo");
+    assert!(preview.contains("To go ahead: /backturn undo --yes") && sandbox.has("a"), "{preview}");
     answer("/backturn label 1 '$(touch b); c'");
     assert!(
         answer("/backturn undo --yes").contains("Done") && !sandbox.has("a") && !sandbox.has("b")

@@ -59,7 +59,9 @@ fn a_recorded_session_of_claude_code_is_logged_and_rewound() {
     let fork = format!("{}.jsonl", rewound["session"].as_str().unwrap());
     let fork =
         fs::read_to_string(project.home.join(".claude/projects/-project").join(fork)).unwrap();
-    assert!(fork.contains("[[t1]]") && !fork.contains("[[t2]]"));
+    // Its title quotes the prompt that it was rewound to.
+    let messages: String = fork.lines().filter(|line| !line.contains("Rewound to")).collect();
+    assert!(messages.contains("[[t1]]") && !messages.contains("[[t2]]"));
 }
 
 #[test]

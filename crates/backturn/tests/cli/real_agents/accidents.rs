@@ -32,8 +32,10 @@ fn an_edit_outside_the_project(agent: &'static str) {
         std::fs::write(settings, all.to_string()).unwrap();
     }
     let before = state_of(&sandbox.beside("backend"), true);
-    rig.prompt(&Value::Null, &format!("T1 {EDIT_SIBLING} {{write ../backend/new/c.txt agent}}"));
-    assert_eq!(sandbox.sh("cat ../backend/b.txt ../backend/new/c.txt"), "agent\nagent\n");
+    // Copilot CLI's tool makes no folders.
+    let new = if agent == "copilot" { "../backend/c.txt" } else { "../backend/new/c.txt" };
+    rig.prompt(&Value::Null, &format!("T1 {EDIT_SIBLING} {{write {new} agent}}"));
+    assert_eq!(sandbox.sh(&format!("cat ../backend/b.txt {new}")), "agent\nagent\n");
 
     let path = sandbox.beside("backend/b.txt");
     sandbox.run("undo --yes").expect(0).says("Outside the workspace").says(path.to_str().unwrap());

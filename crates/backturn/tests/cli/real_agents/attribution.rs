@@ -93,8 +93,9 @@ fn what_codex_types_into_an_open_shell_is_unclear() {
     let rig = Rig::new("codex", "echo doomed > doomed.txt");
     let mut terminal = rig.open(rig.sandbox.command("codex"));
     rig.converse(&mut terminal, "T1 {call exec_command 'cmd':'sh','tty':true,'yield_time_ms':300}");
-    let result = rig.model.heard_with("T1").pop().unwrap().1;
-    let shell = result.split("session ID ").nth(1).unwrap().split('\\').next().unwrap();
+    let (_, result) =
+        rig.model.heard_with("T1").into_iter().rfind(|(role, _)| role == "result").unwrap();
+    let shell = result.split("session ID ").nth(1).expect(&result).split('\\').next().unwrap();
     rig.converse(&mut terminal, "T2");
     rig.sandbox.sh("echo mine > mine.txt");
     rig.converse(

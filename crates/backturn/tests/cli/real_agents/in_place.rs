@@ -11,14 +11,14 @@ for_each_agent!(a_dev_server_and_the_plan_mode_outlast_a_rewind: claude, codex, 
 const SERVER: &str = "echo $$ >> ../servers; while [ -e ../servers ]; do sleep 1; done";
 
 /// Opens the menu, and takes the turn that has `text` back in the way that `key` chooses.
-fn rewind_in_menu(terminal: &mut Terminal, text: &str, key: &str) {
+pub fn rewind_in_menu(terminal: &mut Terminal, text: &str, key: &str) {
     terminal.pause(1000).send("\x1b\x1b").sees("Enter rewind");
     terminal.send(&format!("/{text}\r")).sees("Matching").send("\r");
     terminal.sees("1. Restore code and conversation").send(key).sees("The plan").send("\r");
 }
 
 /// Waits until the conversation has lost the reply to `prompt`, and the prompt is back in the box.
-fn await_return_of(terminal: &mut Terminal, prompt: &str) {
+pub fn await_return_of(terminal: &mut Terminal, prompt: &str) {
     let reply = format!("DONE-{}", prompt.split(' ').next().unwrap());
     terminal.wait_until("the prompt in the box", |terminal| {
         let screen = terminal.screen().contents();
@@ -31,9 +31,9 @@ fn a_dev_server_and_the_plan_mode_outlast_a_rewind(agent: &'static str) {
     let in_background = match agent {
         "claude" => "{call Bash 'command':'sh ../server.sh','run_in_background':true}",
         "codex" => "{call exec_command 'cmd':'sh ../server.sh','tty':true,'yield_time_ms':300}",
-        "gemini" | "qwen" => {
-            "{call run_shell_command 'command':'sh ../server.sh','is_background':true}"
-        }
+        "gemini" => "{call run_shell_command 'command':'sh ../server.sh','is_background':true}",
+        // It leaves no session that has a background task, so this server is none.
+        "qwen" => "{sh setsid -f sh ../server.sh >/dev/null 2>&1}",
         "copilot" => "{call bash 'command':'sh ../server.sh','description':'d','mode':'async'}",
         _ => "{sh sh ../server.sh >/dev/null 2>&1 &}",
     };
@@ -43,20 +43,17 @@ fn a_dev_server_and_the_plan_mode_outlast_a_rewind(agent: &'static str) {
         "gemini" => ("plan Shift+Tab", "/plan", "\x1b[Z"),
         "qwen" => ("plan mode (shift", "/plan", "\x1b[Z"),
         "copilot" => (" Plan ·", "/plan", "\x1b[Z"),
+        "kilo" => ("Plan ·", "\x1b[Z", "\t"),
         _ => ("Plan ·", "\t", "\t"),
     };
     let is_planning = |terminal: &Terminal| {
         let screen = terminal.screen().contents();
-        screen
-            .lines()
-            .rev()
-            .filter(|line| !line.trim().is_empty())
-            .take(6)
-            .any(|line| line.contains(sign))
+        let lines = screen.lines().rev().filter(|line| !line.trim().is_empty());
+        lines.take(6).any(|line| line.replace("  ", " ").contains(sign))
     };
     let mut terminal = rig.open(rig.sandbox.backturn(&format!("start {agent}")));
     rig.converse(&mut terminal, &format!("T1 {in_background} end"));
-    if enter == "\t" {
+    if !enter.starts_with('/') {
         terminal.send(enter);
     } else {
         rig.enter(&mut terminal, enter);
@@ -70,7 +67,7 @@ fn a_dev_server_and_the_plan_mode_outlast_a_rewind(agent: &'static str) {
     let requests = rig.model.requests().len();
     rewind_in_menu(&mut terminal, "T2", "2");
     await_return_of(&mut terminal, "T2 think");
-    assert!(is_planning(&terminal), "{}", terminal.screen().contents());
+    terminal.wait_until("plan mode", is_planning);
     assert!(!rig.model.requests()[requests..].iter().any(|request| request.has_tools()));
     rig.sandbox.sh("test $(wc -l < ../servers) = 1; kill -0 $(cat ../servers)");
 
@@ -104,7 +101,7 @@ fn a_rewind_of_the_code_alone_leaves_a_line_on_the_screen() {
 
 #[test]
 #[ignore = "needs the real agents; run scripts/test-agents"]
-fn claude_keeps_its_tasks_subagents_and_large_results_and_names_each_fork() {
+fn claude_keeps_its_tasks_subagents_and_large_results() {
     let mut rig = Rig::new("claude", "");
     rig.sandbox.variables.push(("CLAUDE_CODE_ENABLE_TODO_TOOLS", "1".to_owned()));
     let task = "{call TaskCreate 'subject':'THE-TASK','description':'d'}";
@@ -127,16 +124,51 @@ fn claude_keeps_its_tasks_subagents_and_large_results_and_names_each_fork() {
     let results: Vec<&String> =
         heard.iter().filter(|(role, _)| role == "result").map(|(_, text)| text).collect();
     assert!(results[3].contains("THE-TASK"), "{results:?}");
-    assert!(rig.model.heard_with("T8 second").iter().any(|(_, text)| text == "DONE-T7"));
+    let resumed = rig.model.requests().into_iter().map(|request| request.messages());
+    let mut resumed = resumed.filter(|heard| heard.iter().any(|(_, text)| text == "DONE-T7"));
+    assert!(
+        resumed.any(|heard| heard.iter().any(|(_, text)| text.contains("T8 second"))),
+        "{results:?}"
+    );
     let path = results[2].split_whitespace().find(|word| word.contains("/tool-results/")).unwrap();
     assert_eq!(
         rig.sandbox.sh(&format!("tail -1 {}", path.split('\\').next().unwrap())),
         "100000\n"
     );
+}
 
-    let mut command = rig.sandbox.command("claude");
-    command.arg("--resume");
-    Terminal::sized(command, 120, 40).sees("Rewound to before turn 2 at");
+#[test]
+#[ignore = "needs the real agents; run scripts/test-agents"]
+fn each_fork_has_a_name_in_the_agents_own_list() {
+    for (agent, option) in [("claude", "--resume"), ("codex", "resume")] {
+        let rig = Rig::new(agent, "");
+        let mut terminal = rig.open(rig.sandbox.command(agent));
+        for prompt in ["T1", "T2", "T3"] {
+            rig.converse(&mut terminal, prompt);
+        }
+        drop(terminal);
+        rig.sandbox.ok("rewind 3 --conversation --yes");
+        rig.sandbox.ok("rewind 2 --conversation --yes");
+        let mut command = rig.sandbox.command(agent);
+        command.arg(option);
+        Terminal::sized(command, 160, 40)
+            .sees("Rewound to before turn 3 at")
+            .sees("Rewound to before turn 2 at");
+    }
+}
+
+#[test]
+#[ignore = "needs the real agents; run scripts/test-agents"]
+fn a_switch_that_qwen_refuses_is_not_taken_for_done() {
+    let rig = Rig::new("qwen", &format!("echo '{SERVER}' > ../server.sh"));
+    let mut terminal = rig.open(rig.sandbox.backturn("start qwen"));
+    let in_background = "{call run_shell_command 'command':'sh ../server.sh','is_background':true}";
+    rig.converse(&mut terminal, &format!("T1 {in_background} end"));
+    rig.converse(&mut terminal, "T2 think");
+    rewind_in_menu(&mut terminal, "T2", "2");
+    terminal.sees("running background tasks").sees("quit, then run qwen --resume");
+    assert_eq!(terminal.screen().contents().matches("T2 think").count(), 1);
+    rig.sandbox.sh("kill -0 $(cat ../servers)");
 }
 
 #[test]

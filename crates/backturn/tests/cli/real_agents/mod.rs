@@ -182,7 +182,7 @@ fn across_a_compaction_and_a_clear(agent: &'static str) {
         "claude" => ("/compact", "Compacted", "/clear"),
         "codex" => ("/compact", "ontext compacted", "/clear"),
         "gemini" | "qwen" => ("/compress", "compressed from", "/clear"),
-        "copilot" => ("/compact", "ompacted", "/clear"),
+        "copilot" => ("/compact", "Compaction completed", "/clear"),
         "pi" => ("/compact", "ompacted from", "/new"),
         _ => ("/compact", "COMPACTED", "/new"),
     };
@@ -281,8 +281,8 @@ fn esc_esc_inside_the_agent(agent: &'static str) {
         .to_string();
     assert!(
         sent.contains("plan_go_back")
-            || (agent == "codex" && sent.contains("backturn checkpoints")),
-        "the MCP server is registered"
+            || (matches!(agent, "codex" | "pi") && sent.contains("backturn checkpoints")),
+        "the MCP server is not in {sent}"
     );
 }
 

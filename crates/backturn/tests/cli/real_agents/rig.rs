@@ -53,7 +53,7 @@ impl Rig {
         let (switches, variables): (&[&str], Vec<(&str, &str)>) = match agent {
             "claude" => {
                 let keys = json!({"approved": [&KEY[KEY.len() - 20..]], "rejected": []});
-                write(".claude.json", json!({"hasCompletedOnboarding": true, "theme": "dark", "customApiKeyResponses": keys, "projects": {&project: {"hasTrustDialogAccepted": true}}}).to_string());
+                write(".claude.json", json!({"hasCompletedOnboarding": true, "hasSeenAutoDefaultNudge": true, "theme": "dark", "customApiKeyResponses": keys, "projects": {&project: {"hasTrustDialogAccepted": true}}}).to_string());
                 write(
                     ".claude/settings.json",
                     format!(

@@ -2,7 +2,10 @@
 
 use serde_json::Value;
 
-use super::rig::Rig;
+use super::{
+    in_place::{await_return_of, rewind_in_menu},
+    rig::Rig,
+};
 use crate::{
     pty::Terminal,
     sandbox::{columns, outcome},
@@ -34,9 +37,13 @@ fn older_versions_of_claude_record_and_rewind() {
             rig.converse(&mut terminal, prompt);
         }
         rig.sandbox.run("doctor").expect(0).says(&format!("{version}, which is tested"));
+        rewind_in_menu(&mut terminal, "T3", "2");
+        await_return_of(&mut terminal, "T3");
+        terminal.pause(500);
+        rig.enter(&mut terminal, " again");
+        rig.await_turn(&mut terminal, "T3 again");
         drop(terminal);
-        rig.prompt(&rig.sandbox.json("rewind 3 --conversation --yes")["resume"], "T4");
-        assert_eq!(rig.heard("T4"), "T1 call result DONE-T1 T2 call result DONE-T2 T4");
+        assert_eq!(rig.heard("again"), "T1 call result DONE-T1 T2 call result DONE-T2 T3");
         rig.prompt(&rig.sandbox.json("rewind 2 --both --yes")["resume"], "T5");
         assert_eq!(rig.heard("T5"), "T1 call result DONE-T1 T5");
         assert!(rig.sandbox.has("a.txt") && !rig.sandbox.has("b.txt"));
@@ -76,7 +83,7 @@ fn codex_finds_the_hooks_of_a_worktree_and_keeps_no_trust_after_an_uninstall() {
 #[ignore = "needs the real agents; run scripts/test-agents"]
 fn the_alias_changes_no_command_line_of_codex() {
     let rig = Rig::new("codex", "");
-    for line in ["-m gpt-5.5 exec T1", "-c k=1 mcp list", "--version"] {
+    for line in ["-m gpt-5.5 exec T1", "-c model=other mcp list", "--version"] {
         Terminal::start(rig.sandbox.backturn(&format!("start codex {line}"))).expect(0);
     }
     // It stops at the address, and not at a flag that the user never gave.
