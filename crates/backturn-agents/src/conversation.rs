@@ -1,12 +1,20 @@
 //! The optional part of an agent that reads and forks its conversations.
 
-use std::{fmt::Display, path::Path};
+use std::{
+    fmt::Display,
+    io,
+    path::{Path, PathBuf},
+};
 
 use backturn_core::{
     Conversation, Cut, Error, ErrorKind, Forked, Message, Result, RewindPoint, Workspace,
 };
 
-use crate::{Agent, reading::Reading};
+use crate::{
+    Agent,
+    reading::Reading,
+    relocation::{Relocation, copy_transcript},
+};
 
 /// The hint of every error that leaves a conversation out of reach.
 pub(crate) const CODE_ONLY_HINT: &str =
@@ -19,6 +27,16 @@ pub(crate) trait Conversations: Sync {
 
     /// Makes a new session, cut at the prompt of `point`. [`Self::read`] has found that prompt.
     fn fork(&self, source: Source<'_>, point: &RewindPoint, cut: &Cut) -> Result<Forked>;
+
+    /// Makes a new session, cut at `point`, that the agent can resume in a fork of the workspace.
+    fn copy(&self, source: Source<'_>, point: &RewindPoint, to: Relocation<'_>) -> Result<Forked> {
+        copy_transcript(self, source, point, to, |transcript| self.place(transcript, to))
+    }
+
+    /// Where the agent looks for `transcript` when it runs in a fork of the workspace.
+    fn place(&self, transcript: &Path, _to: Relocation<'_>) -> io::Result<PathBuf> {
+        Ok(transcript.to_owned())
+    }
 
     /// Gives the fork its title once the rewind is done, if the agent keeps titles apart.
     fn name(&self, _forked: &Forked, _title: &str) {}
@@ -53,6 +71,7 @@ impl<'a> Source<'a> {
 pub(crate) fn fork_title(point: &RewindPoint, cut: &Cut) -> String {
     const MAX_PROMPT_CHARACTERS: usize = 60;
     let what = match cut {
+        Cut::Before if point.is_end => "Copied before",
         Cut::Before => "Rewound to before",
         Cut::SummaryAfter(_) => "Summarized from",
         Cut::SummaryBefore(_) => "Summarized before",
@@ -61,7 +80,7 @@ pub(crate) fn fork_title(point: &RewindPoint, cut: &Cut) -> String {
     let time = now.strftime("%H:%M:%S");
     let line = point.prompt.lines().next().unwrap_or_default().chars();
     let start: String = line.filter(|c| !c.is_control()).take(MAX_PROMPT_CHARACTERS).collect();
-    format!("{what} turn {} at {time}: {start}", point.turn)
+    format!("{what} turn {} at {time}: {start}", point.turn).trim_end_matches(": ").to_owned()
 }
 
 /// How to reach the conversations of the agent with this name, if backturn can.

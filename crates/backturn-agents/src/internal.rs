@@ -14,6 +14,7 @@ pub use crate::{
         program::{keep_program, path_for_agents, refresh_program},
     },
     launch::{Input, PlanMode, TerminalExt, safe_to_paste},
+    relocation::CopyableConversation,
     version::{Release, Version},
 };
 

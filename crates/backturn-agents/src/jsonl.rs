@@ -19,7 +19,7 @@ use crate::conversation::CODE_ONLY_HINT;
 const STAGED_PREFIX: &str = ".backturn-";
 const BUFFER_SIZE: usize = 256 << 10;
 
-fn cannot(verb: &str, path: &Path, cause: io::Error) -> Error {
+pub(crate) fn cannot(verb: &str, path: &Path, cause: io::Error) -> Error {
     Error::new(ErrorKind::Io, format!("cannot {verb} the conversation {}: {cause}", path.display()))
         .with_hint(CODE_ONLY_HINT)
 }

@@ -186,6 +186,9 @@ pub trait TerminalExt: Copy {
     /// How the agent shows and enters its plan mode.
     fn plan_mode(self) -> Option<PlanMode>;
 
+    /// `arguments` of a run without a terminal, with what makes it go on in `session`.
+    fn resuming(self, arguments: &[OsString], session: &str) -> Vec<OsString>;
+
     /// Whether the agent can go on in a rewound session at all.
     fn can_resume(self) -> bool;
 }
@@ -215,6 +218,26 @@ impl TerminalExt for Agent {
 
     fn plan_mode(self) -> Option<PlanMode> {
         self.spec.terminal.plan_mode
+    }
+
+    fn resuming(self, arguments: &[OsString], session: &str) -> Vec<OsString> {
+        let terminal = &self.spec.terminal;
+        let is_subcommand = terminal.resume.is_some_and(|word| !word.starts_with('-'));
+        // A subcommand goes between `exec` with its options and the prompt. An option goes last.
+        let mut position = 0;
+        let mut has_seen_word = false;
+        for argument in terminal.syntax.parse(arguments) {
+            let is_word = argument.option.is_none();
+            if argument.is_any_of("--") || (is_subcommand && is_word && has_seen_word) {
+                break;
+            }
+            has_seen_word |= is_word;
+            position += argument.words.len();
+        }
+        let mut resuming = arguments.to_vec();
+        let added = terminal.resume_arguments(session).into_iter().map(OsString::from);
+        resuming.splice(position..position, added);
+        resuming
     }
 
     fn can_resume(self) -> bool {

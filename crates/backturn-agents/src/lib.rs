@@ -33,6 +33,7 @@ mod process;
 mod qwen;
 mod reading;
 mod record_log;
+mod relocation;
 mod rewind;
 mod session_files;
 mod summary;

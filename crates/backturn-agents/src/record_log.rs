@@ -124,11 +124,13 @@ impl Format {
         staged: &mut StagedTranscript,
     ) -> Result<()> {
         let outline = self.outline(path, Some(point))?;
-        let Some((prompt_offset, prompt)) = &outline.prompt else {
+        let end = point.is_end.then_some((u64::MAX, Value::Null));
+        let Some((prompt_offset, prompt)) = end.as_ref().or(outline.prompt.as_ref()) else {
             return Err(unrecognised(path.display(), "the prompt has gone from it"));
         };
         let keeps_later_part = matches!(cut, Cut::SummaryBefore(_));
-        let branch = outline.branch(if keeps_later_part { outline.last } else { *prompt_offset });
+        let reaches_end = keeps_later_part || point.is_end;
+        let branch = outline.branch(if reaches_end { outline.last } else { *prompt_offset });
         let mut chain = Chain { format: self, staged, last: None };
         each_line(path, u64::MAX, |offset, line| {
             if !branch.contains(&offset) {
@@ -146,7 +148,9 @@ impl Format {
             };
             if stays { chain.add(record) } else { Ok(()) }
         })?;
-        (self.title)(prompt, &fork_title(point, cut)).map_or(Ok(()), |title| chain.add(title))
+        // A title's record is modelled on the prompt's.
+        let title = (self.title)(prompt, &fork_title(point, cut)).filter(|_| !point.is_end);
+        title.map_or(Ok(()), |title| chain.add(title))
     }
 }
 

@@ -20,6 +20,7 @@ use crate::{
     conversation::{Conversations, Source, fork_title, unrecognised},
     jsonl::{self, StagedTranscript, each_line},
     reading::{Reading, call_text, framed_summary, may_be_same_prompt, text_of},
+    relocation::{Relocation, with_folder_named},
 };
 
 pub(super) struct Transcripts;
@@ -34,6 +35,10 @@ impl Conversations for Transcripts {
         // The fork belongs to the folder that this workspace knew the session in.
         let neighbour = source.conversation.transcript.as_deref().unwrap_or(&path);
         fork(&path, neighbour, &source.conversation.session, point, cut)
+    }
+
+    fn place(&self, transcript: &Path, to: Relocation<'_>) -> std::io::Result<PathBuf> {
+        Ok(with_folder_named(transcript, 1, &to.dashed_path()))
     }
 
     fn discard(&self, _: Source<'_>, forked: &Forked) {
@@ -247,7 +252,9 @@ fn fork(
     cut: &Cut,
 ) -> Result<Forked> {
     let tree = Tree::of(path, Some(point))?;
-    let Some((prompt_offset, prompt)) = tree.prompt else {
+    let after_leaf = LineHeader { parent_uuid: tree.leaf.clone(), ..LineHeader::default() };
+    let cut_at = if point.is_end { Some((tree.end, after_leaf)) } else { tree.prompt };
+    let Some((prompt_offset, prompt)) = cut_at else {
         return Err(unrecognised(path.display(), "the prompt has gone from it"));
     };
     let new_session = Uuid::new_v4().to_string();

@@ -48,7 +48,8 @@ pub(crate) static SPEC: AgentSpec = AgentSpec {
 
 const SYNTAX: Syntax = Syntax {
     valued: "-c --config --enable --disable --remote --remote-auth-token-env --env -m --model \
-        --local-provider -p --profile -s --sandbox -C --cd --add-dir -a --ask-for-approval",
+        --local-provider -p --profile -s --sandbox -C --cd --add-dir -a --ask-for-approval -o \
+        --output-last-message --output-schema --color",
     lists: "-i --image",
     without_conversation: "-V exec e review login logout mcp plugin app app-server remote-control \
         completion update doctor sandbox debug queue archive delete migrate-rollouts \

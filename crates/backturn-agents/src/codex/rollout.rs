@@ -341,7 +341,7 @@ fn fork(path: &Path, point: &RewindPoint, cut: &Cut) -> Result<Forked> {
         }
         out.copy(line)
     })?;
-    if !reached {
+    if !reached && !point.is_end {
         return Err(unrecognised(path.display(), "the prompt has gone from it"));
     }
     out.staged.finish()

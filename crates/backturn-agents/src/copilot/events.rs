@@ -14,6 +14,7 @@ use crate::{
     jsonl::{self, StagedTranscript},
     reading::{Reading, call_text, items, text_of},
     record_log::{BEFORE_ANY_PROMPT, Format},
+    relocation::Relocation,
     session_files,
 };
 
@@ -70,6 +71,15 @@ impl Conversations for EventLogs {
         // The CLI makes this file again if it is missing, with no name.
         let _ = describe(old_folder, &folder, &forked.session, &fork_title(point, cut));
         Ok(forked)
+    }
+
+    /// The session's description names the folder that the CLI goes to when it resumes.
+    fn place(&self, transcript: &Path, to: Relocation<'_>) -> std::io::Result<PathBuf> {
+        let description = transcript.with_file_name("workspace.yaml");
+        if let Some(text) = backturn_sys::fs::if_found(std::fs::read_to_string(&description))? {
+            std::fs::write(description, to.in_text(&text))?;
+        }
+        Ok(transcript.to_owned())
     }
 
     fn discard(&self, _: Source<'_>, forked: &Forked) {

@@ -13,6 +13,7 @@ use crate::{
     hook::prompts,
     jsonl::{self, StagedTranscript, each_line},
     reading::{Reading, call_text, framed_summary, items, may_be_same_prompt, shortened, text_of},
+    relocation::{Relocation, with_folder_named},
 };
 
 /// A message is only rewritten while it is among this many last ones.
@@ -27,6 +28,28 @@ impl Conversations for ChatLogs {
 
     fn fork(&self, source: Source<'_>, point: &RewindPoint, cut: &Cut) -> Result<Forked> {
         fork(source.transcript()?, point, cut)
+    }
+
+    /// Gemini CLI takes over the folder whose marker names its project.
+    fn place(&self, transcript: &Path, to: Relocation<'_>) -> std::io::Result<std::path::PathBuf> {
+        let name = to.to.file_name().unwrap_or_default().to_string_lossy().to_lowercase();
+        let name = name.replace(|c: char| !c.is_ascii_alphanumeric(), "-");
+        let root = to.to.to_string_lossy();
+        let mut number = 0;
+        loop {
+            let name = if number == 0 { name.clone() } else { format!("{name}-{number}") };
+            let target = with_folder_named(transcript, 2, &name);
+            let folder = target.ancestors().nth(2).unwrap_or(&target);
+            let marker = folder.join(".project_root");
+            if !folder.exists() {
+                backturn_sys::fs::create_private_dir(folder)?;
+                std::fs::write(&marker, &*root)?;
+            }
+            if std::fs::read_to_string(marker).is_ok_and(|owner| owner.trim() == root) {
+                return Ok(target);
+            }
+            number += 1;
+        }
     }
 }
 
@@ -211,7 +234,8 @@ fn read(path: &Path, reading: &mut Reading<'_>) -> Result<()> {
 
 fn fork(path: &Path, point: &RewindPoint, cut: &Cut) -> Result<Forked> {
     let mut description = description(path)?;
-    let prompt = find_prompt(path, point)?
+    let end = Prompt { offset: u64::MAX, id: String::new(), text: String::new() };
+    let prompt = if point.is_end { Some(end) } else { find_prompt(path, point)? }
         .ok_or_else(|| unrecognised(path.display(), "the prompt has gone from it"))?;
     let session = Uuid::new_v4().to_string();
     let now = jsonl::now();

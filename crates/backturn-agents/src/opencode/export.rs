@@ -19,6 +19,7 @@ use crate::{
     conversation::{Conversations, Source, fork_title, refusal, unrecognised},
     jsonl, process,
     reading::{Reading, call_text, framed_summary, text_of},
+    relocation::Relocation,
 };
 
 const TIMEOUT: Duration = Duration::from_secs(300);
@@ -40,11 +41,35 @@ impl Conversations for Exports {
     }
 
     fn fork(&self, source: Source<'_>, point: &RewindPoint, cut: &Cut) -> Result<Forked> {
+        self.import_part(source, point, cut, None)
+    }
+
+    fn copy(&self, source: Source<'_>, point: &RewindPoint, to: Relocation<'_>) -> Result<Forked> {
+        self.import_part(source, point, &Cut::Before, Some(to))
+    }
+
+    fn discard(&self, source: Source<'_>, forked: &Forked) {
+        // If this fails too, the user sees one session more in the agent's list.
+        let _ = self.run(source.dir, &["session", "delete", &forked.session]);
+    }
+}
+
+impl Exports {
+    /// Imports `cut` of the conversation as a new session, of the workspace or of a fork of it.
+    fn import_part(
+        &self,
+        source: Source<'_>,
+        point: &RewindPoint,
+        cut: &Cut,
+        relocation: Option<Relocation<'_>>,
+    ) -> Result<Forked> {
+        let relocate = |value: &mut Value| relocation.iter().for_each(|to| to.in_json(value));
         let file = tempfile::Builder::new().suffix(".json").tempfile().map_err(cannot_write)?;
         let mut writer = ForkWriter::start(file.as_file()).map_err(cannot_write)?;
         let mut reached = false;
-        let mut info = self.each_message(source, |info, message| {
-            if !reached && is_prompt(&message, point.key.as_deref()) {
+        let mut info = self.each_message(source, |info, mut message| {
+            relocate(&mut message);
+            if !reached && !point.is_end && is_prompt(&message, point.key.as_deref()) {
                 reached = true;
                 if let Cut::SummaryAfter(summary) | Cut::SummaryBefore(summary) = cut {
                     writer.add(summary_message(&message, summary))?;
@@ -56,7 +81,8 @@ impl Conversations for Exports {
             };
             if stays { writer.add(message) } else { Ok(()) }
         })?;
-        if !reached {
+        relocate(&mut info);
+        if !reached && !point.is_end {
             return Err(self.unrecognised(source, "the prompt has gone from it"));
         }
         info["title"] = fork_title(point, cut).into();
@@ -65,22 +91,15 @@ impl Conversations for Exports {
 
         // The session will belong to the folder in which it is imported.
         let dir = info["directory"].as_str().map(Path::new);
-        let dir = dir.filter(|dir| dir.starts_with(source.dir) && dir.is_dir());
-        let output =
-            self.run(dir.unwrap_or(source.dir), &["import", &file.path().to_string_lossy()])?;
+        let root = relocation.map_or(source.dir, |relocation| relocation.to);
+        let dir = dir.filter(|dir| dir.starts_with(root) && dir.is_dir());
+        let output = self.run(dir.unwrap_or(root), &["import", &file.path().to_string_lossy()])?;
         if !io::read_to_string(output).is_ok_and(|output| output.contains(&forked.session)) {
             return Err(refusal(format!("`{} import` did not take the new session", self.program)));
         }
         Ok(forked)
     }
 
-    fn discard(&self, source: Source<'_>, forked: &Forked) {
-        // If this fails too, the user sees one session more in the agent's list.
-        let _ = self.run(source.dir, &["session", "delete", &forked.session]);
-    }
-}
-
-impl Exports {
     /// Runs the program without its plugins, and returns its output.
     fn run(&self, dir: &Path, arguments: &[&str]) -> Result<File> {
         let failed = |cause: &dyn fmt::Display| {

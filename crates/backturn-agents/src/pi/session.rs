@@ -1,5 +1,7 @@
 //! pi's session file: a header, and then a tree of entries.
 
+use std::path::{Path, PathBuf};
+
 use backturn_core::{Cut, Forked, Result, RewindPoint, Role};
 use serde_json::{Value, json};
 use uuid::Uuid;
@@ -9,6 +11,7 @@ use crate::{
     jsonl::{self, StagedTranscript},
     reading::{Reading, call_text, items, text_of},
     record_log::{BEFORE_ANY_PROMPT, Format},
+    relocation::{Relocation, with_folder_named},
 };
 
 const FORMAT: Format = Format {
@@ -47,6 +50,12 @@ const FORMAT: Format = Format {
 pub(super) struct Sessions;
 
 impl Conversations for Sessions {
+    fn place(&self, transcript: &Path, to: Relocation<'_>) -> std::io::Result<PathBuf> {
+        let path = to.to.to_string_lossy();
+        let name = path.trim_start_matches('/').replace(['/', '\\', ':'], "-");
+        Ok(with_folder_named(transcript, 1, &format!("--{name}--")))
+    }
+
     fn read(&self, source: Source<'_>, reading: &mut Reading<'_>) -> Result<()> {
         FORMAT.read(source.transcript()?, reading)
     }

@@ -12,6 +12,7 @@ use crate::{
     jsonl::{self, StagedTranscript},
     reading::{Reading, call_text, items, text_of},
     record_log::{BEFORE_ANY_PROMPT, Format},
+    relocation::{Relocation, with_folder_named},
     session_files,
 };
 
@@ -57,6 +58,10 @@ impl Conversations for ChatLogs {
             session_files::copy(from, &to);
         }
         Ok(forked)
+    }
+
+    fn place(&self, transcript: &Path, to: Relocation<'_>) -> std::io::Result<PathBuf> {
+        Ok(with_folder_named(transcript, 2, &to.dashed_path()))
     }
 
     fn discard(&self, _: Source<'_>, forked: &Forked) {
