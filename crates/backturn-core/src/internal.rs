@@ -5,12 +5,21 @@
 use std::path::Path;
 
 use crate::{
-    Environment, Error, Plan, RelPath, Result, Workspace,
+    Environment, Error, PatchLine, Plan, RelPath, Result, RewindPoint, RunningTurn, Timeline,
+    Workspace,
+    daemon::Daemon,
+    fork,
     history::Effect,
     repo::{Notice, Repo},
 };
 pub use crate::{
+    base::{
+        moment::{WholeDay, parse_moment},
+        text::short_session_id,
+    },
     diff::summarize_losses,
+    fork::{Attempt, KnownFork},
+    plan::{PlannedHunk, lines_overlap},
     query::Deletion,
     repo::{HookContext, HookEvent, root_of_process, root_of_session},
     saved::looks_like_deletion,
@@ -170,6 +179,100 @@ impl RecoverExt for Workspace {
 
     fn hint_at_deleted_workspace(&self) -> Option<String> {
         self.repo.hint_at_deleted_workspace()
+    }
+}
+
+/// The calls behind reading the history, and choosing hunks.
+pub trait ReviewExt {
+    /// Whether `word` is meant as a point: it is written like one, or it is a label or an id.
+    fn is_point(&self, word: &str) -> bool;
+
+    /// Whether a scan takes too little time to notice: the workspace is small, or is being watched.
+    fn is_scan_quick(&self) -> bool;
+
+    /// The name and the address under which the user commits in this workspace.
+    fn git_identity(&self) -> Option<(String, String)>;
+
+    /// The hunks of each of the plan's changes. Each change has at least one.
+    fn hunks_of(&self, plan: &Plan) -> Result<Vec<Vec<PlannedHunk>>>;
+
+    /// Cuts the plan's change at `path` down to `chosen`, which are some of its hunks, in order.
+    fn narrow(&self, plan: &mut Plan, path: &RelPath, chosen: &[&PlannedHunk]) -> Result<()>;
+}
+
+impl ReviewExt for Workspace {
+    fn is_point(&self, word: &str) -> bool {
+        self.query().is_point(word)
+    }
+
+    fn is_scan_quick(&self) -> bool {
+        Daemon { repo: &self.repo }.is_scan_quick()
+    }
+
+    fn git_identity(&self) -> Option<(String, String)> {
+        self.query().git_identity()
+    }
+
+    fn hunks_of(&self, plan: &Plan) -> Result<Vec<Vec<PlannedHunk>>> {
+        self.planning().hunks_of(plan)
+    }
+
+    fn narrow(&self, plan: &mut Plan, path: &RelPath, chosen: &[&PlannedHunk]) -> Result<()> {
+        self.planning().narrow(plan, path, chosen)
+    }
+}
+
+/// The indexes of the timeline's entries that added or removed `text`, or changed a path that has
+/// it or that it matches as a glob.
+pub fn search_changes(timeline: &Timeline<'_>, text: &str) -> Vec<usize> {
+    timeline.search_changes(text)
+}
+
+/// The calls behind a fan-out: several attempts, each in a fork or a git worktree.
+pub trait FanOutExt {
+    /// The forks of this workspace that are still where they were made, oldest first.
+    fn forks(&self) -> Result<Vec<KnownFork>>;
+
+    /// Where the conversation stood at `point`, which must lie between two turns.
+    fn conversation_at(&self, point: &str) -> Result<RewindPoint>;
+
+    /// Like [`Workspace::end_command`], with what the command has answered.
+    fn end_command_with_reply(&self, turn: RunningTurn, exit: i32, reply: String) -> Result<()>;
+
+    /// What was done in `other`, which is a fork, or a git worktree of this workspace's repository.
+    fn attempt_in(&self, other: &Self) -> Result<Attempt>;
+
+    /// Gives `out` the patch that turns the files of this workspace into those of `other`.
+    fn write_difference(&self, other: &Self, out: &mut dyn FnMut(PatchLine, &[u8])) -> Result<()>;
+
+    /// Deletes the folder of this fork. It is refused if that has work which no checkpoint holds.
+    fn remove_fork(&self) -> Result<()>;
+}
+
+impl FanOutExt for Workspace {
+    fn forks(&self) -> Result<Vec<KnownFork>> {
+        fork::forks_of(&self.repo)
+    }
+
+    fn conversation_at(&self, point: &str) -> Result<RewindPoint> {
+        self.planning().conversation_at(point)
+    }
+
+    fn end_command_with_reply(&self, turn: RunningTurn, exit: i32, reply: String) -> Result<()> {
+        let reply = Some(reply).filter(|reply| !reply.is_empty());
+        self.recorder().end_command(turn, exit, reply).map(drop)
+    }
+
+    fn attempt_in(&self, other: &Self) -> Result<Attempt> {
+        fork::attempt(&self.repo, other.recorder())
+    }
+
+    fn write_difference(&self, other: &Self, out: &mut dyn FnMut(PatchLine, &[u8])) -> Result<()> {
+        fork::write_difference(self.recorder(), other.recorder(), out)
+    }
+
+    fn remove_fork(&self) -> Result<()> {
+        fork::remove(self.recorder())
     }
 }
 

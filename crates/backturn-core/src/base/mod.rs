@@ -7,6 +7,7 @@ pub(crate) mod fault;
 pub(crate) mod id;
 pub(crate) mod lines;
 pub(crate) mod merge;
+pub(crate) mod moment;
 pub(crate) mod path;
 pub(crate) mod path_tree;
 pub(crate) mod patterns;

@@ -60,6 +60,20 @@ pub(crate) fn headline(text: &str, limit: usize) -> String {
     if line.len() < text.len() { line + "…" } else { line }
 }
 
+/// The start of an id that an agent has made up, which is enough to name its session. A name that a
+/// person has chosen stays whole.
+pub fn short_session_id(id: &str) -> &str {
+    let is_uuid = id.split('-').map(str::len).eq([8, 4, 4, 4, 12]) && id.is_ascii();
+    // An id that starts with its time needs all the digits of that time.
+    let length = match id.as_bytes() {
+        bytes if is_uuid && bytes[14] == b'7' => 13,
+        _ if is_uuid => 8,
+        _ if id.starts_with("ses_") && id.len() == 30 && id.is_ascii() => 16,
+        _ => id.len(),
+    };
+    &id[..length]
+}
+
 /// Whether `bytes` are the file whose text an agent has reported. Agents report text as they
 /// decoded it, so carriage returns and a byte order mark do not count.
 pub(crate) fn is_same_text(bytes: &[u8], reported: &str) -> bool {

@@ -100,8 +100,9 @@ pub(crate) fn bisect(
     let Planning { repo, caller } = planning;
     borrowed::verify_all(repo)?;
     // The latest edits may be the culprit, which needs a name to be taken back.
-    let history = Recorder { repo, caller }.with_now_recorded(repo.history_until_now()?)?;
+    let mut history = Recorder { repo, caller }.with_now_recorded(repo.history_until_now()?)?;
     let session = caller.session_in(repo, history.ledger())?;
+    history.view_from(&session);
     let start = history.start_of(&session).unwrap_or(Position::FIRST);
     let oldest = history.positions_from(start).find(|&at| history.checkpoint(at).is_some());
     let good = match &options.good {
@@ -157,9 +158,11 @@ fn culprit(
     let title = match (&by, turn) {
         (Author::Agent { step, .. }, Some(turn)) => history.describe_span(turn, *step),
         (_, Some(turn)) => format!("a change during {}", history.describe_span(turn, None)),
-        _ => {
-            format!("a change between {} and {}", history.describe(good), history.describe(bad))
-        }
+        (Author::User, _) => format!("your edits {}", history.describe_place(bad)),
+        _ => match history.record(bad).operation() {
+            Some(operation) => format!("the {}", operation.summary),
+            None => format!("a change {}", history.describe_place(bad)),
+        },
     };
     let mut change = shown(history, title, bad, changes);
     change.turn = turn.map(|turn| query.outline(history, turn)).transpose()?;
@@ -185,19 +188,20 @@ impl Search<'_> {
         for (at, expected, option) in
             [(bad, Verdict::Bad, "--bad"), (good, Verdict::Good, "--good")]
         {
+            let when = match self.history.describe(at) {
+                now if now == "now" => now,
+                moment => format!("at {moment}"),
+            };
             let trouble = match self.verdict(at)? {
                 verdict if verdict == expected => continue,
-                Verdict::Skip => "cannot test",
-                Verdict::Good => "passes at the bad end too,",
-                _ => "fails at both ends, even at",
+                Verdict::Skip => format!("cannot test the files {when}"),
+                Verdict::Good => format!("passes {when}, so there is no failure to search for"),
+                _ => format!("already fails {when}, where the search would begin"),
             };
-            return Err(Error::new(
-                ErrorKind::Refused,
-                format!("the command {trouble} {}", self.history.describe(at)),
-            )
-            .with_hint(format!(
-                "Check the command, or choose another point with {option} POINT."
-            )));
+            return Err(Error::new(ErrorKind::Refused, format!("the command {trouble}"))
+                .with_hint(format!(
+                    "Check the command, or choose another point with {option} POINT."
+                )));
         }
         // Turns first, so that their steps cost no runs until the turn is known.
         let is_step = |event: &Event| {

@@ -71,6 +71,15 @@ impl Daemon<'_> {
             && self.repo.store().is_ok_and(gains)
     }
 
+    /// Whether a scan takes too little time to notice: the workspace is small, or is being watched.
+    pub(crate) fn is_scan_quick(&self) -> bool {
+        const FILES_IN_A_BLINK: u64 = 20_000;
+        self.repo.store().is_ok_and(|store| {
+            (self.repo.env.uses_daemon && is_running(store))
+                || Cache::outline(store).files() <= FILES_IN_A_BLINK
+        })
+    }
+
     /// Fails if there can be no daemon here.
     pub(crate) fn check_daemon(&self) -> Result<()> {
         let Some(objection) = self.daemon_objection() else {

@@ -13,7 +13,8 @@ use crate::{
         path::RelPath,
         threads::on_all_cores,
     },
-    history::{Author, History, Position, Segment},
+    git_state::GitState,
+    history::{AdoptedWork, Author, Effect, History, Position, Segment},
     snapshot::Snapshot,
     store::Objects,
 };
@@ -27,7 +28,7 @@ const READ_AHEAD: u64 = 4 << 20;
 pub struct BlameLine {
     /// The line, without its ending.
     pub text: Vec<u8>,
-    /// Who wrote it. A line that backturn put back keeps its first author.
+    /// Who wrote it. A line that backturn or `git stash pop` put back keeps its first author.
     pub by: Author,
     /// The start of the prompt, if an agent did.
     pub prompt: Option<String>,
@@ -37,6 +38,44 @@ pub struct BlameLine {
 struct Version {
     blob: Option<Id>,
     by: Author,
+    /// What an adopted version was made for. Its turn is in another history.
+    adopted_for: Option<String>,
+    /// The lines that it adds may only have come back.
+    is_put_back: bool,
+}
+
+impl Version {
+    fn new(blob: Option<Id>, by: Author) -> Self {
+        Self { blob, by, adopted_for: None, is_put_back: false }
+    }
+
+    /// The version that `by` made in `segment`.
+    fn made_in(
+        (history, objects): (&History, &Objects),
+        segment: &Segment,
+        blob: Option<Id>,
+        by: Author,
+    ) -> Self {
+        let effect = history.record(segment.to).operation().map(|operation| &operation.effect);
+        if let (Author::Backturn, Some(Effect::Adopt { work, .. })) = (&by, effect) {
+            return match work.clone() {
+                Some(AdoptedWork::Agent { span, title }) => {
+                    let by = Author::Agent { session: span.session, turn: span.turn, step: None };
+                    Self { adopted_for: Some(title), ..Self::new(blob, by) }
+                }
+                Some(AdoptedWork::User) => Self::new(blob, Author::User),
+                None => Self::new(blob, Author::Unclear),
+            };
+        }
+        let is_put_back = by == Author::Backturn || has_used_stash(history, objects, segment);
+        Self { is_put_back, ..Self::new(blob, by) }
+    }
+}
+
+fn has_used_stash(history: &History, objects: &Objects, segment: &Segment) -> bool {
+    let [old, new] = [segment.from, segment.to].map(|at| history.checkpoint(at)?.git);
+    let stash = |state: Option<Id>| Some(GitState::load(objects, state?).ok()?.stash);
+    old != new && stash(old) != stash(new)
 }
 
 /// Blames `path` as it is at the history's last checkpoint.
@@ -62,6 +101,7 @@ pub(crate) fn blame(
     }
 
     let prompt = |version: &Version| match &version.by {
+        _ if version.adopted_for.is_some() => version.adopted_for.clone(),
         Author::Agent { session, turn, .. } => {
             Some(history.prompt(history.turn(session, *turn)?).text.clone())
         }
@@ -96,7 +136,7 @@ impl LineOrigins {
     fn advance(&mut self, index: usize, version: &Version, content: Vec<u8>) {
         let old_lines = lines::split(&self.content);
         let new_lines = lines::split(&content);
-        let is_put_back = version.by == Author::Backturn;
+        let is_put_back = version.is_put_back;
         let mut origins = Vec::with_capacity(new_lines.len());
         let mut next_old_line = 0;
         for hunk in lines::hunks(&old_lines, &new_lines) {
@@ -113,7 +153,10 @@ impl LineOrigins {
         origins.extend(&self.of_lines[next_old_line..]);
         if let Some(blob) = version.blob {
             match self.of_versions.get(&blob) {
-                Some(earlier) if is_put_back => origins.clone_from(earlier),
+                // No one types a whole earlier version again. It comes from git, or from an editor's undo.
+                Some(earlier) if is_put_back || version.by == Author::User => {
+                    origins.clone_from(earlier)
+                }
                 _ => {
                     self.of_versions.insert(blob, origins.clone());
                 }
@@ -145,18 +188,18 @@ fn versions(history: &History, objects: &Objects, mut path: RelPath) -> Result<V
                 if new.is_some() {
                     let was_held_before = blobs[..index].iter().any(Option::is_some);
                     let by = if was_held_before { Author::Unclear } else { Author::Baseline };
-                    versions.push(Version { blob: new, by });
+                    versions.push(Version::new(new, by));
                 }
                 continue;
             };
-            versions.push(Version { blob: new, by: change.by });
+            versions.push(Version::made_in((history, objects), segment, new, change.by));
             if let Some(old_path) = change.old_path {
                 path = old_path;
                 segments = &segments[..index];
                 continue 'names;
             }
         }
-        versions.push(Version { blob: blobs[0], by: Author::Baseline });
+        versions.push(Version::new(blobs[0], Author::Baseline));
         versions.reverse();
         return Ok(versions);
     }

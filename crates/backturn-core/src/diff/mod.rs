@@ -17,8 +17,8 @@ pub(crate) use blame::blame;
 pub use export::Exported;
 pub(crate) use export::export;
 pub use losses::{LostPath, summarize_losses};
-pub(crate) use patch::patches;
 pub use patch::{Patch, PatchLine};
+pub(crate) use patch::{patches, write_contents, write_group};
 pub(crate) use range::{authored, between, of_span};
 use rayon::prelude::*;
 

@@ -106,7 +106,8 @@ fn write_patch(
     Ok(())
 }
 
-pub(super) fn write_contents(
+/// Like [`write_patch`], with the content of both sides given.
+pub(crate) fn write_contents(
     change: &FileChange,
     (old, new): (&[u8], &[u8]),
     binary_data: bool,
@@ -199,29 +200,40 @@ fn git_mode(node: Node) -> &'static str {
 fn write_hunks(old: &[&[u8]], new: &[&[u8]], out: &mut Sink<'_>) {
     let hunks = lines::hunks(old, new);
     for group in hunks.chunk_by(|a, b| b.old.start - a.old.end <= 2 * CONTEXT) {
-        let first = &group[0];
-        let last = &group[group.len() - 1];
-        // How many lines of context there are before and after the group.
-        let before = first.old.start.min(CONTEXT);
-        let after = (old.len() - last.old.end).min(CONTEXT);
-        let range = |start: usize, end: usize| match (start - before, end + after) {
-            (start, end) if start == end => format!("{start},0"),
-            (start, end) if start + 1 == end => format!("{end}"),
-            (start, end) => format!("{},{}", start + 1, end - start),
-        };
-        let old_range = range(first.old.start, last.old.end);
-        let new_range = range(first.new.start, last.new.end);
-        out(PatchLine::Hunk, format!("@@ -{old_range} +{new_range} @@").as_bytes());
-
-        let mut position = first.old.start - before;
-        for Hunk { old: removed, new: added } in group {
-            write_lines(PatchLine::Context, b' ', &old[position..removed.start], out);
-            write_lines(PatchLine::Removed, b'-', &old[removed.clone()], out);
-            write_lines(PatchLine::Added, b'+', &new[added.clone()], out);
-            position = removed.end;
-        }
-        write_lines(PatchLine::Context, b' ', &old[position..position + after], out);
+        write_group(old, new, group, CONTEXT, out);
     }
+}
+
+/// Writes some neighbouring changes as one hunk, with `context` lines around them.
+pub(crate) fn write_group(
+    old: &[&[u8]],
+    new: &[&[u8]],
+    group: &[Hunk],
+    context: usize,
+    out: &mut Sink<'_>,
+) {
+    let first = &group[0];
+    let last = &group[group.len() - 1];
+    // How many lines of context there are before and after the group.
+    let before = first.old.start.min(first.new.start).min(context);
+    let after = (old.len() - last.old.end).min(context);
+    let range = |start: usize, end: usize| match (start - before, end + after) {
+        (start, end) if start == end => format!("{start},0"),
+        (start, end) if start + 1 == end => format!("{end}"),
+        (start, end) => format!("{},{}", start + 1, end - start),
+    };
+    let old_range = range(first.old.start, last.old.end);
+    let new_range = range(first.new.start, last.new.end);
+    out(PatchLine::Hunk, format!("@@ -{old_range} +{new_range} @@").as_bytes());
+
+    let mut position = first.old.start - before;
+    for Hunk { old: removed, new: added } in group {
+        write_lines(PatchLine::Context, b' ', &old[position..removed.start], out);
+        write_lines(PatchLine::Removed, b'-', &old[removed.clone()], out);
+        write_lines(PatchLine::Added, b'+', &new[added.clone()], out);
+        position = removed.end;
+    }
+    write_lines(PatchLine::Context, b' ', &old[position..position + after], out);
 }
 
 fn write_lines(kind: PatchLine, sign: u8, lines: &[&[u8]], out: &mut Sink<'_>) {

@@ -1,14 +1,17 @@
 //! Planning to merge a fork's changes into this workspace.
 
+use std::collections::HashSet;
+
 use gix_object::Kind;
 
-use super::{links::translate_links, since_fork, store_name};
+use super::{attempt, links::translate_links, since_fork, store_name, worktree};
 use crate::{
     base::{
         error::{Error, ErrorKind, Result},
-        text::name_some,
+        text::{headline, name_some},
     },
-    history::{Effect, History, Origin},
+    diff,
+    history::{AdoptedWork, Author, Effect, History, Origin, Position, Span},
     plan::{ForkChanges, Plan, UndoOptions},
     planning::Planning,
     record::Recorder,
@@ -24,15 +27,26 @@ pub(crate) fn plan_adoption(
     options: UndoOptions,
 ) -> Result<Plan> {
     let (repo, fork) = (planning.repo, fork_recorder.repo);
-    let (history, start, origin) = since_fork(fork)?;
-    require_related(repo, fork, &origin)?;
+    let shared = worktree::shared_repository(repo, fork).filter(|_| !attempt::is_fork(fork));
+    let (history, start, origin) = if shared.is_some() {
+        (attempt::history_of(fork_recorder)?, None, None)
+    } else {
+        let (history, start, origin) = since_fork(fork)?;
+        require_related(repo, fork, &origin)?;
+        (history, Some(start), Some(origin))
+    };
     let history = fork_recorder.with_now_recorded(history)?;
     let theirs = &fork.store()?.objects;
     let last = history.ledger().last_checkpoint.as_ref().expect("a fork has its first");
     fork.store()?.add_fork(last.id, repo.root())?;
     // With nothing new since, all is offered again: it may have been discarded here.
     let adopted = last_adopted(repo, &history)?.filter(|&adopted| adopted != last.snapshot);
-    let (base, tip) = (adopted.unwrap_or(history.snapshot(start)), last.snapshot);
+    let tip = last.snapshot;
+    let first = match &shared {
+        Some(shared) => worktree::base_of(fork, shared, tip)?,
+        None => history.snapshot(start.expect("a fork has a start")),
+    };
+    let base = adopted.unwrap_or(first);
     // Taking back the way from the fork's tip to its base makes the fork's changes.
     let mut differences = compare(theirs, tip, base, &[])?;
     // What a fork's tests and servers have written is no work to adopt.
@@ -42,9 +56,12 @@ pub(crate) fn plan_adoption(
         .collect();
     let unknown: Vec<_> =
         differences.extract_if(.., |difference| difference.is_unknown()).collect();
-    translate_links(repo, fork, &origin, history.snapshot(start), &mut differences)?;
+    if let Some(origin) = &origin {
+        translate_links(repo, fork, origin, first, &mut differences)?;
+    }
     let mut changes = ForkChanges {
-        origin: origin.checkpoint,
+        origin: origin.map(|origin| origin.checkpoint),
+        work: work_in(fork, &history, start.unwrap_or(Position::FIRST), &differences)?,
         tip: last.id,
         differences,
         unknown,
@@ -61,6 +78,41 @@ pub(crate) fn plan_adoption(
         plan.warnings.push(format!("the fork's changes to ignored data are not adopted: {names}"));
     }
     Ok(plan)
+}
+
+/// Who has made `differences` in the fork since `start`, if that was only the user or only agents.
+fn work_in(
+    fork: &Repo,
+    history: &History,
+    start: Position,
+    differences: &[Difference],
+) -> Result<Option<AdoptedWork>> {
+    let is_file = |it: &&Difference| it.old.or(it.new).is_some_and(|node| node.blob().is_some());
+    let paths: Vec<_> = differences.iter().filter(is_file).map(|it| it.path.clone()).collect();
+    let segments = history.segments_between(start, Position::END);
+    let changes = diff::authored(history, &fork.store()?.objects, segments, &paths)?.concat();
+    let recorded: HashSet<_> = changes.iter().map(|change| &change.difference.path).collect();
+    if !paths.iter().all(|path| recorded.contains(path)) {
+        return Ok(None);
+    }
+    let mut authors: Vec<&Author> = changes.iter().map(|change| &change.by).collect();
+    authors.retain(|by| **by != Author::Backturn);
+    authors.dedup_by(|next, last| next.shares_turn_with(last));
+    let is_agent = |by: &&Author| matches!(by, Author::Agent { .. });
+    Ok(match authors[..] {
+        [Author::User] => Some(AdoptedWork::User),
+        [.., Author::Agent { session, turn, .. }] if authors.iter().all(is_agent) => {
+            let prompt = history.turn(session, *turn).map(|turn| &history.prompt(turn).text);
+            let what = match (authors.len(), prompt) {
+                (1, Some(prompt)) => headline(prompt, 60),
+                (count, _) => format!("{count} turns"),
+            };
+            let folder = fork.root().file_name().unwrap_or_default().display();
+            let span = Span { session: session.clone(), turn: *turn, step: None };
+            Some(AdoptedWork::Agent { span, title: format!("in {folder}: {what}") })
+        }
+        _ => None,
+    })
 }
 
 fn copy_blobs(repo: &Repo, theirs: &Objects, changes: &ForkChanges) -> Result<()> {
@@ -80,7 +132,7 @@ fn last_adopted(repo: &Repo, fork: &History) -> Result<Option<Snapshot>> {
     let gone = own.taken_back();
     let mut standing = own.adoptions().rev().filter(|(at, _)| !gone.contains(at));
     Ok(standing.find_map(|(_, operation)| {
-        let Effect::Adopt { tip: Some(tip) } = operation.effect else { return None };
+        let Effect::Adopt { tip: Some(tip), .. } = operation.effect else { return None };
         let renamed = || fork.find_record(|record| record.formerly.contains(&tip));
         Some(fork.checkpoint(fork.position_of(tip).or_else(renamed)?)?.snapshot)
     }))

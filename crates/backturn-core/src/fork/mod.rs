@@ -1,7 +1,9 @@
 //! Forks: independent workspaces that begin at one of this one's checkpoints.
 
 mod adopt;
+mod attempt;
 mod links;
+mod worktree;
 
 use std::{
     fs,
@@ -15,13 +17,17 @@ use crate::{
     borrowed,
     copy::Checkout,
     diff::{self, Diff},
-    history::{History, Origin, Position},
+    git::Repository,
+    git_state::{GitState, GitWriter},
+    history::{Checkpoint, History, Origin, Position},
     record::Recorder,
-    repo::{Caller, Repo, ScanScope},
+    repo::{Caller, Notice, Repo, ScanScope},
     snapshot::{Snapshot, compare},
 };
 
 pub(crate) use adopt::plan_adoption;
+pub use attempt::{Attempt, KnownFork};
+pub(crate) use attempt::{attempt, forks_of, remove, write_difference};
 
 /// Makes each of `dirs` a workspace that holds the checkpoint at `point`. They must be absent
 /// or empty. With `dependencies`, ignored files such as `node_modules` are copied there too.
@@ -57,13 +63,11 @@ pub(crate) fn create(
     };
     let make = |place: &PathBuf| {
         let existed = place.exists();
-        make_fork(repo, place, checkpoint.snapshot, origin.clone(), dependencies).inspect_err(
-            |_| {
-                // Half a fork is of no use, and the first failure is the one to report.
-                let _ = remove_all(place)
-                    .and_then(|()| if existed { fs::create_dir(place) } else { Ok(()) });
-            },
-        )
+        make_fork(repo, place, checkpoint, origin.clone(), dependencies).inspect_err(|_| {
+            // Half a fork is of no use, and the first failure is the one to report.
+            let _ = remove_all(place)
+                .and_then(|()| if existed { fs::create_dir(place) } else { Ok(()) });
+        })
     };
     places.iter().map(make).collect()
 }
@@ -94,7 +98,7 @@ fn place_for_fork(repo: &Repo, dir: &Path, others: &[PathBuf]) -> Result<PathBuf
 fn make_fork(
     repo: &Repo,
     place: &Path,
-    snapshot: Snapshot,
+    checkpoint: &Checkpoint,
     mut origin: Origin,
     dependencies: bool,
 ) -> Result<Repo> {
@@ -102,9 +106,13 @@ fn make_fork(
     repo.store()?.add_fork(origin.checkpoint, place)?;
     let mut checkout = Checkout::new(repo, place.to_owned())?;
     checkout.takes_data = dependencies;
+    let snapshot = checkpoint.snapshot;
     checkout.update(snapshot)?;
+    if let Err(cause) = copy_git(repo, place, checkpoint) {
+        repo.notify(Notice::ForkHasNoGit { fork: place.to_owned(), cause });
+    }
     let fork = Repo::at_new_folder(&repo.env, place)?;
-    // Without the origin's git, tracked files that match an ignore rule would drop out.
+    // If the fork has no git, tracked files that match an ignore rule would drop out.
     let survey = fork.survey(&ScanScope::default())?;
     let left_out = survey.left_out.into_iter().map(|entry| entry.path);
     let dropped: Vec<_> = left_out.chain(survey.data_roots).collect();
@@ -122,6 +130,29 @@ fn make_fork(
     }
     Recorder { repo: &fork, caller: &Caller::default() }.record_origin(origin)?;
     Ok(fork)
+}
+
+/// Gives the fork at `place` a repository as the workspace had it at `checkpoint`, if it had one.
+fn copy_git(repo: &Repo, place: &Path, checkpoint: &Checkpoint) -> Result<()> {
+    let locked = repo.lock()?;
+    let original = Repository::at(repo.root());
+    let state = match (checkpoint.git, &original) {
+        (Some(id), _) => GitState::load(&locked.store.objects, id)?,
+        // An older checkpoint does not know git's state.
+        (None, Some(original)) => crate::git_state::read_now(&repo.env, original, &locked.store)?,
+        (None, None) => GitState::default(),
+    };
+    if !state.exists {
+        return Ok(());
+    }
+    let writer = GitWriter {
+        env: &repo.env,
+        root: place,
+        store: &locked.store,
+        reason: "backturn: fork".to_owned(),
+        safety: checkpoint.id,
+    };
+    writer.create_copy(state, original.as_ref())
 }
 
 /// What has changed in this fork since it was made, with lines counted.
@@ -146,7 +177,7 @@ fn since_fork(repo: &Repo) -> Result<(History, Position, Origin)> {
     else {
         return Err(Error::new(
             ErrorKind::BadInput,
-            format!("{} is not a fork", repo.root().display()),
+            format!("{} is not a fork, nor a git worktree of this project", repo.root().display()),
         )
         .with_hint("Make one with `backturn fork POINT DIR`."));
     };

@@ -24,6 +24,8 @@ pub(crate) struct Config {
     pub composes_unicode: bool,
     pub sparse: bool,
     pub hash: gix_hash::Kind,
+    /// The name and the address under which the user commits, if both are set.
+    pub identity: Option<(String, String)>,
 }
 
 impl Config {
@@ -60,7 +62,15 @@ impl Config {
             global.into_iter().chain(repo.map(|repo| repo.common_dir.join(local))).collect()
         };
         let format = newest_first().find_map(|file| file.string("extensions.objectFormat"));
+        let text = |key: &str| {
+            let value = newest_first().find_map(|file| file.string(key))?;
+            Some(value.to_string()).filter(|value| !value.trim().is_empty())
+        };
+        let own = |field: &str| {
+            text(&format!("author.{field}")).or_else(|| text(&format!("user.{field}")))
+        };
         Self {
+            identity: own("name").zip(own("email")),
             exclude_files: files_for("core.excludesFile", "ignore", "info/exclude"),
             attribute_files: files_for("core.attributesFile", "attributes", "info/attributes"),
             has_custom_filter: files.iter().any(defines_custom_filter),

@@ -136,6 +136,16 @@ impl KeptObjects {
         Ok(files)
     }
 
+    /// Gives `copy` the objects of `original`, by hard links where the disk allows them.
+    pub(super) fn share(original: &Repository, copy: &Repository) -> Result<()> {
+        let to = copy.common_dir.join("objects");
+        for from in object_folders(original) {
+            let transfer = Transfer { from: &from, to: &to, may_link: true, budget: u64::MAX };
+            transfer.run().doing("copy the objects in", &from)?;
+        }
+        Ok(())
+    }
+
     /// Gives `repo` every kept file that it lacks.
     pub(super) fn give_back(&self, repo: &Repository) -> Result<()> {
         let to = repo.common_dir.join("objects");

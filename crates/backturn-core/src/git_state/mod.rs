@@ -6,6 +6,8 @@
 mod ancestry;
 mod capture;
 mod changes;
+mod common_base;
+mod copy;
 mod kept_objects;
 mod merge;
 mod program;
@@ -33,6 +35,7 @@ use ancestry::Ancestry;
 pub(crate) use capture::capture;
 pub use changes::GitChange;
 pub(crate) use changes::{changes, pushed_commits_warnings};
+pub(crate) use common_base::{CommittedFile, CommonBase};
 pub(crate) use kept_objects::KeptObjects;
 pub(crate) use merge::{Merge, MergeOutcome, losses_put_back};
 pub(crate) use read::{UNKEPT_FOLDERS, read_now};

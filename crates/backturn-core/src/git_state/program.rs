@@ -59,6 +59,11 @@ impl Git {
         self
     }
 
+    pub(super) fn args<const COUNT: usize>(mut self, arguments: [&str; COUNT]) -> Self {
+        self.command.args(arguments);
+        self
+    }
+
     pub(super) fn variable(mut self, name: &str, value: impl Into<OsString>) -> Self {
         self.command.env(name, value.into());
         self
@@ -86,6 +91,6 @@ impl Git {
 }
 
 fn cannot_start(cause: io::Error) -> Error {
-    Error::new(ErrorKind::Io, format!("--git needs git, which cannot be run: {cause}"))
-        .with_hint("Install git, or leave out --git to take back the files alone.")
+    Error::new(ErrorKind::Io, format!("this needs git, which cannot be run: {cause}"))
+        .with_hint("Install git. Without --git, the files alone still go back.")
 }

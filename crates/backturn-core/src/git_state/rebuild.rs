@@ -99,6 +99,12 @@ impl GitWriter<'_> {
     }
 
     fn build(&self, wanted: &GitState) -> Result<()> {
+        let repo = self.init(wanted)?;
+        self.write(&repo, self.read(&repo)?, wanted)
+    }
+
+    /// Makes an empty repository in the format of `wanted`, under a temporary name.
+    pub(super) fn init(&self, wanted: &GitState) -> Result<Repository> {
         let dir = self.unfinished();
         let mut init = Git::new(self.env, &dir, "init --quiet --bare --template= --object-format")
             .arg(wanted.format.hash_name());
@@ -106,8 +112,7 @@ impl GitWriter<'_> {
         let refs = if wanted.format.reftable { "reftable" } else { "files" };
         init = init.variable("GIT_DEFAULT_REF_FORMAT", refs);
         init.run(b"")?;
-        let repo = Repository::in_folder(self.root, dir);
-        self.write(&repo, self.read(&repo)?, wanted)
+        Ok(Repository::in_folder(self.root, dir))
     }
 
     /// Joins the workspace again to the repository elsewhere that it was a work tree of. What the

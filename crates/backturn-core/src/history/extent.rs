@@ -65,6 +65,19 @@ impl<'a> Undone<'a> {
         is_gone(turn.begin.next()) || turn.end.is_some_and(is_gone)
     }
 
+    /// Whether an operation that has not been redone took back only some hunks of a file of `turn`.
+    pub(crate) fn has_split(&self, turn: &Turn) -> bool {
+        let is_partial = |operation: &Operation| operation.exceptions.has_partial_files;
+        let is_about_turn = |operation: &Operation| match &operation.effect {
+            Effect::TakeBack { spans, .. } => {
+                spans.iter().any(|span| span.turn == turn.number && span.session == turn.session)
+            }
+            _ => false,
+        };
+        self.operations.iter().any(|(_, operation)| is_partial(operation))
+            && self.history.redoable().any(|(_, it)| is_partial(it) && is_about_turn(it))
+    }
+
     /// Goes through the operations from the newest, until one decides.
     fn is_gone(&self, change: &Change<'_>) -> bool {
         let mut redone: Vec<Id> = Vec::new();

@@ -6,6 +6,7 @@ mod aim;
 #[cfg(test)]
 mod attribution_tests;
 mod commits;
+mod describe;
 mod excerpt;
 mod extent;
 mod file;
@@ -44,7 +45,7 @@ pub(crate) use commits::write as write_commit;
 pub(crate) use extent::{Extent, Undone};
 pub(crate) use git::GitTransition;
 pub(crate) use ledger::{Ledger, OpenStep, RecentTurn, SessionState};
-pub(crate) use operation::{Effect, Exceptions, Operation, Span, Switch};
+pub(crate) use operation::{AdoptedWork, Effect, Exceptions, Operation, Span, Switch};
 pub(crate) use outside::{
     OutsideChange, OutsideEdit, OutsideFile, OutsideVersion, OutsideWrite, Seen, net_outside_edits,
 };
@@ -81,6 +82,7 @@ pub(crate) struct History {
     positions: HashMap<Id, Position>,
     tracker: segment::Tracker,
     saved: SavedSets,
+    viewpoint: describe::Viewpoint,
 }
 
 impl History {

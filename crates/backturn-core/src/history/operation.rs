@@ -61,6 +61,9 @@ pub(crate) struct Exceptions {
     /// Those that cannot go back, or where a conflict was settled for what was there.
     #[serde(default, skip_serializing_if = "is_default")]
     pub declined: Vec<RelPath>,
+    /// Of some postponed files, a few hunks did go back.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub has_partial_files: bool,
 }
 
 impl Exceptions {
@@ -112,6 +115,9 @@ pub(crate) enum Effect {
         /// The fork's checkpoint that was merged, from which its next adoption goes on.
         #[serde(default, skip_serializing_if = "is_default")]
         tip: Option<Id>,
+        /// Whose changes they were in the fork, if they were one author's.
+        #[serde(default, skip_serializing_if = "is_default")]
+        work: Option<AdoptedWork>,
     },
     /// A rewind of the conversation alone.
     #[serde(rename = "talk")]
@@ -119,6 +125,18 @@ pub(crate) enum Effect {
     /// A move of `bisect --in-place`, the last of which puts everything back.
     #[serde(rename = "probe")]
     BisectMove {},
+}
+
+/// Who made the changes that an adoption brought.
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum AdoptedWork {
+    User,
+    /// `span` is the last of the fork's turns that made them, and `title` says what they were for.
+    Agent {
+        span: Span,
+        title: String,
+    },
 }
 
 /// A turn, or one of its steps.

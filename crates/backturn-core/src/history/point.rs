@@ -4,7 +4,8 @@ use super::{Event, History, Position, Record, Span, Turn};
 use crate::base::{
     error::{Error, ErrorKind, Result},
     id::Id,
-    text::headline,
+    moment::{WholeDay, parse_moment},
+    text::{headline, short_session_id},
 };
 
 const SHORTEST_ID: usize = 4;
@@ -56,7 +57,7 @@ impl<'a> Numbered<'a> {
 
 fn not_found(message: String) -> Error {
     Error::new(ErrorKind::NotFound, message).with_hint(
-        "`backturn log` lists the points: 7, before:7, 7.2, SESSION/7, a label, an id or now.",
+        "`backturn log` lists the points: 7, before:7, 7.2, SESSION/7, a label, an id, at:15:10 or now.",
     )
 }
 
@@ -113,6 +114,9 @@ impl History {
         }
         let is_a_turn = !candidates.is_empty();
         candidates.extend(self.find_labelled(name));
+        if let Some(time) = name.strip_prefix("at:").filter(|_| candidates.is_empty()) {
+            return self.find_by_time(time);
+        }
         // Among thousands of ids, some start like a turn's number. Those can be given longer.
         if !is_a_turn {
             candidates.extend(self.find_by_id(name));
@@ -135,6 +139,62 @@ impl History {
                 Err(why_no_turn.unwrap_or_else(|| not_found(format!("there is no point `{name}`"))))
             }
         }
+    }
+
+    /// The newest recorded checkpoint at the moment `time`, even if that has expired.
+    fn find_by_time(&self, time: &str) -> Result<Point> {
+        let moment = parse_moment(time, WholeDay::Ambiguous)?;
+        let was_newest = |(at, record): &(Position, &Record)| {
+            record.time <= moment
+                && (record.checkpoint.is_some() || record.has_expired())
+                && Some(*at) != self.now()
+        };
+        let Some((at, _)) = self.numbered_records().rev().find(was_newest) else {
+            return Err(Error::new(
+                ErrorKind::NotFound,
+                format!("no checkpoint is as old as {time}"),
+            )
+            .with_hint("`backturn log --all` shows when the first one was taken."));
+        };
+        Ok(Point { at: Some(at), meaning: Meaning::Other, words: self.describe(at) })
+    }
+
+    /// The turns from `FIRST` to `LAST`, if `name` is written `FIRST..LAST` and is no label.
+    pub(crate) fn find_range<'a>(
+        &'a self,
+        session: &'a str,
+        name: &str,
+    ) -> Result<Option<Vec<&'a Turn>>> {
+        let Some((first, last)) =
+            name.split_once("..").filter(|_| self.find(session, name).is_err())
+        else {
+            return Ok(None);
+        };
+        let bad_range = |why: &str| {
+            Error::new(ErrorKind::BadInput, format!("the range `{name}` {why}"))
+                .with_hint("Give the first and the last turn, as in 3..5. Both are included.")
+        };
+        if first.is_empty() || last.is_empty() {
+            return Err(bad_range("lacks an end"));
+        }
+        // In `SESSION/3..5`, both ends are that session's.
+        let session = match Numbered::parse(first).and_then(|first| first.session) {
+            Some(named) => self.ledger.find_session(named)?,
+            None => session,
+        };
+        let mut turns: Vec<&Turn> = self.turns_of(session).collect();
+        turns.extend(self.turns_left_standing(session));
+        turns.sort_by_key(|turn| turn.begin);
+        let place = |end: &str| {
+            let span = self.find_span(session, end, false)?;
+            let found = turns.iter().position(|turn| turn.span(None) == span);
+            found.ok_or_else(|| bad_range("has its ends in different sessions"))
+        };
+        let (first, last) = (place(first)?, place(last)?);
+        if first > last {
+            return Err(bad_range("ends before it begins"));
+        }
+        Ok(Some(turns[first..=last].to_vec()))
     }
 
     /// The checkpoints whose label is `name`, which may be written as `label:TEXT`.
@@ -195,16 +255,17 @@ impl History {
             && name.step.is_none()
             && let Some(at) = self.start_of(session)
         {
-            let words = format!("the baseline of session {session}");
+            let words = self.describe_baseline(session);
             return Ok(Point { at: Some(at), meaning: Meaning::After(span), words });
         }
-        let turn = self.turn(session, name.turn).ok_or_else(|| {
+        let turn = self.turn_named(session, name.turn).ok_or_else(|| {
+            let short = short_session_id(session);
             let start = self.start_of(session).map(|at| &self.record(at).event);
             if matches!(start, Some(Event::Expired { turns, .. }) if name.turn <= *turns) {
-                return expired(&format!("turn {} of session {session}", name.turn));
+                return expired(&format!("turn {} of session {short}", name.turn));
             }
             let last = self.turns_of(session).next_back().map_or(0, |turn| turn.number);
-            not_found(format!("session {session} has no turn {}; its last is {last}", name.turn))
+            not_found(format!("session {short} has no turn {}; its last is {last}", name.turn))
         })?;
         let span = turn.span(name.step);
         let (begin, end) = self.bounds(&span).ok_or_else(|| {
@@ -260,61 +321,6 @@ impl History {
             Error::new(ErrorKind::BadInput, format!("`{name}` is {}, not a turn", point.words))
                 .with_hint("Name a turn by its number, as `backturn log` shows it.")
         })
-    }
-
-    pub(crate) fn describe_span(&self, turn: &Turn, step: Option<u32>) -> String {
-        let mut words = String::new();
-        if let Some(step) = step.and_then(|number| turn.step(number)) {
-            let mut action = headline(&step.tool, 30);
-            if let Some(command) = &step.command {
-                action += &format!(": {}", headline(&command.text, 60));
-            }
-            words += &format!("step {} ({action}) of ", step.number);
-        }
-        words += &format!("turn {}", turn.number);
-        if self.ledger.sessions.len() > 1 {
-            words += &format!(" of session {}", turn.session);
-        }
-        let prompt = headline(&self.prompt(turn).text, 60);
-        if !prompt.is_empty() {
-            words += &format!(" \"{prompt}\"");
-        }
-        words
-    }
-
-    /// Says in words which moment the record at `at` is.
-    pub(crate) fn describe(&self, at: Position) -> String {
-        let record = self.record(at);
-        let of = |edge: &str, turn: u32, step: Option<u32>| match self.turn(&record.session, turn) {
-            Some(turn) => format!("the {edge} of {}", self.describe_span(turn, step)),
-            None => format!("the {edge} of turn {turn}"),
-        };
-        match &record.event {
-            Event::Baseline { .. } => format!("the baseline of session {}", record.session),
-            Event::TurnBegin { turn, .. } => of("start", *turn, None),
-            Event::TurnEnd { turn, .. } => of("end", *turn, None),
-            Event::StepBegin { turn, step, .. } => of("start", *turn, Some(*step)),
-            Event::StepApproved { turn, step } => of("approval", *turn, Some(*step)),
-            Event::StepEnd { turn, step, .. } => of("end", *turn, Some(*step)),
-            Event::Safety { .. } => {
-                match self.records.get(at.next().0).and_then(|next| next.operation()) {
-                    Some(operation) => format!("just before the {}", operation.summary),
-                    None => "just before a change that was rolled back".to_owned(),
-                }
-            }
-            Event::Operation(operation) => format!("just after the {}", operation.summary),
-            Event::Now => "now".to_owned(),
-            _ => {
-                let last = self.turns_of(&record.session).rfind(|turn| turn.begin < at);
-                match last {
-                    Some(turn) if turn.end.is_some_and(|end| end < at) => {
-                        format!("a save after turn {}", turn.number)
-                    }
-                    Some(turn) => format!("a save during turn {}", turn.number),
-                    None => "a save before turn 1".to_owned(),
-                }
-            }
-        }
     }
 }
 

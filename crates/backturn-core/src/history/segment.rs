@@ -75,9 +75,9 @@ impl Author {
 impl fmt::Display for Author {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
-            Self::Agent { session, turn, step: None } => write!(f, "agent, {session}/{turn}"),
-            Self::Agent { session, turn, step: Some(step) } => {
-                write!(f, "agent, {session}/{turn}.{step}")
+            Self::Agent { session, turn, step } => {
+                let step = step.map(|step| format!(".{step}")).unwrap_or_default();
+                write!(f, "agent, {}/{turn}{step}", crate::base::text::short_session_id(session))
             }
             other => f.write_str(other.as_str()),
         }

@@ -153,7 +153,9 @@ impl History {
     pub(crate) fn partly_taken_back(&self) -> Vec<(&Span, &[RelPath])> {
         let mut parts = Vec::new();
         for (_, operation) in self.redoable() {
-            if let Effect::TakeBack { spans, only, .. } = &operation.effect {
+            if let Effect::TakeBack { spans, only, .. } = &operation.effect
+                && !operation.exceptions.has_partial_files
+            {
                 let partial = spans.iter().filter(|span| span.step.is_some() || !only.is_empty());
                 parts.extend(partial.map(|span| (span, &only[..])));
             }
@@ -172,6 +174,50 @@ impl History {
             child = &parent.session;
         }
         turns
+    }
+
+    /// The turns that have left the conversation of `session` by a rewind, and whose changes to the
+    /// files were not taken back, oldest first.
+    pub(crate) fn turns_left_standing<'a>(&'a self, session: &'a str) -> Vec<&'a Turn> {
+        let mut turns = self.turns_rewound_past(session);
+        if turns.is_empty() {
+            return turns;
+        }
+        let mut others = self.taken_back();
+        others.extend(self.turns_of(session).map(|turn| turn.begin));
+        turns.retain(|turn| self.has_changed_something(turn) && others.insert(turn.begin));
+        turns.sort_by_key(|turn| turn.begin);
+        turns
+    }
+
+    /// Whether the workspace differs between the two ends of `turn`, or a tool wrote outside it.
+    pub(crate) fn has_changed_something(&self, turn: &Turn) -> bool {
+        let state = |at| self.checkpoint(at).map(|it| (it.snapshot, it.inventory));
+        state(turn.begin) != turn.end.and_then(state)
+            || !self.outside_edits_in(&turn.span(None)).is_empty()
+    }
+
+    /// The turn that the bare `number` means in `session`: its own, or else one that is left standing.
+    pub(crate) fn turn_named<'a>(&'a self, session: &'a str, number: u32) -> Option<&'a Turn> {
+        let standing =
+            || self.turns_left_standing(session).into_iter().rfind(|turn| turn.number == number);
+        self.turn(session, number).or_else(standing)
+    }
+
+    /// The positions of each operation that a redo has taken back whole, and of that redo.
+    pub(crate) fn cancelled_operations(&self) -> HashSet<Position> {
+        let mut positions = HashMap::new();
+        let mut cancelled = HashSet::new();
+        for (at, operation) in self.operations() {
+            positions.insert(operation.safety, at);
+            if let Effect::Redo { of } = &operation.effect
+                && let Some(&redone) = positions.get(of)
+                && operation.exceptions.is_empty()
+            {
+                cancelled.extend([redone, at]);
+            }
+        }
+        cancelled
     }
 
     /// The stretches in which a bisect had moved the workspace to other states.

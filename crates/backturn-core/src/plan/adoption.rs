@@ -9,15 +9,16 @@ use super::{
 };
 use crate::{
     base::{error::Result, id::Id},
-    history::Effect,
+    history::{AdoptedWork, Effect},
     snapshot::{Difference, Node, Snapshot},
     store::Objects,
 };
 
 /// The way from a fork's tip back to its base. Taking that back here makes the fork's changes.
 pub(crate) struct ForkChanges {
-    /// The checkpoint of this workspace that the fork was made from.
-    pub origin: Id,
+    /// The checkpoint of this workspace that the fork was made from. A git worktree has none.
+    pub origin: Option<Id>,
+    pub work: Option<AdoptedWork>,
     /// The fork's newest checkpoint.
     pub tip: Id,
     pub differences: Vec<Difference>,
@@ -70,10 +71,10 @@ impl Planner<'_> {
     ) -> Result<Plan> {
         let mut plan = Plan::new(
             format!("adoption of {}", fork_root.display()),
-            Effect::Adopt { tip: Some(changes.tip) },
+            Effect::Adopt { tip: Some(changes.tip), work: changes.work.clone() },
         );
         let mut rounds = Vec::new();
-        let since = self.history.position_of(changes.origin).unwrap_or(self.now);
+        let since = changes.origin.and_then(|id| self.history.position_of(id)).unwrap_or(self.now);
         add_to_rounds(&mut rounds, Snapshot::EMPTY, since, changes.differences.clone());
         let mut replacements = Vec::new();
         for (database, at_tip, at_base) in changes.databases.iter().cloned() {

@@ -7,6 +7,7 @@ mod data_restore;
 mod databases;
 mod draft;
 mod git;
+mod hunks;
 mod moves;
 mod outside;
 mod planner;
@@ -46,6 +47,7 @@ pub(crate) use databases::Database;
 pub(crate) use draft::Draft;
 pub(crate) use git::GitMove;
 pub use git::GitPlan;
+pub use hunks::{PlannedHunk, lines_overlap};
 pub(crate) use outside::{Obstacle, OutsideState, Present};
 pub(crate) use planner::{Inputs, Outcome, Planner};
 pub(crate) use removals::{Removal, Removals};
@@ -121,7 +123,7 @@ pub struct Plan {
     pub(crate) pins: PathTree,
     pub(crate) made: Instant,
     /// Keeps what the plan needs from being pruned while it waits for an answer.
-    pub(crate) lease: Option<Arc<Lease>>,
+    pub(crate) leases: Vec<Arc<Lease>>,
 }
 
 /// A later change that stays.
@@ -176,7 +178,7 @@ impl Plan {
             staged: None,
             pins: PathTree::default(),
             made: Instant::now(),
-            lease: None,
+            leases: Vec::new(),
         }
     }
 

@@ -52,16 +52,7 @@ impl Planner<'_> {
             selection.adoptions.iter().filter_map(|&at| history.record(at).operation()).collect();
         let mut what: Vec<String> =
             adoptions.iter().map(|operation| format!("the {}", operation.summary)).collect();
-        what.extend(match &selection.spans[..] {
-            [] => None,
-            [only] => turn(only).map(|turn| history.describe_span(turn, only.step)),
-            [first, .., last] => Some(format!(
-                "{} turns, from {} to {}",
-                selection.spans.len(),
-                first.turn,
-                last.turn
-            )),
-        });
+        what.extend(history.describe_spans(&selection.spans));
         let summary = if what.is_empty() {
             verb.to_owned()
         } else {

@@ -9,7 +9,7 @@ use crate::{
         id::Id,
         merge::OnConflict,
         path::RelPath,
-        text::name_some,
+        text::{name_some, short_session_id},
     },
     history::{Author, Authored, Effect, Position, Switch, Turn, Undone},
 };
@@ -57,7 +57,31 @@ impl<'a> Planner<'a> {
             candidates.retain(|candidate| !matches!(candidate, Candidate::Remainder(..)));
         }
         let is_retry = count == 1 && matches!(candidates.last(), Some(Candidate::Remainder(..)));
-        Ok(Plan { is_retry, ..self.undo_among(candidates, count, options)? })
+        let mut plan = Plan { is_retry, ..self.undo_among(candidates, count, options)? };
+        if plan.is_empty() {
+            plan.warnings.extend(self.pointer_to_earlier_work());
+        }
+        Ok(plan)
+    }
+
+    /// Names the newest turn of another session that has changed files and still stands.
+    fn pointer_to_earlier_work(&self) -> Option<String> {
+        let history = self.history;
+        let mut passed = history.taken_back();
+        let own = history.turns_of(self.session).chain(history.turns_rewound_past(self.session));
+        passed.extend(own.map(|turn| turn.begin));
+        let stands = |turn: &&Turn| {
+            !passed.contains(&turn.begin)
+                && history.checkpoint(turn.begin).is_some()
+                && turn.end.is_some()
+                && history.has_changed_something(turn)
+        };
+        let turn = history.turns().iter().rfind(stands)?;
+        let session = shlex::try_quote(short_session_id(&turn.session)).ok()?;
+        Some(format!(
+            "the latest work is in another session, {}; `backturn --session {session} undo` takes it back",
+            history.describe_span(turn, None)
+        ))
     }
 
     /// Plans to take back the changes that led up to `point` from the checkpoint before and were
@@ -102,16 +126,28 @@ impl<'a> Planner<'a> {
         Ok(plan)
     }
 
-    /// Plans to take back the agent's changes in one turn or step, or just those to `paths`. All
-    /// later work stays.
+    /// Plans to take back the agent's changes in a turn, a step or a range of turns, or just those
+    /// to `paths`. All later work stays.
     pub(crate) fn revert(
         &mut self,
         turn: &str,
         paths: &[RelPath],
         options: UndoOptions,
     ) -> Result<Plan> {
-        let span = self.history.find_span(self.session, turn, true)?;
-        let mut selection = self.select_span(span.clone(), options)?;
+        let history = self.history;
+        let mut selection = Selection::default();
+        let name = if let Some(turns) = history.find_range(self.session, turn)? {
+            for candidate in self.candidates_among(turns.into_iter(), options).into_values() {
+                selection.merge(self.select(&candidate, options)?);
+            }
+            turn.to_owned()
+        } else {
+            let span = history.find_span(self.session, turn, true)?;
+            selection = self.select_span(span.clone(), options)?;
+            let step = span.step.map(|step| format!(".{step}")).unwrap_or_default();
+            let found = history.turn(&span.session, span.turn).expect("a span comes from a turn");
+            history.name_of(found) + &step
+        };
         // A path may come in several spellings, of which the turn changed one.
         let is_changed = |path: &RelPath| {
             let mut spellings = paths.iter().filter(|other| other.folded() == path.folded());
@@ -129,11 +165,7 @@ impl<'a> Planner<'a> {
         let git = std::mem::take(&mut selection.git);
         let mut plan = self.take_back("revert", selection, paths, options)?;
         if paths.is_empty() {
-            let step = span.step.map(|step| format!(".{step}")).unwrap_or_default();
-            let is_own = span.session == self.session;
-            let session = if is_own { String::new() } else { format!("{}/", span.session) };
-            let command = format!("backturn revert {session}{}{step} --git", span.turn);
-            self.draft_git(git, command, &mut plan)?;
+            self.draft_git(git, format!("backturn revert {name} --git"), &mut plan)?;
         }
         Ok(plan)
     }
@@ -151,10 +183,8 @@ impl<'a> Planner<'a> {
         else {
             return Ok(Plan::new("redo".to_owned(), Effect::BisectMove {}));
         };
-        let mut plan = Plan::new(
-            format!("redo, which takes back the {}", operation.summary),
-            Effect::Redo { of: operation.safety },
-        );
+        let mut plan =
+            Plan::new(history.describe_redo(operation), Effect::Redo { of: operation.safety });
         if let Some(Switch { from, to }) = operation.switch.clone() {
             (plan.session, plan.switch) = (from.clone(), Some(Switch { from: to, to: from }));
         }

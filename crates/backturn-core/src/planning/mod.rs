@@ -2,6 +2,7 @@
 //! taking out what running programs are using.
 
 mod busy_data;
+mod hunks;
 mod obstacles;
 mod outside;
 mod rewind;
@@ -47,6 +48,7 @@ impl Planning<'_> {
         let mut locked = self.repo.lock()?;
         let mut history = locked.history()?;
         let session = self.caller.session_in(self.repo, history.ledger())?;
+        history.view_from(&session);
         let mut scope = locked.usual_scope();
         let scan_time = now_ms();
         let is_in_use = |path: &RelPath| {
@@ -106,7 +108,7 @@ impl Planning<'_> {
         let nodes = plan.actions.iter().flat_map(|action| [action.before, action.after]);
         let blobs = nodes.filter_map(|node| node?.blob()).collect();
         let trees = plan.git.iter().flat_map(GitPlan::trees).collect();
-        plan.lease = history.lease_now(&locked.store, trees, blobs).map(Arc::new);
+        plan.leases.extend(history.lease_now(&locked.store, trees, blobs).map(Arc::new));
         plan.made = Instant::now();
         log::debug!(
             "planned {} changes, with {} conflicts",

@@ -8,11 +8,11 @@ use std::path::PathBuf;
 use super::Planning;
 use crate::{
     base::{
-        error::{Error, Result},
+        error::{Error, ErrorKind, Result},
         id::Id,
         path::RelPath,
     },
-    history::{Effect, Event, Link, Meaning, Parent, Span, Switch, Transcript},
+    history::{Effect, Event, Link, Meaning, Parent, Position, Span, Switch, Transcript, Turn},
     plan::{Files, Plan},
     query::{Conversation, Message, Role},
 };
@@ -33,6 +33,9 @@ pub struct RewindPoint {
     pub current: Conversation,
     /// Those that may hold the prompt, best first. An inherited one is also in its first session.
     pub sources: Vec<Conversation>,
+    /// It lies after the session's last turn, so there is no such prompt, and a fork has it all.
+    #[doc(hidden)]
+    pub is_end: bool,
     span: Span,
     words: String,
 }
@@ -76,8 +79,9 @@ impl RewindPoint {
 impl Planning<'_> {
     /// The moment just before the prompt of `turn`, which may be another session's.
     pub(crate) fn rewind_point(&self, turn: &str) -> Result<RewindPoint> {
-        let history = self.repo.history()?;
+        let mut history = self.repo.history()?;
         let session = self.caller.session_in(self.repo, history.ledger())?;
+        history.view_from(&session);
         let span = match history.find(&session, turn)?.meaning {
             Meaning::Before(span) if span.step.is_none() => span,
             _ => history.find_span(&session, turn, false)?,
@@ -105,8 +109,50 @@ impl Planning<'_> {
             transcript: transcript.as_deref().cloned(),
             current,
             sources,
+            is_end: false,
             words: history.describe_span(found, None),
             span,
+        })
+    }
+
+    /// Where the conversation stood at `point`, which must lie between two turns.
+    pub(crate) fn conversation_at(&self, point: &str) -> Result<RewindPoint> {
+        let history = self.repo.history()?;
+        let usual = self.caller.session_in(self.repo, history.ledger())?;
+        let found = history.find(&usual, point)?;
+        let at = found.at.unwrap_or(Position::END);
+        let session = match &found.meaning {
+            Meaning::After(span) | Meaning::Before(span) => {
+                let is_inherited = |turn: &Turn| turn.span(span.step) == *span;
+                if history.turns_of(&usual).any(is_inherited) { &usual } else { &span.session }
+            }
+            Meaning::Other => &usual,
+        };
+        let is_inside = |turn: &Turn| turn.begin < at && turn.end.is_none_or(|end| at < end);
+        if let Some(turn) = history.turns_of(session).find(|turn| is_inside(turn)) {
+            let message = format!(
+                "`{point}` lies inside turn {}, where no conversation can be cut",
+                turn.number
+            );
+            return Err(Error::new(ErrorKind::BadInput, message)
+                .with_hint(format!("Use before:{}, or the end of a turn.", turn.number)));
+        }
+        if let Some(next) = history.turns_of(session).find(|turn| turn.begin >= at) {
+            return self.rewind_point(&format!("{session}/{}", next.number));
+        }
+        let current = history.conversation(session);
+        let turn = history.turns_of(session).next_back().map_or(0, |turn| turn.number) + 1;
+        Ok(RewindPoint {
+            turn,
+            prompt: String::new(),
+            // No prompt has this key.
+            key: Some(String::new()),
+            transcript: None,
+            sources: vec![current.clone()],
+            current,
+            is_end: true,
+            span: Span { session: session.clone(), turn, step: None },
+            words: found.words,
         })
     }
 

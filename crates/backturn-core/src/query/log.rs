@@ -7,16 +7,18 @@ use rayon::prelude::*;
 use super::{
     Query,
     pending::{PendingEntry, pending_entries},
+    search,
 };
 use crate::{
     base::{
         error::{ErrorKind, Result},
         id::Id,
         path::RelPath,
+        text::short_session_id,
         threads::on_all_cores,
     },
     diff::{self, Diff, losses},
-    history::{Event, Extent, History, Position, Turn, Undone},
+    history::{Effect, Event, Extent, History, Position, Turn, Undone},
     repo::Notice,
     store::Objects,
 };
@@ -33,6 +35,18 @@ pub struct LogQuery {
     pub text: Option<String>,
     /// Only back to the turn or save that is this far from the end.
     pub limit: Option<usize>,
+    /// Only those that added or removed this text, each with only the files in which it did.
+    pub changed_text: Option<String>,
+    /// Only those that ended at or after this time, in milliseconds since 1970.
+    pub since: Option<i64>,
+    /// Also the edits since the last checkpoint, which takes a scan of the workspace.
+    pub until_now: bool,
+}
+
+impl LogQuery {
+    fn filters_by_content(&self) -> bool {
+        !self.paths.is_empty() || self.text.is_some() || self.changed_text.is_some()
+    }
 }
 
 /// What an entry is about.
@@ -77,6 +91,12 @@ pub struct Entry {
     pub session: String,
     /// The turn's number; 0 for a baseline.
     pub turn: Option<u32>,
+    /// The point that names a turn or a baseline from the current session, such as `3` or `ab12cd34/3`.
+    pub name: Option<String>,
+    /// A rewind or a summary has taken the turn out of the conversation, and left its changes.
+    pub left_conversation: bool,
+    /// It is an operation that a redo has taken back whole, or that redo.
+    pub cancelled: bool,
     /// When it began, in milliseconds since 1970.
     pub time: i64,
     /// The checkpoint at its end.
@@ -135,26 +155,31 @@ impl Query<'_> {
             .transpose()?;
         let is_listed =
             |turn: &&Turn| session.as_ref().is_none_or(|session| *session == turn.session);
-        if history
-            .turns()
-            .iter()
-            .filter(is_listed)
-            .any(|turn| turn.end.is_none() || turn.steps.iter().any(|step| step.end.is_none()))
-        {
+        let is_open =
+            |turn: &Turn| turn.end.is_none() || turn.steps.iter().any(|step| step.end.is_none());
+        let has_open_turn = history.turns().iter().filter(is_listed).any(is_open);
+        if has_open_turn || query.until_now {
             match self.repo.history_until_now() {
                 Ok(longer) => history = longer,
-                Err(cause) => self.repo.notify(Notice::OpenTurnNotShown { cause }),
+                Err(cause) if has_open_turn => self.repo.notify(Notice::OpenTurnNotShown { cause }),
+                // What is recorded can still be listed, as on a full disk or if the folder is gone.
+                Err(cause) => ::log::debug!("the log lacks the newest edits: {cause}"),
             }
         }
-        let lister = Lister::new(&history, &self.repo.store()?.objects);
+        if let Ok(viewpoint) = self.caller.session_in(self.repo, history.ledger()) {
+            history.view_from(&viewpoint);
+        }
+        let mut lister = Lister::new(&history, &self.repo.store()?.objects);
+        lister.mark_turns_left_by(session.as_deref());
         let mut pending = pending_entries(&history, session.as_deref());
+        pending.retain(|entry| query.since.is_none_or(|since| entry.end_time(&history) >= since));
         let mut entries = Vec::new();
         let mut wanted = query.limit.unwrap_or(usize::MAX);
         let counts = |kind| matches!(kind, EntryKind::Turn | EntryKind::Save);
         // Filters may drop entries, so more are filled in until there are enough.
         while wanted > 0 && !pending.is_empty() {
             let counted = pending.iter().enumerate().rev().filter(|(_, entry)| counts(entry.kind));
-            let share = if entries.is_empty() && query.paths.is_empty() && query.text.is_none() {
+            let share = if entries.is_empty() && !query.filters_by_content() {
                 wanted
             } else {
                 wanted.max(64)
@@ -182,6 +207,8 @@ pub(super) struct Lister<'a> {
     labels: HashMap<Id, Vec<String>>,
     taken_back: HashSet<Position>,
     undone: Undone<'a>,
+    cancelled: HashSet<Position>,
+    left_conversation: HashSet<Position>,
 }
 
 impl<'a> Lister<'a> {
@@ -198,10 +225,52 @@ impl<'a> Lister<'a> {
             labels,
             taken_back: history.taken_back(),
             undone: Undone::new(history),
+            cancelled: history.cancelled_operations(),
+            left_conversation: HashSet::new(),
+        }
+    }
+
+    /// Says which session's log this is, if it is one session's.
+    pub(super) fn mark_turns_left_by(&mut self, session: Option<&str>) {
+        if let Some(session) = session {
+            let standing = self.history.turns_left_standing(session);
+            self.left_conversation = standing.iter().map(|turn| turn.begin).collect();
+        }
+    }
+
+    /// The words for an entry that is no turn.
+    fn text(&self, pending: &PendingEntry) -> String {
+        let history = self.history;
+        let record = history.record(pending.at);
+        match (&record.event, pending.kind) {
+            (_, EntryKind::Edits | EntryKind::Failure) | (Event::Save {}, _) => String::new(),
+            (Event::Operation(operation), _) => {
+                // The stored summary of an older release quotes the other operation's whole.
+                let redone = match operation.effect {
+                    Effect::Redo { of } => history.operations().find(|(_, it)| it.safety == of),
+                    _ => None,
+                };
+                redone.map_or(operation.summary.clone(), |(_, it)| history.describe_redo(it))
+            }
+            (Event::Baseline { origin: Some(origin), .. }, _) => {
+                format!("fork of {} at {:.10}", origin.workspace, origin.checkpoint)
+            }
+            (Event::Baseline { parent: Some(parent), .. }, EntryKind::Baseline) => {
+                format!("{} from {}", parent.link.as_str(), short_session_id(&parent.session))
+            }
+            (_, EntryKind::Save) => history.describe(pending.at),
+            _ => String::new(),
         }
     }
 
     fn extent(&self, turn: &Turn) -> Result<Extent> {
+        Ok(match self.extent_by_whole_files(turn)? {
+            Extent::Nothing if self.undone.has_split(turn) => Extent::Part,
+            extent => extent,
+        })
+    }
+
+    fn extent_by_whole_files(&self, turn: &Turn) -> Result<Extent> {
         let is_undone_as_a_whole = self.taken_back.contains(&turn.begin);
         if !is_undone_as_a_whole && !self.undone.concerns(turn) {
             return Ok(Extent::Nothing);
@@ -234,21 +303,25 @@ impl<'a> Lister<'a> {
             kind: pending.kind,
             session: record.session.clone(),
             turn: (pending.kind == EntryKind::Baseline).then_some(0),
-            time: record.time,
+            name: match pending.turn(history) {
+                Some(turn) => Some(history.name_of(turn)),
+                None => (pending.kind == EntryKind::Baseline)
+                    .then(|| history.name_of_baseline(pending.at)),
+            },
+            left_conversation: pending.kind == EntryKind::Turn
+                && self.left_conversation.contains(&pending.at),
+            cancelled: pending.kind == EntryKind::Operation && self.cancelled.contains(&pending.at),
+            // The edits that no checkpoint has yet began after the last record.
+            time: match pending.at.previous() {
+                Some(last) if history.now() == Some(pending.at) => history.record(last).time,
+                _ => record.time,
+            },
             id,
             labels: id
                 .filter(|_| pending.kind != EntryKind::Edits)
                 .and_then(|id| self.labels.get(&id).cloned())
                 .unwrap_or_default(),
-            text: match (&record.event, pending.kind) {
-                (_, EntryKind::Edits | EntryKind::Failure) | (Event::Save {}, _) => String::new(),
-                (Event::Operation(operation), _) => operation.summary.clone(),
-                (Event::Baseline { origin: Some(origin), .. }, _) => {
-                    format!("fork of {} at {:.10}", origin.workspace, origin.checkpoint)
-                }
-                (_, EntryKind::Save) => history.describe(pending.at),
-                _ => String::new(),
-            },
+            text: self.text(pending),
             interjections: Vec::new(),
             reply: None,
             exit: None,
@@ -312,7 +385,7 @@ impl<'a> Lister<'a> {
         if !query.text.as_ref().is_none_or(has_text) {
             return Ok(None);
         }
-        match self.changes(pending, &query.paths) {
+        match self.changes(pending, query) {
             Ok(diff) => entry.diff = diff,
             // One damaged checkpoint must not hide the others.
             Err(cause) if matches!(cause.kind(), ErrorKind::Damaged | ErrorKind::NotFound) => {
@@ -325,11 +398,21 @@ impl<'a> Lister<'a> {
             && entry.diff.lost.is_empty()
             && entry.diff.saved.is_empty();
         let is_idle = pending.kind == EntryKind::Edits && is_empty && entry.diff.git.is_empty();
-        Ok((!is_idle && (query.paths.is_empty() || !is_empty)).then_some(entry))
+        let needs_changes = !query.paths.is_empty() || query.changed_text.is_some();
+        Ok((!is_idle && (!needs_changes || !is_empty)).then_some(entry))
     }
 
-    fn changes(&self, pending: &PendingEntry, paths: &[RelPath]) -> Result<Diff> {
-        let mut diff = pending.changes(self.history, self.objects, None, paths)?;
+    fn changes(&self, pending: &PendingEntry, query: &LogQuery) -> Result<Diff> {
+        let mut diff = pending.changes(self.history, self.objects, None, &query.paths)?;
+        if let Some(text) = &query.changed_text {
+            let mut files = Vec::new();
+            for change in diff.files {
+                if search::adds_or_removes(self.objects, &change, text)? {
+                    files.push(change);
+                }
+            }
+            diff = Diff { files, ..Diff::default() };
+        }
         diff::count_lines(self.objects, &mut diff.files)?;
         Ok(diff)
     }

@@ -11,6 +11,7 @@ use crate::{
         patterns::Patterns,
     },
     diff::{self, BlameLine, Diff, Exported, FileChange},
+    git::{Config, Repository},
     history::{History, Ledger, Meaning, Position, Seen, Span, Turn},
     repo::Notice,
     snapshot::{Lookup, Node, Reason},
@@ -56,7 +57,7 @@ impl Query<'_> {
     /// The history, and the session that `points` are about. The workspace is only scanned if
     /// one of them needs the present.
     fn history_for(&self, points: &[&str]) -> Result<(History, String)> {
-        let history = self.repo.history()?;
+        let mut history = self.repo.history()?;
         let session = self.caller.session_in(self.repo, history.ledger())?;
         for name in points {
             let point = history.find(&session, name)?;
@@ -68,10 +69,28 @@ impl Query<'_> {
             if point.at.is_none()
                 || matches!(&point.meaning, Meaning::After(span) if has_open_step(span))
             {
-                return Ok((self.repo.history_until_now()?, session));
+                history = self.repo.history_until_now()?;
+                break;
             }
         }
+        history.view_from(&session);
         Ok((history, session))
+    }
+
+    /// Whether `word` is meant as a point: it is written like one, or it is a label or an id.
+    pub(crate) fn is_point(&self, word: &str) -> bool {
+        let is_found = || {
+            let Ok(history) = self.repo.history() else { return false };
+            let session = self.caller.session_in(self.repo, history.ledger()).unwrap_or_default();
+            let found = history.find(&session, word);
+            found.is_ok() || found.is_err_and(|cause| cause.kind() != ErrorKind::NotFound)
+        };
+        History::is_point_without_label(word) || word.starts_with("at:") || is_found()
+    }
+
+    /// The name and the address under which the user commits in this workspace.
+    pub(crate) fn git_identity(&self) -> Option<(String, String)> {
+        Config::load(&self.repo.env, Repository::at(self.repo.root()).as_ref()).identity
     }
 
     /// What a turn or a step changed; for any other point, what has changed since.
@@ -95,8 +114,9 @@ impl Query<'_> {
         let ledger = Ledger::load(store)?;
         if !store.has_journal()
             && let Ok(session) = self.caller.session_in(self.repo, &ledger)
-            && let Some((history, span)) = History::excerpt(store, ledger, &session, point)?
+            && let Some((mut history, span)) = History::excerpt(store, ledger, &session, point)?
         {
+            history.view_from(&session);
             return Ok(Shown { turn: None, ..self.show_span(&history, &span, paths)? });
         }
         self.diff(point, paths)
@@ -259,13 +279,10 @@ impl Query<'_> {
         if spans.is_empty() {
             let taken_back = history.taken_back();
             let stands = |turn: &&Turn| turn.end.is_some() && !taken_back.contains(&turn.begin);
-            let (expired, kept): (Vec<_>, Vec<_>) = (history.turns_of(&session).filter(stands))
-                .partition(|turn| {
-                    turn.end
-                        .into_iter()
-                        .chain([turn.begin])
-                        .any(|at| history.record(at).has_expired())
-                });
+            let turns = history.turns_of(&session).chain(history.turns_left_standing(&session));
+            let (expired, kept): (Vec<_>, Vec<_>) = (turns.filter(stands)).partition(|turn| {
+                turn.end.into_iter().chain([turn.begin]).any(|at| history.record(at).has_expired())
+            });
             if let Some(last) = expired.last() {
                 self.repo.notify(Notice::ExpiredTurnsLeftOut { last: last.number });
             }

@@ -9,6 +9,7 @@ mod look;
 mod outside_deletions;
 mod pending;
 mod privacy;
+mod search;
 mod sessions;
 mod status;
 mod timeline;

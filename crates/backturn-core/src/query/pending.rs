@@ -66,11 +66,15 @@ struct Listing<'a> {
 
 impl<'a> Listing<'a> {
     fn new(history: &'a History, session: Option<&'a str>) -> Self {
-        let turns = match session {
-            Some(session) => history.turns_of(session).map(|turn| (turn.begin, turn)).collect(),
-            None => history.turns().iter().map(|turn| (turn.begin, turn)).collect(),
+        let standing = session.map(|session| history.turns_left_standing(session));
+        let standing = standing.unwrap_or_default();
+        let turns: Vec<&Turn> = match session {
+            Some(session) => history.turns_of(session).chain(standing.iter().copied()).collect(),
+            None => history.turns().iter().collect(),
         };
-        let first = session.and_then(|session| history.start_of(session));
+        let turns = turns.into_iter().map(|turn| (turn.begin, turn)).collect();
+        let sessions = session.into_iter().chain(standing.iter().map(|turn| &*turn.session));
+        let first = sessions.filter_map(|session| history.start_of(session)).min();
         let last = history
             .positions_from(Position::FIRST)
             .rfind(|&at| session.is_none_or(|session| history.record(at).session == session));
@@ -162,6 +166,12 @@ impl PendingEntry {
 
     pub(super) fn turn<'a>(&self, history: &'a History) -> Option<&'a Turn> {
         if self.kind == EntryKind::Turn { history.turn_beginning_at(self.at) } else { None }
+    }
+
+    /// When it ended. A turn that is under way has no end yet.
+    pub(super) fn end_time(&self, history: &History) -> i64 {
+        let end = self.turn(history).map_or(Some(self.at), |turn| turn.end);
+        end.map_or(i64::MAX, |end| history.record(end).time)
     }
 
     /// Whether the entry stands for edits between turns, and there plainly were none.

@@ -30,6 +30,8 @@ pub struct Session {
     pub live: bool,
     /// The start of its first prompt.
     pub first_prompt: Option<String>,
+    /// The start of the first prompt that it does not inherit, which tells it from its siblings.
+    pub first_own_prompt: Option<String>,
 }
 
 impl Query<'_> {
@@ -59,6 +61,8 @@ impl Query<'_> {
                 last_checkpoint: last_checkpoints.get(id).copied(),
                 turns: state.turns,
                 live: state.is_live(self.repo.store()?),
+                first_own_prompt: (history.turns().iter().find(|turn| turn.session == *id))
+                    .map(|turn| history.prompt(turn).text.clone()),
                 first_prompt: history
                     .turns_of(id)
                     .next()

@@ -6,6 +6,7 @@ use super::{
     Entry, Query,
     log::Lister,
     pending::{PendingEntry, pending_entries},
+    search,
 };
 use crate::{
     base::{
@@ -36,12 +37,13 @@ impl<'a> Query<'a> {
         let store = self.repo.store()?;
         let objects = &store.objects;
         // With a full disk, what is recorded can still be shown.
-        let history = self.repo.history_until_now().or_else(|_| self.repo.history())?;
+        let mut history = self.repo.history_until_now().or_else(|_| self.repo.history())?;
         let lease = history.lease_now(store, Vec::new(), Vec::new());
         let session = match session {
             Some(name) => history.ledger().find_session(name)?.to_owned(),
             None => self.caller.session_in(self.repo, history.ledger())?,
         };
+        history.view_from(&session);
         let mut all = pending_entries(&history, Some(&session));
         for parent in history.ancestors_of(&session) {
             if parent.link == Link::Cleared {
@@ -54,7 +56,8 @@ impl<'a> Query<'a> {
         let is_shown = |entry: &PendingEntry| !entry.is_idle(&history, objects);
         let all: Vec<PendingEntry> =
             on_all_cores(|| all.into_par_iter().filter(is_shown).collect());
-        let lister = Lister::new(&history, objects);
+        let mut lister = Lister::new(&history, objects);
+        lister.mark_turns_left_by(Some(&session));
         let outline = |entry| lister.outline(entry);
         let entries = on_all_cores(|| all.par_iter().map(outline).collect::<Result<_>>())?;
         Ok(Timeline { history, objects, session, pending: all, entries, _lease: lease })
@@ -75,6 +78,21 @@ impl Timeline<'_> {
     /// Its entries, oldest first, each with an empty `diff`.
     pub fn entries(&self) -> &[Entry] {
         &self.entries
+    }
+
+    /// The indexes of the entries that added or removed `text`, or changed a path that has it or
+    /// that it matches as a glob.
+    pub(crate) fn search_changes(&self, text: &str) -> Vec<usize> {
+        let lower_case = text.to_lowercase();
+        let has_match = |pending: &PendingEntry| {
+            let diff = pending.changes(&self.history, self.objects, None, &[]).unwrap_or_default();
+            diff.files.iter().any(|change| {
+                change.path.to_string().to_lowercase().contains(&lower_case)
+                    || search::matches_glob(text.as_bytes(), &change.path)
+                    || search::adds_or_removes(self.objects, change, text).unwrap_or(false)
+            })
+        };
+        on_all_cores(|| self.pending.par_iter().positions(has_match).collect())
     }
 
     /// What the entry at `index` changed, or one of its steps did, with lines counted.

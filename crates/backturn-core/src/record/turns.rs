@@ -94,7 +94,12 @@ impl Recorder<'_> {
     }
 
     /// Ends a turn of [`Self::begin_command`].
-    pub(crate) fn end_command(&self, turn: RunningTurn, exit: i32) -> Result<Option<Recorded>> {
+    pub(crate) fn end_command(
+        &self,
+        turn: RunningTurn,
+        exit: i32,
+        reply: Option<String>,
+    ) -> Result<Option<Recorded>> {
         self.record_in(
             |_| turn.began.session.clone(),
             |recording| {
@@ -104,8 +109,11 @@ impl Recorder<'_> {
                     .as_ref()
                     .is_some_and(|open| open.runner.as_ref() == Some(&turn.runner.name))
                 {
-                    recording
-                        .end_turn(&TurnFinish { exit: Some(exit), ..TurnFinish::default() })?;
+                    recording.end_turn(&TurnFinish {
+                        exit: Some(exit),
+                        reply,
+                        ..TurnFinish::default()
+                    })?;
                 }
                 Ok(())
             },

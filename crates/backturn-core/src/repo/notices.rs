@@ -98,6 +98,10 @@ pub(crate) enum Notice {
     TurnNotPublished {
         cause: Error,
     },
+    ForkHasNoGit {
+        fork: PathBuf,
+        cause: Error,
+    },
     OpenTurnNotShown {
         cause: Error,
     },
@@ -306,6 +310,9 @@ impl fmt::Display for Notice {
             ),
             Self::TurnNotPublished { cause } => {
                 write!(f, "the turn is recorded, but not published in git: {cause}")
+            }
+            Self::ForkHasNoGit { fork, cause } => {
+                write!(f, "{} has the files, but no git repository: {cause}", fork.display())
             }
             Self::OpenTurnNotShown { cause } => {
                 write!(f, "the open turn's changes are not shown: {cause}")

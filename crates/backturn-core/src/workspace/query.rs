@@ -12,31 +12,36 @@ use crate::{
 };
 
 impl Workspace {
-    pub(super) fn query(&self) -> Query<'_> {
+    pub(crate) fn query(&self) -> Query<'_> {
         Query { repo: &self.repo, caller: &self.caller }
     }
 
-    /// What happened, oldest first.
+    /// `paths` in each of their spellings, and what the globs among them match.
+    fn filter_for(&self, paths: &[RelPath]) -> Result<Vec<RelPath>> {
+        self.query().expand_globs(&self.repo.all_spellings(paths)?)
+    }
+
+    /// What happened, oldest first. Here and in a diff, a path may be a glob.
     pub fn log(&self, query: &LogQuery) -> Result<Vec<Entry>> {
-        let paths = self.repo.all_spellings(&query.paths)?;
+        let paths = self.filter_for(&query.paths)?;
         self.query().log(&LogQuery { paths, ..query.clone() })
     }
 
     /// What a turn or a step changed; for any other point, what has changed since. Without a
     /// point, the session's last turn, or else everything since its baseline.
     pub fn diff(&self, point: Option<&str>, paths: &[RelPath]) -> Result<Shown> {
-        self.query().diff(point, &self.repo.all_spellings(paths)?)
+        self.query().diff(point, &self.filter_for(paths)?)
     }
 
     /// Like [`Self::diff`], but [`Shown::turn`] may be missing. Its time hardly grows with the history.
     #[doc(hidden)]
     pub fn bare_diff(&self, point: Option<&str>, paths: &[RelPath]) -> Result<Shown> {
-        self.query().bare_diff(point, &self.repo.all_spellings(paths)?)
+        self.query().bare_diff(point, &self.filter_for(paths)?)
     }
 
     /// What differs between two points, which may be in either order.
     pub fn diff_between(&self, from: &str, to: &str, paths: &[RelPath]) -> Result<Shown> {
-        self.query().diff_between(from, to, &self.repo.all_spellings(paths)?)
+        self.query().diff_between(from, to, &self.filter_for(paths)?)
     }
 
     /// A point, with the changes that led to it.

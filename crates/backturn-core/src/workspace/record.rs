@@ -60,7 +60,7 @@ impl Workspace {
 
     /// Ends a turn of [`Self::begin_command`]. Returns `None` if the command has ended it itself.
     pub fn end_command(&self, turn: RunningTurn, exit: i32) -> Result<Option<Recorded>> {
-        self.recorder().end_command(turn, exit)
+        self.recorder().end_command(turn, exit, None)
     }
 
     /// Ends the open turn. Returns `None` if it has ended already.
