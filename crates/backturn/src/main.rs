@@ -6,6 +6,7 @@ mod commands;
 mod context;
 mod debug_log;
 mod failure;
+mod fan_out;
 mod go_back;
 mod help;
 mod hook;

@@ -1,6 +1,6 @@
 use std::path::PathBuf;
 
-use backturn_core::{Author, BlameLine};
+use backturn_core::{Author, BlameLine, internal::short_session_id};
 use serde_json::json;
 
 use crate::{
@@ -35,20 +35,23 @@ impl Blame {
         }
 
         let current = workspace.session()?;
-        let who = |line: &BlameLine| match &line.by {
-            Author::Agent { session, turn, .. } => {
-                let session =
-                    if *session == current { "turn ".to_owned() } else { format!("{session:.8}/") };
-                format!(
-                    "{session}{turn} {}",
-                    render::headline(line.prompt.as_deref().unwrap_or_default(), 24)
-                )
-            }
+        let point = |line: &BlameLine| match &line.by {
+            Author::Agent { session, turn, .. } if *session == current => format!("turn {turn}"),
+            Author::Agent { session, turn, .. } => format!("{}/{turn}", short_session_id(session)),
             other => other.as_str().to_owned(),
         };
         // A run is a stretch of lines by one author, whose label is worked out once.
+        let runs: Vec<&[BlameLine]> = lines.chunk_by(|a, b| a.by == b.by).collect();
+        let agents_runs = runs.iter().filter(|run| matches!(run[0].by, Author::Agent { .. }));
+        let point_width = agents_runs.map(|run| point(&run[0]).chars().count()).max().unwrap_or(0);
+        let who = |line: &BlameLine| match &line.prompt {
+            Some(prompt) => {
+                format!("{:point_width$} {}", point(line), render::headline(prompt, 24))
+            }
+            None => point(line),
+        };
         let runs: Vec<(String, &[BlameLine])> =
-            lines.chunk_by(|a, b| a.by == b.by).map(|run| (who(&run[0]), run)).collect();
+            runs.into_iter().map(|run| (who(&run[0]), run)).collect();
         let width = runs.iter().map(|(who, _)| who.chars().count()).max().unwrap_or(0);
         let digits = lines.len().to_string().len();
         let mut number = 0;

@@ -1,9 +1,10 @@
 //! The command line's front end to `go_back`: it prints the proposal, asks, and prints the outcome.
 
-use backturn_core::{Plan, Workspace};
+use backturn_core::{Plan, Workspace, internal::ReviewExt};
 use clap::Args;
 use serde_json::json;
 
+use super::hunk_options::HunkArgs;
 use crate::{
     context::Context,
     failure::{Failure, Result},
@@ -22,6 +23,9 @@ pub struct ChangeArgs {
     /// Show the plan, and stop
     #[arg(short = 'n', long)]
     pub dry_run: bool,
+    /// Show the lines that the plan changes
+    #[arg(long)]
+    diff: bool,
     /// Go ahead while another agent's tool runs, or if the folder holds another branch or project now
     #[arg(long)]
     pub force: bool,
@@ -50,10 +54,20 @@ impl GitArgs {
 impl ChangeArgs {
     /// Takes `request` from its plan to its outcome.
     pub fn go_back(&self, context: &Context<'_>, request: Request) -> Result {
+        self.go_back_by_hunks(context, request, &HunkArgs::default())
+    }
+
+    /// Like [`Self::go_back`], with only the hunks that the user chooses.
+    pub fn go_back_by_hunks(
+        &self,
+        context: &Context<'_>,
+        request: Request,
+        hunks: &HunkArgs,
+    ) -> Result {
         let Some(chosen) = ask_for_session(context)? else {
-            return self.go_back_in(context, context.workspace()?, request);
+            return self.run(context, context.workspace()?, request, hunks);
         };
-        let result = self.go_back_in(context, &chosen, request);
+        let result = self.run(context, &chosen, request, hunks);
         // The context only does this for its own workspace.
         context.print_notices(&chosen);
         result
@@ -66,20 +80,43 @@ impl ChangeArgs {
         workspace: &Workspace,
         request: Request,
     ) -> Result {
+        self.run(context, workspace, request, &HunkArgs::default())
+    }
+
+    fn run(
+        &self,
+        context: &Context<'_>,
+        workspace: &Workspace,
+        request: Request,
+        hunks: &HunkArgs,
+    ) -> Result {
         let ui = context.ui;
         let action = request.action.clone();
         let mut proposal = Proposal::new(workspace, request, FrontEnd::CommandLine)?;
         context.print_notices(workspace);
+        if hunks.chooses() && !proposal.has_nothing_to_do() {
+            hunks.choose(ui, workspace, &mut proposal)?;
+            if proposal.plan().changes.is_empty() {
+                ui.out().text("No hunk was chosen, so nothing was changed.").end();
+                ui.json(&json::proposal(&proposal));
+                return Ok(());
+            }
+        }
         if proposal.has_nothing_to_do() {
             print_nothing_to_do(ui, &action, proposal.plan());
         } else {
             render::plan::proposal(&mut ui.out(), &proposal, self.dry_run);
         }
-        if self.agrees_to_git(ui, proposal.plan()) {
+        if !hunks.chooses() && self.agrees_to_git(ui, proposal.plan()) {
             proposal = proposal.with_git();
             render::plan::proposal(&mut ui.out(), &proposal, false);
         }
-        let planned = json::proposal(&proposal);
+        let mut planned = json::proposal(&proposal);
+        if self.diff {
+            let hunks = workspace.hunks_of(proposal.plan())?;
+            render::hunks::diff(&mut ui.out(), proposal.plan(), &hunks);
+            planned["hunks"] = render::hunks::to_json(proposal.plan(), &hunks, |_| true);
+        }
         if proposal.has_nothing_to_do() {
             ui.json(&planned);
             return Ok(());
@@ -147,10 +184,22 @@ impl ChangeArgs {
         if self.dry_run {
             return Ok(None);
         }
-        if asks && is_doubtful {
-            ui.require_yes("Read the notes above. Go ahead all the same?")?;
-        } else if asks {
-            ui.require_yes("Go ahead?")?;
+        if asks {
+            let question = if is_doubtful {
+                "Read the notes above. Go ahead all the same?"
+            } else {
+                "Go ahead?"
+            };
+            let plan = proposal.plan();
+            let show_diff = || {
+                render::hunks::diff(&mut ui.paged(), plan, &workspace.hunks_of(plan)?);
+                Ok(())
+            };
+            if plan.changes.is_empty() {
+                ui.require_yes(question)?;
+            } else {
+                ui.require_yes_after_diff(question, show_diff)?;
+            }
         }
         Ok(Some(consent))
     }

@@ -1,10 +1,10 @@
 use std::path::PathBuf;
 
-use backturn_core::{Shown, Workspace};
+use backturn_core::{ErrorKind, Shown, Workspace, internal::ReviewExt};
 
 use crate::{
     context::Context,
-    failure::Result,
+    failure::{Failure, Result},
     render::{changes, json},
     ui::Out,
 };
@@ -15,13 +15,13 @@ use crate::{
 /// point is compared with now. Piped, the output is a patch that `git apply` accepts.
 #[derive(clap::Args)]
 pub struct Diff {
-    /// A turn, a step, or two points [default: the last turn]
-    #[arg(value_name = "POINT", num_args = 0..=2)]
-    points: Vec<String>,
+    /// A turn, a step, or two points [default: the last turn]; then paths or globs
+    #[arg(value_name = "POINT|PATH")]
+    words: Vec<PathBuf>,
     /// Only list the files, with their lines and authors
     #[arg(long)]
     stat: bool,
-    /// Only changes at or below these paths
+    /// Only changes at or below these paths, even if one is named like a point
     #[arg(value_name = "PATH", last = true)]
     paths: Vec<PathBuf>,
 }
@@ -29,17 +29,31 @@ pub struct Diff {
 impl Diff {
     pub fn run(self, context: &Context<'_>) -> Result {
         let workspace = context.workspace()?;
-        let paths = context.locate(&self.paths)?;
-        let shown = match &self.points[..] {
+        // Before `--`, all words are points.
+        let is_point = |word: &&str| !self.paths.is_empty() || workspace.is_point(word);
+        let texts = self.words.iter().take(2).map_while(|word| word.to_str());
+        let points: Vec<&str> = texts.take_while(is_point).collect();
+        let other_words = &self.words[points.len()..];
+        let paths = context.locate(&[other_words, &self.paths].concat())?;
+        let shown = match &points[..] {
             [from, to] => workspace.diff_between(from, to, &paths)?,
-            points if context.ui.is_json => {
-                workspace.diff(points.first().map(String::as_str), &paths)?
-            }
-            points => workspace.bare_diff(points.first().map(String::as_str), &paths)?,
+            points if context.ui.is_json => workspace.diff(points.first().copied(), &paths)?,
+            points => workspace.bare_diff(points.first().copied(), &paths)?,
         };
         let diff = &shown.diff;
         let is_empty = diff.files.is_empty() && diff.lost.is_empty() && diff.uncompared.is_empty();
         let has_remarks = !diff.regenerable.is_empty() || !diff.saved.is_empty();
+        let is_unknown = |word: &&PathBuf| {
+            context.path(word).symlink_metadata().is_err()
+                && !word.to_string_lossy().contains(['*', '?'])
+        };
+        if let Some(word) = other_words.iter().find(is_unknown).filter(|_| is_empty && !has_remarks)
+        {
+            let word = word.display();
+            let message = format!("there is no point `{word}`, and no such path has changed there");
+            let hint = "`backturn log` lists the points, and `backturn log PATH` a path's changes.";
+            return Err(Failure::of_kind(ErrorKind::NotFound, message, Some(hint)));
+        }
         if is_empty && !has_remarks && context.ui.is_for_people() && !self.stat {
             let note = if diff.data.is_empty() {
                 format!("No changes: {}", shown.title)
@@ -88,12 +102,7 @@ pub(super) fn with_patch(
 ) -> Result<serde_json::Value> {
     let mut fields = json::shown(shown);
     if !stat {
-        let mut text = Vec::new();
-        for patch in workspace.patches(&shown.diff.files, false)? {
-            let prefix = changes::patch_prefix(patch.change);
-            patch.write(|_, line| text.extend([prefix, line, b"\n"].concat()))?;
-        }
-        fields["patch"] = String::from_utf8_lossy(&text).into();
+        fields["patch"] = changes::patch_text(workspace, &shown.diff)?.into();
     }
     Ok(fields)
 }

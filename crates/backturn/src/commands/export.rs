@@ -4,7 +4,7 @@ use std::{
     path::{Path, PathBuf},
 };
 
-use backturn_core::Exported;
+use backturn_core::{Exported, internal::ReviewExt};
 use bstr::ByteSlice;
 use serde_json::json;
 
@@ -34,13 +34,14 @@ impl Export {
         let ui = context.ui;
         let turns: Vec<&str> = self.turns.iter().map(String::as_str).collect();
         let series = context.workspace()?.export(&turns)?;
+        let sender = sender(context.workspace()?.git_identity());
         if series.is_empty() {
             ui.warn("those turns changed nothing that git would track");
         }
         let mut out = ui.out();
         let mut objects = Vec::new();
         for (patch, number) in series.iter().zip(1..) {
-            let mail = mail(patch);
+            let mail = mail(patch, &sender);
             let mut fields = json!({"turn": patch.turn, "message": patch.message});
             if let Some(dir) = &self.output {
                 let name = patch.turn.map_or("others".to_owned(), |turn| format!("turn-{turn}"));
@@ -77,8 +78,23 @@ fn write_new_file(dir: &Path, name: &str, content: &[u8]) -> Result<PathBuf> {
     Ok(path)
 }
 
+/// The mails' `From`: the user as git knows them, or else backturn.
+fn sender(identity: Option<(String, String)>) -> String {
+    let (name, address) = identity.unwrap_or(("backturn".into(), "backturn@localhost".into()));
+    let [name, address] =
+        [name, address].map(|text| text.replace(|c: char| c.is_control() || "<>".contains(c), ""));
+    let is_plain = name.chars().all(|c| c.is_ascii_alphanumeric() || " -'".contains(c));
+    format!("{} <{address}>", if is_plain { name } else { encoded_word(&name) })
+}
+
+/// Any text, in the form that a mail's header can hold.
+fn encoded_word(text: &str) -> String {
+    let encoded = quoted_printable(text.as_bytes(), |byte| byte.is_ascii_alphanumeric());
+    format!("=?UTF-8?q?{}?=", encoded.as_bstr())
+}
+
 /// The patch as a mail in the format of `git format-patch`.
-fn mail(patch: &Exported) -> Vec<u8> {
+fn mail(patch: &Exported, sender: &str) -> Vec<u8> {
     let message = patch.message.replace(|c: char| c.is_control() && !matches!(c, '\n' | '\t'), "");
     let message = message.trim();
     let subject = if message.is_empty() {
@@ -108,17 +124,14 @@ fn mail(patch: &Exported) -> Vec<u8> {
     let subject = if subject.is_ascii() && !subject.contains("=?") {
         subject
     } else {
-        format!(
-            "=?UTF-8?q?{}?=",
-            quoted_printable(subject.as_bytes(), |byte| byte.is_ascii_alphanumeric()).as_bstr()
-        )
+        encoded_word(&subject)
     };
     let date = jiff::fmt::rfc2822::DateTimePrinter::new()
         .timestamp_to_string(&render::timestamp(patch.time))
         .unwrap_or_default();
     let head = format!(
         "From {} Mon Sep 17 00:00:00 2001\n\
-         From: backturn <backturn@localhost>\n\
+         From: {sender}\n\
          Date: {date}\n\
          Subject: [PATCH] {subject}\n\
          MIME-Version: 1.0\n\

@@ -1,100 +1,170 @@
 use std::path::PathBuf;
 
 use backturn_core::{
-    Author, ChangeKind, Entry, EntryKind, LogQuery, StepEntry,
-    internal::{RecoverExt, looks_like_deletion},
+    Author, ChangeKind, Entry, EntryKind, LogQuery, StepEntry, Workspace,
+    internal::{RecoverExt, ReviewExt, WholeDay, looks_like_deletion, parse_moment},
 };
 use serde_json::{Value, json};
 
 use crate::{
     context::Context,
     failure::Result,
-    render::{self, changes, json},
+    render::{
+        self, changes, json,
+        story::{self, Line},
+    },
     ui::{Out, style},
 };
 
 /// List the turns, and what happened between them, oldest first
 #[derive(clap::Args)]
 pub struct Log {
-    /// Only what changed something at or below these paths
+    /// Only what changed something at or below these paths, or at paths that match these globs
     #[arg(value_name = "PATH")]
     paths: Vec<PathBuf>,
     /// Only turns whose prompt or commands have this text, in any letter case
     #[arg(long, value_name = "TEXT", allow_hyphen_values = true)]
     grep: Option<String>,
+    /// Only what added or removed this text
+    #[arg(short = 'S', value_name = "TEXT", allow_hyphen_values = true, value_parser = clap::builder::NonEmptyStringValueParser::new())]
+    changed_text: Option<String>,
+    /// Only since this time: 15:10, "2 hours ago", yesterday, "2026-03-01 18:00"
+    #[arg(long, value_name = "TIME")]
+    since: Option<String>,
     /// Only the last COUNT turns and saves
     #[arg(short = 'n', long, value_name = "COUNT")]
     limit: Option<usize>,
-    /// Every session, not just this one
+    /// Every session, as one timeline
     #[arg(short, long)]
     all: bool,
     /// Also list each entry's steps and files
     #[arg(long)]
     stat: bool,
+    /// Also show each entry's patch
+    #[arg(short, long)]
+    patch: bool,
+    /// List every undo, redo, restore and rewind, in place of folding them
+    #[arg(short, long)]
+    expand: bool,
 }
 
 impl Log {
     pub fn run(self, context: &Context<'_>) -> Result {
+        let workspace = context.workspace()?;
         let mut query = LogQuery::default();
         query.paths = context.locate(&self.paths)?;
-        query.text = self.grep;
+        query.text = self.grep.clone();
+        query.changed_text = self.changed_text.clone();
+        query.since =
+            self.since.as_ref().map(|it| parse_moment(it, WholeDay::Start)).transpose()?;
         query.limit = self.limit;
         query.all_sessions = self.all;
-        let entries = context.workspace()?.log(&query)?;
+        query.until_now = workspace.is_scan_quick();
+        let entries = workspace.log(&query)?;
         if context.ui.is_json {
-            let all: Vec<Value> = entries.iter().map(json::entry).collect();
-            let turns: Vec<&Value> = all.iter().filter(|entry| entry["kind"] == "turn").collect();
-            context.ui.json(&json!({"turns": turns, "entries": all}));
-            return Ok(());
+            return self.print_json(context, &entries);
         }
         if entries.is_empty() {
-            let is_filtered = query.text.is_some() || !query.paths.is_empty();
-            let note = if is_filtered {
-                "No turn matches.".to_owned()
-            } else if let Some(hint) = context.workspace()?.hint_at_deleted_workspace() {
-                format!("Nothing is recorded for this folder. {hint}")
-            } else {
-                format!("Nothing is recorded yet. {}", crate::render::HOW_TO_BEGIN)
-            };
-            context.ui.err().text(note).end();
+            context.ui.err().text(self.why_empty(workspace)).end();
             return Ok(());
         }
-
-        let name = |entry: &Entry| match entry.turn {
-            Some(turn) if self.all => format!("{}/{turn}", entry.session),
-            turn => turn.map(|turn| turn.to_string()).unwrap_or_default(),
-        };
-        let width = |cell: &dyn Fn(&Entry) -> String| {
-            entries.iter().map(|entry| cell(entry).chars().count()).max().unwrap_or(0)
-        };
-        let name_width = width(&name);
-        let size_width = width(&size);
         let mut out = context.ui.paged();
-        for entry in &entries {
+        self.print(&mut out, context, &entries)?;
+        if !query.until_now && context.ui.is_for_people() {
+            let note =
+                "Edits since the last checkpoint are not listed here; `backturn save` finds them.";
+            out.put(style::FAINT, note).end();
+        }
+        Ok(())
+    }
+
+    fn searches(&self) -> bool {
+        self.grep.is_some() || self.changed_text.is_some() || !self.paths.is_empty()
+    }
+
+    fn why_empty(&self, workspace: &Workspace) -> String {
+        let sessions = workspace.sessions().unwrap_or_default().len();
+        if self.searches() || (self.since.is_some() && sessions > 0) {
+            let hint =
+                if sessions > 1 && !self.all { " --all searches every session." } else { "" };
+            format!("No turn matches.{hint}")
+        } else if let Some(hint) = workspace.hint_at_deleted_workspace() {
+            format!("Nothing is recorded for this folder. {hint}")
+        } else {
+            format!("Nothing is recorded yet. {}", render::HOW_TO_BEGIN)
+        }
+    }
+
+    fn print_json(&self, context: &Context<'_>, entries: &[Entry]) -> Result {
+        let mut all: Vec<Value> = entries.iter().map(json::entry).collect();
+        for (fields, entry) in all.iter_mut().zip(entries).filter(|_| self.patch) {
+            fields["patch"] = changes::patch_text(context.workspace()?, &entry.diff)?.into();
+        }
+        let turns: Vec<&Value> = all.iter().filter(|entry| entry["kind"] == "turn").collect();
+        context.ui.json(&json!({"turns": turns, "entries": all}));
+        Ok(())
+    }
+
+    fn print(&self, out: &mut Out<'_>, context: &Context<'_>, entries: &[Entry]) -> Result {
+        let lines = if self.expand || self.searches() {
+            (0..entries.len()).map(Line::Entry).collect()
+        } else {
+            story::lines(entries)
+        };
+        let shown = || {
+            lines.iter().filter_map(|line| match line {
+                Line::Entry(index) => Some(&entries[*index]),
+                Line::Fold(_) => None,
+            })
+        };
+        let name = |entry: &Entry| entry.name.clone().unwrap_or_default();
+        let name_width = shown().map(|entry| name(entry).chars().count()).max().unwrap_or(0);
+        let size_width = shown().map(|entry| size(entry).chars().count()).max().unwrap_or(0);
+        for line in &lines {
+            let entry = match line {
+                Line::Entry(index) => &entries[*index],
+                Line::Fold(range) => {
+                    let time = render::time(entries[range.end - 1].time);
+                    let held = story::describe_fold(&entries[range.clone()]);
+                    let text = format!("{:name_width$}  {time}  {:size_width$}  {held}", "", "");
+                    out.put(style::FAINT, text).put(style::FAINT, "  (--expand lists them)").end();
+                    continue;
+                }
+            };
             out.put(style::PLACE, format!("{:>name_width$}  ", name(entry)))
                 .put(style::FAINT, render::time(entry.time));
             if let Some(lost) = changes::losses(&entry.diff.lost) {
                 out.text("  ").put(style::BAD, format!("{lost}."));
             }
             describe(out.text(format!("  {:size_width$}  ", size(entry))), entry);
-            let indent = " ".repeat(name_width + 2);
-            for step in &entry.steps {
-                let found = query.text.as_deref().and_then(|text| step_with_match(step, text));
-                let is_listed =
-                    self.stat || (query.text.is_none() && may_have_deleted(entry, step));
-                let Some(text) = found.or_else(|| is_listed.then(|| render::step(step))) else {
-                    continue;
-                };
-                out.text(&indent)
-                    .put(style::PLACE, format!("{}.{}", name(entry), step.number))
-                    .text(format!(" {text}"))
-                    .end();
-            }
-            if self.stat {
-                changes::stat(&mut out, &indent, &entry.diff.files);
+            self.print_details(out, entry, &" ".repeat(name_width + 2));
+            if self.patch && !entry.diff.files.is_empty() {
+                changes::patch(out, context.workspace()?, &entry.diff, true)?;
+                out.end();
             }
         }
         Ok(())
+    }
+
+    /// Prints the steps and the files that are asked for, or that explain why the entry is listed.
+    fn print_details(&self, out: &mut Out<'_>, entry: &Entry, indent: &str) {
+        for step in &entry.steps {
+            let found = self.grep.as_deref().and_then(|text| step_with_match(step, text));
+            let is_listed = self.stat || (self.grep.is_none() && may_have_deleted(entry, step));
+            let Some(text) = found.or_else(|| is_listed.then(|| render::step(step))) else {
+                continue;
+            };
+            let name = format!("{}.{}", entry.name.as_deref().unwrap_or_default(), step.number);
+            out.text(indent).put(style::PLACE, name).text(format!(" {text}")).end();
+        }
+        let has_glob = self.paths.iter().any(|path| path.to_string_lossy().contains(['*', '?']));
+        if self.stat {
+            changes::stat(out, indent, &entry.diff.files);
+        } else if (self.changed_text.is_some() || has_glob) && !self.patch {
+            render::list(out, &entry.diff.files, render::SHORT_LIST, |out, change| {
+                changes::line(out, indent, change).end();
+            });
+        }
     }
 }
 
@@ -137,7 +207,7 @@ fn describe(out: &mut Out<'_>, entry: &Entry) {
     let files = &entry.diff.files;
     let has =
         |by: Author| files.iter().any(|change| change.by == by || change.also_by.contains(&by));
-    let id = entry.id.map(|id| format!(" {id:.10}")).unwrap_or_default();
+    let id = entry.id.map_or(", not yet in a checkpoint".to_owned(), |id| format!(" {id:.10}"));
     // The first of git's movements may serve as the title. The others are remarks.
     let mut git = entry.diff.git.iter().cloned();
     match entry.kind {
@@ -166,6 +236,7 @@ fn describe(out: &mut Out<'_>, entry: &Entry) {
         (entry.interrupted, "interrupted"),
         (entry.taken_back, "taken back"),
         (entry.partly_taken_back, "partly taken back"),
+        (entry.left_conversation, "no longer in the conversation"),
         (is_turn && has(Author::User), "with your edits"),
         (is_turn && has(Author::Unclear), "with unclear changes"),
     ];

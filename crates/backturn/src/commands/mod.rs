@@ -58,6 +58,7 @@ mod export;
 mod forget;
 mod fork;
 mod hook;
+mod hunk_options;
 mod install;
 mod label;
 mod log;

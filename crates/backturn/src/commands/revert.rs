@@ -1,16 +1,19 @@
 use std::path::PathBuf;
 
-use super::change::{ChangeArgs, ConflictArgs, GitArgs};
+use super::{
+    change::{ChangeArgs, ConflictArgs, GitArgs},
+    hunk_options::HunkArgs,
+};
 use crate::{
     context::Context,
     failure::Result,
     go_back::{Action, Request},
 };
 
-/// Take back the agent's changes in one turn or step, and keep all later work
+/// Take back the agent's changes in a turn, a step or a range of turns, and keep all later work
 #[derive(clap::Args)]
 pub struct Revert {
-    /// The turn (7) or the step (7.2); with --edits, a point
+    /// The turn (7), the step (7.2) or the turns (3..5); with --edits, a point
     turn: String,
     /// Only these files and folders
     #[arg(value_name = "PATH", conflicts_with = "git")]
@@ -21,6 +24,8 @@ pub struct Revert {
     /// Also take back changes that may have been the agent's
     #[arg(long)]
     unclear: bool,
+    #[command(flatten)]
+    hunks: HunkArgs,
     #[command(flatten)]
     git: GitArgs,
     #[command(flatten)]
@@ -43,6 +48,6 @@ impl Revert {
             include_unclear: self.unclear,
             git: self.git.choice(),
         };
-        self.change.go_back(context, request)
+        self.change.go_back_by_hunks(context, request, &self.hunks)
     }
 }

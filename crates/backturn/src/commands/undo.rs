@@ -1,4 +1,7 @@
-use super::change::{ChangeArgs, ConflictArgs, GitArgs};
+use super::{
+    change::{ChangeArgs, ConflictArgs, GitArgs},
+    hunk_options::HunkArgs,
+};
 use crate::{
     context::Context,
     failure::Result,
@@ -17,6 +20,8 @@ pub struct Undo {
     #[arg(long)]
     unclear: bool,
     #[command(flatten)]
+    hunks: HunkArgs,
+    #[command(flatten)]
     git: GitArgs,
     #[command(flatten)]
     conflicts: ConflictArgs,
@@ -32,6 +37,6 @@ impl Undo {
             include_unclear: self.unclear,
             git: self.git.choice(),
         };
-        self.change.go_back(context, request)
+        self.change.go_back_by_hunks(context, request, &self.hunks)
     }
 }

@@ -8,6 +8,8 @@
 //!   no session, so it needs none.
 //! - **Conflicts and refusals.** A plan with undecided conflicts, or one that can take nothing
 //!   back, is never carried out.
+//! - **Hunks.** A choice among hunks holds for the plan that it was made in. In a new plan, the
+//!   files that it cut down are unticked, and the conflicts are undecided again.
 //! - **Doubts and running tools.** Each is an objection that needs a [`Consent`] of its own.
 //!   The page and MCP cannot give one.
 //! - **Git.** It is written only with `--git`, or after a person's yes to that question. MCP cannot
@@ -20,7 +22,9 @@
 
 mod outcome;
 mod pending;
+mod picks;
 mod proposal;
+mod reinstall;
 mod request;
 
 use backturn_core::{Session, Workspace, internal::WorkspaceExt};
@@ -28,6 +32,7 @@ use backturn_core::{Session, Workspace, internal::WorkspaceExt};
 pub use self::{
     outcome::{Completed, Continuation, Outcome},
     pending::PendingProposals,
+    picks::{Pick, Picks},
     proposal::{Consent, Proposal},
     request::{
         Action, ConflictChoice, GitChoice, JsonRequest, Request, RewindRequest, path_from_root,

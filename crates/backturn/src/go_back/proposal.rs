@@ -4,11 +4,14 @@ use std::{borrow::Cow, collections::HashSet, sync::atomic::AtomicBool};
 
 use backturn_agents::{Agent, Mode, Rewind, Summarized};
 use backturn_core::{
-    Error, ErrorKind, Files, Plan, RelPath, Workspace,
-    internal::{PlanExt, RecoverExt, WorkspaceExt},
+    ConflictKind, Error, ErrorKind, Files, Plan, RelPath, Workspace,
+    internal::{PlanExt, RecoverExt, ReviewExt, WorkspaceExt},
 };
 
-use super::{Action, Completed, Continuation, FrontEnd, GitChoice, Outcome, Request};
+use super::{
+    Action, Completed, ConflictChoice, Continuation, FrontEnd, GitChoice, Outcome, Picks, Request,
+    reinstall,
+};
 use crate::failure::{Failure, Result};
 
 /// What a request would do. Nothing has changed yet.
@@ -19,11 +22,29 @@ pub struct Proposal {
     session: Option<String>,
     /// The planned files that the user has chosen to leave as they are.
     pub excluded: HashSet<RelPath>,
+    /// The user's choice among the hunks, once the plan has been split into them.
+    pub picks: Option<Picks>,
 }
 
 enum Work {
     Files(Box<Plan>),
     Rewind(Box<Rewind>),
+}
+
+impl Work {
+    fn plan(&self) -> &Plan {
+        match self {
+            Self::Files(plan) => plan,
+            Self::Rewind(rewind) => &rewind.plan,
+        }
+    }
+
+    fn plan_mut(&mut self) -> &mut Plan {
+        match self {
+            Self::Files(plan) => plan,
+            Self::Rewind(rewind) => &mut rewind.plan,
+        }
+    }
 }
 
 /// How much the user has agreed to.
@@ -82,13 +103,12 @@ impl Proposal {
             }
         };
         if request.git != GitChoice::Stays {
-            match &mut work {
-                Work::Files(plan) => plan.include_git(options.on_conflict),
-                Work::Rewind(rewind) => rewind.plan.include_git(options.on_conflict),
-            }
+            work.plan_mut().include_git(options.on_conflict);
         }
+        let notes = reinstall::notes(workspace.root(), work.plan());
+        work.plan_mut().warnings.extend(notes);
         let session = workspace.session().ok();
-        let proposal = Self { request, work, session, excluded: HashSet::new() };
+        let proposal = Self { request, work, session, excluded: HashSet::new(), picks: None };
         let plan = proposal.plan();
         log::debug!(
             "planned {} changes and {} conflicts",
@@ -114,17 +134,65 @@ impl Proposal {
             _ => Self::plan_request(workspace, request)?,
         };
         revised.excluded = self.excluded.clone();
+        let left = self.picks.iter().flat_map(|picks| &picks.0);
+        let left = left.filter(|pick| pick.goes_back == Some(false) && !pick.is_conflict);
+        revised.excluded.extend(left.map(|pick| self.plan().changes[pick.file].path.clone()));
         Ok(revised)
+    }
+
+    /// Whether the conflicts can be decided one by one. Those in git cannot.
+    pub fn has_separate_conflicts(&self) -> bool {
+        let plan = self.plan();
+        let is_of_a_file = |kind| !matches!(kind, ConflictKind::MovedInGit);
+        plan.blocked && plan.conflicts.iter().all(|conflict| is_of_a_file(conflict.kind))
+    }
+
+    /// Splits the plan into hunks, unless that is done, and returns it with them.
+    pub fn split_into_hunks(&mut self, workspace: &Workspace) -> Result<(&Plan, &mut Picks)> {
+        let picks = match self.picks.take() {
+            Some(picks) => picks,
+            None if self.has_separate_conflicts() => {
+                let on_conflict = Some(ConflictChoice::Revert);
+                let bold =
+                    self.revise(workspace, Request { on_conflict, ..self.request.clone() })?;
+                if bold.plan().summary != self.plan().summary {
+                    let hint = "Nothing was changed. Ask for the plan again.";
+                    return Err(Failure::refused("the history has moved on", hint));
+                }
+                let picks = Picks::new(workspace, bold.plan(), Some(self.plan()))?;
+                self.work = bold.work;
+                picks
+            }
+            None => Picks::new(workspace, self.plan(), None)?,
+        };
+        Ok((self.work.plan(), self.picks.insert(picks)))
+    }
+
+    /// Makes the plan itself hold only the hunks that are picked.
+    pub fn keep_only_picks(&mut self, workspace: &Workspace) -> Result {
+        *self.work.plan_mut() = self.narrowed_plan(workspace)?;
+        self.picks = None;
+        Ok(())
+    }
+
+    /// Like [`Self::selected_plan`], with each file cut down to its picked hunks.
+    fn narrowed_plan(&self, workspace: &Workspace) -> backturn_core::Result<Plan> {
+        let mut plan = self.selected_plan().into_owned();
+        let Some(picks) = &self.picks else { return Ok(plan) };
+        for (file, change) in self.plan().changes.iter().enumerate() {
+            let chosen = picks.chosen(file);
+            if !chosen.is_empty() && chosen.len() < picks.of_file(file).len() {
+                workspace.narrow(&mut plan, &change.path, &chosen)?;
+            }
+        }
+        Ok(plan)
     }
 
     /// The same proposal, after the user's yes to taking git back too.
     pub fn with_git(mut self) -> Self {
         self.request.git = GitChoice::Agreed;
         let on_conflict = self.request.undo_options().on_conflict;
-        match &mut self.work {
-            Work::Files(plan) => plan.include_git(on_conflict),
-            Work::Rewind(rewind) => rewind.plan.include_git(on_conflict),
-        }
+        self.work.plan_mut().include_git(on_conflict);
         self
     }
 
@@ -139,10 +207,7 @@ impl Proposal {
 
     /// The whole plan, with the excluded files still in it.
     pub fn plan(&self) -> &Plan {
-        match &self.work {
-            Work::Files(plan) => plan,
-            Work::Rewind(rewind) => &rewind.plan,
-        }
+        self.work.plan()
     }
 
     /// The planned rewind, or `None` for any other action.
@@ -160,8 +225,14 @@ impl Proposal {
     /// The plan as it would be carried out: without the excluded files, or those that need them.
     pub fn selected_plan(&self) -> Cow<'_, Plan> {
         let mut selected = Cow::Borrowed(self.plan());
-        for change in &self.plan().changes {
+        for (file, change) in self.plan().changes.iter().enumerate() {
+            let picks = self.picks.as_ref().map(|picks| picks.of_file(file));
             if self.excluded.contains(&change.path) {
+                selected.to_mut().leave_out(change);
+            } else if picks.is_some_and(|picks| picks.iter().any(|it| it.goes_back.is_none())) {
+                selected.to_mut().blocked = true;
+            } else if picks.is_some_and(|picks| picks.iter().all(|it| it.goes_back == Some(false)))
+            {
                 selected.to_mut().leave_out(change);
             }
         }
@@ -245,7 +316,7 @@ impl Proposal {
         consent: Consent,
         summary: Option<Summarized>,
     ) -> backturn_core::Result<Completed> {
-        let mut plan = self.selected_plan().into_owned();
+        let mut plan = self.narrowed_plan(workspace)?;
         // The engine's `force` also overrules a running tool, which a yes to a doubt must not do.
         if consent != Consent::Plan {
             plan.doubtful = false;

@@ -1,7 +1,10 @@
 //! The tools that only read. Every answer is a page of bounded size, and none holds the content of
 //! an ignored file.
 
-use backturn_core::{Content, Entry, EntryKind, LogQuery, RelPath, Workspace};
+use backturn_core::{
+    Content, Entry, EntryKind, FileChange, LogQuery, Plan, RelPath, Workspace,
+    internal::{ReviewExt, WholeDay, parse_moment},
+};
 use serde_json::{Value, json};
 
 use super::tools::Arguments;
@@ -42,13 +45,52 @@ fn require_public(workspace: &Workspace, point: &str, path: &RelPath) -> Result 
     ))
 }
 
+/// Returns a test for whether the content of one of `changes` may be given out.
+fn public_among<'a, Changes: Iterator<Item = &'a FileChange>>(
+    workspace: &Workspace,
+    changes: Changes,
+) -> Result<impl Fn(&FileChange) -> bool + use<Changes>> {
+    let paths = |change: &FileChange| [Some(change.path.clone()), change.old_path.clone()];
+    let all: Vec<RelPath> = changes.flat_map(paths).flatten().collect();
+    let private = workspace.private_among("now", &all)?;
+    Ok(move |change: &FileChange| {
+        !change.ignored && !paths(change).iter().flatten().any(|path| private.contains(path))
+    })
+}
+
+/// The hunks of a plan, each cut to a bounded size.
+pub(super) fn hunks(workspace: &Workspace, plan: &Plan) -> Result<Value> {
+    const LINES_PER_HUNK: usize = 40;
+    let mut hunks = workspace.hunks_of(plan)?;
+    for hunk in hunks.iter_mut().flatten() {
+        if hunk.text.len() > LINES_PER_HUNK {
+            hunk.text.truncate(LINES_PER_HUNK);
+            hunk.text.push((backturn_core::PatchLine::Comment, b"# and more".to_vec()));
+        }
+        hunk.text.iter_mut().for_each(|(_, line)| line.truncate(500));
+    }
+    Ok(render::hunks::to_json(plan, &hunks, public_among(workspace, plan.changes.iter())?))
+}
+
 pub(super) fn list_turns(workspace: &Workspace, arguments: &Arguments) -> Result<String> {
     let mut query = LogQuery::default();
     query.paths = arguments.path_filter(workspace)?;
     query.text = arguments.search.clone();
     // One turn more than the page holds shows whether there is a next page.
     query.limit = Some(arguments.offset.saturating_add(TURNS_PER_PAGE + 1));
+    query.since =
+        arguments.since.as_ref().map(|it| parse_moment(it, WholeDay::Start)).transpose()?;
+    query.all_sessions = arguments.all_sessions;
+    query.changed_text = arguments.changed_text.clone().filter(|text| !text.is_empty());
+    query.limit = query.limit.filter(|_| query.changed_text.is_none());
     let mut entries = workspace.log(&query)?;
+    if query.changed_text.is_some() && !entries.is_empty() {
+        // Asking again and again which texts a file has would give away its content.
+        let changes: Vec<_> = entries.iter().flat_map(|entry| entry.diff.files.clone()).collect();
+        let is_public = public_among(workspace, changes.iter())?;
+        entries.iter_mut().for_each(|entry| entry.diff.files.retain(&is_public));
+        entries.retain(|entry| !entry.diff.files.is_empty());
+    }
     entries.retain(|entry| {
         matches!(entry.kind, EntryKind::Turn | EntryKind::Save) || !entry.labels.is_empty()
     });
@@ -100,6 +142,8 @@ fn describe_turn(entry: &Entry, search: Option<&str>) -> Value {
         "saved": changes::saved(&entry.diff.saved),
         "partly_taken_back": entry.partly_taken_back,
         "turn": entry.turn,
+        "point": entry.name,
+        "time": json::time(entry.time),
         "id": entry.id.map(|id| format!("{id:.10}")),
         "prompt": render::headline(&entry.text, 200),
         "labels": labels,
@@ -117,14 +161,7 @@ pub(super) fn diff(workspace: &Workspace, arguments: &Arguments) -> Result<Strin
         Some(to) => workspace.diff_between(point.unwrap_or("0"), to, &paths)?,
         None => workspace.diff(point, &paths)?,
     };
-    let mut changed_paths = Vec::new();
-    for change in &shown.diff.files {
-        changed_paths.push(change.path.clone());
-        if let Some(old_path) = &change.old_path {
-            changed_paths.push(old_path.clone());
-        }
-    }
-    let private = workspace.private_among("now", &changed_paths)?;
+    let is_public = public_among(workspace, shown.diff.files.iter())?;
 
     let mut text = String::new();
     if let Some(lost) = changes::losses(&shown.diff.lost) {
@@ -145,8 +182,7 @@ pub(super) fn diff(workspace: &Workspace, arguments: &Arguments) -> Result<Strin
             break;
         }
         let change = patch.change;
-        let was_private = change.old_path.as_ref().is_some_and(|path| private.contains(path));
-        if change.ignored || was_private || private.contains(&change.path) {
+        if !is_public(change) {
             text += &format!("# {} changed, and may hold secrets\n", changes::name(change));
             continue;
         }

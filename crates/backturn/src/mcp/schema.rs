@@ -52,8 +52,11 @@ pub(super) fn all() -> Vec<Tool> {
             effect: Effect::Reads,
             required: &[],
             properties: json!({
-                "path": path,
+                "path": string("A path from the project's root, or a glob"),
                 "search": string("Text in the prompt or in a command"),
+                "changed_text": string("Text that the turn added to a file, or removed from one"),
+                "since": string("A time such as 15:10, 2 hours ago or yesterday 18:00"),
+                "all_sessions": {"type": "boolean", "description": "List every session's turns"},
                 "offset": offset,
             }),
         },
@@ -123,7 +126,8 @@ fn plan_go_back() -> Definition {
         properties: json!({
             "action": {"type": "string", "enum": ["undo", "revert", "restore", "redo", "rewind"]},
             "point": string(
-                "For revert, a turn or a step; for restore, any point; for rewind, a turn"
+                "For revert, a turn, a step or a range such as 3..5; for restore, any point, such \
+                as at:15:10; for rewind, a turn"
             ),
             "count": {"type": "integer", "minimum": 1, "description": "For undo, how many turns"},
             "paths": {
@@ -132,6 +136,7 @@ fn plan_go_back() -> Definition {
                 "description": "For revert and restore, only these",
             },
             "on_conflict": {"type": "string", "enum": ["keep", "revert", "markers"]},
+            "diff": {"type": "boolean", "description": "Also give the lines that would change"},
             "mode": {
                 "type": "string",
                 "enum": ["both", "code", "conversation"],

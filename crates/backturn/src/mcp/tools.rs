@@ -39,6 +39,10 @@ pub(super) struct Arguments {
     pub to: Option<String>,
     path: Option<String>,
     pub search: Option<String>,
+    pub changed_text: Option<String>,
+    pub since: Option<String>,
+    pub all_sessions: bool,
+    diff: bool,
     label: Option<String>,
     token: String,
 }
@@ -157,12 +161,19 @@ impl Tools {
                 let id = workspace.label(point, required(&arguments.label, "label")?)?;
                 Ok(json!({"id": id}).to_string())
             }
-            ToolName::PlanGoBack => self.plan_go_back(target, parse(raw_arguments)?),
+            ToolName::PlanGoBack => {
+                self.plan_go_back(target, parse(raw_arguments)?, arguments.diff)
+            }
             ToolName::GoBack => self.go_back(workspace, &arguments.token),
         }
     }
 
-    fn plan_go_back(&self, target: &Target, request: JsonRequest) -> Result<String> {
+    fn plan_go_back(
+        &self,
+        target: &Target,
+        request: JsonRequest,
+        with_diff: bool,
+    ) -> Result<String> {
         if target.candidates.len() > 1 {
             return Err(FrontEnd::Mcp.several_live_sessions(&target.candidates));
         }
@@ -171,12 +182,16 @@ impl Tools {
         if let Some(refusal) = proposal.plan().refusal() {
             return Err(refusal.into());
         }
-        self.offer(proposal)
+        let mut diff = json!({});
+        if with_diff {
+            diff["hunks"] = read::hunks(&target.workspace, proposal.plan())?;
+        }
+        self.offer(proposal, diff)
     }
 
-    /// Describes `proposal`, with the token that carries it out.
-    fn offer(&self, proposal: Proposal) -> Result<String> {
-        let mut fields = json::proposal(&proposal);
+    /// Describes `proposal`, with the token that carries it out and the `further` fields.
+    fn offer(&self, proposal: Proposal, further: Value) -> Result<String> {
+        let mut fields = json::join(json::proposal(&proposal), further);
         if let Some(rewind) = proposal.rewind() {
             fields["prompt"] = render::headline(&rewind.point.prompt, 200).into();
         }
@@ -195,7 +210,7 @@ impl Tools {
             Outcome::Stale { cause, new } => {
                 let hint =
                     "Nothing was changed. Check the new plan, and call go_back with its token.";
-                let new_plan = format!("The new plan: {}", self.offer(*new)?);
+                let new_plan = format!("The new plan: {}", self.offer(*new, json!({}))?);
                 Err(Failure::of_kind(cause.kind(), cause, Some(hint)).with_details([new_plan]))
             }
         }

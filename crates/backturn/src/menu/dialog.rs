@@ -1,7 +1,10 @@
 //! The dialogs that open over the list, and what each key does in them.
 
 use backturn_agents::{Mode, Rewind};
-use backturn_core::{EntryKind, Files, RewindPoint, UndoOptions};
+use backturn_core::{
+    EntryKind, Files, RewindPoint, UndoOptions,
+    internal::{WholeDay, parse_moment, search_changes, short_session_id},
+};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::{Menu, Next, review::Review, screen::Screen};
@@ -15,8 +18,11 @@ const HELP: &str = "\
 ↑ ↓ j k     move; PgUp, PgDn, Home and End go further
 → ← Space   unfold a turn into its steps, and fold it
 Tab d, u    scroll the diff by a page; J K by a line; < > to its ends
-Enter       go back to before this prompt, or to this point
-/           search prompts, labels and edited paths
+e           list every undo, redo, restore and rewind, or fold them
+Enter       go back to before this prompt
+/           search prompts and labels; with Enter also paths, globs,
+            changed text, since:TIME and at:TIME
+x           restore all files exactly to just after this row
 l           label this point
 r           revert this one turn or step, and keep all later work
 R           redo: take back the last undo, revert, restore or rewind
@@ -138,14 +144,31 @@ impl Menu<'_> {
             (KeyCode::Enter, Some(selection)) if selection.is_in_turn && !selection.is_step => {
                 self.rewind_choices(&selection.point, screen)?
             }
-            (KeyCode::Enter, Some(selection)) => restore_choices(selection),
+            (KeyCode::Char('x'), Some(selection)) => {
+                let restore = Action::Restore { point: selection.point, paths: Vec::new() };
+                self.review(Request::new(restore), screen)?
+            }
+            (KeyCode::Enter, Some(selection)) if selection.is_step => {
+                let revert = Action::Revert { turn: selection.point, paths: Vec::new() };
+                let label = "Revert this step, and keep all later work";
+                Choices::dialog("Go back", vec![Choice::new(label, Effect::GoBack(revert))])
+            }
+            // The keys that rewind a turn are pressed without looking, so here they change nothing.
+            (KeyCode::Enter, Some(_)) => Dialog::Notice {
+                title: "This row is no turn",
+                lines: vec![
+                    "To rewind, choose a turn. To restore all files exactly as they were just after \
+                     this row, with your own edits, close this and press x."
+                        .to_owned(),
+                ],
+            },
             _ => return Ok(None),
         };
         Ok(Some(dialog))
     }
 
     fn selection(&self) -> Option<Selection> {
-        let row = self.list.selected()?;
+        let row = self.list.selected().filter(|_| self.list.selected_fold().is_none())?;
         let entry = &self.list.entries[row.entry];
         let point = match (entry.turn, row.step) {
             (Some(turn), Some(step)) => format!("{}/{turn}.{step}", entry.session),
@@ -198,10 +221,10 @@ impl Menu<'_> {
         let mut items = Vec::new();
         for session in self.workspace.sessions()?.into_iter().rev() {
             let time = render::time(session.last_used);
-            let agent = session.agent.unwrap_or_default();
+            let agent = session.agent.as_deref().unwrap_or_default();
             let turns = render::count(session.turns, "turn");
-            let prompt = render::headline(&session.first_prompt.unwrap_or_default(), 22);
-            let label = format!("{:8.8} {time} {agent:8.8} {turns:>9} {prompt}", session.id);
+            let (id, title) = (short_session_id(&session.id), render::session_title(&session, 50));
+            let label = format!("{id:8} {time} {agent:8.8} {turns:>9} {title}");
             items.push(Choice::new(label, Effect::ShowSession(session.id)));
         }
         Ok(Choices::dialog(title, items))
@@ -219,8 +242,8 @@ impl Menu<'_> {
             (Dialog::Input { purpose: InputPurpose::Search, .. }, KeyCode::Esc) => {
                 self.list.search_for(String::new());
             }
-            (Dialog::Notice { .. }, _) | (_, KeyCode::Esc) => {}
             (Dialog::Review(review), _) => return self.handle_review_key(review, key, screen),
+            (Dialog::Notice { .. }, _) | (_, KeyCode::Esc) => {}
             (Dialog::Input { purpose, text }, KeyCode::Enter) => {
                 return self.submit_input(purpose, text, screen);
             }
@@ -256,9 +279,31 @@ impl Menu<'_> {
                 rewind.instructions = (!text.is_empty()).then_some(text);
                 self.dialog = Some(self.review(Request::new(Action::Rewind(rewind)), screen)?);
             }
+            InputPurpose::Search if !text.is_empty() => {
+                self.show_busy(screen, "Searching the changes…")?;
+                let found = self.search_further(&text)?;
+                self.list.add_matches(found);
+            }
             InputPurpose::Label { .. } | InputPurpose::Search => {}
         }
         Ok(None)
+    }
+
+    /// The entries that match `text` by their time, or else by their changes.
+    fn search_further(&self, text: &str) -> Result<Vec<usize>> {
+        let entries = self.list.entries;
+        let turns = (0..entries.len()).filter(|&index| entries[index].kind == EntryKind::Turn);
+        Ok(match text.split_once(':') {
+            Some(("since", time)) => {
+                let since = parse_moment(time, WholeDay::Start)?;
+                turns.filter(|&index| entries[index].time >= since).collect()
+            }
+            Some(("at", time)) => {
+                let moment = parse_moment(time, WholeDay::Ambiguous)?;
+                turns.rev().find(|&index| entries[index].time <= moment).into_iter().collect()
+            }
+            _ => search_changes(self.timeline, text),
+        })
     }
 
     fn choose(&mut self, effect: Effect, screen: &mut Screen) -> Result<Option<Next>> {
@@ -275,19 +320,6 @@ impl Menu<'_> {
         }
         Ok(None)
     }
-}
-
-/// The choices for a row that is not a whole turn, and so has no prompt to rewind to.
-fn restore_choices(selection: Selection) -> Dialog {
-    let mut items = Vec::new();
-    if selection.is_in_turn {
-        let revert = Action::Revert { turn: selection.point.clone(), paths: Vec::new() };
-        items
-            .push(Choice::new("Revert this step, and keep all later work", Effect::GoBack(revert)));
-    }
-    let restore = Action::Restore { point: selection.point, paths: Vec::new() };
-    items.push(Choice::new("Restore all files to just after this", Effect::GoBack(restore)));
-    Choices::dialog("Go back", items)
 }
 
 fn edit_line(text: &mut String, key: KeyEvent) {

@@ -1,6 +1,8 @@
 //! Draws the list on the left, the selected row's changes on the right, and the key hints below.
 
-use backturn_core::{Author, Diff, Entry, EntryKind, FileChange, PatchLine};
+use backturn_core::{
+    Author, Diff, Entry, EntryKind, FileChange, PatchLine, internal::short_session_id,
+};
 use ratatui::{
     Frame,
     layout::{Constraint, Layout, Rect},
@@ -14,7 +16,7 @@ use super::{
     highlight::Highlighter,
     list::Row,
     loader::LoadedLine,
-    text::{escape, file_line, line_counts, paragraph, titled_border},
+    text::{escape, file_line, fit, fit_text, line_counts, paragraph, titled_border},
 };
 use crate::render::{self, changes};
 
@@ -33,7 +35,7 @@ impl Menu<'_> {
         self.draw_list(frame, left);
         self.draw_changes(frame, right);
         let status = match &self.status {
-            Some(status) => escape(format!(" {status}")).bold(),
+            Some(status) => fit_text(&format!(" {status}"), last_row.width.into()).bold(),
             None => KEY_HINTS.dim(),
         };
         frame.render_widget(status, last_row);
@@ -43,14 +45,16 @@ impl Menu<'_> {
     }
 
     fn draw_list(&mut self, frame: &mut Frame<'_>, area: Rect) {
-        let border = if self.list.search.is_empty() {
-            titled_border(&format!("Session {:.13}", self.timeline.session()))
+        let title = if self.list.search.is_empty() {
+            format!("Session {}", short_session_id(self.timeline.session()))
         } else {
-            titled_border(&format!("Matching \"{}\"", self.list.search))
+            format!("Matching \"{}\"", self.list.search)
         };
+        let border = titled_border(&fit_text(&title, usize::from(area.width).saturating_sub(4)));
         let inner = border.inner(area);
+        let width = usize::from(inner.width);
         self.list.page_height = inner.height.into();
-        let visible = self.list.scroll_to_selection(self.list.page_height / 2);
+        let visible = self.list.scroll_to_selection(self.list.page_height);
         let rows = &self.list.rows[visible.clone()];
         if let Some(selected) = self.list.selected() {
             self.loader.request_missing(selected, rows);
@@ -60,15 +64,16 @@ impl Menu<'_> {
 
         let mut lines = Vec::new();
         for (position, &row) in visible.zip(rows) {
-            let mut heading = self.row_heading(row, digits);
+            let ending = self.row_ending(row);
+            let room = width.saturating_sub(ending.width());
+            let mut line = fit(self.row_heading(row, digits), room);
+            line.push_span(" ".repeat(room.saturating_sub(line.width())));
+            line.extend(ending.spans);
             if position == self.list.position {
-                heading.spans[0] = "❯".into();
-                let padding = usize::from(inner.width).saturating_sub(heading.width());
-                heading.push_span(" ".repeat(padding));
-                heading = Line::from(heading.to_string().reversed());
+                let text: String = line.to_string().chars().skip(1).collect();
+                line = Line::from(format!("❯{text}").reversed());
             }
-            lines.push(heading);
-            lines.push(self.row_details(row, digits));
+            lines.push(line);
         }
         if self.list.rows.is_empty() {
             lines.push(" Nothing matches.".dim().into());
@@ -76,11 +81,15 @@ impl Menu<'_> {
         frame.render_widget(Paragraph::new(lines).block(border), area);
     }
 
-    /// A row's first line. Its first span is the cell for the pointer, and turn numbers are
-    /// `digits` wide.
+    /// The start of a row. Its first cell is for the pointer, and turn numbers are `digits` wide.
     fn row_heading(&self, row: Row, digits: usize) -> Line<'static> {
         let entry = &self.list.entries[row.entry];
         let mut line = Line::from(" ");
+        if let Some(range) = self.list.folds.get(&row.entry) {
+            let held = render::story::describe_fold(&self.list.entries[range.clone()]);
+            line.push_span(escape(format!("{:digits$} ▸ {held}", "")).dim());
+            return line;
+        }
         if let Some(step) = entry.steps.iter().find(|step| Some(step.number) == row.step) {
             let turn = entry.turn.unwrap_or(0);
             line.push_span(format!("{:digits$}   {turn}.{} ", "", step.number).cyan());
@@ -104,46 +113,21 @@ impl Menu<'_> {
         line
     }
 
-    /// A row's second line: its time, its state, and the size of its changes once they are loaded.
-    fn row_details(&self, row: Row, digits: usize) -> Line<'static> {
+    /// The end of a row: a loss, or else the entry's state, or else the size of its changes.
+    fn row_ending(&self, row: Row) -> Line<'static> {
         let entry = &self.list.entries[row.entry];
-        let mut line = Line::from(" ".repeat(digits + 4));
-        if row.step.is_some() {
-            line.push_span(" ");
-        } else {
-            line.push_span(render::time(entry.time).dim());
-            // The state comes before the line counts, which a narrow list may cut off.
-            for (applies, state) in [
-                (entry.open, " under way"),
-                (entry.interrupted, " interrupted"),
-                (entry.taken_back, " taken back"),
-                (entry.partly_taken_back, " partly taken back"),
-                (entry.failure.is_some(), " capture failed"),
-            ] {
-                if applies {
-                    line.push_span(state.yellow());
-                }
+        let diff = self.loader.changes.get(&row).and_then(|loaded| loaded.as_ref().ok());
+        let state = states(entry).next().filter(|_| row.step.is_none());
+        match (diff, state) {
+            _ if self.list.folds.contains_key(&row.entry) => Line::default(),
+            (Some(diff), _) if !diff.lost.is_empty() => " lost files".red().into(),
+            (_, Some(state)) => format!(" {state}").yellow().into(),
+            (Some(diff), _) if !diff.files.is_empty() => {
+                let (added, removed) = changes::totals(&diff.files);
+                Line::from_iter(line_counts(added, removed))
             }
+            _ => Line::default(),
         }
-        let diff = match self.loader.changes.get(&row) {
-            Some(Ok(diff)) if entry.kind != EntryKind::Baseline => diff,
-            _ => return line,
-        };
-        if let Some(lost) = diff.lost.first() {
-            // The loss takes the place of the time, since a narrow list has no room for both.
-            line.spans.truncate(1);
-            line.push_span(lost.describe().red());
-        } else if diff.files.is_empty() {
-            line.push_span(format!(" {}", changes::summary_of(diff)).dim());
-        } else {
-            let (added, removed) = changes::totals(&diff.files);
-            line.extend(line_counts(added, removed));
-        }
-        let has_user_edits = diff.files.iter().any(|change| change.by == Author::User);
-        if entry.kind == EntryKind::Turn && has_user_edits {
-            line.push_span(" + yours".magenta());
-        }
-        line
     }
 
     fn draw_changes(&mut self, frame: &mut Frame<'_>, area: Rect) {
@@ -151,6 +135,14 @@ impl Menu<'_> {
             frame.render_widget(titled_border("Changes"), area);
             return;
         };
+        if let Some(range) = self.list.selected_fold() {
+            let border = titled_border("Enter lists them").padding(Padding::left(1));
+            let width = border.inner(area).width.into();
+            let held = self.list.entries[range.clone()].iter().filter(|entry| !entry.cancelled);
+            let lines: Vec<_> = held.map(|entry| fit(entry_title(entry).into(), width)).collect();
+            frame.render_widget(Paragraph::new(lines).block(border), area);
+            return;
+        }
         let loaded = self.loader.changes.get(&row);
         let diff = loaded.and_then(|loaded| loaded.as_ref().ok());
         let load_failure = loaded.and_then(|loaded| loaded.as_ref().err());
@@ -178,8 +170,22 @@ impl Menu<'_> {
             let position = format!(" {}/{total} ", top + lines.len());
             border = border.title_bottom(Line::from(position).right_aligned());
         }
+        let lines: Vec<_> = lines.into_iter().map(|line| fit(line, inner.width.into())).collect();
         frame.render_widget(Paragraph::new(lines).block(border), area);
     }
+}
+
+/// What is special about an entry, the most important first.
+fn states(entry: &Entry) -> impl Iterator<Item = &'static str> {
+    let states = [
+        (entry.failure.is_some(), "capture failed"),
+        (entry.open, "under way"),
+        (entry.taken_back, "taken back"),
+        (entry.partly_taken_back, "partly taken back"),
+        (entry.interrupted, "interrupted"),
+        (entry.left_conversation, "files only"),
+    ];
+    states.into_iter().filter_map(|(applies, state)| applies.then_some(state))
 }
 
 fn entry_title(entry: &Entry) -> Span<'static> {
@@ -190,13 +196,15 @@ fn entry_title(entry: &Entry) -> Span<'static> {
         }
         EntryKind::Turn => escape(render::headline(&entry.text, 200)).into(),
         EntryKind::Edits => "your edits".magenta(),
-        EntryKind::Baseline => escape(format!("start of session {:.8}", entry.session)).dim(),
+        EntryKind::Baseline => {
+            escape(format!("start of session {}", short_session_id(&entry.session))).dim()
+        }
         EntryKind::Operation => escape(&entry.text).dim(),
         kind => kind.as_str().dim(),
     }
 }
 
-/// The lines above the patch: what is lost, the prompt, any failure, and the changed files.
+/// The lines above the patch: what is lost, the prompt, its time, any failure, and the changed files.
 fn overview(
     entry: &Entry,
     diff: &Diff,
@@ -211,7 +219,18 @@ fn overview(
     for line in entry.text.lines().take(MAX_PROMPT_LINES) {
         prompt.extend(paragraph(render::headline(line, 1000), width, Style::new().bold()));
     }
-    lines.extend(prompt.into_iter().take(MAX_PROMPT_LINES));
+    let is_cut = prompt.len() > MAX_PROMPT_LINES || entry.text.lines().count() > MAX_PROMPT_LINES;
+    prompt.truncate(MAX_PROMPT_LINES);
+    if let Some(last) = prompt.last_mut().filter(|_| is_cut) {
+        last.push_span("…");
+    }
+    lines.extend(prompt);
+    let has_user_edits = diff.files.iter().any(|change| change.by == Author::User);
+    let remarks = (entry.kind == EntryKind::Turn && has_user_edits).then_some("with your edits");
+    let time = render::time(entry.time);
+    let facts: Vec<&str> =
+        [&*time].into_iter().chain(states(entry).map(|it| it as &str)).chain(remarks).collect();
+    lines.push(facts.join(", ").dim().into());
     if let Some(saved) = changes::saved(&diff.saved) {
         lines.extend(paragraph(saved, width, Style::new().yellow()));
     }

@@ -10,7 +10,7 @@ use ratatui::{
 
 use super::{
     dialog::{Choices, Dialog, Effect, InputPurpose},
-    text::{escape, paragraph, titled_border, wrap},
+    text::{escape, fit, fit_text, paragraph, titled_border, wrap},
 };
 
 const MAX_WIDTH: u16 = 76;
@@ -55,10 +55,18 @@ impl Dialog {
         let area = screen.centered(Constraint::Length(outer_width), Constraint::Length(height));
         let focus = content.focus.min(content.lines.len().saturating_sub(1));
         let top = focus.saturating_sub(usize::from(height.saturating_sub(3)));
-        let border = titled_border(&content.title).padding(Padding::horizontal(1));
+        let border =
+            titled_border(&fit_text(&content.title, width)).padding(Padding::horizontal(1));
+        let room = usize::from(height.saturating_sub(2));
+        let mut lines: Vec<_> =
+            content.lines.into_iter().skip(top).map(|it| fit(it, width)).collect();
+        if lines.len() > room && focus - top + 1 < room {
+            lines[room - 1] = "…".dim().into();
+        }
         frame.render_widget(Clear, area);
-        frame.render_widget(Paragraph::new(content.lines[top..].to_vec()).block(border), area);
-        frame.render_widget(format!(" {}", content.key_hints).dim(), last_row);
+        frame.render_widget(Paragraph::new(lines).block(border), area);
+        let key_hints = fit_text(&format!(" {}", content.key_hints), last_row.width.into());
+        frame.render_widget(key_hints.dim(), last_row);
     }
 }
 

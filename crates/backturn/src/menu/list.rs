@@ -1,8 +1,13 @@
 //! The rows of the menu's list, and which one is selected.
 
-use std::{collections::HashSet, ops::Range};
+use std::{
+    collections::{HashMap, HashSet},
+    ops::Range,
+};
 
 use backturn_core::{Entry, EntryKind};
+
+use crate::render::story::{self, Line};
 
 /// An entry of the timeline, or one step of an unfolded turn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -22,7 +27,14 @@ pub(super) struct List<'a> {
     top: usize,
     /// The entries whose steps are shown.
     pub unfolded: HashSet<usize>,
+    /// Every way back has a row of its own.
+    is_expanded: bool,
+    /// The entries that each folded row stands for, by the last of them, which is the row's own.
+    pub folds: HashMap<usize, Range<usize>>,
     pub search: String,
+    /// The entries that match the search by their changes or their time. Finding those takes a
+    /// moment, so it waits for Enter.
+    further_matches: HashSet<usize>,
     /// The index of the diff's first line on the screen.
     pub diff_top: usize,
     /// How many lines fitted in the list when it was last drawn.
@@ -38,7 +50,10 @@ impl<'a> List<'a> {
             position: 0,
             top: 0,
             unfolded: HashSet::new(),
+            is_expanded: false,
+            folds: HashMap::new(),
             search: String::new(),
+            further_matches: HashSet::new(),
             diff_top: 0,
             page_height: 20,
         };
@@ -51,12 +66,27 @@ impl<'a> List<'a> {
         self.rows.get(self.position).copied()
     }
 
-    /// Afterwards `selected_entry` is selected if it still has a row, and otherwise the last row.
+    /// Afterwards `selected_entry` is selected if it still has a row, and otherwise the last turn.
     fn rebuild_rows(&mut self, selected_entry: Option<usize>) {
         let search = self.search.to_lowercase();
         self.rows.clear();
-        for (index, entry) in self.entries.iter().enumerate() {
-            if !search.is_empty() && !mentions(entry, &search) {
+        self.folds.clear();
+        let lines = if self.is_expanded || !search.is_empty() {
+            (0..self.entries.len()).map(Line::Entry).collect()
+        } else {
+            story::lines(self.entries)
+        };
+        for line in lines {
+            let index = match line {
+                Line::Entry(index) => index,
+                Line::Fold(range) => {
+                    let last = range.end - 1;
+                    self.folds.insert(last, range);
+                    last
+                }
+            };
+            let entry = &self.entries[index];
+            if !search.is_empty() && !self.is_match(index, &search) {
                 continue;
             }
             self.rows.push(Row { entry: index, step: None });
@@ -67,7 +97,33 @@ impl<'a> List<'a> {
             }
         }
         let position = self.rows.iter().position(|row| Some(row.entry) == selected_entry);
-        self.select(position.unwrap_or(usize::MAX));
+        let is_turn =
+            |row: &Row| row.step.is_none() && self.entries[row.entry].kind == EntryKind::Turn;
+        let last_turn = self.rows.iter().rposition(is_turn);
+        self.select(position.or(last_turn).unwrap_or(usize::MAX));
+    }
+
+    /// A search finds turns. Any other entry is only found by its label.
+    fn is_match(&self, index: usize, search: &str) -> bool {
+        let entry = &self.entries[index];
+        entry.labels.iter().any(|label| label.to_lowercase().contains(search))
+            || (entry.kind == EntryKind::Turn
+                && (mentions(entry, search) || self.further_matches.contains(&index)))
+    }
+
+    pub(super) fn add_matches(&mut self, entries: impl IntoIterator<Item = usize>) {
+        self.further_matches.extend(entries);
+        self.rebuild_rows(self.selected().map(|row| row.entry));
+    }
+
+    /// The entries that the selected row stands for, if it is a fold.
+    pub(super) fn selected_fold(&self) -> Option<&Range<usize>> {
+        self.folds.get(&self.selected()?.entry)
+    }
+
+    pub(super) fn toggle_expanded(&mut self) {
+        self.is_expanded = !self.is_expanded;
+        self.rebuild_rows(self.selected().map(|row| row.entry));
     }
 
     fn select(&mut self, position: usize) {
@@ -77,6 +133,7 @@ impl<'a> List<'a> {
 
     pub(super) fn search_for(&mut self, text: String) {
         self.search = text;
+        self.further_matches.clear();
         self.rebuild_rows(self.selected().map(|row| row.entry));
     }
 
@@ -115,13 +172,11 @@ impl<'a> List<'a> {
     }
 }
 
-/// Whether the entry's prompt, a label, a command or an edited path contains the lower-case text
-/// `search`.
+/// Whether the turn's prompt, a command or an edited path contains the lower-case text `search`.
 fn mentions(entry: &Entry, search: &str) -> bool {
     let matches = |text: &str| text.to_lowercase().contains(search);
     let mut paths = entry.steps.iter().flat_map(|step| &step.paths);
     matches(&entry.text)
-        || entry.labels.iter().any(|label| matches(label))
         || entry.steps.iter().any(|step| step.command.as_deref().is_some_and(matches))
         || paths.any(|path| matches(&path.to_string()))
 }

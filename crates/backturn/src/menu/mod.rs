@@ -4,6 +4,7 @@ mod dialog;
 mod draw;
 mod draw_dialog;
 mod highlight;
+mod hunk_view;
 mod list;
 mod loader;
 mod review;
@@ -15,6 +16,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use backturn_core::{Timeline, Workspace, internal::WorkspaceExt};
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
+pub use self::text::fit_text;
 use self::{dialog::Dialog, list::List, loader::Loader, screen::Screen};
 use crate::{
     context::Opener,
@@ -189,11 +191,14 @@ impl Menu<'_> {
             Char('K') => self.list.scroll_diff(-1),
             Up | Char('k') => self.list.move_selection(-1),
             Down | Char('j') => self.list.move_selection(1),
-            // A row of the list is two lines high.
-            PageUp => self.list.move_selection(-page / 2),
-            PageDown => self.list.move_selection(page / 2),
+            PageUp => self.list.move_selection(-page),
+            PageDown => self.list.move_selection(page),
             Home | Char('g') => self.list.move_selection(isize::MIN),
             End | Char('G') => self.list.move_selection(isize::MAX),
+            Char('e') => self.list.toggle_expanded(),
+            Right | Enter | Char(' ') if self.list.selected_fold().is_some() => {
+                self.list.toggle_expanded()
+            }
             Right => self.list.set_unfolded(true),
             Left => self.list.set_unfolded(false),
             Char(' ') => self.list.toggle_unfolded(),

@@ -1,5 +1,5 @@
-//! The menu's front end to `go_back`: a proposal, in which the user can untick files and decide
-//! conflicts before going ahead.
+//! The menu's front end to `go_back`: a proposal, in which the user can untick files and hunks, and
+//! decide conflicts, before going ahead.
 
 use std::{
     collections::HashSet,
@@ -18,6 +18,7 @@ use super::{
     Menu, Next, Switch,
     dialog::Dialog,
     draw_dialog::Content,
+    hunk_view,
     screen::Screen,
     text::{file_line, paragraph},
 };
@@ -36,10 +37,20 @@ pub(super) struct Review {
     proposal: Proposal,
     /// The index of the change that the cursor is on.
     cursor: usize,
+    /// The hunk that is shown in place of the plan.
+    open_hunk: Option<OpenHunk>,
     /// What the next Enter agrees to. It grows with each objection that the user is shown.
     consent: Consent,
     /// Why the last Enter did not go ahead.
     objection: Option<String>,
+}
+
+#[derive(Clone, Copy)]
+struct OpenHunk {
+    /// Its index among the proposal's picks.
+    index: usize,
+    /// The index of its first line on the screen.
+    top: usize,
 }
 
 impl Menu<'_> {
@@ -66,10 +77,28 @@ impl Menu<'_> {
         key: KeyEvent,
         screen: &mut Screen,
     ) -> Result<Option<Next>> {
+        if let Some(open) = review.open_hunk {
+            review.open_hunk = review.handle_hunk_key(open, key.code);
+            self.dialog = Some(Dialog::Review(review));
+            return Ok(None);
+        }
         let plan = review.proposal.plan();
         match key.code {
-            KeyCode::Enter if !plan.blocked => return self.go_ahead(review, screen),
-            KeyCode::Char('q') => return Ok(None),
+            KeyCode::Enter if !review.is_blocked() => return self.go_ahead(review, screen),
+            KeyCode::Enter if !plan.blocked || review.proposal.has_separate_conflicts() => {
+                review.proposal.split_into_hunks(self.workspace)?;
+                review.cursor = 0;
+                review.open_hunk = review.next_undecided();
+            }
+            KeyCode::Right | KeyCode::Tab | KeyCode::Char('d') => {
+                let path = plan.changes.get(review.cursor).map(|change| change.path.clone());
+                let (plan, picks) = review.proposal.split_into_hunks(self.workspace)?;
+                let file = plan.changes.iter().position(|it| Some(&it.path) == path.as_ref());
+                review.cursor = file.unwrap_or(0);
+                let index = picks.0.iter().position(|pick| pick.file == file.unwrap_or(0));
+                review.open_hunk = index.map(|index| OpenHunk { index, top: 0 });
+            }
+            KeyCode::Esc | KeyCode::Char('q') => return Ok(None),
             KeyCode::Up | KeyCode::Char('k') => review.cursor = review.cursor.saturating_sub(1),
             KeyCode::Down | KeyCode::Char('j') => {
                 review.cursor = (review.cursor + 1).min(plan.changes.len().saturating_sub(1));
@@ -160,7 +189,63 @@ fn next_after(completed: &Completed) -> Next {
 
 impl Review {
     fn new(proposal: Proposal) -> Box<Self> {
-        Box::new(Self { proposal, cursor: 0, consent: Consent::Plan, objection: None })
+        let (open_hunk, objection) = (None, None);
+        Box::new(Self { proposal, cursor: 0, open_hunk, consent: Consent::Plan, objection })
+    }
+
+    fn is_blocked(&self) -> bool {
+        self.proposal.selected_plan().blocked
+    }
+
+    /// The first conflict that is not decided, in a file that is ticked.
+    fn next_undecided(&self) -> Option<OpenHunk> {
+        let changes = &self.proposal.plan().changes;
+        let index = self.proposal.picks.as_ref()?.0.iter().position(|pick| {
+            pick.goes_back.is_none() && !self.proposal.excluded.contains(&changes[pick.file].path)
+        })?;
+        Some(OpenHunk { index, top: 0 })
+    }
+
+    /// Returns the hunk that is open after `key`.
+    fn handle_hunk_key(&mut self, open: OpenHunk, key: KeyCode) -> Option<OpenHunk> {
+        let picks = &mut self.proposal.picks.as_mut()?.0;
+        let last = picks.len() - 1;
+        let pick = &mut picks[open.index];
+        let moved_to = |index: usize| Some(OpenHunk { index: index.min(last), top: 0 });
+        self.cursor = pick.file;
+        match key {
+            KeyCode::Up | KeyCode::Char('k') => moved_to(open.index.saturating_sub(1)),
+            KeyCode::Down | KeyCode::Char('j') => moved_to(open.index + 1),
+            KeyCode::Char('K') | KeyCode::PageUp => {
+                Some(OpenHunk { top: open.top.saturating_sub(5), ..open })
+            }
+            KeyCode::Char('J') | KeyCode::PageDown => {
+                Some(OpenHunk { top: (open.top + 5).min(2 * pick.hunk.text.len()), ..open })
+            }
+            KeyCode::Char(' ') => {
+                pick.goes_back = Some(pick.goes_back == Some(false));
+                Some(open)
+            }
+            KeyCode::Char(answer @ ('y' | 'n')) => {
+                pick.goes_back = Some(answer == 'y');
+                if pick.is_conflict { self.next_undecided() } else { moved_to(open.index + 1) }
+            }
+            KeyCode::Esc | KeyCode::Left | KeyCode::Tab | KeyCode::Char('q' | 'd') => None,
+            // Enter goes back to the plan only once the conflict is decided.
+            KeyCode::Enter if pick.goes_back.is_some() => None,
+            _ => Some(open),
+        }
+    }
+
+    /// The mark of a ticked file: all of it, some of its hunks, or a conflict to decide.
+    fn tick_of(&self, file: usize) -> char {
+        let picks = self.proposal.picks.as_ref().map_or(&[][..], |picks| picks.of_file(file));
+        let has = |choice| picks.iter().any(|pick| pick.goes_back == choice);
+        match (has(None), has(Some(false))) {
+            (true, _) => '?',
+            (_, true) => '-',
+            _ => 'x',
+        }
     }
 
     fn toggle_tick(&mut self) {
@@ -215,9 +300,25 @@ impl Review {
 
     /// The dialog's content, with no more files than fit on a screen of `height` rows.
     pub(super) fn content(&self, width: usize, height: usize) -> Content {
+        if let Some((open, picks)) = self.open_hunk.zip(self.proposal.picks.as_ref()) {
+            let pick = &picks.0[open.index];
+            let change = &self.proposal.plan().changes[pick.file];
+            return hunk_view::content(
+                change,
+                pick,
+                (open.index + 1, picks.0.len()),
+                open.top,
+                width,
+            );
+        }
         let mut lines = Vec::new();
         for (text, style) in self.remarks() {
-            lines.extend(paragraph(text, width, style).into_iter().take(MAX_REMARK_LINES));
+            let mut remark = paragraph(text, width, style);
+            if remark.len() > MAX_REMARK_LINES {
+                remark.truncate(MAX_REMARK_LINES);
+                remark[MAX_REMARK_LINES - 1].push_span("…");
+            }
+            lines.extend(remark);
         }
         lines.push(Line::default());
 
@@ -237,7 +338,7 @@ impl Review {
         let focus = lines.len() + self.cursor - top;
         for (index, change) in changes.iter().enumerate().skip(top).take(room) {
             let pointer = if index == self.cursor { '❯' } else { ' ' };
-            let tick = if ticked.contains(&change.path) { 'x' } else { ' ' };
+            let tick = if ticked.contains(&change.path) { self.tick_of(index) } else { ' ' };
             let mut line = Line::from(format!("{pointer} [{tick}] ").cyan());
             line.extend(file_line(change).spans);
             lines.push(line);
@@ -283,9 +384,16 @@ impl Review {
         if !plan.conflicts.is_empty() {
             let conflicts = first_names(&plan.conflicts, render::plan::conflict);
             remarks.push((format!("Conflicts: {conflicts}"), danger));
-            remarks.push((describe_choice(request.on_conflict).to_owned(), caution));
+            let advice = if request.on_conflict.is_none() && !self.is_blocked() {
+                "The conflicts are settled as you chose."
+            } else if self.can_decide_each_conflict() {
+                "Press Enter to decide each conflict, or c to choose for all of them."
+            } else {
+                describe_choice(request.on_conflict)
+            };
+            remarks.push((advice.to_owned(), caution));
         }
-        let kept = first_names(&plan.kept, |kept| kept.path.to_string());
+        let kept = first_names(&render::plan::kept(plan), |kept| kept.path.to_string());
         let unclear = first_names(&plan.unclear, RelPath::to_string);
         let left = first_names(&plan.left, |left| left.path.to_string());
         let (_, outside) = render::changes::split_outside(&plan.changes);
@@ -312,12 +420,19 @@ impl Review {
         remarks
     }
 
+    fn can_decide_each_conflict(&self) -> bool {
+        self.is_blocked()
+            && (!self.proposal.plan().blocked || self.proposal.has_separate_conflicts())
+    }
+
     fn key_hints(&self) -> String {
         let plan = self.proposal.plan();
         let mut hints = Vec::new();
         for (applies, hint) in [
-            (!plan.blocked, "Enter go ahead"),
+            (!self.is_blocked(), "Enter go ahead"),
+            (self.can_decide_each_conflict(), "Enter decide"),
             (!plan.changes.is_empty(), "Space tick"),
+            (!plan.changes.is_empty(), "→ hunks"),
             (!plan.conflicts.is_empty(), "c conflicts"),
             (self.has_unclear_changes(), "u unclear"),
             (self.has_git_choice(), "g git"),
@@ -328,7 +443,7 @@ impl Review {
             }
         }
         hints.push("Esc cancel");
-        hints.join("   ")
+        hints.join("  ")
     }
 }
 

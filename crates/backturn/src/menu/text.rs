@@ -39,6 +39,34 @@ pub(super) fn paragraph(text: impl Display, width: usize, style: Style) -> Vec<L
     wrap(text, width).into_iter().map(|line| Span::styled(line, style).into()).collect()
 }
 
+/// `line`, cut to `width` cells and ended with an ellipsis if it is longer.
+pub(super) fn fit(line: Line<'_>, width: usize) -> Line<'_> {
+    if line.width() <= width {
+        return line;
+    }
+    let mut fitted = Line::default().style(line.style);
+    let mut room = width.saturating_sub(1);
+    for span in line.spans {
+        let mut end = 0;
+        for grapheme in span.styled_graphemes(Style::new()) {
+            let Some(left) = room.checked_sub(Span::raw(grapheme.symbol).width()) else { break };
+            (room, end) = (left, end + grapheme.symbol.len());
+        }
+        if end < span.content.len() {
+            let start = &span.content[..span.content.floor_char_boundary(end)];
+            fitted.push_span(Span::styled(format!("{start}…"), span.style));
+            break;
+        }
+        fitted.push_span(span);
+    }
+    fitted
+}
+
+/// Like [`fit`], for any text, which is escaped first.
+pub fn fit_text(text: &str, width: usize) -> String {
+    fit(escape(text).into(), width).to_string()
+}
+
 pub(super) fn titled_border(title: &str) -> Block<'static> {
     Block::bordered()
         .border_type(BorderType::Rounded)
@@ -73,6 +101,13 @@ pub(super) fn file_line(change: &FileChange) -> Line<'static> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn cut_text_ends_in_an_ellipsis_within_its_cells() {
+        assert_eq!(fit_text("abcd", 4), "abcd");
+        assert_eq!(fit_text("abcde", 4), "abc…");
+        assert_eq!(fit_text("日本語", 4), "日…");
+    }
 
     #[test]
     fn wrapping_counts_cells_and_keeps_paths_whole() {

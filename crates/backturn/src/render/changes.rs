@@ -1,7 +1,7 @@
 //! Changed files: as a list, as totals and as a patch.
 
 use backturn_core::{
-    Author, ChangeKind, Diff, FileChange, LostPath, PatchLine, RelPath, SavedPath, Workspace,
+    Author, ChangeKind, Diff, FileChange, LostPath, RelPath, SavedPath, Workspace,
     internal::summarize_losses,
 };
 
@@ -201,20 +201,22 @@ pub fn patch(out: &mut Out<'_>, workspace: &Workspace, diff: &Diff, for_people: 
             out.put(style::NOTE, format!("# {}: {}", change.path, all_authors(change))).end();
         }
         patch.write(|kind, text| {
-            let color = match kind {
-                PatchLine::Header => style::STRONG,
-                PatchLine::Hunk => style::PLACE,
-                PatchLine::Added => style::ADDED,
-                PatchLine::Removed => style::REMOVED,
-                PatchLine::Comment => style::NOTE,
-                _ => style::PLAIN,
-            };
             if for_people {
-                out.bytes(color, text).end();
+                out.bytes(super::hunks::style_of(kind), text).end();
             } else {
                 out.raw(patch_prefix(change)).raw(text).end();
             }
         })?;
     }
     Ok(())
+}
+
+/// The patch of `diff` as text for JSON, with binary files only named.
+pub fn patch_text(workspace: &Workspace, diff: &Diff) -> Result<String> {
+    let mut text = Vec::new();
+    for patch in workspace.patches(&diff.files, false)? {
+        let prefix = patch_prefix(patch.change);
+        patch.write(|_, line| text.extend([prefix, line, b"\n"].concat()))?;
+    }
+    Ok(String::from_utf8_lossy(&text).into_owned())
 }

@@ -142,6 +142,9 @@ pub fn outline(entry: &Entry) -> Value {
         "kind": entry.kind.as_str(),
         "session": entry.session,
         "turn": entry.turn,
+        "name": entry.name,
+        "left_conversation": entry.left_conversation,
+        "cancelled": entry.cancelled,
         if is_turn { "prompt" } else { "text" }: entry.text,
         "time": time(entry.time),
         "id": entry.id,
@@ -182,9 +185,11 @@ pub fn recorded(recorded: &Recorded) -> Value {
 }
 
 pub fn session(session: &Session) -> Value {
-    let parent = session.parent.as_ref().map(|parent| {
-json!({"session": parent.session, "link": parent.link.as_str(), "turns": parent.turns})
-});
+    let describe = |parent: &backturn_core::Parent| {
+        let link = parent.link.as_str();
+        json!({"session": parent.session, "link": link, "turns": parent.turns})
+    };
+    let parent = session.parent.as_ref().map(describe);
     json!({
         "session": session.id,
         "agent": session.agent,
@@ -194,6 +199,8 @@ json!({"session": parent.session, "link": parent.link.as_str(), "turns": parent.
         "turns": session.turns,
         "live": session.live,
         "first_prompt": session.first_prompt,
+        "short_id": backturn_core::internal::short_session_id(&session.id),
+        "title": super::session_title(session, 200),
     })
 }
 

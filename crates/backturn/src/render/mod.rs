@@ -2,12 +2,14 @@
 
 pub mod changes;
 pub mod git;
+pub mod hunks;
 pub mod json;
 pub mod plan;
+pub mod story;
 
 use std::{fmt::Display, sync::LazyLock};
 
-use backturn_core::{LeftOut, Recorded, SavedPath, Session, StepEntry};
+use backturn_core::{LeftOut, Recorded, SavedPath, Session, StepEntry, internal::short_session_id};
 use jiff::{Timestamp, tz::TimeZone};
 
 use crate::ui::{Out, Ui, style};
@@ -51,13 +53,22 @@ pub fn command_in_short(command: &str) -> String {
     headline(&lines.collect::<Vec<_>>().join(" ↵ "), MOST_CHARACTERS)
 }
 
+/// What tells a session from its siblings, in up to `limit` characters.
+pub fn session_title(session: &Session, limit: usize) -> String {
+    match &session.first_own_prompt {
+        Some(prompt) => headline(prompt, limit),
+        None => "(no prompt yet)".to_owned(),
+    }
+}
+
 /// One numbered line for each session, for the user to choose from.
 pub fn numbered_sessions(sessions: &[Session]) -> Vec<String> {
     let mut lines = Vec::new();
     for (session, number) in sessions.iter().zip(1..) {
         let turns = count(session.turns, "turn");
-        let prompt = headline(session.first_prompt.as_deref().unwrap_or_default(), 50);
-        lines.push(format!("{number}. {}  {turns}  {prompt}", session.id));
+        let agent = session.agent.as_ref().map(|agent| format!("{agent}  ")).unwrap_or_default();
+        let (id, title) = (short_session_id(&session.id), session_title(session, 50));
+        lines.push(format!("{number}. {id}  {agent}{turns}  {title}"));
     }
     lines
 }
@@ -100,7 +111,10 @@ pub fn saved(out: &mut Out<'_>, paths: &[SavedPath], limit: usize) {
     list(out, paths, limit, |out, saved| {
         let step = saved.step.map(|step| format!(".{step}")).unwrap_or_default();
         out.text(format!("  {}  ", saved.describe()))
-            .put(style::FAINT, format!("deleted in {}/{}{step}", saved.session, saved.turn))
+            .put(
+                style::FAINT,
+                format!("deleted in {}/{}{step}", short_session_id(&saved.session), saved.turn),
+            )
             .end();
     });
 }

@@ -1,7 +1,7 @@
 //! The words for a plan: its preview, and the verdict once it is carried out.
 
 use backturn_agents::{Mode, Summarized};
-use backturn_core::{Conflict, Error, Plan};
+use backturn_core::{Conflict, Error, Kept, Plan};
 
 use super::{SHORT_LIST, changes, count, git, left_out, list};
 use crate::{
@@ -62,9 +62,10 @@ fn preview(out: &mut Out<'_>, plan: &Plan, whole: bool) {
         }
     }
     git::plan(out, plan, long);
-    if !plan.kept.is_empty() {
+    let kept = kept(plan);
+    if !kept.is_empty() {
         out.text("Later changes that are kept:").end();
-        list(out, &plan.kept, short, |out, kept| {
+        list(out, &kept, short, |out, kept| {
             let by = if kept.by.is_empty() {
                 String::new()
             } else {
@@ -89,6 +90,14 @@ fn preview(out: &mut Out<'_>, plan: &Plan, whole: bool) {
         list(out, &plan.conflicts, long, |out, each| out.text("  ").text(conflict(each)).end());
     }
     leftovers(out, plan);
+}
+
+/// The later changes in the files that the plan changes. That other files stay is no news.
+pub fn kept(plan: &Plan) -> Vec<&Kept> {
+    let changed =
+        plan.changes.iter().flat_map(|change| change.old_path.iter().chain([&change.path]));
+    let changed: std::collections::HashSet<_> = changed.collect();
+    plan.kept.iter().filter(|kept| changed.contains(&kept.path)).collect()
 }
 
 /// What cannot be brought back, which is said before all else.
@@ -152,7 +161,7 @@ pub fn leftovers(out: &mut Out<'_>, plan: &Plan) {
 pub fn how_to_resume(out: &mut Out<'_>, continuation: &Continuation) {
     let purpose = if continuation.agent.is_some() { "To resume it" } else { "To read it" };
     out.text("The conversation goes on in session ")
-        .put(style::PLACE, &continuation.session)
+        .put(style::PLACE, backturn_core::internal::short_session_id(&continuation.session))
         .text(format!(". {purpose}:"))
         .end();
     out.text("  ").put(style::STRONG, command_line(&continuation.resume_command())).end();
@@ -179,17 +188,20 @@ pub fn conflict(conflict: &Conflict) -> String {
 
 /// Such as `, line 3` or `, lines 3-5, 9`. It is empty if the whole file is in conflict.
 fn line_numbers(conflict: &Conflict) -> String {
-    let ranges = conflict.lines.iter().map(|lines| {
-        if lines.len() > 1 {
-            format!("{}-{}", lines.start, lines.end - 1)
-        } else {
-            lines.start.to_string()
-        }
-    });
+    let ranges = conflict.lines.iter().map(range);
     match &ranges.collect::<Vec<_>>()[..] {
         [] => String::new(),
         [only] if !only.contains('-') => format!(", line {only}"),
         ranges => format!(", lines {}", ranges.join(", ")),
+    }
+}
+
+/// Such as `3` or `3-5`.
+pub fn range(lines: &std::ops::Range<usize>) -> String {
+    if lines.len() > 1 {
+        format!("{}-{}", lines.start, lines.end - 1)
+    } else {
+        lines.start.to_string()
     }
 }
 

@@ -121,27 +121,55 @@ impl Ui {
 
     /// The line that the user types; empty at the end of input.
     pub fn ask(&self, question: &str) -> String {
+        self.ask_until_end(question).unwrap_or_default()
+    }
+
+    /// The line that the user types, or `None` at the end of input.
+    pub fn ask_until_end(&self, question: &str) -> Option<String> {
         self.err().put(style::STRONG, question).text(" ");
         let mut answer = String::new();
         if !io::stdin().read_line(&mut answer).is_ok_and(|length| length > 0) {
             self.err().end();
+            return None;
         }
-        answer.trim().to_owned()
+        Some(answer.trim().to_owned())
     }
 
     /// Whether the user answers yes.
     pub fn confirm(&self, question: &str) -> bool {
-        matches!(self.ask(&format!("{question} [y/N]")).to_lowercase().as_str(), "y" | "yes")
+        is_yes(&self.ask(&format!("{question} [y/N]")))
     }
 
     /// Fails unless the user agrees to the plan that was just shown.
     pub fn require_yes(&self, question: &str) -> Result {
-        if !self.can_ask() {
-            return Err(Failure::refused(NO_TERMINAL, "Add --yes to carry out this plan."));
+        self.require_terminal()?;
+        if self.confirm(question) { Ok(()) } else { Err(cancelled()) }
+    }
+
+    /// Like [`Self::require_yes`]. The answer `d` calls `show_diff`, and asks again.
+    pub fn require_yes_after_diff(&self, question: &str, show_diff: impl Fn() -> Result) -> Result {
+        self.require_terminal()?;
+        loop {
+            match self.ask(&format!("{question} [y/N], or d for the diff:")) {
+                answer if is_yes(&answer) => return Ok(()),
+                answer if answer.eq_ignore_ascii_case("d") => show_diff()?,
+                _ => return Err(cancelled()),
+            }
         }
-        if self.confirm(question) {
+    }
+
+    fn require_terminal(&self) -> Result {
+        if self.can_ask() {
             return Ok(());
         }
-        Err(Failure::refused("cancelled; nothing was changed", "Answer y to carry out the plan."))
+        Err(Failure::refused(NO_TERMINAL, "Add --yes to carry out this plan."))
     }
+}
+
+fn is_yes(answer: &str) -> bool {
+    matches!(answer.to_lowercase().as_str(), "y" | "yes")
+}
+
+fn cancelled() -> Failure {
+    Failure::refused("cancelled; nothing was changed", "Answer y to carry out the plan.")
 }

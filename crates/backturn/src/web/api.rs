@@ -2,7 +2,7 @@
 
 use backturn_core::{
     Diff, Entry, PatchLine, Timeline, Workspace,
-    internal::{PlanExt, WorkspaceExt},
+    internal::{PlanExt, ReviewExt, WorkspaceExt},
 };
 use serde::{Deserialize, de::DeserializeOwned};
 use serde_json::{Value, json};
@@ -12,7 +12,7 @@ use crate::{
     context::Opener,
     failure::{Failure, Result},
     go_back::{self, FrontEnd, JsonRequest, Outcome, PendingProposals, Proposal},
-    render::{self, json},
+    render::{self, json, story::Line},
 };
 
 // A browser stalls on much more than these limits allow.
@@ -45,6 +45,8 @@ struct Arguments {
     turns: Option<Vec<String>>,
     /// Answer the token of a stale plan with the new plan, and not with an error.
     offer_new_plan: bool,
+    /// Add the plan's hunks to it.
+    diff: bool,
 }
 
 fn parse<T: DeserializeOwned>(body: &[u8]) -> Result<T> {
@@ -94,7 +96,13 @@ impl Api {
                 "Nothing was changed. Close this, and look at the timeline again.",
             ));
         }
-        self.offer(proposal)
+        let mut diff = json!({});
+        if arguments.diff {
+            let mut hunks = workspace.hunks_of(plan)?;
+            hunks.truncate(MAX_PATCH_FILES);
+            diff["hunks"] = render::hunks::to_json(plan, &hunks, |_| true);
+        }
+        Ok(json::join(self.offer(proposal)?, diff))
     }
 
     /// Describes `proposal`, with the token that carries it out.
@@ -107,6 +115,7 @@ impl Api {
             "refusal": plan.refusal().map(|refusal| refusal.to_string()),
             "summary": render::plan::title(plan),
             "conflicts": conflicts,
+            "kept_in_files": json::list(&render::plan::kept(plan), |kept| json::path(&kept.path)),
             "conversation": proposal.rewind_mode().map(render::plan::effect_on_conversation),
         });
         let mut fields = json::join(json::proposal(&proposal), for_page);
@@ -165,6 +174,14 @@ fn timeline(workspace: &Workspace, limit: usize) -> Result<Value> {
     let entries = timeline.entries().iter().enumerate().skip(skipped);
     answer["entries"] =
         entries.map(|(index, entry)| timeline_entry(&timeline, index, entry)).collect();
+    let line = |line: Line| match line {
+        Line::Entry(index) => json!({"index": index}),
+        Line::Fold(range) => {
+            let text = render::story::describe_fold(&timeline.entries()[range.clone()]);
+            json!({"index": range.end - 1, "fold": text})
+        }
+    };
+    answer["lines"] = render::story::lines(timeline.entries()).into_iter().map(line).collect();
     answer["session"] = timeline.session().into();
     answer["session_is_guess"] = (!workspace.rival_sessions()?.is_empty()).into();
     Ok(answer)

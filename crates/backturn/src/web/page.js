@@ -10,6 +10,7 @@
  * @property {string} kind
  * @property {string} session
  * @property {?number} turn
+ * @property {boolean} left_conversation
  * @property {?string} id
  * @property {string} [prompt]
  * @property {string} [text]
@@ -25,9 +26,9 @@
  * @property {?string} failure
  * @property {{ step: number, tool: string, command: string | null }[]} steps
  * @property {Change[]} files
- * @typedef {{ session: string, agent: ?string, turns: number, live: boolean, first_prompt: ?string, parent: ?{ session: string, link: string, turns: number } }} Session
- * @typedef {{ workspace: string, revision: number, session?: string, sessions: Session[], entries: Entry[], session_is_guess?: boolean }} Timeline
- * @typedef {{ action: string, point?: string, mode?: string, on_conflict?: string, unclear?: boolean, git?: boolean, session?: string, turns?: string[] }} Wish
+ * @typedef {{ session: string, agent: ?string, turns: number, live: boolean, short_id: string, title: string, parent: ?{ session: string, link: string, turns: number } }} Session
+ * @typedef {{ workspace: string, revision: number, session?: string, sessions: Session[], entries: Entry[], lines?: { index: number, fold?: string }[], session_is_guess?: boolean }} Timeline
+ * @typedef {{ action: string, point?: string, mode?: string, on_conflict?: string, unclear?: boolean, git?: boolean, diff?: boolean, session?: string, turns?: string[] }} Wish
  * @typedef {Node | string | null | undefined | false} Child
  */
 
@@ -45,6 +46,8 @@ const state = {
   /** @type {number | undefined} */
   step: undefined,
   limit: 150,
+  /** Every undo, redo, restore and rewind has a row of its own. */
+  isExpanded: false,
   tab: "Changes",
   from: "0",
   to: "now",
@@ -137,11 +140,11 @@ function sessionRows(parent, depth) {
   const parentOf = (/** @type {Session} */ own) => sessions.find((other) => other.session === own.parent?.session)?.session ?? null;
   return sessions.filter((own) => parentOf(own) === parent).reverse().flatMap((own) => {
     const link = own.parent && `${own.parent.link}${own.parent.turns ? ` after turn ${own.parent.turns}` : ""}`;
-    const facts = [own.session.slice(0, 8), own.agent, `${own.turns} turn${own.turns === 1 ? "" : "s"}`, link, own.live && "live"];
+    const facts = [own.short_id, own.agent, `${own.turns} turn${own.turns === 1 ? "" : "s"}`, link, own.live && "live"];
     const row = button("", () => go({ session: own.session, index: undefined, step: undefined }), own.session === current);
     row.className = "row";
     row.style.paddingLeft = `${Math.min(depth, 5) * 0.8 + 0.3}rem`;
-    row.append(h("span", {}, depth ? "↳" : "●"), h("span", {}, own.first_prompt || "(no prompt)"), h("small", {}, facts.filter(Boolean).join(" · ")));
+    row.append(h("span", {}, depth ? "↳" : "●"), h("span", {}, own.title), h("small", {}, facts.filter(Boolean).join(" · ")));
     return [row, ...sessionRows(own.session, depth + 1)];
   });
 }
@@ -149,7 +152,7 @@ function sessionRows(parent, depth) {
 /** @param {Entry} entry */
 function entryRow(entry) {
   const time = new Date(entry.time).toLocaleString([], { month: "short", day: "numeric", hour: "2-digit", minute: "2-digit" });
-  const facts = [time, entry.kind !== "baseline" && entry.size, entry.open && "under way", entry.taken_back && "taken back", entry.partly_taken_back && "partly taken back", entry.failure && "capture failed"];
+  const facts = [time, entry.kind !== "baseline" && entry.size, entry.open && "under way", entry.taken_back && "taken back", entry.partly_taken_back && "partly taken back", entry.left_conversation && "no longer in the conversation", entry.failure && "capture failed"];
   const className = entry.taken_back ? "gone" : { turn: "", edits: "user" }[entry.kind] ?? "faint";
   const row = button("", () => go({ index: entry.index, step: undefined, tab: "Changes" }), entry === selected());
   row.className = "row";
@@ -158,12 +161,35 @@ function entryRow(entry) {
   return row;
 }
 
+/** The entries that have a row of their own, oldest first. */
+function shownEntries() {
+  const { entries, lines = [] } = state.timeline;
+  const shown = new Set(lines.filter((line) => !line.fold).map((line) => line.index));
+  return entries.filter((entry) => state.isExpanded || shown.has(entry.index));
+}
+
+/** The rows of the list, newest first. Several ways back in a row share one. */
+function entryRows() {
+  const { entries, lines = [] } = state.timeline;
+  const rows = shownEntries().map((entry) => ({ index: entry.index, row: entryRow(entry) }));
+  for (const { index, fold } of state.isExpanded ? [] : lines) {
+    if (!fold || index < entries[0].index) continue;
+    const row = button("", () => go({ isExpanded: true }));
+    row.className = "row";
+    row.append(h("span", {}, "▸"), h("span", { className: "faint" }, fold));
+    rows.push({ index, row });
+  }
+  const canFold = lines.some((line) => line.fold) || lines.length <= (entries.at(-1)?.index ?? -1);
+  const toggle = button(state.isExpanded ? "Fold the undos and redos" : "List every undo and redo", () => go({ isExpanded: !state.isExpanded }));
+  return [...rows.sort((a, b) => b.index - a.index).map(({ row }) => row), canFold && toggle];
+}
+
 async function draw() {
   const { workspace, entries } = state.timeline;
   const drawing = ++state.drawing;
   fill("workspace", workspace);
   fill("sessions", ...sessionRows(null, 0));
-  fill("entries", ...entries.toReversed().map(entryRow), entries[0]?.index > 0 && button("Show earlier turns", () => go({ limit: state.limit * 2 })));
+  fill("entries", ...entryRows(), entries[0]?.index > 0 && button("Show earlier turns", () => go({ limit: state.limit * 2 })));
   fill("tabs", ...TABS.map((tab) => button(tab, () => go({ tab }), tab === state.tab)));
   const entry = selected();
   const views = { Changes: changesView, Map: mapView, Compare: compareView, Blame: blameView };
@@ -284,7 +310,7 @@ function form(verb, fields, submit) {
 async function compareView() {
   const compared = ask("compare", { point: state.from, to: state.to }).then((diff) => [h("h3", {}, `Changes ${diff.title}`), ...patches(diff)], (error) => [trouble(error)]);
   const points = form("Compare", [["From", state.from], ["to", state.to]], ([from, to]) => go({ from, to }));
-  return [points, faint("A point is 7, before:7, 7.2, SESSION/7, a label, an id, or now."), ...(await compared)];
+  return [points, faint("A point is 7, before:7, 7.2, SESSION/7, a label, an id, at:15:10, or now."), ...(await compared)];
 }
 
 /** @param {Entry} entry @returns {Promise<Child[]>} */
@@ -332,6 +358,10 @@ function chooseRewind(point) {
   open("What goes back?", h("div", { className: "bar" }, ...choices, button("Cancel", () => dialog.close())));
 }
 
+/** @param {{ path: string, patch: string, may_be_users: boolean }} hunk */
+const hunkView = ({ path, patch, may_be_users }) =>
+  h("div", {}, path, may_be_users && h("p", { className: "user" }, "Written while a shell command ran, so it may be your own edit."), sideBySide(patch.split("\n").slice(0, 2000)));
+
 /** Asks for a plan, and shows it. @param {Wish} wish */
 async function review(wish) {
   // If the page only guessed among several live sessions, the server makes the user choose one.
@@ -368,7 +398,8 @@ function showPlan(wish, plan, whyNew) {
     list("These files change:", files.filter((file) => !file.outside).map(describe)),
     list("These files outside the workspace change:", files.filter((file) => file.outside).map(describe)),
     plan.git && list(plan.git.included ? "In git, these changes are taken back:" : "Git stays as it is, with these changes:", plan.git.changes.map((/** @type {any} */ change) => change.message)),
-    list("Later changes that are kept:", paths(plan.kept)),
+    ...(plan.hunks ?? []).map(hunkView),
+    list("Later changes that are kept:", paths(plan.kept_in_files)),
     list("Kept, since it is unclear whose they are:", paths(plan.unclear)),
     list("Left alone, since no checkpoint holds them:", paths(plan.left)),
     list("Staying as they are, for now:", remarks(plan.skipped)),
@@ -377,6 +408,7 @@ function showPlan(wish, plan, whyNew) {
     list("Conflicts:", plan.conflicts, "bad"),
     plan.conflicts.length > 0 && h("div", { className: "bar" }, ...ways.map(([way, words]) => button(words, () => review({ ...bound, on_conflict: way }), way === wish.on_conflict))),
     h("div", { className: "bar" },
+      files.length > 0 && !plan.hunks && button("Show the lines", () => review({ ...bound, diff: true })),
       Object.assign(button("Cancel", () => dialog.close()), { autofocus: true }),
       plan.unclear.length > 0 && button("Take the unclear ones too", () => review({ ...bound, unclear: true })),
       (plan.git ? !plan.git.included : plan.skipped.some((/** @type {any} */ each) => each.reason === "needs-git")) && button("Take back git too", () => review({ ...bound, git: true })),
@@ -385,7 +417,7 @@ function showPlan(wish, plan, whyNew) {
 
 /** @param {number} by */
 async function move(by) {
-  const { entries } = state.timeline;
+  const entries = shownEntries();
   const next = entries[entries.findIndex((entry) => entry === selected()) + by];
   if (next) await go({ index: next.index, step: undefined });
   byId("entries").querySelector("[aria-current]")?.scrollIntoView({ block: "nearest" });

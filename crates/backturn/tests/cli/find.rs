@@ -28,11 +28,11 @@ fn bisect_names_the_turn_in_few_runs_and_leaves_the_workspace_alone() {
 #[test]
 fn bisect_checks_both_ends_first() {
     let sandbox = counting();
-    sandbox.run("bisect -- true").expect(3).says("passes at the bad end too");
+    sandbox.run("bisect -- true").expect(3).says("passes now, so there is no failure");
     sandbox
         .run("bisect -- sh -c 'echo the reason; false'")
         .expect(3)
-        .says("fails at both ends")
+        .says("already fails at the baseline")
         .says("the reason");
     sandbox.run("bisect -- no-such-program").expect(1).says("no-such-program");
 }

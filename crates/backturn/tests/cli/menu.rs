@@ -117,18 +117,13 @@ fn an_option_that_does_not_apply_says_why_and_files_can_be_unticked() {
         cell_of(&terminal, "4. Summarize from here").dim()
             && !cell_of(&terminal, "3. Restore code only").dim()
     );
-    terminal
-        .send("4\r")
-        .sees("Later changes that are kept: hand.txt")
-        .sees("3 of 3 files")
-        .send("jj ")
-        .sees("[ ] D wide.txt");
+    terminal.send("4\r").sees("3 of 3 files").send("jj ").sees("[ ] D wide.txt");
     sandbox.sh("sed -i s/7/8/ parser.rs");
     terminal
         .send("\r")
         .sees("This is the new plan")
         .sees("Conflicts: parser.rs")
-        .send("\rcc")
+        .send("cc")
         .sees("goes back anyway")
         .send("\r");
     assert_given_back(&mut terminal);
@@ -189,7 +184,7 @@ fn it_reaches_back_past_a_clear_and_to_the_end_of_a_huge_diff() {
         .sees("before the clear")
         .sees("under way")
         .send("kk")
-        .sees("/100004")
+        .sees("/100005")
         .send(">")
         .sees("+ 100000");
     terminal.send("\r").sees("never said where").send("\r").sees("D huge.py").send("\r").expect(0);
@@ -217,4 +212,48 @@ fn git_goes_back_after_its_key() {
     terminal.send("g").sees("these changes are taken back");
     terminal.send("\r").sees("Done");
     assert_eq!(sandbox.sh("git branch"), "* main\n  spike\n");
+}
+
+#[test]
+fn hunks_are_unticked_and_each_conflict_is_decided_with_both_versions_in_view() {
+    let sandbox = crate::hunks::with_three_hunks();
+    sandbox.sh("sed -i 's/ten/TEN/; s/nineteen/NINETEEN/' a");
+    let mut terminal = open(&sandbox);
+    terminal.send("r").sees("Enter to decide each conflict").send("\r");
+    terminal.sees("Hunk 2 of 4").sees("Now:").sees("-TEN").sees("After going back:").sees("+10");
+    // Enter decides nothing.
+    terminal.send("\r\r").pause(200).sees("Hunk 2 of 4").send("n");
+    terminal.sees("-NINETEEN").send("y").sees("[-] M a").send(RIGHT);
+    terminal.sees("Hunk 1 of 4").sees("-two").send(" ").sees("[ ] This stays").send("\r");
+    terminal.sees("The plan").send("\r").sees("Done");
+    assert_eq!(crate::hunks::words(&sandbox), "two TEN");
+    assert!(!sandbox.has("new"));
+}
+
+#[test]
+fn a_search_lands_on_turns_by_their_changes_and_no_other_row_is_restored_by_enter() {
+    let sandbox = worked();
+    sandbox.sh("backturn undo -y; backturn undo -y; echo later > hand.txt; backturn save");
+    let before = sandbox.state();
+    let mut terminal = open(&sandbox);
+    terminal.sees("▸ 2 undos").sees("❯3").send("/-> u8").sees("Nothing matches").send("\r");
+    terminal.sees("❯3");
+    assert!(!terminal.screen().contents().contains("add the parser"));
+    terminal.send("/\x15*.txt\r").sees("❯2").send("/\x15since:teatime\r").sees("cannot be read");
+    terminal.send(" /\x15the screen\r").sees("❯3");
+    assert!(!terminal.screen().contents().contains("undo of"));
+
+    terminal.send("/\x15\rj\r").sees("undo of turn 2");
+    terminal.send("\r").sees("This row is no turn").send("\r\r1\r\r").pause(300);
+    assert_eq!(sandbox.state(), before);
+    terminal.send("x").sees("Restore to").sees("M hand.txt");
+}
+
+#[test]
+fn a_row_takes_one_line_and_cut_text_ends_in_an_ellipsis() {
+    let sandbox = Sandbox::new(
+        r#"for n in $(seq 20); do backturn run -m "prompt $n, $(seq -s ' ' 30)" -- sh -c "seq -s , 99 > $n"; done"#,
+    );
+    let mut terminal = open(&sandbox);
+    terminal.sees("prompt 1, 1 2").sees("prompt 20, 1 2 3 4 5 6 … +1 -0│").sees("15,…│");
 }

@@ -121,7 +121,9 @@ fn each_agents_conversation_is_cut_in_each_way_and_the_original_stays_whole() {
                 put_info_first(&sandbox, &rewound);
             }
             assert_eq!(outline(&sandbox), messages, "{agent} {line}");
-            assert_eq!(columns(&sandbox.json("log")["turns"], "turn"), inherited);
+            let mut listed = sandbox.json("log")["turns"].take();
+            listed.as_array_mut().unwrap().retain(|turn| turn["left_conversation"] == false);
+            assert_eq!(columns(&listed, "turn"), inherited);
         }
         // The summary stays in a rewind of the summarized session, and gives way to an earlier prompt.
         for (turn, messages) in [(3, "THE-GIST 2"), (1, "")] {

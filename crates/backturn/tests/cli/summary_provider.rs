@@ -17,6 +17,7 @@ const OTHER: &str = "http://127.0.0.1:2";
 
 const AGENT: &str = r#"#!/bin/sh
 case $1 in
+app-server) exit 1 ;;
 export) exec cat ~/"$2" ;;
 import) id=$(grep -o 'ses_[0-9A-Za-z]*' "$2" | tail -n 1); cp "$2" ~/"$id"; exec echo "Imported $id" ;;
 esac

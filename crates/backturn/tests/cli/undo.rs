@@ -121,7 +121,8 @@ fn each_session_undoes_only_its_own() {
     sandbox.turn_in("--session two", "echo 2 > b");
     sandbox.turn_in("--session talker", "true");
     sandbox.run("undo -y").expect(0).says("Nothing to undo");
-    sandbox.run("--session one undo -y").expect(0).says("b  (agent, two/1)");
+    let kept = sandbox.json("--session one undo -y")["kept"].take();
+    assert_eq!((&kept[0]["path"], &kept[0]["authors"][0]["session"]), (&"b".into(), &"two".into()));
     assert_eq!(sandbox.sh("cat a b"), "0\n2\n");
 }
 

@@ -81,3 +81,14 @@ test("an agent is told the command for git, and cannot ask for it", async (t) =>
   assert.match((await json("go_back", { token: plan.token })).verdict, /deleted branch spike/);
   assert.equal(sh("git branch --list spike"), "");
 });
+
+test("it searches changes, shows a plan's lines, and gives away no ignored file by either", async (t) => {
+  const { json } = await connect(t, `echo .env > .gitignore; backturn run -m first -- sh -c 'echo needle > a.py'
+    backturn run -m second -- sh -c 'echo needle > .env; echo more >> a.py'`);
+  const prompts = async (query) => (await json("list_turns", query)).turns.map((turn) => turn.prompt);
+  assert.deepEqual(await prompts({ changed_text: "needle" }), ["first"]);
+  assert.deepEqual(await prompts({ path: "*.py", since: "1 hour ago" }), ["second", "first"]);
+  const { hunks } = await json("plan_go_back", { action: "revert", point: "1..2", diff: true });
+  assert.deepEqual(hunks.map((hunk) => hunk.path), ["a.py"]);
+  assert.match(hunks[0].patch, /^-needle$/m);
+});

@@ -123,7 +123,7 @@ test("a plan stays with its session and its turn, and a double click applies it 
   await page.getByRole("button", { name: "Take it back anyway" }).click();
   await sees("dialog[open] [aria-current]", "Take it back anyway");
   await page.getByRole("button", { name: "Go ahead" }).dblclick();
-  await sees("#status", "Done: the undo of turn 1 of session one");
+  await sees("#status", "Done: the undo of turn 1");
   assert.equal(await page.locator("dialog[open]").count(), 0);
   assert.equal(read("a") + read("b"), "0\n2\n");
 });
@@ -212,4 +212,17 @@ test("git goes back after a yes to that question", async (t) => {
   await page.getByRole("button", { name: "Go ahead" }).click();
   await sees("body", "Done");
   assert.equal(sh("git branch --list spike"), "  spike\n");
+});
+
+test("it folds several ways back into a row, and shows a plan's lines", async (t) => {
+  const { url } = await serve(t, `for n in 1 2 3; do backturn run -m turn-$n -- sh -c "echo line-$n >> a"; done
+    backturn undo -y; backturn redo -y; backturn undo -y; backturn undo -y`);
+  const { page, sees } = await browse(t, url);
+  await sees("#entries", "2 undos");
+  assert.doesNotMatch(await page.locator("#entries").innerText(), /(un|re)do of/);
+  await page.getByText("2 undos").click();
+  await sees("#entries", "redo of turn 3");
+  await page.keyboard.press("u");
+  await page.getByText("Show the lines").click();
+  await sees("dialog td.removed", "line-1");
 });

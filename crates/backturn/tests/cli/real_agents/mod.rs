@@ -29,6 +29,7 @@ macro_rules! for_each_agent {
 // They use the macro, so they must come after it.
 mod accidents;
 mod attribution;
+mod fan_out;
 mod in_place;
 mod setting_up;
 
@@ -258,7 +259,7 @@ fn esc_esc_inside_the_agent(agent: &'static str) {
         .sees("1. Restore code and conversation")
         .send("\r")
         .sees("The plan")
-        .sees("hand.txt")
+        .sees("that are kept: a.txt")
         .send("\r");
     terminal.wait_until("the prompt in the box", |terminal| {
         let screen = terminal.screen().contents();
