@@ -5,15 +5,17 @@
 use std::path::Path;
 
 use crate::{
-    Environment, Error, PatchLine, Plan, RelPath, Result, RewindPoint, RunningTurn, Timeline,
-    Workspace,
+    Environment, Error, FileChange, Id, PatchLine, Plan, RelPath, Result, RewindPoint, RunningTurn,
+    Timeline, Workspace,
     daemon::Daemon,
     fork,
     history::Effect,
+    record::IfTaken,
     repo::{Notice, Repo},
 };
 pub use crate::{
     base::{
+        lines::{Hunk, hunks, is_binary},
         moment::{WholeDay, parse_moment},
         text::short_session_id,
     },
@@ -198,6 +200,18 @@ pub trait ReviewExt {
 
     /// Cuts the plan's change at `path` down to `chosen`, which are some of its hunks, in order.
     fn narrow(&self, plan: &mut Plan, path: &RelPath, chosen: &[&PlannedHunk]) -> Result<()>;
+
+    /// Like [`Workspace::timeline`], with the entries of every session.
+    fn whole_timeline(&self) -> Result<Timeline<'_>>;
+
+    /// The number of bytes of a stored file.
+    fn content_size(&self, id: Id) -> Result<u64>;
+
+    /// Like [`Workspace::label`], but refuses a label that is in use.
+    fn label_once(&self, point: &str, text: &str) -> Result<Id>;
+
+    /// Takes the label `text` from the checkpoint at `point`, and returns its id.
+    fn remove_label(&self, point: &str, text: &str) -> Result<Id>;
 }
 
 impl ReviewExt for Workspace {
@@ -220,6 +234,27 @@ impl ReviewExt for Workspace {
     fn narrow(&self, plan: &mut Plan, path: &RelPath, chosen: &[&PlannedHunk]) -> Result<()> {
         self.planning().narrow(plan, path, chosen)
     }
+
+    fn whole_timeline(&self) -> Result<Timeline<'_>> {
+        self.query().whole_timeline()
+    }
+
+    fn content_size(&self, id: Id) -> Result<u64> {
+        self.repo.store()?.objects.size(id)
+    }
+
+    fn label_once(&self, point: &str, text: &str) -> Result<Id> {
+        self.recorder().label(point, text, IfTaken::Refuse)
+    }
+
+    fn remove_label(&self, point: &str, text: &str) -> Result<Id> {
+        self.recorder().remove_label(point, text)
+    }
+}
+
+/// The ids of a file's content before and after a change, where it has any.
+pub fn content_ids(change: &FileChange) -> (Option<Id>, Option<Id>) {
+    change.blobs()
 }
 
 /// The indexes of the timeline's entries that added or removed `text`, or changed a path that has
@@ -283,11 +318,18 @@ pub trait PlanExt {
 
     /// The turns that it takes back, each as `SESSION/TURN`.
     fn turns(&self) -> Vec<String>;
+
+    /// Whether the ids of [`content_ids`] can be read for one of its changes.
+    fn can_show(&self, change: &FileChange) -> bool;
 }
 
 impl PlanExt for Plan {
     fn refusal(&self) -> Option<Error> {
         self.why_futile()
+    }
+
+    fn can_show(&self, change: &FileChange) -> bool {
+        self.has_content_of(change)
     }
 
     fn turns(&self) -> Vec<String> {

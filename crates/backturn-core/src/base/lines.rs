@@ -7,13 +7,15 @@ use gix_imara_diff::{Algorithm, Diff, InternedInput};
 
 /// The lines `old` became the lines `new`.
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Hunk {
+pub struct Hunk {
+    /// Counted from 0.
     pub old: Range<usize>,
+    /// Counted from 0.
     pub new: Range<usize>,
 }
 
 /// Git's test: a NUL near the start.
-pub(crate) fn is_binary(bytes: &[u8]) -> bool {
+pub fn is_binary(bytes: &[u8]) -> bool {
     bytes[..bytes.len().min(8000)].contains(&0)
 }
 
@@ -21,7 +23,8 @@ pub(crate) fn split(text: &[u8]) -> Vec<&[u8]> {
     text.lines_with_terminator().collect()
 }
 
-pub(crate) fn hunks(old: &[&[u8]], new: &[&[u8]]) -> Vec<Hunk> {
+/// Where two lists of lines differ, in order.
+pub fn hunks(old: &[&[u8]], new: &[&[u8]]) -> Vec<Hunk> {
     // Most edits are local, and comparing lines is far quicker than hashing them. The margin lets
     // a hunk slide to where it reads best.
     const MARGIN: usize = 100;

@@ -384,10 +384,15 @@ impl History {
 
     /// Every label, with the checkpoint that it names.
     pub(crate) fn labels(&self) -> impl Iterator<Item = (&str, Id)> {
-        self.records.iter().filter_map(|record| match &record.event {
-            Event::Label { text, of } => Some((text.as_str(), *of)),
-            _ => None,
-        })
+        let mut labels = Vec::new();
+        for record in &self.records {
+            match &record.event {
+                Event::Label { text, of, removed: false } => labels.push((text.as_str(), *of)),
+                Event::Label { text, of, .. } => labels.retain(|&label| label != (text, *of)),
+                _ => {}
+            }
+        }
+        labels.into_iter()
     }
 
     /// Every operation, with the position of the checkpoint after it.

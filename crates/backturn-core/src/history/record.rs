@@ -140,6 +140,9 @@ pub(crate) enum Event {
     Label {
         text: String,
         of: Id,
+        /// It takes that label away again.
+        #[serde(default, skip_serializing_if = "is_default")]
+        removed: bool,
     },
     TurnBegin {
         turn: u32,

@@ -74,6 +74,11 @@ fn can_be_split(change: &FileChange, (old, new): &(Vec<u8>, Vec<u8>)) -> bool {
 }
 
 impl Plan {
+    /// Whether the store has the content of `change`. Saved data is planned by its links instead.
+    pub(crate) fn has_content_of(&self, change: &FileChange) -> bool {
+        self.actions.binary_search_by(|action| action.path.cmp(&change.path)).is_ok()
+    }
+
     /// The hunks of one of the plan's changes. There is at least one.
     pub(crate) fn hunks(
         &self,
@@ -81,9 +86,7 @@ impl Plan {
         objects: &Objects,
         change: &FileChange,
     ) -> Result<Vec<PlannedHunk>> {
-        // Saved data is planned by its links, and has no content in the store.
-        let is_stored = self.actions.binary_search_by(|it| it.path.cmp(&change.path)).is_ok();
-        let contents = if is_stored { contents(objects, change)? } else { None };
+        let contents = if self.has_content_of(change) { contents(objects, change)? } else { None };
         let mut hunks = match &contents {
             Some(both) if can_be_split(change, both) => self.split(change, &both.0, &both.1),
             _ => vec![whole(change, contents.as_ref())],

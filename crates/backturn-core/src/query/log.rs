@@ -327,7 +327,9 @@ impl<'a> Lister<'a> {
             exit: None,
             open: end.is_none(),
             interrupted: false,
-            taken_back: pending.kind != EntryKind::Edits && self.taken_back.contains(&pending.at),
+            // Edits, and the entry for their label, share a position with the turn after them.
+            taken_back: matches!(pending.kind, EntryKind::Turn | EntryKind::Operation)
+                && self.taken_back.contains(&pending.at),
             partly_taken_back: false,
             expired: record.has_expired() || end.is_some_and(|end| end.has_expired()),
             failure: record.failure.clone().or_else(|| end?.failure.clone()),

@@ -34,6 +34,15 @@ pub struct Timeline<'a> {
 impl<'a> Query<'a> {
     /// The timeline of `session`, or else of the usual one, up to the workspace as it is now.
     pub(crate) fn timeline(&self, session: Option<&str>) -> Result<Timeline<'a>> {
+        self.timeline_with(session, false)
+    }
+
+    /// A timeline with the entries of every session, whose turns are named as the usual one sees them.
+    pub(crate) fn whole_timeline(&self) -> Result<Timeline<'a>> {
+        self.timeline_with(None, true)
+    }
+
+    fn timeline_with(&self, session: Option<&str>, all_sessions: bool) -> Result<Timeline<'a>> {
         let store = self.repo.store()?;
         let objects = &store.objects;
         // With a full disk, what is recorded can still be shown.
@@ -44,9 +53,10 @@ impl<'a> Query<'a> {
             None => self.caller.session_in(self.repo, history.ledger())?,
         };
         history.view_from(&session);
-        let mut all = pending_entries(&history, Some(&session));
+        let listed = (!all_sessions).then_some(session.as_str());
+        let mut all = pending_entries(&history, listed);
         for parent in history.ancestors_of(&session) {
-            if parent.link == Link::Cleared {
+            if parent.link == Link::Cleared && !all_sessions {
                 let start = all.first().map_or(Position::END, |entry| entry.at);
                 let mut earlier = pending_entries(&history, Some(&parent.session));
                 earlier.retain(|entry| entry.at < start);
@@ -57,7 +67,7 @@ impl<'a> Query<'a> {
         let all: Vec<PendingEntry> =
             on_all_cores(|| all.into_par_iter().filter(is_shown).collect());
         let mut lister = Lister::new(&history, objects);
-        lister.mark_turns_left_by(Some(&session));
+        lister.mark_turns_left_by(listed);
         let outline = |entry| lister.outline(entry);
         let entries = on_all_cores(|| all.par_iter().map(outline).collect::<Result<_>>())?;
         Ok(Timeline { history, objects, session, pending: all, entries, _lease: lease })

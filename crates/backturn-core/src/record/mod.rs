@@ -1,6 +1,7 @@
 //! Recording a checkpoint with the events that it belongs to.
 
 mod bursts;
+mod labels;
 mod outside;
 mod saving;
 mod sessions;
@@ -11,15 +12,10 @@ mod write;
 pub use steps::{StepFinish, StepStart};
 pub use turns::{RunningTurn, TurnFinish, TurnStart};
 
+pub(crate) use self::labels::IfTaken;
 use crate::{
-    base::{
-        error::{Error, ErrorKind, Result},
-        id::Id,
-        path::RelPath,
-        time::now_ms,
-    },
-    history::{Event, History, Ledger, Origin, Parent, Record, SessionState},
-    repo::Notice,
+    base::{error::Result, id::Id, path::RelPath},
+    history::{Event, History, Ledger, Origin, Parent, SessionState},
     repo::{Caller, Locked, Repo, ToolReport},
     snapshot::LeftOut,
     store::{Batch, Store},
@@ -77,9 +73,11 @@ impl Recorder<'_> {
             |_, _| true,
             |recording| {
                 recording.events.push(Event::Save {});
-                recording
-                    .events
-                    .extend(label.map(|text| Event::Label { text: text.to_owned(), of: Id::NULL }));
+                recording.events.extend(label.map(|text| Event::Label {
+                    text: text.to_owned(),
+                    of: Id::NULL,
+                    removed: false,
+                }));
                 Ok(())
             },
         )?;
@@ -103,24 +101,6 @@ impl Recorder<'_> {
         }
         self.save_in(&self.caller.session_in(self.repo, history.ledger())?)?;
         self.repo.history_until_now()
-    }
-
-    /// Gives the checkpoint at `point` a label, and returns its id.
-    pub(crate) fn label(&self, point: &str, text: &str) -> Result<Id> {
-        self.check_label(text)?;
-        if point == "now" {
-            return Ok(self.save(Some(text))?.id);
-        }
-        let mut locked = self.repo.lock()?;
-        let history = locked.history()?;
-        let (at, _) =
-            history.resolve(&self.caller.session_in(self.repo, history.ledger())?, point)?;
-        let of = history.checkpoint(at).map_or(Id::NULL, |checkpoint| checkpoint.id);
-        let record = Record::new(now_ms(), "", Event::Label { text: text.to_owned(), of }, None);
-        let batch = locked.store.batch();
-        let written = locked.append(batch, vec![record])?;
-        let _ = locked.store.compact(written); // The next write tries again.
-        Ok(of)
     }
 
     /// Records the first checkpoint of a fork.
@@ -160,16 +140,5 @@ impl Recorder<'_> {
             .or(usual)
             .cloned()
             .unwrap_or_else(|| ledger.unused_session())
-    }
-
-    fn check_label(&self, text: &str) -> Result<()> {
-        if text.is_empty() {
-            return Err(Error::new(ErrorKind::BadInput, "a label cannot be empty")
-                .with_hint("Give it some text."));
-        }
-        if History::is_point_without_label(text) {
-            self.repo.notify(Notice::AmbiguousLabel { label: text.to_owned() });
-        }
-        Ok(())
     }
 }

@@ -108,6 +108,10 @@ pub(crate) enum Notice {
     ExpiredTurnsLeftOut {
         last: u32,
     },
+    LabelTaken {
+        label: String,
+        holder: String,
+    },
     AmbiguousLabel {
         label: String,
     },
@@ -320,6 +324,10 @@ impl fmt::Display for Notice {
             Self::ExpiredTurnsLeftOut { last } => {
                 write!(f, "turns up to {last} have expired, and are left out")
             }
+            Self::LabelTaken { label, holder } => write!(
+                f,
+                "{holder} has the label \"{label}\" too, so that text no longer names one point"
+            ),
             Self::AmbiguousLabel { label } => {
                 write!(f, "`{label}` also names another point, so call this one `label:{label}`")
             }

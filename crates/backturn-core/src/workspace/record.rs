@@ -20,7 +20,7 @@ impl Workspace {
 
     /// Gives the checkpoint at `point` a label, and returns its id.
     pub fn label(&self, point: &str, text: &str) -> Result<Id> {
-        self.recorder().label(point, text)
+        self.recorder().label(point, text, crate::record::IfTaken::Warn)
     }
 
     /// Whether the session of [`Self::with_session`] has its baseline. This waits for no writer.

@@ -1,3 +1,4 @@
+use backturn_core::internal::ReviewExt;
 use serde_json::json;
 
 use crate::{context::Context, failure::Result, ui::style};
@@ -10,12 +11,20 @@ pub struct Label {
     /// Any text
     #[arg(allow_hyphen_values = true)]
     text: String,
+    /// Take this label away
+    #[arg(long)]
+    remove: bool,
 }
 
 impl Label {
     pub fn run(self, context: &Context<'_>) -> Result {
-        let id = context.workspace()?.label(&self.point, &self.text)?;
-        context.ui.out().text("Labelled ").put(style::PLACE, format!("{id:.10}")).end();
+        let workspace = context.workspace()?;
+        let (id, done) = if self.remove {
+            (workspace.remove_label(&self.point, &self.text)?, "Removed the label from ")
+        } else {
+            (workspace.label(&self.point, &self.text)?, "Labelled ")
+        };
+        context.ui.out().text(done).put(style::PLACE, format!("{id:.10}")).end();
         context.ui.json(&json!({"id": id, "label": self.text}));
         Ok(())
     }

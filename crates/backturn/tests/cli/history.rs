@@ -171,6 +171,18 @@ fn a_label_that_is_another_points_name_says_how_to_use_it() {
 }
 
 #[test]
+fn a_label_can_be_removed_and_one_in_use_is_warned_of() {
+    let sandbox = Sandbox::new("echo 0 > a; backturn save -m good");
+    sandbox.turn("echo 1 > a");
+    sandbox.run("label 1 good").expect(0).says("no longer names one point");
+    sandbox.run("label --remove 0 good").expect(0);
+    assert_eq!(sandbox.sh("backturn show good a"), "1\n");
+    sandbox.run("label --remove 0 good").expect(1).says("has no label");
+    sandbox.sh("backturn label --remove good good; backturn label 0 good; backturn prune");
+    assert_eq!(sandbox.sh("backturn show good a"), "0\n");
+}
+
+#[test]
 fn restores_leave_few_packs() {
     let sandbox = Sandbox::new("echo 0 > a; backturn save");
     sandbox.sh("for n in $(seq 12); do echo $n > a; backturn restore 0 -y; done");
