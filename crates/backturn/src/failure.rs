@@ -87,6 +87,13 @@ impl Failure {
         [&self.0.message].into_iter().chain(&self.0.details).chain(&self.0.hint).cloned().collect()
     }
 
+    /// The same failure, with its cause and its next step in other words.
+    pub fn reworded(mut self, reword: impl Fn(&str) -> String) -> Self {
+        self.0.message = reword(&self.0.message);
+        self.0.hint = self.0.hint.as_deref().map(reword);
+        self
+    }
+
     /// Prints the failure, and returns the exit status.
     pub fn report(self, ui: &Ui) -> u8 {
         // The message may quote an argument or a model's answer, so the log only gets the kind.

@@ -5,7 +5,7 @@ use backturn_core::{
     internal::{Deletion, RecoverExt, WorkspaceExt},
 };
 use backturn_sys::path::RealPath;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use super::change::{ChangeArgs, ConflictArgs, GitArgs};
 use crate::{
@@ -65,7 +65,7 @@ fn bring_back(context: &Context<'_>, typed: &Path, arguments: &Recover) -> Resul
 fn list(context: &Context<'_>) -> Result {
     let dir = context.absolute_path(Path::new("."))?;
     let deletions = Workspace::deletions_around(&context.env, &dir)?;
-    context.ui.json(&json!({"deleted": json::list(&deletions, to_json)}));
+    context.ui.json(&json!({"deleted": json::list(&deletions, json::deletion)}));
 
     let mut out = context.ui.paged();
     if deletions.is_empty() {
@@ -119,22 +119,4 @@ fn describe(out: &mut Out<'_>, deletion: &Deletion, dir: &Path) {
         out.text(format!("  {}", render::headline(prompt, 50)));
     }
     out.end();
-}
-
-fn to_json(deletion: &Deletion) -> Value {
-    let is_whole_workspace = deletion.path.as_bytes().is_empty();
-    let path = if is_whole_workspace { json!({"path": "."}) } else { json::path(&deletion.path) };
-    let fields = json!({
-        "workspace": deletion.workspace.to_string_lossy(),
-        "folder": deletion.is_folder,
-        "file_count": deletion.files,
-        "recoverable": deletion.is_recoverable,
-        "lost": json::list(&deletion.lost, json::lost),
-        "checkpoint": deletion.checkpoint,
-        "last_seen": json::time(deletion.last_seen),
-        "time": deletion.time.map(json::time),
-        "prompt": deletion.prompt,
-        "command": deletion.command,
-    });
-    json::join(json::join(path, fields), json::author(&deletion.by))
 }

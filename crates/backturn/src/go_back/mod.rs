@@ -11,7 +11,7 @@
 //! - **Hunks.** A choice among hunks holds for the plan that it was made in. In a new plan, the
 //!   files that it cut down are unticked, and the conflicts are undecided again.
 //! - **Doubts and running tools.** Each is an objection that needs a [`Consent`] of its own.
-//!   The page and MCP cannot give one.
+//!   MCP cannot give one.
 //! - **Git.** It is written only with `--git`, or after a person's yes to that question. MCP cannot
 //!   give one.
 //! - **Stale plans.** If a planned file has changed since the preview, nothing changes, and the
@@ -26,6 +26,7 @@ mod picks;
 mod proposal;
 mod reinstall;
 mod request;
+mod rewind_choices;
 
 use backturn_core::{Session, Workspace, internal::WorkspaceExt};
 
@@ -37,6 +38,7 @@ pub use self::{
     request::{
         Action, ConflictChoice, GitChoice, JsonRequest, Request, RewindRequest, path_from_root,
     },
+    rewind_choices::rewind_choices,
 };
 use crate::{failure::Failure, render};
 

@@ -28,27 +28,33 @@ impl PendingProposals {
         if proposal.is_impossible() || (proposal.plan().is_empty() && !moves_conversation) {
             return Ok(None);
         }
+        self.hold(proposal).map(Some)
+    }
+
+    /// Returns a token for `proposal`, whose conflicts may still have to be decided.
+    pub fn hold(&self, proposal: Proposal) -> Result<String> {
         let token = token::generate()?;
         let mut pending = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         pending.push_front((token.clone(), proposal));
         pending.truncate(MAX_PENDING);
-        Ok(Some(token))
+        Ok(token)
     }
 
     /// Carries out the proposal of `token`. A token overrules no doubt and no running tool.
     pub fn carry_out(&self, workspace: &Workspace, token: &str) -> Result<Outcome> {
-        let Some(proposal) = self.take(token) else {
-            return Err(Failure::refused(
-                "no plan has that token, or it was used",
-                "Nothing was changed. Ask for a new plan.",
-            ));
-        };
-        proposal.carry_out(workspace, Consent::Plan, None)
+        self.take(token)?.carry_out(workspace, Consent::Plan, None)
     }
 
-    fn take(&self, token: &str) -> Option<Proposal> {
+    /// Uses up `token`, and returns its proposal.
+    pub fn take(&self, token: &str) -> Result<Proposal> {
         let mut pending = self.0.lock().unwrap_or_else(PoisonError::into_inner);
-        let position = pending.iter().position(|(offered, _)| offered == token)?;
-        pending.remove(position).map(|(_, proposal)| proposal)
+        let position = pending.iter().position(|(offered, _)| offered == token);
+        match position.and_then(|position| pending.remove(position)) {
+            Some((_, proposal)) => Ok(proposal),
+            None => Err(Failure::refused(
+                "no plan has that token, or it was used",
+                "Nothing was changed. Ask for a new plan.",
+            )),
+        }
     }
 }

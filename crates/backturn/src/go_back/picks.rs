@@ -6,7 +6,7 @@
 use std::ops::Range;
 
 use backturn_core::{
-    ErrorKind, FileChange, Plan, Workspace,
+    ErrorKind, FileChange, PatchLine, Plan, Workspace,
     internal::{PlannedHunk, ReviewExt, lines_overlap},
 };
 
@@ -69,6 +69,40 @@ impl Picks {
     pub fn chosen(&self, file: usize) -> Vec<&PlannedHunk> {
         let chosen = self.of_file(file).iter().filter(|pick| pick.goes_back == Some(true));
         chosen.map(|pick| &pick.hunk).collect()
+    }
+
+    /// Leaves out every hunk but the one that takes back a hunk of the history, which `removed` and
+    /// `added` these lines. That hunk is number `nth`, from 0, of `twins` that did just the same.
+    /// Returns false, with every hunk left out, if the plan has no such hunk.
+    pub fn keep_only_reverse_of(
+        &mut self,
+        (removed, added): (&[&[u8]], &[&[u8]]),
+        (nth, twins): (usize, usize),
+    ) -> bool {
+        // A hunk may slide along equal lines, which changes only the order of its own.
+        let has_lines = |pick: &Pick, kind: PatchLine, lines: &[&[u8]]| {
+            let own = pick.hunk.text.iter().filter(|(own, _)| *own == kind);
+            let mut own: Vec<&[u8]> = own.map(|(_, line)| &line[1..]).collect();
+            let mut lines: Vec<&[u8]> =
+                lines.iter().map(|line| line.strip_suffix(b"\n").unwrap_or(line)).collect();
+            own.sort_unstable();
+            lines.sort_unstable();
+            own == lines
+        };
+        let mut matching = Vec::new();
+        for pick in &mut self.0 {
+            pick.goes_back = Some(false);
+            if has_lines(pick, PatchLine::Added, removed)
+                && has_lines(pick, PatchLine::Removed, added)
+            {
+                matching.push(pick);
+            }
+        }
+        if matching.len() != twins {
+            return false;
+        }
+        matching[nth].goes_back = (!matching[nth].is_conflict).then_some(true);
+        true
     }
 
     /// Leaves out every hunk that is not at `lines` of the one file that `changes` are about. A

@@ -7,6 +7,7 @@ use backturn_core::{
     ConflictKind, Error, ErrorKind, Files, Plan, RelPath, Workspace,
     internal::{PlanExt, RecoverExt, ReviewExt, WorkspaceExt},
 };
+use serde::{Deserialize, Serialize};
 
 use super::{
     Action, Completed, ConflictChoice, Continuation, FrontEnd, GitChoice, Outcome, Picks, Request,
@@ -48,9 +49,11 @@ impl Work {
 }
 
 /// How much the user has agreed to.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Deserialize, Serialize)]
+#[serde(rename_all = "snake_case")]
 pub enum Consent {
     /// The plan as it was shown.
+    #[default]
     Plan,
     /// The plan, although the folder may hold another branch or project now.
     DespiteDoubt,

@@ -123,8 +123,8 @@ enum JsonAction {
     Rewind,
 }
 
-/// The summary modes are missing on purpose. They send the conversation to a provider, which only
-/// the user may ask for, at a terminal.
+/// The summary modes are missing on purpose. They send the conversation to a provider, which an
+/// MCP client may not ask for.
 #[derive(Clone, Copy, Deserialize)]
 #[serde(rename_all = "snake_case")]
 enum JsonMode {

@@ -1,17 +1,16 @@
 //! The dialogs that open over the list, and what each key does in them.
 
-use backturn_agents::{Mode, Rewind};
 use backturn_core::{
-    EntryKind, Files, RewindPoint, UndoOptions,
-    internal::{WholeDay, parse_moment, search_changes, short_session_id},
+    EntryKind,
+    internal::{ReviewExt, short_session_id},
 };
 use ratatui::crossterm::event::{KeyCode, KeyEvent, KeyModifiers};
 
 use super::{Menu, Next, review::Review, screen::Screen};
 use crate::{
     failure::Result,
-    go_back::{Action, Request, RewindRequest},
-    render,
+    go_back::{Action, Request, RewindRequest, rewind_choices},
+    render, search,
 };
 
 const HELP: &str = "\
@@ -28,14 +27,6 @@ r           revert this one turn or step, and keep all later work
 R           redo: take back the last undo, revert, restore or rewind
 s           switch session
 Esc q       close";
-
-const REWIND_MODES: [(Mode, &str); 5] = [
-    (Mode::Both, "Restore code and conversation"),
-    (Mode::Conversation, "Restore conversation only"),
-    (Mode::Code, "Restore code only"),
-    (Mode::Summarize, "Summarize from here"),
-    (Mode::SummarizeBefore, "Summarize up to here"),
-];
 
 pub(super) enum Dialog {
     Notice { title: &'static str, lines: Vec<String> },
@@ -185,36 +176,18 @@ impl Menu<'_> {
     fn rewind_choices(&mut self, turn: &str, screen: &mut Screen) -> Result<Dialog> {
         self.show_busy(screen, "Looking at the conversation…")?;
         let point = self.workspace.rewind_point(turn)?;
-        let why_no_code = self.why_code_cannot_rewind(&point);
-        let checks = Rewind::check(self.workspace, &point, &REWIND_MODES.map(|(mode, _)| mode));
         let mut items = Vec::new();
-        for ((mode, label), check) in REWIND_MODES.into_iter().zip(checks) {
-            let effect = match (check, &why_no_code) {
-                (Err(cause), _) => Effect::Unavailable(cause.to_string()),
-                (_, Some(reason)) if mode.changes_files() => Effect::Unavailable(reason.clone()),
-                _ => Effect::GoBack(Action::Rewind(RewindRequest::new(turn.to_owned(), mode))),
+        for way in rewind_choices(self.workspace, &point) {
+            let effect = match way.obstacle {
+                Some(reason) => Effect::Unavailable(reason),
+                None => {
+                    Effect::GoBack(Action::Rewind(RewindRequest::new(turn.to_owned(), way.mode)))
+                }
             };
-            items.push(Choice::new(label, effect));
+            items.push(Choice::new(way.label, effect));
         }
         let title = format!("Before turn {}: {}", point.turn, render::headline(&point.prompt, 48));
         Ok(Choices::dialog(title, items))
-    }
-
-    fn why_code_cannot_rewind(&self, point: &RewindPoint) -> Option<String> {
-        let plan = match self.workspace.plan_rewind(point, Files::Undo(UndoOptions::default())) {
-            Ok(plan) => plan,
-            Err(cause) => return Some(cause.to_string()),
-        };
-        let concerns_no_file = plan.changes.is_empty()
-            && plan.conflicts.is_empty()
-            && plan.unclear.is_empty()
-            && plan.git.is_none()
-            && plan.skipped.is_empty();
-        if !concerns_no_file {
-            return None;
-        }
-        let losses = render::changes::losses(&plan.lost);
-        Some(losses.unwrap_or("the agent has changed no files since".to_owned()))
     }
 
     pub(super) fn session_choices(&self, title: &str) -> Result<Dialog> {
@@ -272,7 +245,7 @@ impl Menu<'_> {
     ) -> Result<Option<Next>> {
         match purpose {
             InputPurpose::Label { point } if !text.is_empty() => {
-                self.workspace.label(&point, &text)?;
+                self.workspace.label_once(&point, &text)?;
                 return Ok(Some(Next::Reload { message: format!("Labelled it \"{text}\".") }));
             }
             InputPurpose::SummaryInstructions(mut rewind) => {
@@ -281,29 +254,12 @@ impl Menu<'_> {
             }
             InputPurpose::Search if !text.is_empty() => {
                 self.show_busy(screen, "Searching the changes…")?;
-                let found = self.search_further(&text)?;
+                let found = search::by_time_or_changes(self.timeline, &text)?;
                 self.list.add_matches(found);
             }
             InputPurpose::Label { .. } | InputPurpose::Search => {}
         }
         Ok(None)
-    }
-
-    /// The entries that match `text` by their time, or else by their changes.
-    fn search_further(&self, text: &str) -> Result<Vec<usize>> {
-        let entries = self.list.entries;
-        let turns = (0..entries.len()).filter(|&index| entries[index].kind == EntryKind::Turn);
-        Ok(match text.split_once(':') {
-            Some(("since", time)) => {
-                let since = parse_moment(time, WholeDay::Start)?;
-                turns.filter(|&index| entries[index].time >= since).collect()
-            }
-            Some(("at", time)) => {
-                let moment = parse_moment(time, WholeDay::Ambiguous)?;
-                turns.rev().find(|&index| entries[index].time <= moment).into_iter().collect()
-            }
-            _ => search_changes(self.timeline, text),
-        })
     }
 
     fn choose(&mut self, effect: Effect, screen: &mut Screen) -> Result<Option<Next>> {

@@ -6,10 +6,11 @@ use ratatui::{
     style::{Color, Style},
     text::Span,
 };
-use syntect::{easy::HighlightLines, highlighting::Theme, parsing::SyntaxSet};
+use syntect::{easy::HighlightLines, highlighting::Theme};
 use two_face::theme::EmbeddedThemeName;
 
-static SYNTAXES: LazyLock<SyntaxSet> = LazyLock::new(two_face::syntax::extra_no_newlines);
+use crate::syntax::{self, SYNTAXES};
+
 static THEME: LazyLock<Theme> =
     LazyLock::new(|| two_face::theme::extra().get(EmbeddedThemeName::Ansi).clone());
 
@@ -17,10 +18,7 @@ pub(super) struct Highlighter(Option<HighlightLines<'static>>);
 
 impl Highlighter {
     pub(super) fn for_file(path: &Path) -> Self {
-        let syntax = [path.file_name(), path.extension()]
-            .into_iter()
-            .find_map(|name| SYNTAXES.find_syntax_by_extension(name?.to_str()?));
-        Self(syntax.map(|syntax| HighlightLines::new(syntax, &THEME)))
+        Self(syntax::of_file(path).map(|syntax| HighlightLines::new(syntax, &THEME)))
     }
 
     pub(super) fn spans(&mut self, line: &str) -> Vec<Span<'static>> {

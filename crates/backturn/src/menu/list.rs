@@ -7,7 +7,10 @@ use std::{
 
 use backturn_core::{Entry, EntryKind};
 
-use crate::render::story::{self, Line};
+use crate::{
+    render::story::{self, Line},
+    search,
+};
 
 /// An entry of the timeline, or one step of an unfolded turn.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
@@ -103,12 +106,10 @@ impl<'a> List<'a> {
         self.select(position.or(last_turn).unwrap_or(usize::MAX));
     }
 
-    /// A search finds turns. Any other entry is only found by its label.
-    fn is_match(&self, index: usize, search: &str) -> bool {
+    fn is_match(&self, index: usize, text: &str) -> bool {
         let entry = &self.entries[index];
-        entry.labels.iter().any(|label| label.to_lowercase().contains(search))
-            || (entry.kind == EntryKind::Turn
-                && (mentions(entry, search) || self.further_matches.contains(&index)))
+        let is_turn = entry.kind == EntryKind::Turn;
+        search::mentions(entry, text) || (is_turn && self.further_matches.contains(&index))
     }
 
     pub(super) fn add_matches(&mut self, entries: impl IntoIterator<Item = usize>) {
@@ -170,13 +171,4 @@ impl<'a> List<'a> {
         self.top = self.top.clamp(lowest_top, self.position).min(last_page);
         self.top..(self.top + count).min(self.rows.len())
     }
-}
-
-/// Whether the turn's prompt, a command or an edited path contains the lower-case text `search`.
-fn mentions(entry: &Entry, search: &str) -> bool {
-    let matches = |text: &str| text.to_lowercase().contains(search);
-    let mut paths = entry.steps.iter().flat_map(|step| &step.paths);
-    matches(&entry.text)
-        || entry.steps.iter().any(|step| step.command.as_deref().is_some_and(matches))
-        || paths.any(|path| matches(&path.to_string()))
 }

@@ -2,7 +2,7 @@
 
 use backturn_core::{
     Applied, Author, Diff, Entry, FileChange, GitChange, GitPlan, LeftOut, LostPath, Plan,
-    Recorded, RelPath, Session, Shown,
+    Recorded, RelPath, Session, Shown, internal::Deletion,
 };
 use serde_json::{Value, json};
 
@@ -113,6 +113,24 @@ pub fn saved(saved: &backturn_core::SavedPath) -> Value {
         "step": saved.step,
     });
     join(path(&saved.path), fields)
+}
+
+pub fn deletion(deletion: &Deletion) -> Value {
+    let is_whole_workspace = deletion.path.as_bytes().is_empty();
+    let place = if is_whole_workspace { json!({"path": "."}) } else { path(&deletion.path) };
+    let fields = json!({
+        "workspace": deletion.workspace.to_string_lossy(),
+        "folder": deletion.is_folder,
+        "file_count": deletion.files,
+        "recoverable": deletion.is_recoverable,
+        "lost": list(&deletion.lost, lost),
+        "checkpoint": deletion.checkpoint,
+        "last_seen": time(deletion.last_seen),
+        "time": deletion.time.map(time),
+        "prompt": deletion.prompt,
+        "command": deletion.command,
+    });
+    join(join(place, fields), author(&deletion.by))
 }
 
 pub fn diff(diff: &Diff) -> Value {

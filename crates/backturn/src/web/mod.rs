@@ -1,6 +1,14 @@
 //! The web page's server. It only answers this machine, this run's token and its own page.
 
+mod advice;
 mod api;
+mod assets;
+mod files;
+mod history;
+mod lines;
+mod plans;
+mod summaries;
+mod views;
 
 use std::{
     net::{Ipv4Addr, TcpListener},
@@ -31,7 +39,8 @@ pub struct Site {
 struct Shared {
     port: u16,
     token: String,
-    /// Lets the page's own script and style run, and nothing else.
+    /// Lets the page's own scripts and style run, and nothing else. It is also in their addresses,
+    /// since a browser asks for those without the token.
     nonce: String,
     api: Api,
 }
@@ -60,10 +69,12 @@ impl Site {
     /// Serves until Ctrl-C. A restore that is under way then still ends in order.
     pub fn serve(self) -> Result {
         let stop = backturn_sys::signal::hold_termination();
-        let stopped = async {
+        let shared = Arc::clone(&self.shared);
+        let stopped = async move {
             while !stop.load(Relaxed) {
                 tokio::time::sleep(Duration::from_millis(100)).await;
             }
+            shared.api.give_up_summary();
         };
         let serve = async {
             self.listener.set_nonblocking(true)?;
@@ -87,27 +98,36 @@ impl Shared {
             .query()
             .and_then(|query| query.strip_prefix("token="))
             .filter(|_| uri.path() == "/");
-        let token = header("x-backturn-token").or(in_url).unwrap_or_default();
-        // The comparison takes constant time, so it does not show how much of a token was right.
-        let difference = token.bytes().zip(self.token.bytes()).fold(0, |sum, (a, b)| sum | (a ^ b));
+        let has_secret = match asset_address(uri) {
+            Some((nonce, _)) => is_same_secret(nonce, &self.nonce),
+            None => is_same_secret(
+                header("x-backturn-token").or(in_url).unwrap_or_default(),
+                &self.token,
+            ),
+        };
         if !["127.0.0.1", "localhost"].iter().any(|name| host == format!("{name}:{}", self.port)) {
             Some("This server only answers as 127.0.0.1 or localhost.")
         } else if header("origin")
             .is_some_and(|origin| origin.strip_prefix("http://") != Some(host))
         {
             Some("This server only answers its own page.")
-        } else if token.len() != self.token.len() || difference != 0 {
+        } else if !has_secret {
             Some("Open the address that `backturn web` printed, with its token.")
         } else {
             None
         }
     }
+}
 
-    fn page(&self) -> String {
-        let page = include_str!("page.html").replace("NONCE", &self.nonce);
-        page.replace("/*STYLE*/", include_str!("page.css"))
-            .replace("/*SCRIPT*/", include_str!("page.js"))
-    }
+/// The comparison takes constant time, so it does not show how much of a secret was right.
+fn is_same_secret(given: &str, secret: &str) -> bool {
+    let difference = given.bytes().zip(secret.bytes()).fold(0, |sum, (a, b)| sum | (a ^ b));
+    given.len() == secret.len() && difference == 0
+}
+
+/// The nonce and the file's name in `/assets/NONCE/NAME`.
+fn asset_address(uri: &Uri) -> Option<(&str, &str)> {
+    uri.path().strip_prefix("/assets/")?.split_once('/')
 }
 
 async fn answer(
@@ -125,7 +145,12 @@ async fn answer(
     let reply = if let Some(reason) = shared.rejection(&uri, &headers) {
         Reply::text(StatusCode::FORBIDDEN, reason)
     } else if method == Method::GET && uri.path() == "/" {
-        Reply::ok("text/html; charset=utf-8", shared.page())
+        Reply::ok("text/html; charset=utf-8", assets::PAGE.replace("NONCE", &shared.nonce))
+    } else if method == Method::GET
+        && let Some((content_type, text)) =
+            asset_address(&uri).and_then(|(_, name)| assets::find(name))
+    {
+        Reply::ok(content_type, text.to_owned())
     } else if method == Method::POST
         && let Some(name) = uri.path().strip_prefix("/api/")
     {
@@ -146,9 +171,10 @@ async fn answer(
 async fn call_api(shared: Arc<Shared>, name: String, body: Bytes) -> Reply {
     match tokio::task::spawn_blocking(move || shared.api.call(&name, &body)).await {
         Ok(Ok(value)) => Reply::ok("application/json", value.to_string()),
-        Ok(Err(failure)) => {
-            Reply::text(StatusCode::UNPROCESSABLE_ENTITY, failure.lines().join("\n"))
-        }
+        Ok(Err(failure)) => Reply::text(
+            StatusCode::UNPROCESSABLE_ENTITY,
+            failure.reworded(advice::for_page).lines().join("\n"),
+        ),
         Err(panic) => Reply::text(StatusCode::INTERNAL_SERVER_ERROR, panic.to_string()),
     }
 }

@@ -1,33 +1,11 @@
 // The web page, in headless Chromium.
 import assert from "node:assert/strict";
-import { execSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { request } from "node:http";
 import { test } from "node:test";
-import { chromium } from "playwright-core";
-import { project } from "./project.js";
+import { browse, serve } from "./browser.js";
 
 const MARKUP = "<img src=x onerror=alert(1)>";
-
-async function serve(t, setup) {
-  const scratch = project(t, setup);
-  const server = spawn(scratch.program, ["--json", "web"], { cwd: scratch.cwd, env: scratch.env });
-  t.after(() => server.kill());
-  return { ...scratch, url: new URL(JSON.parse((await once(server.stdout, "data"))[0]).url) };
-}
-
-async function browse(t, url) {
-  const executablePath = execSync("command -v chromium || command -v chromium-browser || command -v google-chrome", { encoding: "utf8" }).trim();
-  const browser = await chromium.launch({ executablePath, args: ["--disable-background-networking"] });
-  t.after(() => browser.close());
-  const page = await browser.newPage();
-  const faults = [];
-  page.on("pageerror", (error) => faults.push(error)).on("dialog", () => faults.push("a script ran"));
-  page.on("request", (sent) => sent.url().startsWith(url.origin) || faults.push(sent.url()));
-  t.after(() => assert.deepEqual(faults, []));
-  await page.goto(url.href);
-  return { page, sees: (selector, text) => page.locator(selector, { hasText: text }).first().waitFor() };
-}
 
 test("it only answers its own page, with the token", async (t) => {
   const { url } = await serve(t, "backturn save");
@@ -41,6 +19,10 @@ test("it only answers its own page, with the token", async (t) => {
   assert.equal(await status("/api/timeline", own, "GET"), 404);
   assert.equal(await status("/", {}, "GET"), 403);
   assert.equal(await status(`/api/timeline${url.search}`, {}), 403);
+  const script = /\/assets\/\w+\/app.js/.exec(await (await fetch(url)).text())[0];
+  assert.equal(await status(script, {}, "GET"), 200);
+  assert.equal(await status(script, { host: `evil.example:${url.port}` }, "GET"), 403);
+  assert.equal(await status(`/assets/${"0".repeat(32)}/app.js`, {}, "GET"), 403);
   for (const wrong of [{ "x-backturn-token": "0".repeat(32) }, { host: `evil.example:${url.port}` }, { origin: "http://evil.example" }, { origin: "null" }]) {
     assert.equal(await status("/api/timeline", { ...own, ...wrong }), 403, JSON.stringify(wrong));
   }
@@ -52,12 +34,11 @@ test("it shows turns as they arrive, and all text as text", async (t) => {
   await sees("#view", "Nothing is recorded yet");
   sh(`seq 3 > a; backturn run -m '${MARKUP}' -- sh -c "sed -i 's,2,${MARKUP},' a; echo > '${MARKUP}'"; backturn label 1 '${MARKUP}'`);
   await sees("td.added", MARKUP);
-  assert.deepEqual(await page.locator("tr", { hasText: MARKUP }).locator("td").allTextContents(), ["2", "2", "2", MARKUP]);
-  await sees("summary", MARKUP);
+  assert.deepEqual(await page.locator("tr", { hasText: MARKUP }).locator("td:not(.action)").allTextContents(), ["2", "2", "2", MARKUP]);
+  await sees(".file header", MARKUP);
 
   sh("echo mine >> a; backturn run -m second -- sh -c 'seq 500 > big'; backturn rewind 2 --conversation --yes");
   await sees("#sessions", "rewound after turn 1");
-  await page.locator("#sessions button").first().click();
   await sees("#entries", "second");
   await page.keyboard.press("2");
   await sees(".map", "big");
@@ -67,9 +48,9 @@ test("it shows turns as they arrive, and all text as text", async (t) => {
   await page.keyboard.press("3");
   await sees("td.added", "mine");
   await page.keyboard.press("4");
-  await page.getByLabel("File").fill("a");
+  await page.getByRole("textbox", { name: "File" }).fill("a");
   await page.keyboard.press("Enter");
-  await sees(".author.user", "user");
+  await sees(".author.user", "you");
   assert.equal(await page.locator("img").count(), 0);
 
   const paper = () => page.locator("body").evaluate((body) => body.ownerDocument.defaultView.getComputedStyle(body).backgroundColor);
@@ -155,7 +136,7 @@ test("a stale plan is replaced by the new one, and a turn can be rewound", async
   const { page, sees } = await browse(t, url);
   await sees("#view h3", "second");
   await page.getByRole("button", { name: "Rewind to before it" }).click();
-  await page.getByRole("button", { name: "Code only" }).click();
+  await page.getByRole("button", { name: "Restore code only" }).click();
   await sees("dialog[open]", "The conversation stays");
   sh("echo mine >> a");
   await page.getByRole("button", { name: "Go ahead" }).click();
@@ -223,6 +204,21 @@ test("it folds several ways back into a row, and shows a plan's lines", async (t
   await page.getByText("2 undos").click();
   await sees("#entries", "redo of turn 3");
   await page.keyboard.press("u");
-  await page.getByText("Show the lines").click();
   await sees("dialog td.removed", "line-1");
+});
+
+test("the calls that programs use answer as ever", async (t) => {
+  const { url } = await serve(t, "echo 0 > a; backturn run -m first -- sh -c 'echo 1 > a'");
+  const call = async (name, fields) => {
+    const headers = { "x-backturn-token": url.searchParams.get("token") };
+    return (await fetch(new URL(`/api/${name}`, url), { method: "POST", headers, body: JSON.stringify(fields) })).json();
+  };
+  const turn = (await call("timeline", { limit: 1 })).entries[0];
+  assert.deepEqual([turn.prompt, turn.size, turn.files[0].path], ["first", "1 file, +1 -1", "a"]);
+  assert.deepEqual((await call("changes", { entry: turn.index })).files[0].lines, ["@@ -1 +1 @@", "-0", "+1"]);
+  assert.deepEqual((await call("compare", { point: "1", to: "0" })).files[0].lines, ["@@ -1 +1 @@", "-1", "+0"]);
+  assert.deepEqual((await call("blame", { path: "a" })).lines.map((line) => [line.text, line.turn]), [["1", 1]]);
+  assert.equal((await call("label", { point: "1", text: "good" })).id, turn.id);
+  const { token } = await call("plan", { action: "restore", point: "0", paths: ["a"] });
+  assert.match((await call("apply", { token })).summary, /^restore/);
 });

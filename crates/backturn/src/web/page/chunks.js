@@ -1,0 +1,63 @@
+// Long lists, of which only the part near the viewport is in the document.
+
+import { useLayoutEffect, useRef, useState } from "preact/hooks";
+import { h } from "./ui.js";
+
+/** @import { Children } from "./types.js" */
+
+const MARGIN = "900px";
+
+/** @type {WeakMap<Element, IntersectionObserver>} One for each element that scrolls. */
+const observers = new WeakMap();
+/** @type {WeakMap<Element, (isNear: boolean) => void>} */
+const listeners = new WeakMap();
+
+/** @param {Element} element @param {(isNear: boolean) => void} listener */
+function observe(element, listener) {
+  const root = element.closest(".scroller") ?? document.body;
+  const tell = (/** @type {IntersectionObserverEntry[]} */ entries) => {
+    for (const { target, isIntersecting } of entries) listeners.get(target)?.(isIntersecting);
+  };
+  const observer = observers.get(root) ?? new IntersectionObserver(tell, { root, rootMargin: `${MARGIN} 0px` });
+  observers.set(root, observer);
+  listeners.set(element, listener);
+  observer.observe(element);
+  return () => observer.unobserve(element);
+}
+
+/** @param {{ height: () => number, draw: () => Children, isNeeded: boolean, stays: boolean }} properties */
+function Chunk({ height, draw, isNeeded, stays }) {
+  const element = useRef(/** @type {?HTMLDivElement} */ (null));
+  const measured = useRef(0);
+  const [isNear, setNear] = useState(false);
+  useLayoutEffect(() => {
+    const own = /** @type {HTMLDivElement} */ (element.current);
+    return observe(own, (isNearNow) => {
+      if (!isNearNow && (stays || own.contains(document.activeElement))) return;
+      if (!isNearNow && own.firstChild) measured.current = own.offsetHeight;
+      setNear(isNearNow);
+    });
+  }, []);
+  if (isNear || isNeeded) return h("div", { ref: element, style: {} }, draw());
+  return h("div", { ref: element, style: { height: `${measured.current || height()}px` } });
+}
+
+/**
+ * @param {object} properties
+ * @param {number} properties.count
+ * @param {number} properties.size How many items are drawn together.
+ * @param {(start: number, end: number) => number} properties.height A guess, in pixels.
+ * @param {(start: number, end: number) => Children} properties.draw
+ * @param {number} [properties.needed] An item that is drawn even if it is far away.
+ * @param {boolean} [properties.stay] What was drawn once stays, with its state.
+ * @param {boolean} [properties.isReversed] The last chunk comes first, so a list can grow at its top.
+ */
+export function Chunks({ count, size, height, draw, needed = -1, stay = false, isReversed = false }) {
+  const chunks = [];
+  for (let start = 0; start < count; start += size) {
+    const end = Math.min(start + size, count);
+    const isNeeded = start <= needed && needed < end;
+    chunks.push(h(Chunk, { key: start, height: () => height(start, end), draw: () => draw(start, end), isNeeded, stays: stay }));
+  }
+  return isReversed ? chunks.reverse() : chunks;
+}
