@@ -5,6 +5,7 @@ mod checkpoints;
 mod daemon;
 mod floor;
 mod history;
+mod page;
 mod releases;
 mod report;
 mod tree;
@@ -63,6 +64,8 @@ enum Part {
     Agents,
     /// The store's size after 1,000 turns
     Upkeep,
+    /// The web page in Chromium, with 10,000 turns and with a diff of 100,000 lines
+    Page,
     /// The same work beside an earlier release, if --earlier names one
     Releases,
 }
@@ -97,6 +100,7 @@ fn main() -> Result<()> {
             Part::History => history::measure(&lab),
             Part::Agents => agents::measure(&lab),
             Part::Upkeep => upkeep::measure(&lab),
+            Part::Page => page::measure(&lab),
             Part::Releases => match &options.earlier {
                 Some(program) => releases::measure(&lab, &program.canonicalize()?),
                 None => Ok(()),

@@ -31,6 +31,14 @@ impl Times {
         Ok(times)
     }
 
+    pub fn from_rounds(milliseconds: Vec<f64>) -> Self {
+        Self(milliseconds)
+    }
+
+    pub fn median(&self) -> f64 {
+        self.percentile(50)
+    }
+
     fn percentile(&self, percent: usize) -> f64 {
         let mut sorted = self.0.clone();
         sorted.sort_by(f64::total_cmp);
