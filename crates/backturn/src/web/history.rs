@@ -36,10 +36,9 @@ self_cell::self_cell!(
     }
 );
 
-/// A timeline, as of one revision of the store.
+/// A timeline, as of one moment.
 struct Reading {
     owned: OwnedTimeline,
-    revision: u64,
     /// Each entry's key, and the reverse.
     keys: Vec<String>,
     indexes: HashMap<String, usize>,
@@ -57,14 +56,13 @@ pub(super) struct History([Mutex<Option<Arc<Reading>>>; 2]);
 
 impl Reading {
     fn new(workspace: Workspace, scope: Scope) -> Result<Self> {
-        let revision = workspace.revision();
         let owned = OwnedTimeline::try_new(workspace, |workspace| match scope {
             Scope::Session => workspace.timeline(None),
             Scope::AllSessions => workspace.whole_timeline(),
         })?;
         let keys: Vec<String> = owned.borrow_dependent().entries().iter().map(key_of).collect();
         let indexes = keys.iter().cloned().zip(0..).collect();
-        Ok(Self { owned, revision, keys, indexes })
+        Ok(Self { owned, keys, indexes })
     }
 
     fn timeline(&self) -> &Timeline<'_> {
@@ -141,30 +139,24 @@ fn states_of(entry: &Entry) -> Vec<String> {
 }
 
 impl History {
-    fn read_anew(&self, workspace: Workspace, scope: Scope) -> Result<Arc<Reading>> {
-        let reading = Arc::new(Reading::new(workspace, scope)?);
-        *self.0[scope as usize].lock().unwrap_or_else(PoisonError::into_inner) =
-            Some(Arc::clone(&reading));
-        Ok(reading)
-    }
-
+    /// The last reading, if it is of the same session. The page asks for the outline whenever the
+    /// history has changed, and that drops it.
     fn read(&self, workspace: Workspace, scope: Scope) -> Result<Arc<Reading>> {
-        let last = self.0[scope as usize].lock().unwrap_or_else(PoisonError::into_inner).clone();
-        let is_current = |last: &Arc<Reading>| {
-            last.revision == workspace.revision()
-                && workspace.session().is_ok_and(|session| session == last.timeline().session())
-        };
-        match last.filter(is_current) {
-            Some(last) => Ok(last),
-            None => self.read_anew(workspace, scope),
+        // Calls that come together wait here, and share one scan of the workspace.
+        let mut last = self.0[scope as usize].lock().unwrap_or_else(PoisonError::into_inner);
+        let session = workspace.session()?;
+        if let Some(last) = last.as_ref().filter(|last| last.timeline().session() == session) {
+            return Ok(Arc::clone(last));
         }
+        Ok(Arc::clone(last.insert(Arc::new(Reading::new(workspace, scope)?))))
     }
 
     /// The sessions, and a row for each entry of one of them, up to the workspace as it is now.
     pub(super) fn outline(&self, workspace: Workspace) -> Result<Value> {
-        // A search must see the edits that were made since the last one, too.
-        self.0[Scope::AllSessions as usize].lock().unwrap_or_else(PoisonError::into_inner).take();
         let revision = workspace.revision();
+        for last in &self.0 {
+            last.lock().unwrap_or_else(PoisonError::into_inner).take();
+        }
         let sessions = workspace.sessions()?;
         let mut answer = json!({
             "workspace": workspace.root().to_string_lossy(),
@@ -176,7 +168,7 @@ impl History {
         if sessions.is_empty() {
             return with_notices(&workspace, || Ok(answer));
         }
-        let reading = self.read_anew(workspace, Scope::Session)?;
+        let reading = self.read(workspace, Scope::Session)?;
         let entries = reading.timeline().entries();
         let line = |line: Line| match line {
             Line::Entry(index) => json!(index),

@@ -34,7 +34,9 @@ export function Dialog({ title, isWide, isBusy, footer, children }) {
     event.preventDefault();
     if (!isBusy) closeDialog();
   };
-  return h("dialog", { ref: element, class: isWide ? "wide" : "", "aria-label": title, onCancel },
+  // A browser does not always let Esc be cancelled.
+  const onClose = () => element.current?.isConnected && closeDialog();
+  return h("dialog", { ref: element, class: isWide ? "wide" : "", "aria-label": title, onCancel, onClose },
     h("h3", null, title),
     h("div", { class: "scroller" }, children),
     bar(footer ?? button("Close", closeDialog)));
