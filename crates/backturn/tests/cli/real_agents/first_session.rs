@@ -40,7 +40,7 @@ impl Page<'_> {
 fn stable_words(text: &str) -> Vec<&str> {
     let is_id = |word: &str| {
         let word = word.trim_end_matches(['.', '`']);
-        word.len() >= 10 && word.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
+        word.len() >= 8 && word.chars().all(|c| c.is_ascii_hexdigit() || c == '-')
     };
     let mut words: Vec<&str> = Vec::new();
     for word in text.split_whitespace() {

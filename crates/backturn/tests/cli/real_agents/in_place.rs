@@ -32,8 +32,9 @@ fn a_dev_server_and_the_plan_mode_outlast_a_rewind(agent: &'static str) {
         "claude" => "{call Bash 'command':'sh ../server.sh','run_in_background':true}",
         "codex" => "{call exec_command 'cmd':'sh ../server.sh','tty':true,'yield_time_ms':300}",
         "gemini" => "{call run_shell_command 'command':'sh ../server.sh','is_background':true}",
-        // It leaves no session that has a background task, so this server is none.
-        "qwen" => "{sh setsid -f sh ../server.sh >/dev/null 2>&1}",
+        // It leaves no session that has a background task, so this server is none. The command's
+        // terminal must stay until the server has left it.
+        "qwen" => "{sh setsid -f sh ../server.sh >/dev/null 2>&1; sleep 1}",
         "copilot" => "{call bash 'command':'sh ../server.sh','description':'d','mode':'async'}",
         _ => "{sh sh ../server.sh >/dev/null 2>&1 &}",
     };
