@@ -35,7 +35,7 @@ for (let round = 0; round < Number(rounds); round++) {
   const clicks = [
     ["#entries .row >> nth=1", "td.added span"],
     ["#entries .row >> nth=0", "td.added span"],
-    [".switch button >> nth=0", "td.added span"],
+    [".switch button >> nth=0", "td.removed span"],
     ["#tabs button >> nth=1", ".map button"],
   ];
   let slowest = 0;

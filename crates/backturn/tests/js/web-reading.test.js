@@ -11,7 +11,7 @@ test("nothing moves while turns arrive, in this session or another", async (t) =
   await sees("td.added", "3");
   await click("a", file("a"));
   await scrollTo(page, "#view", 400);
-  await file("b").getByText("30", { exact: true }).last().evaluate((span) => span.ownerDocument.getSelection().selectAllChildren(span));
+  await file("b").locator("td.text", { hasText: /^30$/ }).evaluate((cell) => cell.ownerDocument.getSelection().selectAllChildren(cell));
   const place = () =>
     page.locator("#view").evaluate((view) => {
       const document = view.ownerDocument;

@@ -5,7 +5,8 @@ import { h } from "./ui.js";
 
 /** @import { Children } from "./types.js" */
 
-const MARGIN = "900px";
+const MARGIN = "300px";
+const CHUNKS_PER_GROUP = 40;
 
 /** @type {WeakMap<Element, IntersectionObserver>} One for each element that scrolls. */
 const observers = new WeakMap();
@@ -53,11 +54,16 @@ function Chunk({ height, draw, isNeeded, stays }) {
  * @param {boolean} [properties.isReversed] The last chunk comes first, so a list can grow at its top.
  */
 export function Chunks({ count, size, height, draw, needed = -1, stay = false, isReversed = false }) {
-  const chunks = [];
-  for (let start = 0; start < count; start += size) {
-    const end = Math.min(start + size, count);
-    const isNeeded = start <= needed && needed < end;
-    chunks.push(h(Chunk, { key: start, height: () => height(start, end), draw: () => draw(start, end), isNeeded, stays: stay }));
-  }
-  return isReversed ? chunks.reverse() : chunks;
+  /** @param {number} first @param {number} last @param {number} step @param {typeof draw} drawChunk */
+  const chunksOf = (first, last, step, drawChunk) => {
+    const chunks = [];
+    for (let start = first; start < last; start += step) {
+      const end = Math.min(start + step, last);
+      const isNeeded = start <= needed && needed < end;
+      chunks.push(h(Chunk, { key: start, height: () => height(start, end), draw: () => drawChunk(start, end), isNeeded, stays: stay }));
+    }
+    return isReversed ? chunks.reverse() : chunks;
+  };
+  // Thousands of empty chunks would take time too, so they are drawn in groups.
+  return chunksOf(0, count, size * CHUNKS_PER_GROUP, (start, end) => chunksOf(start, end, size, draw));
 }

@@ -4,13 +4,13 @@ import { useEffect, useMemo, useState } from "preact/hooks";
 import { Chunks } from "./chunks.js";
 import { layOut } from "./rows.js";
 import { ask } from "./server.js";
-import { button, count, h, trouble } from "./ui.js";
+import { button, count, h, printable, trouble } from "./ui.js";
 
 /** @import { DiffRow, Expansion } from "./rows.js" */
 /** @import { Children, Hunk, Pieces, Versions } from "./types.js" */
 
 export const LINE_HEIGHT = 19;
-const ROWS_PER_CHUNK = 60;
+const ROWS_PER_CHUNK = 24;
 const EXPANSION = 20;
 
 /** @typedef {{ versions: Versions, old: Map<number, Pieces>, new: Map<number, Pieces> }} Lines The lines loaded so far. */
@@ -36,7 +36,7 @@ export function useLines(lines, wanted) {
 }
 
 /** @param {Pieces | undefined} pieces */
-export const text = (pieces) => pieces?.map(([words, classes]) => h("span", { class: classes || undefined }, words));
+export const text = (pieces) => pieces?.map(([words, classes]) => (classes ? h("span", { class: classes }, words) : printable(words)));
 
 /** @param {string[]} classes */
 export const columns = (...classes) => h("colgroup", null, classes.map((name) => h("col", { class: name })));
@@ -86,6 +86,11 @@ function Table({ rows, lines, isSplit, controls }) {
     new: rows.flatMap((row) => row.new ?? []),
   });
   if (error) return trouble(error);
+  // Laying out empty rows first would double the work.
+  const hasText = (/** @type {DiffRow} */ row) => lines.new.has(row.new ?? -1) || lines.old.has(row.old ?? -1);
+  if (!rows.some(hasText) && rows.some((row) => row.kind === "same" || row.kind === "change")) {
+    return h("div", { style: { height: `${rows.length * LINE_HEIGHT}px` } });
+  }
 
   /** @param {number | undefined} line @param {string} className */
   const number = (line, className) => h("td", { class: `number ${className}` }, line === undefined ? "" : String(line + 1));

@@ -9,7 +9,7 @@ import { button, count, current, facts, faint, h, time, trouble } from "./ui.js"
 /** @import { Children, Line, Outline, Row, Session } from "./types.js" */
 
 const ROW_HEIGHT = 46;
-const ROWS_PER_CHUNK = 25;
+const ROWS_PER_CHUNK = 20;
 
 /** @typedef {{ size: string, lost: ?string, git: ?string }} Size */
 

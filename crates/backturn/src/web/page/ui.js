@@ -9,7 +9,7 @@ import { useEffect, useRef } from "preact/hooks";
 const UNPRINTABLE = /(?![\n\t])[\p{Cc}\u200b\u2060\ufeff\u202a-\u202e\u2066-\u2069]/gu;
 
 /** @param {Children} child */
-function printable(child) {
+export function printable(child) {
   if (typeof child !== "string") return child;
   return child.replace(UNPRINTABLE, (character) => `\\u{${character.charCodeAt(0).toString(16)}}`);
 }
