@@ -73,6 +73,7 @@ export function Code({ versions, hunks, oldLineCount, isSplit, heading, action }
   };
   return h(Chunks, {
     count: rows.length,
+    needed: 0,
     size: ROWS_PER_CHUNK,
     height: (start, end) => (end - start) * LINE_HEIGHT,
     draw: (start, end) => h(Table, { rows: rows.slice(start, end), lines, isSplit, controls }),
