@@ -95,6 +95,7 @@ test("a diff has colours, two layouts and more context, and folds what is genera
   await sees("td.text", '"27"');
   assert.equal(await page.getByText('"26"').count(), 0);
   await click("Show 47 unchanged lines");
+  await scrollTo(page, "#view", 100_000);
   await sees("td.text", '"100"');
 
   for (const name of ["Cargo.lock", "made.go"]) {
