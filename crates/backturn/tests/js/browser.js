@@ -4,7 +4,7 @@ import { execSync, spawn } from "node:child_process";
 import { once } from "node:events";
 import { after } from "node:test";
 import { chromium } from "playwright-core";
-import { project } from "./project.js";
+import { atEnd, project } from "./project.js";
 
 let launched;
 after(async () => (await launched)?.close());
@@ -12,7 +12,11 @@ after(async () => (await launched)?.close());
 export async function serve(t, setup) {
   const scratch = project(t, setup);
   const server = spawn(scratch.program, ["--json", "web"], { cwd: scratch.cwd, env: scratch.env });
-  t.after(() => server.kill());
+  const exit = once(server, "exit");
+  atEnd(t, () => {
+    server.kill("SIGKILL");
+    return exit;
+  });
   return { ...scratch, url: new URL(JSON.parse((await once(server.stdout, "data"))[0]).url) };
 }
 
@@ -20,11 +24,11 @@ export async function browse(t, url) {
   const executablePath = execSync("command -v chromium || command -v chromium-browser || command -v google-chrome", { encoding: "utf8" }).trim();
   launched ??= chromium.launch({ executablePath, args: ["--disable-background-networking"] });
   const page = await (await launched).newPage();
-  t.after(() => page.close());
+  atEnd(t, () => page.close());
   const faults = [];
   page.on("pageerror", (error) => faults.push(error)).on("dialog", () => faults.push("a script ran"));
   page.on("request", (sent) => sent.url().startsWith(url.origin) || faults.push(sent.url()));
-  t.after(() => assert.deepEqual(faults, []));
+  atEnd(t, () => assert.deepEqual(faults, []));
   await page.goto(url.href);
   return {
     page,

@@ -3,13 +3,13 @@ import assert from "node:assert/strict";
 import { test } from "node:test";
 import { Client } from "@modelcontextprotocol/sdk/client/index.js";
 import { StdioClientTransport } from "@modelcontextprotocol/sdk/client/stdio.js";
-import { project } from "./project.js";
+import { atEnd, project } from "./project.js";
 
 async function connect(t, setup) {
   const scratch = project(t, setup);
   const client = new Client({ name: "test", version: "1" });
   await client.connect(new StdioClientTransport({ command: scratch.program, args: ["mcp"], cwd: scratch.cwd, env: scratch.env }));
-  t.after(() => client.close());
+  atEnd(t, () => client.close());
   const call = async (name, fields = {}, isError = false) => {
     const result = await client.callTool({ name, arguments: fields });
     assert.equal(Boolean(result.isError), isError, result.content[0].text);

@@ -4,6 +4,7 @@ import { once } from "node:events";
 import { createServer } from "node:http";
 import { test } from "node:test";
 import { open } from "./browser.js";
+import { atEnd } from "./project.js";
 
 const wordsIn = (text) => text.match(/[a-z]+/gi)?.join(" ") ?? "";
 
@@ -104,7 +105,7 @@ test("a summary names its provider first, and gets the user's instructions", asy
     requests.push(Buffer.concat(await request.toArray()).toString());
     response.setHeader("content-type", "application/json").end(JSON.stringify({ choices: [{ message: { content: "In short." }, finish_reason: "stop" }] }));
   }).listen(0, "127.0.0.1");
-  t.after(() => model.close());
+  atEnd(t, () => model.close());
   await once(model, "listening");
   const browser = await open(t, `for n in 1 2; do backturn run -m prompt-$n -- touch $n; done
     backturn config set summary.url http://127.0.0.1:${model.address().port}/v1; backturn config set summary.model scripted`);
