@@ -1,8 +1,11 @@
-//! The parsers and the compressor, for the targets in `fuzz/`. This is no part of the API. None may panic or hang.
+//! The parsers, for the targets in `fuzz/`. This is no part of the API. None may panic or hang.
 
 use crate::{
     apply::AnyJournal as Journal,
+    base::moment::{WholeDay, parse_moment},
+    git,
     history::{History, Line},
+    saved::Risk,
     scan,
 };
 
@@ -31,6 +34,28 @@ pub fn history(bytes: &[u8]) {
     for (at, _) in history.numbered_records() {
         history.describe(at);
     }
+    for turn in history.turns() {
+        let session = &turn.session;
+        let _ = (history.name_of(turn), history.start_of(session), history.lineage(session));
+        history.segments_of(&turn.span(None));
+    }
+}
+
+/// Any text as a command that an agent is about to run.
+pub fn shell_command(bytes: &[u8]) {
+    Risk::of(&String::from_utf8_lossy(bytes), |path| path.as_os_str().len() % 2 == 0);
+}
+
+/// Any text as a time that a person has typed.
+pub fn time(bytes: &[u8]) {
+    for whole_day in [WholeDay::Start, WholeDay::Ambiguous] {
+        let _ = parse_moment(&String::from_utf8_lossy(bytes), whole_day);
+    }
+}
+
+/// Any bytes as one table of a repository that keeps its refs in the reftable format.
+pub fn reftable(bytes: &[u8]) {
+    git::read_any_reftable(bytes);
 }
 
 /// Any bytes as a record of the stat cache, with a checksum that lets them in.

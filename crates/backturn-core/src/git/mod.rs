@@ -24,6 +24,8 @@ pub(crate) use attributes::Conversions;
 pub(crate) use config::Config;
 pub(crate) use head::{Head, read_ref};
 pub(crate) use index::Index;
+#[cfg(feature = "fuzzing")]
+pub(crate) use reftable::read_any_reftable;
 
 #[derive(Debug, Clone)]
 pub(crate) struct Repository {

@@ -27,6 +27,14 @@ pub(super) fn reflog(dir: &Path, name: &str) -> Option<Vec<BString>> {
     Some(entries.into_values().rev().collect())
 }
 
+#[cfg(feature = "fuzzing")]
+pub(crate) fn read_any_reftable(bytes: &[u8]) {
+    if let Some(table) = Table::new(bytes) {
+        table.apply_refs(&mut BTreeMap::new());
+        table.apply_logs(&mut BTreeMap::new());
+    }
+}
+
 /// The content of each table, oldest first. A later table overrides the earlier ones.
 fn tables(dir: &Path) -> Option<Vec<Vec<u8>>> {
     let list = read_file(&dir.join("tables.list"))?;
