@@ -231,7 +231,7 @@ pub(crate) fn unverifiable_warning(store: &Store, actions: &[Action]) -> Option<
 }
 
 fn first_snapshot(history: &History) -> Option<Snapshot> {
-    history.records().iter().find_map(|record| Some(record.checkpoint.as_ref()?.snapshot))
+    history.records().find_map(|record| Some(record.checkpoint.as_ref()?.snapshot))
 }
 
 /// What follows the last dot of the file's name, or the whole name if it has none.

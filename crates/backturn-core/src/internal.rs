@@ -19,7 +19,7 @@ pub use crate::{
         moment::{WholeDay, parse_moment},
         text::short_session_id,
     },
-    diff::summarize_losses,
+    diff::{Blame, BlameRun, summarize_losses},
     fork::{Attempt, KnownFork},
     plan::{PlannedHunk, lines_overlap},
     query::Deletion,
@@ -189,6 +189,9 @@ pub trait ReviewExt {
     /// Whether `word` is meant as a point: it is written like one, or it is a label or an id.
     fn is_point(&self, word: &str) -> bool;
 
+    /// Like [`Workspace::blame`], without a value for each line.
+    fn blame_by_runs(&self, path: &RelPath) -> Result<Blame>;
+
     /// Whether a scan takes too little time to notice: the workspace is small, or is being watched.
     fn is_scan_quick(&self) -> bool;
 
@@ -217,6 +220,10 @@ pub trait ReviewExt {
 impl ReviewExt for Workspace {
     fn is_point(&self, word: &str) -> bool {
         self.query().is_point(word)
+    }
+
+    fn blame_by_runs(&self, path: &RelPath) -> Result<Blame> {
+        self.query().blame(path)
     }
 
     fn is_scan_quick(&self) -> bool {

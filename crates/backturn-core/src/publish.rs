@@ -79,8 +79,11 @@ pub(crate) fn publish_turns(locked: &mut Locked<'_>) {
     }
 }
 
+fn refusal(why: String) -> Result<()> {
+    Err(Error::new(ErrorKind::Refused, why))
+}
+
 fn publish_to(git_repo: &Repository, locked: &mut Locked<'_>) -> Result<()> {
-    let refusal = |why: String| Err(Error::new(ErrorKind::Refused, why));
     if Config::load(&locked.repo.env, Some(git_repo)).hash != HASH
         || git_repo.common_dir.join("reftable").is_dir()
     {
@@ -88,11 +91,12 @@ fn publish_to(git_repo: &Repository, locked: &mut Locked<'_>) -> Result<()> {
             "git.refs works only where git uses SHA-1 and keeps its refs as files".to_owned(),
         );
     }
-    let history = locked.history()?;
-    let store = &*locked.store;
+    locked.with_history(|locked, history| publish_newest(git_repo, &locked.store, history))
+}
+
+fn publish_newest(git_repo: &Repository, store: &Store, history: &History) -> Result<()> {
     let newest = history.ledger().last_checkpoint.as_ref();
-    let records =
-        history.records().iter().rev().take_while(|record| record.checkpoint.as_ref() == newest);
+    let records = history.records().rev().take_while(|record| record.checkpoint.as_ref() == newest);
     for (record, turn) in records.filter_map(|record| Some((record, record.ends_turn()?))) {
         let name = RefNames::of(&git_repo.common_dir).turn(&record.session, turn);
         if git::read_ref(&git_repo.common_dir, &name).is_some() {

@@ -127,7 +127,7 @@ pub(crate) fn check(locked: &Locked<'_>, caller: &Caller, plan: &Plan, force: bo
             .with_hint("Decide with --on-conflict keep, revert or markers."));
     }
     if let Some((taken, _)) =
-        plan.afterwards.iter().find(|(id, _)| locked.ledger.sessions.contains_key(id))
+        plan.afterwards.iter().find(|(id, _)| locked.ledger.sessions.contains(id))
     {
         return Err(Error::new(
             ErrorKind::Stale,

@@ -5,6 +5,8 @@ use std::ops::Range;
 use bstr::ByteSlice;
 use gix_imara_diff::{Algorithm, Diff, InternedInput};
 
+use super::blocks;
+
 /// The lines `old` became the lines `new`.
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Hunk {
@@ -43,6 +45,59 @@ pub fn hunks(old: &[&[u8]], new: &[&[u8]]) -> Vec<Hunk> {
     diff.hunks().map(|hunk| Hunk { old: widen(hunk.before), new: widen(hunk.after) }).collect()
 }
 
+/// The lines `old` were the text `removed`, and became the text `added`.
+pub(crate) struct Edit<'a> {
+    pub old: Range<usize>,
+    pub removed: &'a [u8],
+    pub added: &'a [u8],
+}
+
+/// Where two texts differ, in order. A long text is only split into lines where its blocks differ.
+pub(crate) fn edits<'a>(old: &'a [u8], new: &'a [u8]) -> Vec<Edit<'a>> {
+    let count = |text: &[u8]| text.lines_with_terminator().count();
+    let by_line = |stretch: Edit<'a>| {
+        if stretch.removed.is_empty() || stretch.added.is_empty() {
+            return vec![stretch];
+        }
+        edits_within(&stretch, split, <[_]>::len)
+    };
+    let whole = Edit { old: 0..count(old), removed: old, added: new };
+    if old.len().max(new.len()) < blocks::WORTH_CUTTING {
+        return by_line(whole);
+    }
+    let cut = |text: &'a [u8]| blocks::cut(text, text.lines_with_terminator());
+    let stretches = edits_within(&whole, cut, |blocks| blocks.iter().map(|it| count(it)).sum());
+    stretches.into_iter().flat_map(by_line).collect()
+}
+
+/// Compares the two sides of `whole` in the pieces that `cut` makes. `count` counts their lines.
+fn edits_within<'a>(
+    whole: &Edit<'a>,
+    cut: impl Fn(&'a [u8]) -> Vec<&'a [u8]>,
+    count: impl Fn(&[&'a [u8]]) -> usize,
+) -> Vec<Edit<'a>> {
+    let take = |text: &mut &'a [u8], pieces: &[&[u8]]| {
+        text.split_off(..pieces.iter().map(|piece| piece.len()).sum::<usize>()).unwrap_or_default()
+    };
+    let (mut old_text, mut new_text) = (whole.removed, whole.added);
+    let (old, new) = (cut(old_text), cut(new_text));
+    let (mut next_piece, mut next_line) = (0, whole.old.start);
+    let mut edits = Vec::new();
+    for hunk in hunks(&old, &new) {
+        let (same, removed) = (&old[next_piece..hunk.old.start], &old[hunk.old.clone()]);
+        take(&mut old_text, same);
+        take(&mut new_text, same);
+        let start = next_line + count(same);
+        (next_piece, next_line) = (hunk.old.end, start + count(removed));
+        edits.push(Edit {
+            old: start..next_line,
+            removed: take(&mut old_text, removed),
+            added: take(&mut new_text, &new[hunk.new]),
+        });
+    }
+    edits
+}
+
 /// Lines added and removed.
 pub(crate) fn count(old: &[u8], new: &[u8]) -> (u32, u32) {
     // Most edits are local, and comparing bytes is far quicker than hashing lines.
@@ -76,6 +131,21 @@ fn common_length<'a>(chunks: impl Iterator<Item = (&'a [u8], &'a [u8])>) -> usiz
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn the_edits_of_a_long_text_are_just_its_changed_lines() {
+        let old: String = (0..120_000).map(|number| format!("line {number}\n")).collect();
+        let new = old.replacen("line 0\n", "", 1).replace("line 70000\n", "one\ntwo\n") + "end";
+        let found = edits(old.as_bytes(), new.as_bytes()).into_iter().map(|edit| {
+            format!("{:?} {:?} {:?}", edit.old, edit.removed.as_bstr(), edit.added.as_bstr())
+        });
+        let expected = [
+            r#"0..1 "line 0\n" """#,
+            r#"70000..70001 "line 70000\n" "one\ntwo\n""#,
+            r#"120000..120000 "" "end""#,
+        ];
+        assert_eq!(found.collect::<Vec<_>>(), expected);
+    }
 
     #[test]
     fn counts_are_not_upset_by_skipping_what_is_common() {

@@ -1,5 +1,6 @@
 //! The small types and pure functions that every other layer uses.
 
+pub(crate) mod blocks;
 pub(crate) mod database;
 pub(crate) mod environment;
 pub(crate) mod error;

@@ -145,8 +145,7 @@ fn culprit(
         .max_by_key(|by| (matches!(by, Author::Agent { .. }), **by == Author::Unclear))
         .cloned()
         .unwrap_or(Author::Unclear);
-    let covering =
-        segment.and_then(|segment| history.turns().iter().rfind(|turn| turn.covers(segment)));
+    let covering = segment.and_then(|segment| history.turns().rfind(|turn| turn.covers(segment)));
     let turn = match &by {
         Author::Agent { session, turn, .. } => history.turn(session, *turn),
         _ => covering,

@@ -2,9 +2,14 @@
 
 use std::collections::{HashMap, hash_map::Entry};
 
+use bstr::ByteSlice;
 use rayon::prelude::*;
 
-use super::{FileChange, renames};
+use super::{
+    FileChange,
+    line_origins::{LineOrigins, Making},
+    renames,
+};
 use crate::{
     base::{
         error::{Error, ErrorKind, Result},
@@ -32,6 +37,44 @@ pub struct BlameLine {
     pub by: Author,
     /// The start of the prompt, if an agent did.
     pub prompt: Option<String>,
+}
+
+/// A file and its authors, in little more memory than the file takes.
+#[derive(Debug)]
+pub struct Blame {
+    /// The file as it is now.
+    pub content: Vec<u8>,
+    /// They cover its lines in order.
+    pub runs: Vec<BlameRun>,
+}
+
+/// Neighbouring lines that one author wrote.
+#[derive(Debug)]
+pub struct BlameRun {
+    /// How many.
+    pub lines: usize,
+    /// See [`BlameLine::by`].
+    pub by: Author,
+    /// See [`BlameLine::prompt`].
+    pub prompt: Option<String>,
+}
+
+impl Blame {
+    /// Each line without its ending, and the index of its run.
+    pub fn lines(&self) -> impl Iterator<Item = (&[u8], usize)> {
+        let runs = self.runs.iter().enumerate();
+        self.content
+            .lines()
+            .zip(runs.flat_map(|(index, run)| std::iter::repeat_n(index, run.lines)))
+    }
+
+    pub(crate) fn to_lines(&self) -> Vec<BlameLine> {
+        let line = |(text, run): (&[u8], usize)| {
+            let BlameRun { by, prompt, .. } = &self.runs[run];
+            BlameLine { text: text.to_vec(), by: by.clone(), prompt: prompt.clone() }
+        };
+        self.lines().map(line).collect()
+    }
 }
 
 /// A content that the file had; `None` while it was absent.
@@ -79,11 +122,7 @@ fn has_used_stash(history: &History, objects: &Objects, segment: &Segment) -> bo
 }
 
 /// Blames `path` as it is at the history's last checkpoint.
-pub(crate) fn blame(
-    history: &History,
-    objects: &Objects,
-    path: &RelPath,
-) -> Result<Vec<BlameLine>> {
+pub(crate) fn blame(history: &History, objects: &Objects, path: &RelPath) -> Result<Blame> {
     let versions = on_all_cores(|| versions(history, objects, path.clone()))?;
     let read = |version: &Version| version.blob.map_or(Ok(Vec::new()), |id| objects.read(id));
     let size = versions.last().and_then(|last| last.blob).map_or(Ok(0), |id| objects.size(id))?;
@@ -93,7 +132,9 @@ pub(crate) fn blame(
         .flat_map(|few| on_all_cores(|| few.par_iter().map(read).collect::<Vec<_>>()));
     let mut origins = LineOrigins::default();
     for (index, (version, content)) in versions.iter().zip(contents).enumerate() {
-        origins.advance(index, version, content?);
+        let Version { blob, is_put_back, .. } = *version;
+        let making = Making { blob, is_put_back, is_by_user: version.by == Author::User };
+        origins.advance(index, making, content?);
     }
     if lines::is_binary(&origins.content) {
         return Err(Error::new(ErrorKind::BadInput, format!("{path} is binary, and has no lines"))
@@ -107,64 +148,13 @@ pub(crate) fn blame(
         }
         _ => None,
     };
-    let prompts: Vec<_> = versions.iter().map(prompt).collect();
-    let mut blamed = Vec::new();
-    for (text, &origin) in bstr::ByteSlice::lines(&origins.content[..]).zip(&origins.of_lines) {
-        blamed.push(BlameLine {
-            text: text.to_vec(),
-            by: versions[origin].by.clone(),
-            prompt: prompts[origin].clone(),
-        });
-    }
-    Ok(blamed)
-}
-
-/// Follows a file from version to version. A line's origin is the index of the version that wrote it.
-#[derive(Default)]
-struct LineOrigins {
-    /// The latest version so far.
-    content: Vec<u8>,
-    /// The origin of each of its lines.
-    of_lines: Vec<usize>,
-    /// The origins of each earlier version's lines, for when backturn puts back a whole version.
-    of_versions: HashMap<Id, Vec<usize>>,
-    /// The origin of each line that was removed, for when backturn puts back some lines.
-    of_removed_lines: HashMap<Vec<u8>, usize>,
-}
-
-impl LineOrigins {
-    fn advance(&mut self, index: usize, version: &Version, content: Vec<u8>) {
-        let old_lines = lines::split(&self.content);
-        let new_lines = lines::split(&content);
-        let is_put_back = version.is_put_back;
-        let mut origins = Vec::with_capacity(new_lines.len());
-        let mut next_old_line = 0;
-        for hunk in lines::hunks(&old_lines, &new_lines) {
-            origins.extend(&self.of_lines[next_old_line..hunk.old.start]);
-            for &line in &new_lines[hunk.new] {
-                let first_origin = self.of_removed_lines.get(line).filter(|_| is_put_back);
-                origins.push(first_origin.copied().unwrap_or(index));
-            }
-            next_old_line = hunk.old.end;
-            for line in hunk.old {
-                self.of_removed_lines.insert(old_lines[line].to_vec(), self.of_lines[line]);
-            }
-        }
-        origins.extend(&self.of_lines[next_old_line..]);
-        if let Some(blob) = version.blob {
-            match self.of_versions.get(&blob) {
-                // No one types a whole earlier version again. It comes from git, or from an editor's undo.
-                Some(earlier) if is_put_back || version.by == Author::User => {
-                    origins.clone_from(earlier)
-                }
-                _ => {
-                    self.of_versions.insert(blob, origins.clone());
-                }
-            }
-        }
-        self.content = content;
-        self.of_lines = origins;
-    }
+    let by_author = origins.runs.chunk_by(|a, b| versions[a.origin].by == versions[b.origin].by);
+    let runs = by_author.map(|runs| {
+        let version = &versions[runs[0].origin];
+        let lines = runs.iter().map(|run| run.lines).sum();
+        BlameRun { lines, by: version.by.clone(), prompt: prompt(version) }
+    });
+    Ok(Blame { runs: runs.collect(), content: origins.content })
 }
 
 /// The file's versions, oldest first, following it back through renames.

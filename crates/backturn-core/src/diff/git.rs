@@ -65,8 +65,7 @@ pub(crate) fn has_standing_change(
     turn: &Turn,
 ) -> Result<bool> {
     let span = turn.span(None);
-    let newest = history.numbered_records().rfind(|(_, record)| record.checkpoint.is_some());
-    let Some((newest, _)) = newest else { return Ok(false) };
+    let Some(newest) = history.newest_checkpoint() else { return Ok(false) };
     for segment in history.segments_of(&span) {
         if history.git_transition(segment.from, segment.to).is_none()
             || !history.git_author(segment).is_in(&span)

@@ -4,6 +4,7 @@ mod blame;
 pub(crate) mod data;
 mod export;
 pub(crate) mod git;
+mod line_origins;
 
 pub(crate) mod losses;
 pub(crate) mod moves;
@@ -11,9 +12,10 @@ pub(crate) mod outside;
 mod patch;
 mod range;
 pub(crate) mod renames;
+mod similarity;
 
-pub use blame::BlameLine;
 pub(crate) use blame::blame;
+pub use blame::{Blame, BlameLine, BlameRun};
 pub use export::Exported;
 pub(crate) use export::export;
 pub use losses::{LostPath, summarize_losses};

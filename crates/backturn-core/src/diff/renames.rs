@@ -1,28 +1,29 @@
 //! Telling a rename from a deletion and an unrelated addition.
 
-use std::{
-    collections::HashMap,
-    hash::{BuildHasher, RandomState},
-};
+use std::{cmp::Reverse, collections::HashMap};
 
-use bstr::ByteSlice;
+use rayon::prelude::*;
 
-use super::FileChange;
+use super::{FileChange, similarity::Comparer};
 use crate::{
-    base::{error::Result, id::Id},
+    base::{error::Result, id::Id, path::RelPath, threads::on_all_cores},
     snapshot::Node,
     store::Objects,
 };
 
-/// With more files on either side, or larger ones, only identical content is paired.
-const MOST_COMPARED: usize = 2000;
-const LARGEST_COMPARED: u64 = 4 << 20;
-/// A line that this many files share says nothing about which is which.
-const COMMONPLACE: usize = 64;
+/// With more files left on either side, those that have a new name and new content are not paired.
+/// Comparing them all with each other takes memory for each of their lines.
+const MOST_COMPARED: usize = 50_000;
+const LEAST_PERCENT: usize = 50;
+/// A file that has kept its name and this much of its content is not compared with any other.
+const PERCENT_FOR_NAMESAKES: usize = 75;
+
+/// The files on one side, each with its position among the changes.
+type Side = Vec<(usize, Id)>;
 
 /// Joins each addition to a deletion with at least half of the same bytes, best matches first.
 pub(crate) fn pair(objects: &Objects, changes: Vec<FileChange>) -> Result<Vec<FileChange>> {
-    let side = |node: fn(&FileChange) -> (Option<Node>, Option<Node>)| -> Vec<(usize, Id)> {
+    let side = |node: fn(&FileChange) -> (Option<Node>, Option<Node>)| -> Side {
         let only = |(position, change)| match node(change) {
             (Some(node), None) => Some((position, node.blob()?)),
             _ => None,
@@ -38,12 +39,14 @@ pub(crate) fn pair(objects: &Objects, changes: Vec<FileChange>) -> Result<Vec<Fi
     let mut pairs =
         Pairs { changes: &changes, source_of: HashMap::new(), moved: vec![false; changes.len()] };
     pairs.join_identical(&deleted, &added);
-    deleted.retain(|(position, _)| !pairs.moved[*position]);
-    added.retain(|(position, _)| !pairs.source_of.contains_key(position));
-    if [&deleted, &added].iter().all(|side| (1..=MOST_COMPARED).contains(&side.len())) {
-        for (source, target) in by_similarity(objects, &changes, &deleted, &added)? {
-            pairs.join(source, target);
-        }
+    let comparer = Comparer::new(objects);
+    if pairs.keep_unpaired(&mut deleted, &mut added) {
+        on_all_cores(|| pairs.join_namesakes(&comparer, &deleted, &added))?;
+    }
+    if pairs.keep_unpaired(&mut deleted, &mut added)
+        && deleted.len().max(added.len()) <= MOST_COMPARED
+    {
+        on_all_cores(|| pairs.join_similar(&comparer, &deleted, &added))?;
     }
 
     let joined = changes.iter().enumerate().filter(|(position, _)| !pairs.moved[*position]);
@@ -76,6 +79,72 @@ impl Pairs<'_> {
         }
     }
 
+    /// Returns whether both sides still have a file.
+    fn keep_unpaired(&self, deleted: &mut Side, added: &mut Side) -> bool {
+        deleted.retain(|(position, _)| !self.moved[*position]);
+        added.retain(|(position, _)| !self.source_of.contains_key(position));
+        !deleted.is_empty() && !added.is_empty()
+    }
+
+    /// Pairs the files of a folder that was moved, reading each only once. Of several with one
+    /// name, the folders above tell which is which.
+    fn join_namesakes(
+        &mut self,
+        comparer: &Comparer<'_>,
+        deleted: &Side,
+        added: &Side,
+    ) -> Result<()> {
+        let mut candidates = Vec::new();
+        let mut undecided = vec![(1, [deleted.clone(), added.clone()])];
+        while let Some((depth, sides)) = undecided.pop() {
+            let mut groups: HashMap<&[u8], [Side; 2]> = HashMap::new();
+            for (side, files) in sides.into_iter().enumerate() {
+                for file in files {
+                    if let Some(name) = name_from_end(&self.changes[file.0].path, depth) {
+                        groups.entry(name).or_default()[side].push(file);
+                    }
+                }
+            }
+            for group in groups.into_values() {
+                match (&group[0][..], &group[1][..]) {
+                    ([], _) | (_, []) => {}
+                    (&[source], &[target]) => candidates.push((source, target)),
+                    _ => undecided.push((depth + 1, group)),
+                }
+            }
+        }
+        let likeness =
+            |(source, target): &((usize, Id), (usize, Id))| comparer.likeness(source.1, target.1);
+        let percents: Vec<usize> = candidates.par_iter().map(likeness).collect::<Result<_>>()?;
+        for ((source, target), percent) in candidates.into_iter().zip(percents) {
+            if percent >= PERCENT_FOR_NAMESAKES {
+                self.join(source.0, target.0);
+            }
+        }
+        Ok(())
+    }
+
+    fn join_similar(
+        &mut self,
+        comparer: &Comparer<'_>,
+        deleted: &Side,
+        added: &Side,
+    ) -> Result<()> {
+        let [sources, targets] =
+            [deleted, added].map(|side| side.iter().map(|it| it.1).collect::<Vec<_>>());
+        let mut candidates = Vec::new();
+        for likeness in comparer.likenesses(&sources, &targets, LEAST_PERCENT)? {
+            let (source, target) = (deleted[likeness.source].0, added[likeness.target].0);
+            let same_name = self.changes[source].path.name() == self.changes[target].path.name();
+            candidates.push((Reverse((likeness.percent, same_name)), source, target));
+        }
+        candidates.sort_unstable();
+        for (_, source, target) in candidates {
+            self.join(source, target);
+        }
+        Ok(())
+    }
+
     /// Files that kept their name are paired first. Empty files are only paired that way.
     fn join_identical(&mut self, deleted: &[(usize, Id)], added: &[(usize, Id)]) {
         let changes = self.changes;
@@ -99,53 +168,7 @@ impl Pairs<'_> {
     }
 }
 
-/// Candidate pairs, best first.
-fn by_similarity(
-    objects: &Objects,
-    changes: &[FileChange],
-    deleted: &[(usize, Id)],
-    added: &[(usize, Id)],
-) -> Result<Vec<(usize, usize)>> {
-    let hasher = RandomState::new();
-    // A file's size, and how many of its bytes each distinct line accounts for.
-    let profile = |id: Id| -> Result<(usize, HashMap<u64, usize>)> {
-        let bytes = objects.read_up_to(id, LARGEST_COMPARED)?.unwrap_or_default();
-        let mut weights = HashMap::new();
-        for line in bytes.lines_with_terminator() {
-            *weights
-                .entry(hasher.hash_one(line.trim_end_with(|c| c == '\n' || c == '\r')))
-                .or_default() += line.len();
-        }
-        Ok((bytes.len(), weights))
-    };
-
-    let mut holders: HashMap<u64, Vec<(usize, usize)>> = HashMap::new();
-    let mut sizes = HashMap::new();
-    for &(source, id) in deleted {
-        let (size, weights) = profile(id)?;
-        sizes.insert(source, size);
-        weights
-            .into_iter()
-            .for_each(|(line, weight)| holders.entry(line).or_default().push((source, weight)));
-    }
-    let mut candidates = Vec::new();
-    for &(target, id) in added {
-        let (size, weights) = profile(id)?;
-        let mut shared: HashMap<usize, usize> = HashMap::new();
-        for (line, weight) in weights {
-            let holders = holders.get(&line).filter(|holders| holders.len() <= COMMONPLACE);
-            for &(source, held) in holders.into_iter().flatten() {
-                *shared.entry(source).or_default() += weight.min(held);
-            }
-        }
-        for (source, bytes) in shared {
-            let percent = bytes * 100 / size.max(sizes[&source]);
-            let same_name = changes[source].path.name() == changes[target].path.name();
-            if percent >= 50 {
-                candidates.push((std::cmp::Reverse((percent, same_name)), source, target));
-            }
-        }
-    }
-    candidates.sort_unstable();
-    Ok(candidates.into_iter().map(|(_, source, target)| (source, target)).collect())
+/// The last name in `path` for a `depth` of 1, its folder's for 2, and so on.
+fn name_from_end(path: &RelPath, depth: usize) -> Option<&[u8]> {
+    path.as_bytes().rsplit(|&byte| byte == b'/').nth(depth - 1)
 }

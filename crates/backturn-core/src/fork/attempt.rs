@@ -89,15 +89,15 @@ pub(crate) fn attempt(own: &Repo, other: Recorder<'_>) -> Result<Attempt> {
             (history, Diff { files, ..Diff::default() })
         }
     };
-    let ended = history.turns().iter().filter_map(|turn| Some((turn.begin, turn.end?)));
+    let ended = history.turns().filter_map(|turn| Some((turn.begin, turn.end?)));
     let times = ended.map(|(begin, end)| history.record(end).time - history.record(begin).time);
-    let reply = match history.turns().last().and_then(|turn| Some(&history.record(turn.end?).event))
-    {
-        Some(Event::TurnEnd { reply: Some(reply), .. }) => {
-            Some(reply.read(&other.repo.store()?.objects)?)
-        }
-        _ => None,
-    };
+    let reply =
+        match history.turns().next_back().and_then(|turn| Some(&history.record(turn.end?).event)) {
+            Some(Event::TurnEnd { reply: Some(reply), .. }) => {
+                Some(reply.read(&other.repo.store()?.objects)?)
+            }
+            _ => None,
+        };
     Ok(Attempt { diff, reply, milliseconds: times.reduce(|sum, time| sum + time) })
 }
 
@@ -175,7 +175,7 @@ pub(crate) fn remove(fork: Recorder<'_>) -> Result<()> {
     };
     let (history, start, _) = since_fork(repo)?;
     let store = repo.store()?;
-    if history.ledger().sessions.values().any(|state| state.is_live(store)) {
+    if history.ledger().sessions.live(store).next().is_some() {
         return refuse("an agent is still open in it".to_owned());
     }
     if store.dir().starts_with(root) {

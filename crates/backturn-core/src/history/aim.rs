@@ -28,11 +28,6 @@ impl History {
             || self.steps_in(segment).any(|step| step.paths.is_none())
     }
 
-    fn segment_ending_at(&self, end: Position) -> Option<&Segment> {
-        let index = self.segments().binary_search_by_key(&end, |segment| segment.to).ok()?;
-        Some(&self.segments()[index])
-    }
-
     fn steps_in<'a>(&'a self, segment: &'a Segment) -> impl Iterator<Item = &'a Step> {
         let steps = self.open_turns(segment).flat_map(|turn| &turn.steps);
         steps.filter(|step| step.runs_in(segment))

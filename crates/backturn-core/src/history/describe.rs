@@ -10,8 +10,8 @@ use crate::base::text::{headline, short_session_id};
 pub(super) struct Viewpoint {
     /// `None` stands for the newest.
     session: Option<String>,
-    /// Where the turn begins that each number means there.
-    numbered: OnceLock<HashMap<u32, Position>>,
+    /// By their numbers, where the turns begin that have left its conversation and still stand.
+    standing: OnceLock<HashMap<u32, Position>>,
 }
 
 impl Operation {
@@ -34,15 +34,16 @@ impl History {
     /// The shortest point that names `turn`: its number, or `SESSION/NUMBER`.
     pub(crate) fn name_of(&self, turn: &Turn) -> String {
         let viewpoint = self.viewpoint();
-        // As in `turn_named`, the session's own turn comes last, and so takes the number.
-        let numbered = || {
-            let turns =
-                self.turns_left_standing(viewpoint).into_iter().chain(self.turns_of(viewpoint));
+        let standing = || {
+            let turns = self.turns_left_standing(viewpoint).into_iter();
             turns.map(|turn| (turn.number, turn.begin)).collect()
         };
-        if turn.session == viewpoint
-            || self.viewpoint.numbered.get_or_init(numbered).get(&turn.number) == Some(&turn.begin)
-        {
+        // This is `turn_named`, without working out the standing turns for each name.
+        let numbered = || match self.turn(viewpoint, turn.number) {
+            Some(own) => Some(own.begin),
+            None => self.viewpoint.standing.get_or_init(standing).get(&turn.number).copied(),
+        };
+        if turn.session == viewpoint || numbered() == Some(turn.begin) {
             return turn.number.to_string();
         }
         format!("{}/{}", short_session_id(&turn.session), turn.number)
@@ -128,7 +129,7 @@ impl History {
             Event::StepApproved { turn, step } => of("approval", *turn, Some(*step)),
             Event::StepEnd { turn, step, .. } => of("end", *turn, Some(*step)),
             Event::Safety { .. } => {
-                match self.records.get(at.next().0).and_then(|next| next.operation()) {
+                match self.record_if_any(at.next()).and_then(|next| next.operation()) {
                     Some(operation) => around("before", operation),
                     None => "just before a change that was rolled back".to_owned(),
                 }

@@ -178,10 +178,7 @@ impl<'a> Undone<'a> {
     /// Whether `turn` made a commit or otherwise moved `HEAD`, and `HEAD` has not returned since.
     pub(crate) fn has_standing_commit(&self, turn: &Turn) -> bool {
         let commit_at = |at: Position| Some(&self.history.checkpoint(at)?.head.as_ref()?.commit);
-        let newest = self
-            .history
-            .positions_from(Position::FIRST)
-            .rfind(|&at| self.history.checkpoint(at).is_some());
+        let newest = self.history.newest_checkpoint();
         match (commit_at(turn.begin), turn.end.and_then(commit_at), newest.and_then(commit_at)) {
             (Some(before), Some(after), Some(now)) => before != after && before != now,
             _ => false,

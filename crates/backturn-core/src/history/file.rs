@@ -44,28 +44,46 @@ impl Ending {
     }
 }
 
+/// What it takes to find a line's text again, and to know it.
+#[derive(Clone, Copy)]
+pub(super) struct Imprint {
+    pub length: u64,
+    pub checksum: u32,
+}
+
+impl Imprint {
+    pub(super) fn of(text: &[u8]) -> Self {
+        Self { length: text.len() as u64, checksum: crc32fast::hash(text) }
+    }
+}
+
 /// Gives `each` the lines from `offset` on, in order.
 pub(super) fn read_from(
     store: &Store,
     offset: u64,
-    mut each: impl FnMut(Line) + Send,
+    each: impl FnMut(Line, Imprint) + Send,
 ) -> Result<Ending> {
     let path = store.file(layout::HISTORY);
-    let mut read = || {
-        let file = File::open(&path)?;
-        let size = file.metadata()?.len();
-        let mut ending = Ending { end: offset, damaged: size < offset };
-        if size.saturating_sub(offset) > WORTH_SHARING {
-            on_all_cores(|| {
-                read_on_all_cores(&store.objects, &file, size, &mut ending, &mut each)
-            })?;
-        }
-        ending.extend(read_lines(&store.objects, &file, ending.end..u64::MAX, &mut each)?);
-        Ok(ending)
-    };
-    Ok(if_found(read())
+    let read = |file| read_part(&store.objects, &file, offset..u64::MAX, each);
+    Ok(if_found(File::open(&path).and_then(read))
         .doing("read", &path)?
         .unwrap_or(Ending { end: offset, damaged: offset > 0 }))
+}
+
+/// Gives `each` the lines that start in `range`, in order.
+pub(super) fn read_part(
+    objects: &Objects,
+    file: &File,
+    range: Range<u64>,
+    mut each: impl FnMut(Line, Imprint) + Send,
+) -> io::Result<Ending> {
+    let size = file.metadata()?.len().min(range.end);
+    let mut ending = Ending { end: range.start, damaged: size < range.start };
+    if size.saturating_sub(range.start) > WORTH_SHARING {
+        on_all_cores(|| read_on_all_cores(objects, file, size, &mut ending, &mut each))?;
+    }
+    ending.extend(read_lines(objects, file, ending.end..range.end, &mut each)?);
+    Ok(ending)
 }
 
 /// Reads up to `size` in rounds. In each, one thread hands on the lines of the round before while
@@ -75,7 +93,7 @@ fn read_on_all_cores(
     file: &File,
     size: u64,
     ending: &mut Ending,
-    each: &mut (impl FnMut(Line) + Send),
+    each: &mut (impl FnMut(Line, Imprint) + Send),
 ) -> io::Result<()> {
     let offset = ending.end;
     let parse = |&start: &u64| {
@@ -87,18 +105,19 @@ fn read_on_all_cores(
             first -= 1;
         }
         let mut lines = Vec::with_capacity(64);
-        let ending = read_lines(objects, file, first..start + SHARE, &mut |line| lines.push(line))?;
+        let mut keep = |line, imprint| lines.push((line, imprint));
+        let ending = read_lines(objects, file, first..size.min(start + SHARE), &mut keep)?;
         Ok((lines, ending))
     };
     let starts: Vec<u64> = (offset..size).step_by(SHARE as usize).collect();
-    let mut parsed: Vec<(Vec<Line>, Ending)> = Vec::new();
+    let mut parsed: Vec<(Vec<(Line, Imprint)>, Ending)> = Vec::new();
     // A last round with nothing to parse hands on the lines of the round before it.
     let no_shares: &[u64] = &[];
     for round in starts.chunks(3 * rayon::current_num_threads()).chain([no_shares]) {
         let hand_on = || {
             for (lines, more) in parsed {
-                for line in lines {
-                    each(line);
+                for (line, imprint) in lines {
+                    each(line, imprint);
                 }
                 ending.extend(more);
             }
@@ -116,6 +135,11 @@ fn parse(objects: &Objects, text: &[u8]) -> Option<Line> {
     serde_json::from_str(whole).ok().or_else(|| newer::parse_with_unknown_events(objects, text))
 }
 
+/// Like [`parse`], for a line that has passed that before.
+pub(super) fn parse_again(text: &[u8]) -> Option<Line> {
+    serde_json::from_str(str::from_utf8(text).ok()?).ok().or_else(|| newer::parse_leniently(text))
+}
+
 /// Like [`parse`], for a line that may be written back.
 pub(super) fn parse_losslessly(objects: &Objects, text: &[u8]) -> Option<Line> {
     let mut line = parse(objects, text)?;
@@ -128,7 +152,7 @@ fn read_lines(
     objects: &Objects,
     file: &File,
     range: Range<u64>,
-    each: &mut impl FnMut(Line),
+    each: &mut impl FnMut(Line, Imprint),
 ) -> io::Result<Ending> {
     let mut ending = Ending { end: range.start, damaged: false };
     let mut bytes = BufReader::with_capacity(SHARE as usize + 1024, ReadAt::new(file, range.start));
@@ -138,38 +162,12 @@ fn read_lines(
         }
         ending.end += text.len() as u64;
         match parse(objects, text) {
-            Some(line) => each(line),
+            Some(line) => each(line, Imprint::of(text)),
             None => ending.damaged = true,
         }
         Ok(ending.end < range.end)
     })?;
     Ok(ending)
-}
-
-/// Shows `each` the lines before `end` as text, each with its place.
-pub(super) fn skim(store: &Store, end: u64, mut each: impl FnMut(Range<u64>, &[u8])) -> Result<()> {
-    let path = store.file(layout::HISTORY);
-    let mut offset = 0;
-    let skim = |file: File| {
-        BufReader::with_capacity(64 << 10, file.take(end)).for_byte_line_with_terminator(|text| {
-            each(offset..offset + text.len() as u64, text);
-            offset += text.len() as u64;
-            Ok(true)
-        })
-    };
-    File::open(&path).and_then(skim).doing("read", &path)
-}
-
-/// Gives `each` the lines in `range`, and returns whether they fill it.
-pub(super) fn read_range(
-    store: &Store,
-    range: Range<u64>,
-    mut each: impl FnMut(Line),
-) -> Result<bool> {
-    let path = store.file(layout::HISTORY);
-    let read = File::open(&path)
-        .and_then(|file| read_lines(&store.objects, &file, range.clone(), &mut each));
-    read.map(|ending| ending.end == range.end && !ending.damaged).doing("read", &path)
 }
 
 pub(super) fn size(store: &Store) -> u64 {
@@ -241,7 +239,7 @@ mod tests {
         let store = Store::create(dir.path()).unwrap();
         let read = |offset| {
             let mut numbers = Vec::new();
-            let ending = read_from(&store, offset, |line| numbers.push(line.n)).unwrap();
+            let ending = read_from(&store, offset, |line, _| numbers.push(line.n)).unwrap();
             (numbers, ending.end, ending.damaged)
         };
         let line = |n, session: usize| {

@@ -1,20 +1,25 @@
 //! The ledger: the little that a writer needs to know of the history. It is rebuilt from a saved
 //! copy and the lines written since, so recording costs the same however long the history is.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeSet;
 
 use backturn_sys::process::Process;
 use serde::{Deserialize, Serialize};
 
 use super::{
-    Checkpoint, Effect, Event, Line, Link, OutsideChange, OutsideFile, Record, Text, file,
+    Checkpoint, Effect, Event, Line, Link, OutsideChange, OutsideFile, Record, Text,
+    cache_file::{CacheReader, CacheWriter},
+    file,
+    record::is_default,
+    roster::Roster,
 };
 use crate::{
     base::{error::Result, id::Id, path::RelPath},
     snapshot::Snapshot,
-    store::{HISTORY_REF, LockedStore, Store, Sync, layout},
+    store::{HISTORY_REF, LockedStore, Store, layout},
 };
 
+const VERSION: &str = "ledger 2";
 /// How many lines are written between two saved copies.
 const SAVE_EVERY: u64 = 32;
 const RECENT_TURNS: usize = 8;
@@ -33,7 +38,15 @@ pub(crate) struct Ledger {
     pub last_checkpoint: Option<Checkpoint>,
     /// The safety checkpoint of the last operation.
     pub last_operation: Option<Id>,
-    pub sessions: BTreeMap<String, SessionState>,
+    #[serde(skip)]
+    pub sessions: Roster,
+    /// The few of those sessions of which a prune has left only the name.
+    expired: BTreeSet<String>,
+    /// How many records have a ref: those that end a turn or begin a session.
+    pub(super) turn_refs: u64,
+    /// How many lines it has taken in since its saved copy.
+    #[serde(skip)]
+    unsaved_lines: u64,
     /// The session that was used last.
     pub newest: Option<String>,
     /// Paths that are captured even if git ignores them.
@@ -43,29 +56,39 @@ pub(crate) struct Ledger {
 }
 
 #[derive(Debug, Clone, Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct SessionState {
+    #[serde(skip_serializing_if = "is_default")]
     pub agent: Option<String>,
     /// The number of the session's last turn.
     pub turns: u32,
     pub last_used: i64,
+    #[serde(skip_serializing_if = "is_default")]
     pub closed: bool,
     /// How the agent's next session will follow from this closed one.
+    #[serde(skip_serializing_if = "is_default")]
     pub handover: Option<Link>,
     /// The agent's process, as of the last turn or start.
+    #[serde(skip_serializing_if = "is_default")]
     pub process: Option<Process>,
     /// That process reported the session's start.
+    #[serde(skip_serializing_if = "is_default")]
     pub announced: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub open: Option<OpenTurn>,
     /// The agent has left a command running, as far as is known.
+    #[serde(skip_serializing_if = "is_default")]
     pub background: bool,
     /// The steps that have not ended. A subagent's may belong to a turn that has.
+    #[serde(skip_serializing_if = "Vec::is_empty")]
     pub open_steps: Vec<OpenStep>,
     /// The last few turns, to which a subagent may still add steps.
     pub recent: Vec<RecentTurn>,
     /// The fingerprints of the tool calls that ended last, to know an end that is reported twice.
+    #[serde(skip_serializing_if = "is_default")]
     pub ended_calls: Vec<u32>,
     /// The agent has not heard of these changes yet. Its next turn is told.
-    #[serde(rename = "untold")]
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub reverted_since_prompt: Option<RevertedSincePrompt>,
 }
 
@@ -107,30 +130,30 @@ pub(crate) struct OpenStep {
 #[derive(Debug, Clone, Serialize, Deserialize)]
 pub(crate) struct RecentTurn {
     pub turn: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub key: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub steps: u32,
     pub time: i64,
     /// The fingerprints of the turn's prompts.
     pub prompts: Vec<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub subagents: Vec<String>,
 }
 
 impl Ledger {
     pub(crate) fn load(store: &Store) -> Result<Self> {
         let mut ledger = Self::saved_copy(store).unwrap_or_default();
-        let ending = file::read_from(store, ledger.end, |line| ledger.apply(&line))?;
+        let ending = file::read_from(store, ledger.end, |line, _| ledger.apply(&line))?;
         ledger.end_with(ending);
         Ok(ledger)
     }
 
     /// The copy that [`Self::save_if_due`] wrote, unless it is missing or fails its checksum.
     fn saved_copy(store: &Store) -> Option<Self> {
-        let bytes = std::fs::read(store.file(layout::LEDGER_CACHE)).ok()?;
-        let (checksum, json) = bytes.split_first_chunk()?;
-        if crc32fast::hash(json) != u32::from_le_bytes(*checksum) {
-            return None;
-        }
-        serde_json::from_slice(json).ok()
+        let mut file = CacheReader::open(&store.file(layout::LEDGER_CACHE), VERSION)?;
+        let ledger: Self = file.json()?;
+        Some(Self { sessions: Roster::read(&mut file)?, ..ledger })
     }
 
     pub(super) fn end_with(&mut self, ending: file::Ending) {
@@ -138,26 +161,28 @@ impl Ledger {
         self.damaged |= ending.damaged;
     }
 
-    pub(super) fn save_if_due(&self, store: &LockedStore<'_>) -> Result<()> {
-        if !self.lines.is_multiple_of(SAVE_EVERY) {
+    pub(super) fn save_if_due(&mut self, store: &LockedStore<'_>) -> Result<()> {
+        if self.unsaved_lines < SAVE_EVERY {
             return Ok(());
         }
-        let json = serde_json::to_vec(self).expect("plain data");
-        let bytes = [&crc32fast::hash(&json).to_le_bytes()[..], &json].concat();
-        store.replace(&store.file(layout::LEDGER_CACHE), &bytes, Sync::Skip)
+        self.unsaved_lines = 0;
+        let file = self.sessions.write(CacheWriter::new(VERSION).json(self));
+        store.replace_cache(layout::LEDGER_CACHE, &file.into_bytes())
     }
 
     pub(crate) fn unused_session(&self) -> String {
         let mut names = (1..).map(|number: u64| format!("s{number}"));
-        names.find(|id| !self.sessions.contains_key(id)).expect("the names never end")
+        names.find(|id| !self.sessions.contains(id)).expect("the names never end")
     }
 
-    /// Whether no turn, step or background command is under way in any session.
-    pub(super) fn is_quiet(&self) -> bool {
-        let is_quiet = |state: &SessionState| {
-            state.open.is_none() && state.open_steps.is_empty() && !state.background
-        };
-        self.sessions.values().all(is_quiet)
+    /// How many sessions there are, without those that were pruned.
+    pub(crate) fn unexpired_sessions(&self) -> usize {
+        self.sessions.len() - self.expired.len()
+    }
+
+    /// Whether both sum up the same lines.
+    pub(crate) fn ends_like(&self, other: &Self) -> bool {
+        self.end == other.end && self.last_commit() == other.last_commit()
     }
 
     pub(super) fn last_commit(&self) -> Option<Id> {
@@ -174,6 +199,7 @@ impl Ledger {
     pub(super) fn apply(&mut self, line: &Line) {
         self.damaged |= line.n <= self.lines;
         self.lines = line.n;
+        self.unsaved_lines += 1;
         self.recent_commits.extend(line.commit);
         if self.recent_commits.len() > RECENT_LINES {
             self.recent_commits.remove(0);
@@ -216,7 +242,7 @@ impl Ledger {
             }
         }
         if self.may_show_losses(record.checkpoint.as_ref(), &record.event) {
-            for open in self.sessions.values_mut().filter_map(|state| state.open.as_mut()) {
+            for open in self.sessions.at_work_mut().filter_map(|state| state.open.as_mut()) {
                 open.may_have_losses = true;
             }
         }
@@ -229,7 +255,13 @@ impl Ledger {
         if record.session.is_empty() {
             return;
         }
-        let session = self.sessions.entry(record.session.clone()).or_default();
+        self.turn_refs += u64::from(record.ends_turn().is_some());
+        if matches!(record.event, Event::Expired { .. }) {
+            self.expired.insert(record.session.clone());
+        } else if record.checkpoint.is_some() {
+            self.expired.remove(&record.session);
+        }
+        let session = self.sessions.get_or_add(&record.session);
         // Another session may record these for an agent that died, so they do not count as a use.
         if !matches!(
             record.event,

@@ -8,7 +8,20 @@ use crate::{base::time::now_ms, store::Store};
 /// Agents do not always report an end. After this long without a word, none is expected.
 const SILENCE_MS: i64 = 60 * 60 * 1000;
 
+pub(super) fn is_recent(time: i64) -> bool {
+    now_ms() - time < SILENCE_MS
+}
+
 impl SessionState {
+    pub(super) fn has_work_under_way(&self) -> bool {
+        self.open.is_some() || !self.open_steps.is_empty()
+    }
+
+    /// Whether the session has an agent's process that has not said that it quit.
+    pub(super) fn may_wait_for_prompt(&self) -> bool {
+        self.process.is_some() && !self.closed
+    }
+
     /// Whether the command of `backturn run` that began the open turn is still running.
     pub(crate) fn has_runner(&self, store: &Store) -> bool {
         self.open
@@ -36,9 +49,9 @@ impl SessionState {
 
     /// Whether the session's agent is at work, or is waiting for a prompt.
     pub(crate) fn is_live(&self, store: &Store) -> bool {
-        let expects_more = self.open.is_some() || (self.process.is_some() && !self.closed);
+        let expects_more = self.open.is_some() || self.may_wait_for_prompt();
         self.has_runner(store)
-            || (expects_more && !self.has_died(store) && now_ms() - self.last_used < SILENCE_MS)
+            || (expects_more && is_recent(self.last_used) && !self.has_died(store))
     }
 
     /// The events that end the open steps that `ends` picks.
@@ -68,9 +81,7 @@ impl SessionState {
 
     /// The events that end whatever will not report its own end.
     fn overdue_end_events(&self, store: &Store) -> Vec<Event> {
-        if self.open.is_none() && self.open_steps.is_empty() {
-            Vec::new()
-        } else if self.has_died(store) {
+        if self.has_died(store) {
             self.give_up_steps(|_| true).into_iter().chain(self.interrupt()).collect()
         } else {
             self.give_up_steps(OpenStep::is_abandoned)
@@ -102,7 +113,7 @@ impl Ledger {
     /// are recorded with the next checkpoint.
     pub(crate) fn overdue_end_events(&self, store: &Store) -> Vec<(String, Event)> {
         let mut events = Vec::new();
-        for (id, state) in &self.sessions {
+        for (id, state) in self.sessions.at_work() {
             events.extend(
                 state.overdue_end_events(store).into_iter().map(|event| (id.clone(), event)),
             );

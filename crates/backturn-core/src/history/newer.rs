@@ -24,7 +24,12 @@ pub(super) fn parse_with_unknown_events(objects: &Objects, text: &[u8]) -> Optio
     if serde_json::from_slice::<Value>(&committed).ok()? != fields {
         return None;
     }
+    parse_leniently(text)
+}
 
+/// Like [`parse_with_unknown_events`], for a line that is known not to be damaged.
+pub(super) fn parse_leniently(text: &[u8]) -> Option<Line> {
+    let mut fields: Value = serde_json::from_slice(text).ok()?;
     let mut unknown = Vec::new();
     for (index, record) in fields.get_mut("records")?.as_array_mut()?.iter_mut().enumerate() {
         let event = record.get_mut("event")?;
@@ -38,7 +43,7 @@ pub(super) fn parse_with_unknown_events(objects: &Objects, text: &[u8]) -> Optio
     for index in unknown {
         line.records[index].event = Event::Unknown;
     }
-    Some(Line { commit: Some(commit), verbatim: Some(text.into()), ..line })
+    Some(Line { verbatim: Some(text.into()), ..line })
 }
 
 /// Keeps `text` with the line that was parsed from it, if it has fields that the line does not.

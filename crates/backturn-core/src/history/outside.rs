@@ -202,21 +202,24 @@ impl History {
         let is_near = |&position: &Position| {
             position <= to || self.first_with_same_checkpoint(position) <= to
         };
-        let positions = self.positions_from(from).take_while(is_near);
+        let marked = &self.index.marks.outside;
+        let later = &marked[marked.partition_point(|&position| position < from)..];
+        let positions = later.iter().copied().take_while(is_near);
         let edits = positions.flat_map(|position| self.outside_edits_at(position));
         edits.filter(|edit| from < edit.at).collect()
     }
 
     /// Every outside change, oldest first.
     pub(crate) fn outside_edits(&self) -> Vec<OutsideEdit> {
-        let positions = self.positions_from(Position::FIRST);
-        positions.flat_map(|position| self.outside_edits_at(position)).collect()
+        let positions = self.index.marks.outside.iter();
+        positions.flat_map(|&position| self.outside_edits_at(position)).collect()
     }
 
     /// The outside paths that an agent keeps for itself. A throwaway file is only recognized when
     /// it is created, so one mark counts for all of a path's changes.
     pub(crate) fn scratch_paths(&self) -> HashSet<&RelPath> {
-        let changes = self.records().iter().flat_map(Record::outside);
+        let records = self.records_at(&self.index.marks.outside);
+        let changes = records.flat_map(|(_, record)| record.outside());
         changes.filter(|change| change.scratch).map(|change| &change.path).collect()
     }
 

@@ -71,12 +71,6 @@ impl History {
         name == "now" || Numbered::parse(name).is_some_and(|name| name.session.is_none())
     }
 
-    /// The session and the number, if `name` is written as a turn's.
-    pub(super) fn whole_turn<'a>(session: &'a str, name: &'a str) -> Option<(&'a str, u32)> {
-        let name = Numbered::parse(name).filter(|name| !name.before && name.step.is_none())?;
-        Some((name.session.unwrap_or(session), name.turn))
-    }
-
     /// The checkpoint that `name` means. For `now`, the history must have been given one.
     pub(crate) fn resolve(&self, session: &str, name: &str) -> Result<(Position, Point)> {
         let point = self.find(session, name)?;
@@ -223,9 +217,13 @@ impl History {
             return Vec::new();
         }
         let fits = |id: &Id| prefix.cmp_oid(id.oid()).is_eq();
+        let key = |filler: &str| {
+            let start = format!("{name:.8}{}", filler.repeat(8_usize.saturating_sub(name.len())));
+            u32::from_str_radix(&start, 16).unwrap_or_default()
+        };
         let mut found = Vec::new();
-        for (id, &at) in &self.positions {
-            if fits(id) && Some(at) != self.now() {
+        for at in self.index.checkpoints(key("0")..=key("f")) {
+            if self.checkpoint(at).is_some_and(|it| fits(&it.id)) && Some(at) != self.now() {
                 found.push(at);
             }
         }
@@ -243,7 +241,7 @@ impl History {
         let session = match name.session {
             None => session,
             Some(named) => match named.strip_prefix("before:") {
-                Some(rest) if !self.baselines.contains_key(named) => {
+                Some(rest) if self.baseline_of(named).is_none() => {
                     name.before = true;
                     self.ledger.find_session(rest)?
                 }
@@ -327,16 +325,16 @@ impl History {
 impl super::Ledger {
     /// The session with this id, or the only one whose id starts so.
     pub(crate) fn find_session(&self, name: &str) -> Result<&str> {
-        if let Some((id, _)) = self.sessions.get_key_value(name) {
+        if let Some(id) = self.sessions.known_id(name) {
             return Ok(id);
         }
-        let fitting: Vec<&String> =
-            self.sessions.keys().filter(|id| id.starts_with(name)).collect();
+        let mut fitting = self.sessions.ids();
+        fitting.retain(|id| id.starts_with(name));
         let error = match fitting[..] {
             [only] if name.len() >= SHORTEST_ID => return Ok(only),
             [_, _, ..] if name.len() >= SHORTEST_ID => {
                 Error::new(ErrorKind::Ambiguous, format!("`{name}` fits more than one session"))
-                    .with_details(fitting.into_iter().cloned())
+                    .with_details(fitting.into_iter().map(String::from))
             }
             _ => Error::new(ErrorKind::NotFound, format!("there is no session `{name}`")),
         };

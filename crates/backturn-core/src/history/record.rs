@@ -29,7 +29,7 @@ pub(crate) struct Line {
     /// The commit that holds a copy. A failure may be noted without one, when the disk is full.
     #[serde(default, skip_serializing_if = "is_default")]
     pub commit: Option<Id>,
-    /// It begins a turn, and no turn, step or background command was under way.
+    /// Earlier releases wrote this. It is only read so that it does not pass for a later one's field.
     #[serde(default, skip_serializing_if = "is_default")]
     pub quiet: bool,
     pub records: SmallVec<[Record; 1]>,

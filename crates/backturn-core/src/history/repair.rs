@@ -80,6 +80,7 @@ pub(super) fn repair(store: &LockedStore<'_>) -> Result<Vec<Repair>> {
 /// Makes `lines` the store's whole history.
 pub(super) fn install(store: &LockedStore<'_>, lines: &[Line]) -> Result<()> {
     store.remove(layout::LEDGER_CACHE)?;
+    store.remove(layout::HISTORY_INDEX)?;
     file::replace(store, lines)?;
     replace_refs(store, lines)
 }

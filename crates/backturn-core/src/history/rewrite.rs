@@ -31,12 +31,12 @@ impl Rewrite {
 
     /// Every record, with its position in the history that was read.
     pub(crate) fn numbered_records(&mut self) -> impl Iterator<Item = (Position, &mut Record)> {
-        Position::all().zip(self.records())
+        Position::FIRST.until(Position::END).zip(self.records())
     }
 
     /// Drops the records whose positions `keeps` refuses.
     pub(crate) fn retain(&mut self, mut keeps: impl FnMut(Position) -> bool) {
-        let mut positions = Position::all();
+        let mut positions = Position::FIRST.until(Position::END);
         for line in &mut self.lines {
             line.records.retain(|_| positions.next().is_some_and(&mut keeps));
         }
@@ -100,6 +100,7 @@ impl Rewrite {
         repair::install(store, &self.lines)?;
         store.remove(layout::NEEDS_REPAIR)?;
         writer.ledger = Ledger::load(store)?;
+        let _ = writer.ledger.save_if_due(store); // The next writer tries again.
         Ok(())
     }
 }

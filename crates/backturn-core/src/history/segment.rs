@@ -1,11 +1,13 @@
 //! Whose change it was. Between two checkpoints the set of running turns and tools is constant,
 //! and that set decides. docs/guide.md has the rules as a table.
 
-use std::{collections::HashSet, fmt};
+use std::fmt;
 
-use super::{Event, History, Operation, Position, Record, Span, Step, Turn, TurnIndex, Wait};
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::{History, Operation, Position, Span, Step, Turn, Wait, index::TurnList};
 use crate::{
-    base::{error::Result, id::Id, path::RelPath},
+    base::{error::Result, path::RelPath},
     snapshot::{Difference, Node, compare},
     store::Objects,
 };
@@ -85,24 +87,25 @@ impl fmt::Display for Author {
 }
 
 /// The stretch from one checkpoint to the next.
-#[derive(Debug, Clone)]
+#[derive(Debug, Clone, FromBytes, IntoBytes, Immutable)]
+#[repr(C)]
 pub(crate) struct Segment {
     /// The last record with the earlier checkpoint.
     pub from: Position,
     /// The first record with the later one.
     pub to: Position,
     /// The turns that were open at any time in it.
-    open: Vec<TurnIndex>,
+    pub(super) open: TurnList,
     /// The turns that had left a command running.
-    background: Vec<TurnIndex>,
-    /// A turn or a step began or ended in it, and that capture failed or came late.
-    has_uncertain_edge: bool,
+    pub(super) background: TurnList,
+    /// A number, since the index has no room for a `bool`.
+    pub(super) uncertain_edge: u32,
 }
 
 impl Segment {
-    /// Says that a command of `turn`, which no hook reported, may have run in the segment.
-    pub(super) fn add_background(&mut self, turn: TurnIndex) {
-        self.background.push(turn);
+    /// Whether a turn or a step began or ended in it, and that capture failed or came late.
+    fn has_uncertain_edge(&self) -> bool {
+        self.uncertain_edge != 0
     }
 }
 
@@ -111,88 +114,6 @@ impl Segment {
 pub(crate) struct Authored {
     pub difference: Difference,
     pub by: Author,
-}
-
-/// Follows the records, and cuts a segment at each new checkpoint.
-#[derive(Debug, Default)]
-pub(super) struct Tracker {
-    /// The latest record with a checkpoint, and that checkpoint.
-    last: Option<(Position, Id)>,
-    /// A turn is here once while it is open, and once more for each step that is.
-    active: Vec<TurnIndex>,
-    /// The turns that ended, or had a step end, without a checkpoint in the current segment.
-    ended_uncaptured: Vec<TurnIndex>,
-    /// The turns that have left a command running.
-    background: Vec<TurnIndex>,
-    /// The sessions that have left a shell open, into which each of their turns may type.
-    open_shells: HashSet<String>,
-    has_uncertain_edge: bool,
-}
-
-impl Tracker {
-    /// Returns the segment that `record` ends, if it has a new checkpoint. Call this before the
-    /// record's event takes effect.
-    pub(super) fn close_segment(&mut self, at: Position, record: &Record) -> Option<Segment> {
-        let checkpoint = record.checkpoint.as_ref()?;
-        let last = self.last.replace((at, checkpoint.id));
-        if last.is_some_and(|(_, last)| last == checkpoint.id) {
-            return None;
-        }
-        let has_uncertain_edge =
-            std::mem::replace(&mut self.has_uncertain_edge, checkpoint.overlaps_agent_work)
-                || checkpoint.overlaps_agent_work;
-        let mut open = std::mem::take(&mut self.ended_uncaptured);
-        open.extend(&self.active);
-        open.sort_unstable();
-        open.dedup();
-        Some(Segment {
-            from: last?.0,
-            to: at,
-            open,
-            background: self.background.clone(),
-            has_uncertain_edge,
-        })
-    }
-
-    /// Notes what the event of `record` begins or ends. `turn` is the turn that it is a part of.
-    pub(super) fn note_event(&mut self, record: &Record, turn: Option<TurnIndex>, turns: &[Turn]) {
-        let lacks_checkpoint = record.checkpoint.is_none();
-        if matches!(record.event, Event::TurnEnd { .. } | Event::Closed { .. }) {
-            self.background.retain(|&turn| turns[turn.0].session != record.session);
-        }
-        self.follow_open_shells(record, turn);
-        match record.event {
-            Event::TurnBegin { .. } | Event::StepBegin { .. } => self.active.extend(turn),
-            Event::TurnEnd { background, .. } | Event::StepEnd { background, .. } => {
-                if let Some(position) = self.active.iter().position(|&other| Some(other) == turn) {
-                    self.active.remove(position);
-                }
-                self.ended_uncaptured.extend(turn.filter(|_| lacks_checkpoint));
-                self.background.extend(turn.filter(|_| background));
-            }
-            Event::StepApproved { .. } | Event::Operation(_) | Event::Expired { .. } => {}
-            _ => return,
-        }
-        let is_known = record.expired.is_some()
-            && !matches!(record.event, Event::TurnBegin { .. } | Event::TurnEnd { .. })
-            && turn.is_some_and(|turn| turns[turn.0].sole_author);
-        self.has_uncertain_edge |= lacks_checkpoint && !is_known;
-    }
-
-    fn follow_open_shells(&mut self, record: &Record, turn: Option<TurnIndex>) {
-        match record.event {
-            Event::TurnEnd { open_shell: true, .. } => {
-                self.open_shells.insert(record.session.clone());
-            }
-            Event::TurnBegin { .. } if self.open_shells.contains(&record.session) => {
-                self.background.extend(turn);
-            }
-            Event::Closed { .. } => {
-                self.open_shells.remove(&record.session);
-            }
-            _ => {}
-        }
-    }
 }
 
 impl Step {
@@ -277,11 +198,11 @@ impl History {
     }
 
     pub(crate) fn author(&self, segment: &Segment, difference: &Difference) -> Author {
-        if segment.has_uncertain_edge {
+        if segment.has_uncertain_edge() {
             return Author::Unclear;
         }
         let (mut editors, mut shells, mut formatters) = (Vec::new(), Vec::new(), Vec::new());
-        for turn in segment.open.iter().map(|&turn| self.turn_at(turn)) {
+        for turn in self.open_turns(segment) {
             if turn.sole_author && turn.covers(segment) {
                 editors.push(Author::agent(turn, None));
             }
@@ -316,27 +237,31 @@ impl History {
             });
             formatters.extend(just_edited.map(|step| Author::agent(turn, Some(step))));
         }
-        let bystander = if segment.background.is_empty() { Author::User } else { Author::Unclear };
+        let is_quiet = self.index.list(segment.background).is_empty();
+        let bystander = if is_quiet { Author::User } else { Author::Unclear };
         [editors, shells, formatters].into_iter().find_map(agreed).unwrap_or(bystander)
     }
 
     /// The turns that were open at any time in `segment`.
     pub(super) fn open_turns<'a>(&'a self, segment: &'a Segment) -> impl Iterator<Item = &'a Turn> {
-        segment.open.iter().map(|&turn| self.turn_at(turn))
+        self.index.list(segment.open).iter().map(|&turn| self.turn_at(turn))
     }
 
     pub(crate) fn is_between_turns(&self, segment: &Segment) -> bool {
-        !segment.open.iter().any(|&turn| self.turn_at(turn).covers(segment))
+        !self.open_turns(segment).any(|turn| turn.covers(segment))
     }
 
     /// Whether an unclear change in `segment` may have been made in `span`.
     pub(crate) fn may_have_acted(&self, span: &Span, segment: &Segment) -> bool {
-        segment.open.iter().chain(&segment.background).map(|&turn| self.turn_at(turn)).any(|turn| {
+        let present =
+            self.index.list(segment.open).iter().chain(self.index.list(segment.background));
+        let namesakes = present.filter(|&&turn| self.index.turn(turn).number == span.turn);
+        namesakes.map(|&turn| self.turn_at(turn)).any(|turn| {
             let step = |number| {
                 turn.step(number)
-                    .is_some_and(|step| step.runs_in(segment) || segment.has_uncertain_edge)
+                    .is_some_and(|step| step.runs_in(segment) || segment.has_uncertain_edge())
             };
-            turn.session == span.session && turn.number == span.turn && span.step.is_none_or(step)
+            turn.session == span.session && span.step.is_none_or(step)
         })
     }
 }

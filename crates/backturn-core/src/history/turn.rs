@@ -1,6 +1,6 @@
 //! Turns and their steps, as they follow from the records.
 
-use super::{Event, Position, Segment, Span, Text, Wait};
+use super::{Event, History, Position, Segment, Span, Text, TurnIndex, Wait};
 use crate::base::path::RelPath;
 
 /// One prompt, and the work that followed it.
@@ -42,11 +42,56 @@ pub(crate) struct Step {
     pub has_unreported_edge: bool,
 }
 
+impl History {
+    /// Puts a turn together from its records.
+    pub(super) fn assemble_turn(&self, index: TurnIndex) -> Turn {
+        let row = self.index.turn(index);
+        let mut turn = Turn {
+            session: self.index.id_of(self.index.session(row.session)).to_owned(),
+            number: row.number,
+            begin: row.begin,
+            work_begins: row.work_begins,
+            end: None,
+            stepwise: false,
+            sole_author: row.has_sole_author(),
+            steps: Vec::new(),
+            interjections: Vec::new(),
+        };
+        for at in row.begin.until(row.last.next()) {
+            let record = self.record(at);
+            if record.event.turn() == Some(turn.number) && record.session == turn.session {
+                let arriving = self.segments_between(Position::FIRST, at).last();
+                turn.apply(&record.event, at, arriving.map_or(at, |segment| segment.from));
+            }
+        }
+        turn
+    }
+
+    pub(crate) fn prompt(&self, turn: &Turn) -> &Text {
+        static NONE: Text = Text { text: String::new(), whole: None };
+        let mut prompts = self.prompts(turn);
+        let first = prompts.next().unwrap_or(&NONE);
+        // A turn that was first heard of through a tool gets its prompt late.
+        if first.text.is_empty() { prompts.next().unwrap_or(first) } else { first }
+    }
+
+    /// The prompt that began a turn, and those typed during it.
+    pub(crate) fn prompts(&self, turn: &Turn) -> impl Iterator<Item = &Text> + use<'_> {
+        let positions: Vec<Position> =
+            [turn.begin].into_iter().chain(turn.interjections.iter().copied()).collect();
+        positions.into_iter().filter_map(|at| match &self.record(at).event {
+            Event::TurnBegin { prompt, .. } | Event::Interjection { prompt, .. } => Some(prompt),
+            _ => None,
+        })
+    }
+}
+
 impl Turn {
     /// Takes in an event of this turn, which is recorded at `at`. `previous_checkpoint` is the
     /// position of the checkpoint before that one.
-    pub(super) fn apply(&mut self, event: &Event, at: Position, previous_checkpoint: Position) {
+    fn apply(&mut self, event: &Event, at: Position, previous_checkpoint: Position) {
         match event {
+            Event::TurnBegin { stepwise, .. } => self.stepwise = *stepwise,
             Event::Interjection { .. } => self.interjections.push(at),
             Event::TurnEnd { .. } => self.end = Some(at),
             Event::StepBegin { step, tool, command, paths, waiting, unannounced, .. } => {

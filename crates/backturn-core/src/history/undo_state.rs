@@ -5,7 +5,7 @@ use std::{
     ops::Range,
 };
 
-use super::{Effect, History, Link, Operation, Position, Span, Turn};
+use super::{Effect, History, Operation, Position, Span, Turn};
 use crate::base::{id::Id, path::RelPath};
 
 /// The turns and adoptions that are taken back. A turn is named by the position at which it
@@ -86,8 +86,8 @@ impl Replay<'_> {
         for (_, delta) in self.deltas.range(target.next()..).rev() {
             delta.reversed().apply(&mut afterwards);
         }
-        let turns = self.history.turns.iter().map(|turn| turn.begin);
-        afterwards.extend(turns.filter(|begin| (target..at).contains(begin)));
+        let index = &self.history.index;
+        afterwards.extend(index.turns_beginning(target, at).map(|turn| index.turn(turn).begin));
         // An adoption's checkpoint is the one after it, so one at the target itself still stands.
         let adoptions = self.history.adoptions().map(|(adoption, _)| adoption);
         afterwards.extend(adoptions.filter(|adoption| (target.next()..at).contains(adoption)));
@@ -163,31 +163,18 @@ impl History {
         parts
     }
 
-    /// If `session` was made by a rewind, the turns that its parent had by then; and so on up, for
-    /// as long as each parent was made by a rewind too.
-    pub(crate) fn turns_rewound_past<'a>(&'a self, session: &'a str) -> Vec<&'a Turn> {
-        let mut turns = Vec::new();
-        let mut child = session;
-        for parent in self.ancestors_of(session).take_while(|parent| parent.link == Link::Rewound) {
-            let rewound_at = self.baselines[child];
-            turns.extend(self.turns_of(&parent.session).filter(|turn| turn.begin < rewound_at));
-            child = &parent.session;
-        }
-        turns
-    }
-
     /// The turns that have left the conversation of `session` by a rewind, and whose changes to the
     /// files were not taken back, oldest first.
-    pub(crate) fn turns_left_standing<'a>(&'a self, session: &'a str) -> Vec<&'a Turn> {
-        let mut turns = self.turns_rewound_past(session);
-        if turns.is_empty() {
-            return turns;
+    pub(crate) fn turns_left_standing(&self, session: &str) -> Vec<&Turn> {
+        let own = self.own_turns(session);
+        let rewound_past = self.members_of(self.turns_rewound_past(session));
+        let mut left: Vec<_> = rewound_past.filter(|&turn| !self.is_in(&own, turn)).collect();
+        if !left.is_empty() {
+            let taken_back = self.taken_back();
+            left.retain(|&turn| !taken_back.contains(&self.index.turn(turn).begin));
         }
-        let mut others = self.taken_back();
-        others.extend(self.turns_of(session).map(|turn| turn.begin));
-        turns.retain(|turn| self.has_changed_something(turn) && others.insert(turn.begin));
-        turns.sort_by_key(|turn| turn.begin);
-        turns
+        let turns = left.into_iter().map(|turn| self.turn_at(turn));
+        turns.filter(|turn| self.has_changed_something(turn)).collect()
     }
 
     /// Whether the workspace differs between the two ends of `turn`, or a tool wrote outside it.
@@ -270,27 +257,5 @@ impl History {
             is_last = false;
         }
         redoable.into_iter()
-    }
-
-    /// The sessions whose work has led to `session`, each with the position until which it counts:
-    /// its ancestors until their child began, and whatever was cleared from any of those.
-    pub(crate) fn lineage<'a>(&'a self, session: &'a str) -> HashMap<&'a str, Position> {
-        let mut lineage = HashMap::from([(session, Position::END)]);
-        let mut child = session;
-        while let Some(parent) =
-            self.parents.get(child).filter(|parent| !lineage.contains_key(parent.session.as_str()))
-        {
-            lineage.insert(&parent.session, self.baselines[child]);
-            child = &parent.session;
-        }
-        let mut cleared: Vec<_> =
-            self.parents.iter().filter(|(_, parent)| parent.link == Link::Cleared).collect();
-        cleared.sort_by_key(|(child, _)| self.baselines[*child]);
-        for (child, parent) in cleared {
-            if let Some(&until) = lineage.get(parent.session.as_str()) {
-                lineage.entry(child).or_insert(until);
-            }
-        }
-        lineage
     }
 }

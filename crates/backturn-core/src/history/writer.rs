@@ -2,9 +2,9 @@
 //! a crash leaves at worst some unused objects, or refs that the next writer brings up to date.
 
 use super::{
-    commits, file,
+    History, commits, file,
     ledger::Ledger,
-    record::{Event, Line, Record},
+    record::{Line, Record},
     repair::{self, Repair},
 };
 use crate::{
@@ -12,6 +12,9 @@ use crate::{
     snapshot::Snapshot,
     store::{Batch, HISTORY_REF, LockedStore, RefNames, Store, Written, layout},
 };
+
+/// After so many turns, their refs are packed and the index is brought up to date.
+const TURNS_BETWEEN_TIDYING: u64 = 64;
 
 /// Holds the store's lock.
 pub(crate) struct Writer<'a> {
@@ -32,6 +35,7 @@ impl<'a> Writer<'a> {
         if needs_repair {
             writer.repair()?;
         }
+        let _ = writer.ledger.save_if_due(&writer.store); // The next writer tries again.
         Ok(writer)
     }
 
@@ -57,10 +61,15 @@ impl<'a> Writer<'a> {
         let mut line = self.next_line(records);
         line.commit = Some(commits::write_line(&batch, &line, self.ledger.last_commit())?);
         let written = batch.finish()?;
+        let round = self.ledger.turn_refs / TURNS_BETWEEN_TIDYING;
         self.append_line(&line)?;
-        // Both follow from the history file, and the next writer catches up on them.
-        let _ = add_refs(&self.store, &line);
+        // These all follow from the history file, and a later writer catches up on them.
+        let has_refs = add_refs(&self.store, &line).is_ok();
         let _ = self.ledger.save_if_due(&self.store);
+        if has_refs && self.ledger.turn_refs / TURNS_BETWEEN_TIDYING > round {
+            let _ = self.store.pack_turn_refs(&self.store.turn_refs());
+            History::through_index(&self.store, self.ledger.clone());
+        }
         self.store.keep_reserve();
         Ok(written)
     }
@@ -75,13 +84,10 @@ impl<'a> Writer<'a> {
     }
 
     fn next_line(&self, records: Vec<Record>) -> Line {
-        let begins_turn =
-            records.iter().any(|record| matches!(record.event, Event::TurnBegin { .. }));
-        let quiet = begins_turn && self.ledger.is_quiet();
         Line {
             n: self.ledger.lines + 1,
             commit: None,
-            quiet,
+            quiet: false,
             records: records.into(),
             verbatim: None,
         }

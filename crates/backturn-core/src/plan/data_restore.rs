@@ -91,7 +91,7 @@ impl Planner<'_> {
     fn created_by_edit_tools(&self, since: Position) -> Result<HashSet<RelPath>> {
         let history = self.history;
         let mut created = HashSet::new();
-        let steps = history.turns().iter().flat_map(|turn| &turn.steps);
+        let steps = history.turns_active_since(since).flat_map(|turn| &turn.steps);
         for step in steps.filter(|step| step.begin >= since) {
             let Some(before) = history.checkpoint(step.begin) else { continue };
             let end = history.checkpoint(step.end.unwrap_or(self.now));

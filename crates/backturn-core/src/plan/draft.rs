@@ -21,6 +21,8 @@ pub(crate) struct Draft<'a> {
     left: BTreeSet<LeftOut>,
     /// Paths that must be captured before the plan can be made.
     pub(super) wanted: Vec<(RelPath, Pin)>,
+    /// The paths in the workspace whose present state has been looked at.
+    pub(super) consulted: BTreeSet<RelPath>,
 }
 
 impl<'a> Draft<'a> {
@@ -37,6 +39,7 @@ impl<'a> Draft<'a> {
             edits: BTreeMap::new(),
             left: BTreeSet::new(),
             wanted: Vec::new(),
+            consulted: BTreeSet::new(),
         }
     }
 
@@ -52,6 +55,7 @@ impl<'a> Draft<'a> {
         if path.is_outside() {
             return Ok(self.outside.node(path));
         }
+        self.consulted.insert(path.clone());
         Ok(self.now.get(path)?.map(Node::shallow))
     }
 
@@ -198,7 +202,7 @@ impl<'a> Draft<'a> {
     }
 
     /// The actions, folders before what they hold, and what was left alone.
-    pub(super) fn finish(mut self) -> Result<(Vec<Action>, Vec<LeftOut>)> {
+    pub(super) fn finish(&mut self) -> Result<(Vec<Action>, Vec<LeftOut>)> {
         let mut actions = Vec::new();
         for (path, after) in std::mem::take(&mut self.edits) {
             let before = self.present(&path)?;
@@ -210,6 +214,6 @@ impl<'a> Draft<'a> {
                 actions.push(Action { path, before, after });
             }
         }
-        Ok((actions, self.left.into_iter().collect()))
+        Ok((actions, std::mem::take(&mut self.left).into_iter().collect()))
     }
 }

@@ -6,6 +6,7 @@ mod data_harm;
 mod data_restore;
 mod databases;
 mod draft;
+mod following;
 mod git;
 mod hunks;
 mod moves;
@@ -25,7 +26,11 @@ mod take_back;
 mod tests;
 mod undo;
 
-use std::{collections::HashSet, sync::Arc, time::Instant};
+use std::{
+    collections::{BTreeSet, HashSet},
+    sync::Arc,
+    time::Instant,
+};
 
 use serde::{Deserialize, Serialize};
 
@@ -121,6 +126,8 @@ pub struct Plan {
     pub(crate) staged: Option<(RelPath, RelPath)>,
     /// The paths that the plan's scan captured despite the rules.
     pub(crate) pins: PathTree,
+    /// The paths in the workspace on whose present state it depends.
+    pub(crate) consulted: BTreeSet<RelPath>,
     pub(crate) made: Instant,
     /// Keeps what the plan needs from being pruned while it waits for an answer.
     pub(crate) leases: Vec<Arc<Lease>>,
@@ -177,6 +184,7 @@ impl Plan {
             blob: None,
             staged: None,
             pins: PathTree::default(),
+            consulted: BTreeSet::new(),
             made: Instant::now(),
             leases: Vec::new(),
         }

@@ -203,9 +203,12 @@ impl Planner<'_> {
     }
 
     fn outside_paths_of_session(&self, target: Position) -> HashSet<RelPath> {
+        let mut edits = self.history.outside_edits();
+        if edits.is_empty() {
+            return HashSet::new();
+        }
         let mut sessions = self.history.lineage(self.session);
         sessions.extend(self.history.lineage(&self.history.record(target).session));
-        let mut edits = self.history.outside_edits();
         edits.retain(|edit| edit.by != Author::Unclear && sessions.contains_key(&*edit.session));
         edits.into_iter().map(|edit| edit.change.path).collect()
     }

@@ -2,7 +2,7 @@
 
 use std::{collections::HashSet, path::Path};
 
-use super::{Action, Draft, OutsideState, Plan};
+use super::{Action, Database, Draft, OutsideState, Plan};
 use crate::{
     base::{
         error::Result,
@@ -93,6 +93,8 @@ impl Planner<'_> {
 
         let mut plan = decided?;
         (plan.actions, plan.left) = draft.finish()?;
+        plan.consulted = draft.consulted;
+        plan.consulted.extend(plan.databases.iter().flat_map(Database::files).cloned());
         batch.finish()?;
         plan.changes = present(objects, &plan.actions)?;
         plan.databases.retain(|database| {

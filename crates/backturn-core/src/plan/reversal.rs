@@ -365,11 +365,16 @@ impl Planner<'_> {
         let segments = history.segments_between(from, self.now);
         let recent = &segments[segments.len().saturating_sub(ATTRIBUTED_SEGMENTS)..];
         let taken_back = history.taken_back();
-        let gone = history.turns().iter().filter(|turn| taken_back.contains(&turn.begin));
-        let gone: Vec<Span> = gone.map(|turn| turn.span(None)).collect();
+        let is_gone = |by: &Author| match by {
+            Author::Agent { session, turn, .. } => {
+                history.turn(session, *turn).is_some_and(|turn| taken_back.contains(&turn.begin))
+            }
+            _ => false,
+        };
         for change in diff::authored(history, objects, recent, &[])?.into_iter().flatten() {
             let is_other = change.by != Author::Backturn
-                && !selection.spans.iter().chain(&gone).any(|span| change.by.is_in(span));
+                && !selection.spans.iter().any(|span| change.by.is_in(span))
+                && !is_gone(&change.by);
             if let Some(authors) = kept.get_mut(&change.difference.path).filter(|_| is_other) {
                 authors.retain(|other: &Author| !other.shares_turn_with(&change.by));
                 authors.push(change.by);

@@ -49,8 +49,8 @@ impl Planner<'_> {
                     until.is_some_and(|&until| (begin..until).contains(&turn.begin))
                 };
                 let mut selection = Selection::default();
-                let turns = history.turns().iter().filter(is_rewound);
-                for candidate in self.candidates_among(turns, options).into_values() {
+                let turns = history.turns_active_since(begin).filter(is_rewound);
+                for candidate in turns.filter_map(self.as_candidate(options)) {
                     if let Candidate::Turn(turn) = candidate {
                         require_checkpoints(history, needed_positions(turn, options))?;
                     }

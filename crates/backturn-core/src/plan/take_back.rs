@@ -8,7 +8,7 @@ use std::{
 
 use gix_object::Kind;
 
-use super::{Plan, Planner};
+use super::{Plan, Planner, following::Follower};
 use crate::{
     base::{
         error::Result,
@@ -143,8 +143,7 @@ pub(super) struct TakeBack<'p, 'a> {
     conflicts: Vec<Conflict>,
     /// Merged content, which is not readable from the store yet.
     merged: HashMap<Id, Vec<u8>>,
-    /// Each position's renames, once they were needed.
-    renames: HashMap<Position, Vec<FileChange>>,
+    follower: Follower,
 }
 
 /// A file to put back once the folders are in order, and where it stays if that fails.
@@ -168,7 +167,7 @@ impl<'p, 'a> TakeBack<'p, 'a> {
             label,
             conflicts: Vec::new(),
             merged: HashMap::new(),
-            renames: HashMap::new(),
+            follower: Follower::default(),
         }
     }
 
@@ -212,7 +211,7 @@ impl<'p, 'a> TakeBack<'p, 'a> {
         files.sort_by_key(|change| std::cmp::Reverse(time(change)));
         let mut returns = Vec::new();
         for change in &files {
-            returns.extend(self.file(change, time(change))?);
+            returns.extend(self.file(change, time(change))?.map(|file| (file, time(change))));
         }
         for change in folders.iter().rev().filter(|change| change.old.is_none()) {
             let draft = &mut self.planner.draft;
@@ -222,8 +221,12 @@ impl<'p, 'a> TakeBack<'p, 'a> {
                 draft.set(&change.path, None);
             }
         }
-        folders.iter().try_for_each(|change| self.folder(change, &mut model))?;
-        returns.into_iter().try_for_each(|file| self.put_back(file, &mut model))
+        folders.iter().try_for_each(|change| self.folder(change, time(change), &mut model))?;
+        for (mut file, time) in returns {
+            file.path = self.follower.place_to_return(self.planner, &file.path, time)?;
+            self.put_back(file, &mut model)?;
+        }
+        Ok(())
     }
 
     fn conflict(&mut self, path: &RelPath, kind: ConflictKind) {
@@ -244,7 +247,7 @@ impl<'p, 'a> TakeBack<'p, 'a> {
     fn file(&mut self, change: &FileChange, time: Position) -> Result<Option<Return>> {
         let back = |node| Some(Return { path: change.source().clone(), node, fallback: None });
         let Some(new) = change.new else { return Ok(change.old.and_then(back)) };
-        let path = self.follow_renames(&change.path, time)?;
+        let path = self.follower.file(self.planner, &change.path, time)?;
         let Some(current) = self.current(&path)? else { return Ok(None) };
         let current = current.filter(|node| node.folder().is_none());
         match (change.old, current) {
@@ -287,8 +290,17 @@ impl<'p, 'a> TakeBack<'p, 'a> {
         Ok(None)
     }
 
-    fn folder(&mut self, change: &FileChange, model: &mut Lookup<'_>) -> Result<()> {
-        let (draft, path) = (&mut self.planner.draft, &change.path);
+    fn folder(
+        &mut self,
+        change: &FileChange,
+        time: Position,
+        model: &mut Lookup<'_>,
+    ) -> Result<()> {
+        let path = &match change.new {
+            None => self.follower.place_to_return(self.planner, &change.path, time)?,
+            Some(_) => change.path.clone(),
+        };
+        let draft = &mut self.planner.draft;
         match (change.old, change.new, draft.get(path)?) {
             (Some(old), None, None) if draft.make_way(path, model, false)?.is_none() => {
                 draft.set(path, Some(old))
@@ -428,48 +440,12 @@ impl<'p, 'a> TakeBack<'p, 'a> {
         else {
             return Ok(None);
         };
+        // Storing a large file takes memory too.
+        drop(texts);
         let id = self.planner.batch.add(Kind::Blob, &merged.content)?;
         self.merged.insert(id, merged.content);
         let lines = merged.conflicts.into_iter().map(|lines| lines.start + 1..lines.end + 1);
         Ok(Some((Node::File { id, mode }, lines.collect())))
-    }
-
-    /// Where the file is that was at `path` at position `time`: there, unless it is gone from there.
-    fn follow_renames(&mut self, path: &RelPath, time: Position) -> Result<RelPath> {
-        let (history, objects) = (self.planner.history, self.planner.objects);
-        let mut followed = path.clone();
-        if path.is_outside() {
-            return Ok(followed);
-        }
-        for segment in history.segments_between(time, self.planner.now) {
-            if self.planner.draft.get(&followed)?.is_some_and(|node| node.folder().is_none()) {
-                break;
-            }
-            let renames = match self.renames.entry(segment.to) {
-                std::collections::hash_map::Entry::Occupied(known) => known.into_mut(),
-                std::collections::hash_map::Entry::Vacant(slot) => {
-                    if history
-                        .authored(objects, segment, std::slice::from_ref(&followed))?
-                        .is_empty()
-                    {
-                        continue;
-                    }
-                    let changes = history.authored(objects, segment, &[])?.into_iter();
-                    slot.insert(renames::pair(
-                        objects,
-                        changes
-                            .flat_map(|change| FileChange::split(change.difference, change.by))
-                            .collect(),
-                    )?)
-                }
-            };
-            if let Some(rename) =
-                renames.iter().find(|change| change.old_path.as_ref() == Some(&followed))
-            {
-                followed = rename.path.clone();
-            }
-        }
-        Ok(followed)
     }
 }
 

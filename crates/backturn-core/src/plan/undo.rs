@@ -1,7 +1,5 @@
 //! Planning an undo, a revert or a redo.
 
-use std::collections::BTreeMap;
-
 use super::{Plan, Planner, selection::Selection};
 use crate::{
     base::{
@@ -52,11 +50,11 @@ impl<'a> Planner<'a> {
         remainders: Remainders,
         options: UndoOptions,
     ) -> Result<Plan> {
-        let mut candidates = self.undo_candidates(options);
-        if remainders == Remainders::PassOver {
-            candidates.retain(|candidate| !matches!(candidate, Candidate::Remainder(..)));
-        }
-        let is_retry = count == 1 && matches!(candidates.last(), Some(Candidate::Remainder(..)));
+        let is_remainder =
+            |candidate: &Candidate<'_>| matches!(candidate, Candidate::Remainder(..));
+        let is_wanted = |it: &Candidate<'_>| remainders == Remainders::Retry || !is_remainder(it);
+        let mut candidates = self.undo_candidates(options).filter(is_wanted).peekable();
+        let is_retry = count == 1 && candidates.peek().is_some_and(is_remainder);
         let mut plan = Plan { is_retry, ..self.undo_among(candidates, count, options)? };
         if plan.is_empty() {
             plan.warnings.extend(self.pointer_to_earlier_work());
@@ -67,16 +65,15 @@ impl<'a> Planner<'a> {
     /// Names the newest turn of another session that has changed files and still stands.
     fn pointer_to_earlier_work(&self) -> Option<String> {
         let history = self.history;
-        let mut passed = history.taken_back();
-        let own = history.turns_of(self.session).chain(history.turns_rewound_past(self.session));
-        passed.extend(own.map(|turn| turn.begin));
+        let taken_back = history.taken_back();
+        let own = history.own_turns(self.session).and(history.turns_rewound_past(self.session));
         let stands = |turn: &&Turn| {
-            !passed.contains(&turn.begin)
+            !taken_back.contains(&turn.begin)
                 && history.checkpoint(turn.begin).is_some()
                 && turn.end.is_some()
                 && history.has_changed_something(turn)
         };
-        let turn = history.turns().iter().rfind(stands)?;
+        let turn = history.turns_apart_from(own).rfind(stands)?;
         let session = shlex::try_quote(short_session_id(&turn.session)).ok()?;
         Some(format!(
             "the latest work is in another session, {}; `backturn --session {session} undo` takes it back",
@@ -137,7 +134,7 @@ impl<'a> Planner<'a> {
         let history = self.history;
         let mut selection = Selection::default();
         let name = if let Some(turns) = history.find_range(self.session, turn)? {
-            for candidate in self.candidates_among(turns.into_iter(), options).into_values() {
+            for candidate in turns.into_iter().filter_map(self.as_candidate(options)) {
                 selection.merge(self.select(&candidate, options)?);
             }
             turn.to_owned()
@@ -198,38 +195,41 @@ impl<'a> Planner<'a> {
         Ok(plan)
     }
 
-    /// In order. A rewound session also answers for the turns whose files it left in place.
-    fn undo_candidates(&self, options: UndoOptions) -> Vec<Candidate<'a>> {
+    /// The newest first. A rewound session also answers for the turns whose files it left in place.
+    fn undo_candidates(
+        &self,
+        options: UndoOptions,
+    ) -> impl Iterator<Item = Candidate<'a>> + use<'a> {
         let (history, session) = (self.history, self.session);
-        let turns = history.turns_of(session).chain(history.turns_rewound_past(session));
-        let mut candidates = self.candidates_among(turns, options);
+        let turns = history.own_turns(session).and(history.turns_rewound_past(session));
+        let mut turns =
+            history.turns_in(turns).rev().filter_map(self.as_candidate(options)).peekable();
         let taken_back = history.taken_back();
-        for (at, _) in history.adoptions() {
-            if history.record(at).session == session && !taken_back.contains(&at) {
-                candidates.insert(at, Candidate::Adoption(at));
-            }
-        }
-        candidates.into_values().collect()
+        let mut adoptions: Vec<Position> = history.adoptions().map(|(at, _)| at).collect();
+        adoptions.retain(|at| history.record(*at).session == session && !taken_back.contains(at));
+        std::iter::from_fn(move || {
+            let next_turn = turns.peek().map(Candidate::position);
+            let adoption = adoptions.pop_if(|at| next_turn < Some(*at));
+            adoption.map(Candidate::Adoption).or_else(|| turns.next())
+        })
     }
 
-    /// Those of `turns` of which something may still stand, by where they begin.
-    pub(super) fn candidates_among(
+    /// Gives each turn of which something may still stand its candidate.
+    pub(super) fn as_candidate(
         &self,
-        turns: impl Iterator<Item = &'a Turn>,
         options: UndoOptions,
-    ) -> BTreeMap<Position, Candidate<'a>> {
+    ) -> impl Fn(&'a Turn) -> Option<Candidate<'a>> + use<'a> {
         let history = self.history;
         let taken_back = history.taken_back();
         let while_absent = history.undone_without_effect();
         let postponed = Undone::new(history).postponed();
-        let candidate = |turn: &'a Turn| match postponed.get(&turn.begin) {
+        move |turn| match postponed.get(&turn.begin) {
             _ if !taken_back.contains(&turn.begin) => Some(Candidate::Turn(turn)),
             Some(paths) => Some(Candidate::Remainder(turn, paths)),
             None if while_absent.contains(&turn.begin) => Some(Candidate::UndoneWhileAbsent(turn)),
             None if options.include_unclear || options.git => Some(Candidate::Remainder(turn, &[])),
             None => None,
-        };
-        turns.filter_map(|turn| Some((turn.begin, candidate(turn)?))).collect()
+        }
     }
 
     pub(super) fn select(
@@ -276,7 +276,7 @@ impl<'a> Planner<'a> {
 
     fn undo_among(
         &mut self,
-        mut candidates: Vec<Candidate<'_>>,
+        mut candidates: impl Iterator<Item = Candidate<'a>>,
         count: usize,
         options: UndoOptions,
     ) -> Result<Plan> {
@@ -287,7 +287,7 @@ impl<'a> Planner<'a> {
         let mut passed_over = Vec::new();
         let mut only_data = Vec::new();
         while selection.spans.len() + selection.adoptions.len() < count
-            && let Some(candidate) = candidates.pop()
+            && let Some(candidate) = candidates.next()
         {
             if history.record(candidate.position()).has_expired() {
                 warnings
@@ -337,7 +337,7 @@ impl<'a> Planner<'a> {
         let mut plan = self.take_back("undo", selection, &[], options)?;
         self.draft_git_of_turns(git, &mut plan)?;
         plan.warnings.extend(warnings);
-        if !candidates.is_empty() {
+        if candidates.next().is_some() {
             plan.count_to_go_further = Some(count + 1);
         }
         Ok(plan)

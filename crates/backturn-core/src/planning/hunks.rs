@@ -12,8 +12,10 @@ use crate::{
 impl Planning<'_> {
     /// The hunks of each of the plan's changes.
     pub(crate) fn hunks_of(&self, plan: &Plan) -> Result<Vec<Vec<PlannedHunk>>> {
-        let (history, objects) = (self.repo.history()?, &self.repo.store()?.objects);
-        plan.changes.iter().map(|change| plan.hunks(&history, objects, change)).collect()
+        let objects = &self.repo.store()?.objects;
+        self.repo.with_history(|history| {
+            plan.changes.iter().map(|change| plan.hunks(history, objects, change)).collect()
+        })
     }
 
     /// Cuts the change at `path` down to `chosen`, which are some of its hunks, in order.

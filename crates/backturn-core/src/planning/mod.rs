@@ -5,15 +5,14 @@ mod busy_data;
 mod hunks;
 mod obstacles;
 mod outside;
+mod present;
 mod rewind;
 mod saved;
 
 use std::{sync::Arc, time::Instant};
 
-use backturn_sys::{
-    dir::Dir,
-    open_files::{Access, OpenFiles},
-};
+use backturn_sys::{dir::Dir, open_files::OpenFiles};
+use present::Sight;
 pub use rewind::{Cut, Forked, RewindPoint};
 
 use crate::{
@@ -23,9 +22,9 @@ use crate::{
         time::now_ms,
     },
     borrowed, git_state,
-    history::Effect,
-    plan::{GitPlan, Inputs, Outcome, OutsideState, Plan, Planner, Remainders, UndoOptions},
-    repo::{Caller, Repo},
+    history::{Effect, History},
+    plan::{GitPlan, Plan, Planner, Remainders, UndoOptions},
+    repo::{Caller, Locked, Repo},
     snapshot::Lookup,
 };
 
@@ -37,50 +36,44 @@ pub(crate) struct Planning<'a> {
 }
 
 impl Planning<'_> {
-    /// Scans the workspace, and lets `decide` draft its changes. If it must first see files that
-    /// the scan left out, those are captured and it is called again.
+    /// Scans the whole workspace, and lets `decide` draft its changes, perhaps several times.
     pub(crate) fn plan(
         &self,
+        decide: impl FnMut(&mut Planner<'_>) -> Result<Plan>,
+    ) -> Result<Plan> {
+        self.plan_seeing(Sight::Everything, decide)
+    }
+
+    fn plan_seeing(
+        &self,
+        sight: Sight<'_>,
         mut decide: impl FnMut(&mut Planner<'_>) -> Result<Plan>,
     ) -> Result<Plan> {
         borrowed::verify_all(self.repo)?;
-        self.end_abandoned_outside_steps()?;
         let mut locked = self.repo.lock()?;
-        let mut history = locked.history()?;
-        let session = self.caller.session_in(self.repo, history.ledger())?;
-        history.view_from(&session);
-        let mut scope = locked.usual_scope();
-        let scan_time = now_ms();
-        let is_in_use = |path: &RelPath| {
-            let open =
-                || Dir::open(self.repo.root())?.descend(&path.parent())?.open_file(path.name());
-            open()
-                .is_ok_and(|(file, _)| OpenFiles::default().holders(&file, Access::Write).is_some())
-        };
-        let uncaptured = locked.add_now(&mut history, &scope)?.inventory;
-        let mut outside = OutsideState::default();
-        let mut plan = loop {
-            let inputs = Inputs {
-                history: &history,
-                objects: &locked.store.objects,
-                session: &session,
-                root: self.repo.root(),
-                pins: &scope.pins,
-                uncaptured: &uncaptured,
-                outside: &outside,
-                is_in_use: &is_in_use,
-            };
-            let mut paths = match Planner::run(inputs, locked.store.batch(), &mut decide)? {
-                Outcome::Planned(plan) => break *plan,
-                Outcome::MustCapture(paths) => paths,
-            };
-            let outside_paths = paths.extract_if(.., |(path, _)| path.is_outside());
-            outside::look_at(&locked, outside_paths.map(|(path, _)| path), &mut outside)?;
-            if !paths.is_empty() {
-                scope = scope.focused_on_pins(&paths);
-                locked.add_now(&mut history, &scope)?;
-            }
-        };
+        if outside::has_abandoned_step(&locked) {
+            let session = self.caller.session_in(self.repo, &locked.ledger)?;
+            drop(locked);
+            self.end_abandoned_steps(&session)?;
+            locked = self.repo.lock()?;
+        }
+        let session = self.caller.session_in(self.repo, &locked.ledger)?;
+        locked.with_history(|locked, history| {
+            history.view_from(&session);
+            let scan_time = now_ms();
+            let plan = present::plan_on(locked, history, &session, sight, &mut decide)?;
+            self.fit_to_disk(plan, locked, history, scan_time)
+        })
+    }
+
+    /// Takes out of `plan` what cannot be changed now, and leases what the rest needs.
+    fn fit_to_disk(
+        &self,
+        mut plan: Plan,
+        locked: &Locked<'_>,
+        history: &History,
+        scan_time: i64,
+    ) -> Result<Plan> {
         outside::warn_of_open_steps(&locked.ledger, &mut plan);
 
         // A folder that is gone has no file that a program could be using.
@@ -99,7 +92,7 @@ impl Planning<'_> {
             busy_data::skip(self.repo, &mut plan, now, scan_time)?;
         }
         let store = locked.store.for_reading();
-        saved::Fitter { root: self.repo.root(), store, history: &history }.fit(&mut plan);
+        saved::Fitter { root: self.repo.root(), store, history }.fit(&mut plan);
         if !plan.lost.is_empty() {
             let set_aside = git_state::set_aside_folders(store);
             plan.lost.retain(|lost| !set_aside.iter().any(|(path, _)| lost.path.is_within(path)));
@@ -118,13 +111,13 @@ impl Planning<'_> {
         Ok(plan)
     }
 
-    /// Like [`Self::plan`], and includes git if `options` ask for that.
+    /// Plans to take changes back, and includes git if `options` ask for that.
     fn plan_with(
         &self,
         options: UndoOptions,
         decide: impl FnMut(&mut Planner<'_>) -> Result<Plan>,
     ) -> Result<Plan> {
-        let mut plan = self.plan(decide)?;
+        let mut plan = self.plan_seeing(Sight::WHAT_IT_TOUCHES, decide)?;
         if options.git {
             plan.include_git(options.on_conflict);
         }
@@ -133,7 +126,9 @@ impl Planning<'_> {
 
     /// Plans to make the workspace, or just `paths`, exactly what it was at `point`.
     pub(crate) fn plan_restore(&self, point: &str, paths: &[RelPath]) -> Result<Plan> {
-        self.plan(|planner| {
+        let spellings = self.repo.all_spellings(paths)?;
+        let sight = if paths.is_empty() { Sight::Everything } else { Sight::Paths(&spellings) };
+        self.plan_seeing(sight, |planner| {
             let (at, point) = planner.history.resolve(planner.session, point)?;
             let snapshots = [at, planner.now].map(|position| planner.history.snapshot(position));
             let paths = &self.repo.spellings_in(&snapshots, paths)?;
@@ -207,6 +202,7 @@ impl Planning<'_> {
     /// Plans to take back the last restore, undo or revert that has not been, keeping the edits
     /// made since.
     pub(crate) fn plan_redo(&self, options: UndoOptions) -> Result<Plan> {
-        self.plan(|planner| planner.redo(self.caller.has_named_session(), options))
+        let only_own = self.caller.has_named_session();
+        self.plan_seeing(Sight::WHAT_IT_TOUCHES, |planner| planner.redo(only_own, options))
     }
 }

@@ -9,23 +9,21 @@ use crate::{
     repo::{Locked, OutsideReader},
 };
 
+/// Whether an agent has died while it held outside files. A scan shows what such a step did in the
+/// workspace, but only its end records what it did outside.
+pub(super) fn has_abandoned_step(locked: &Locked<'_>) -> bool {
+    locked.ledger.sessions.at_work().any(|(_, state)| {
+        let is_abandoned = |open: &OpenStep| {
+            !open.outside.is_empty() && (open.is_abandoned() || state.has_died(&locked.store))
+        };
+        state.open_steps.iter().any(is_abandoned)
+    })
+}
+
 impl Planning<'_> {
-    /// Ends the steps of an agent that died while it held outside files. A scan shows what such a
-    /// step did in the workspace, but only its end records what it did outside.
-    pub(super) fn end_abandoned_outside_steps(&self) -> Result<()> {
-        let store = self.repo.store()?;
-        let ledger = Ledger::load(store)?;
-        let has_abandoned_step = ledger.sessions.values().any(|state| {
-            let is_abandoned = |open: &OpenStep| {
-                !open.outside.is_empty() && (open.is_abandoned() || state.has_died(store))
-            };
-            state.open_steps.iter().any(is_abandoned)
-        });
-        if has_abandoned_step {
-            let session = self.caller.session_in(self.repo, &ledger)?;
-            Recorder { repo: self.repo, caller: self.caller }.save_in(&session)?;
-        }
-        Ok(())
+    /// Any checkpoint ends the steps that were abandoned.
+    pub(super) fn end_abandoned_steps(&self, session: &str) -> Result<()> {
+        Recorder { repo: self.repo, caller: self.caller }.save_in(session).map(drop)
     }
 }
 
@@ -45,7 +43,7 @@ pub(super) fn look_at(
 
 /// Names the outside files that have changed during a step which is still open.
 pub(super) fn warn_of_open_steps(ledger: &Ledger, plan: &mut Plan) {
-    let steps = ledger.sessions.values().flat_map(|state| &state.open_steps);
+    let steps = ledger.sessions.at_work().flat_map(|(_, state)| &state.open_steps);
     for file in steps.flat_map(|open| &open.outside) {
         if file.change_without_content().is_some() {
             plan.warnings.push(format!(

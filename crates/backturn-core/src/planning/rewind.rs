@@ -12,8 +12,11 @@ use crate::{
         id::Id,
         path::RelPath,
     },
-    history::{Effect, Event, Link, Meaning, Parent, Position, Span, Switch, Transcript, Turn},
-    plan::{Files, Plan},
+    history::{
+        Effect, Event, History, Ledger, Link, Meaning, Parent, Position, Span, Switch, Transcript,
+        Turn,
+    },
+    plan::{Files, Plan, Planner},
     query::{Conversation, Message, Role},
 };
 
@@ -79,7 +82,10 @@ impl RewindPoint {
 impl Planning<'_> {
     /// The moment just before the prompt of `turn`, which may be another session's.
     pub(crate) fn rewind_point(&self, turn: &str) -> Result<RewindPoint> {
-        let mut history = self.repo.history()?;
+        self.repo.with_history(|history| self.rewind_point_in(history, turn))
+    }
+
+    fn rewind_point_in(&self, history: &mut History, turn: &str) -> Result<RewindPoint> {
         let session = self.caller.session_in(self.repo, history.ledger())?;
         history.view_from(&session);
         let span = match history.find(&session, turn)?.meaning {
@@ -88,11 +94,11 @@ impl Planning<'_> {
         };
         let found = history.turn(&span.session, span.turn).expect("a span comes from a turn");
         let Event::TurnBegin { key, transcript, .. } = &history.record(found.begin).event else {
-            unreachable!("a turn is made from its first record")
+            return Err(Error::damaged(format!("the start of turn {} is lost", span.turn)));
         };
         let related = history.lineage(&session).contains_key(span.session.as_str());
         let current = history.conversation(if related { &session } else { &span.session });
-        let inherits = history.turns_of(&current.session).any(|other| other.begin == found.begin);
+        let inherits = history.has_turn(&history.own_turns(&current.session), found.begin);
         let owner = history.conversation(&span.session);
         // An agent's own rewind may have moved the session to another file since.
         let then = transcript.as_ref().map(|then| Conversation {
@@ -158,10 +164,14 @@ impl Planning<'_> {
 
     /// Plans the files' half of a rewind.
     pub(crate) fn plan_rewind(&self, point: &RewindPoint, files: Files) -> Result<Plan> {
-        let options = if let Files::Undo(options) = files { options } else { Default::default() };
-        self.plan_with(options, |planner| {
+        let rewind = |planner: &mut Planner<'_>| {
             planner.rewind(&point.span, &point.words, &point.current.session, files)
-        })
+        };
+        match files {
+            Files::Undo(options) => self.plan_with(options, rewind),
+            Files::Stay => self.plan_with(Default::default(), rewind),
+            Files::Exact => self.plan(rewind),
+        }
     }
 
     /// The messages that the store has before the prompt, and those from it on.
@@ -169,9 +179,9 @@ impl Planning<'_> {
         &self,
         point: &RewindPoint,
     ) -> Result<(Vec<Message>, Vec<Message>)> {
-        let history = self.repo.history()?;
+        let objects = &self.repo.store()?.objects;
         for source in &point.sources {
-            let mut before = history.messages(&self.repo.store()?.objects, &source.session)?;
+            let mut before = self.repo.with_history(|it| it.messages(objects, &source.session))?;
             if let Some(cut) = before.iter().position(|message| message.turn == Some(point.turn)) {
                 let after = before.split_off(cut);
                 return Ok((before, after));
@@ -189,7 +199,7 @@ impl Planning<'_> {
         cut: &Cut,
         forked: Option<Forked>,
     ) -> Result<()> {
-        let history = self.repo.history()?;
+        let ledger = Ledger::load(self.repo.store()?)?;
         if forked.is_none() {
             let (before, after) = self.messages_around(point)?;
             let summary = |text: &String| vec![Message::new(Role::Summary, text)];
@@ -200,14 +210,12 @@ impl Planning<'_> {
             };
             plan.blob = Some(serde_json::to_vec(&messages).expect("plain data"));
         }
-        let Forked { session, transcript, staged } = forked.unwrap_or_else(|| Forked {
-            session: history.ledger().unused_session(),
-            ..Forked::default()
-        });
+        let Forked { session, transcript, staged } = forked
+            .unwrap_or_else(|| Forked { session: ledger.unused_session(), ..Forked::default() });
         let source = &point.sources[0];
         let turns = match cut {
             Cut::SummaryBefore(_) => {
-                history.ledger().sessions.get(&source.session).map_or(0, |state| state.turns)
+                ledger.sessions.get(&source.session).map_or(0, |state| state.turns)
             }
             _ => point.turn - 1,
         };

@@ -79,7 +79,9 @@ impl Conversation {
 
 impl History {
     pub(crate) fn conversation(&self, session: &str) -> Conversation {
-        let mut own = self.records().iter().rev().filter(|record| record.session == session);
+        let ends = self.baseline_of(session).zip(self.last_record_of(session));
+        let positions = ends.into_iter().flat_map(|(first, last)| first.until(last.next()));
+        let mut own = positions.rev().map(|at| self.record(at)).filter(|it| it.session == session);
         let transcript = own.find_map(|record| match &record.event {
             Event::TurnBegin { transcript, .. } => Some(&transcript.as_ref()?.path),
             Event::Baseline { transcript, .. } => transcript.as_ref(),
@@ -101,7 +103,7 @@ impl History {
             })?,
             None => Vec::new(),
         };
-        for turn in self.turns().iter().filter(|turn| turn.session == session) {
+        for turn in self.turns_of(session).filter(|turn| turn.session == session) {
             let mut add =
                 |role, text| messages.push(Message { role, text, turn: Some(turn.number) });
             for prompt in self.prompts(turn) {
@@ -130,17 +132,19 @@ impl History {
 impl Query<'_> {
     /// Where the messages of `session`, or else of the usual one, are kept.
     pub(crate) fn conversation(&self, session: Option<&str>) -> Result<Conversation> {
-        let history = self.repo.history()?;
-        let session = match session {
-            Some(name) => history.ledger().find_session(name)?.to_owned(),
-            None => self.caller.session_in(self.repo, history.ledger())?,
-        };
-        Ok(history.conversation(&session))
+        self.repo.with_history(|history| {
+            let session = match session {
+                Some(name) => history.ledger().find_session(name)?.to_owned(),
+                None => self.caller.session_in(self.repo, history.ledger())?,
+            };
+            Ok(history.conversation(&session))
+        })
     }
 
     /// What the store has of a session's messages: its prompts, tool calls and replies.
     pub(crate) fn messages(&self, session: &str) -> Result<Vec<Message>> {
-        let history = self.repo.history()?;
-        history.messages(&self.repo.store()?.objects, history.ledger().find_session(session)?)
+        self.repo.with_history(|history| {
+            history.messages(&self.repo.store()?.objects, history.ledger().find_session(session)?)
+        })
     }
 }

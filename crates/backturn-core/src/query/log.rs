@@ -6,7 +6,7 @@ use rayon::prelude::*;
 
 use super::{
     Query,
-    pending::{PendingEntry, pending_entries},
+    pending::{Listing, PendingEntry},
     search,
 };
 use crate::{
@@ -19,7 +19,7 @@ use crate::{
     },
     diff::{self, Diff, losses},
     history::{Effect, Event, Extent, History, Position, Turn, Undone},
-    repo::Notice,
+    repo::{Notice, ScanScope},
     store::Objects,
 };
 
@@ -146,21 +146,22 @@ pub struct StepEntry {
 impl Query<'_> {
     /// What happened, oldest first.
     pub(crate) fn log(&self, query: &LogQuery) -> Result<Vec<Entry>> {
-        let mut history = self.repo.history()?;
+        self.repo.with_history(|history| self.log_of(history, query))
+    }
+
+    fn log_of(&self, history: &mut History, query: &LogQuery) -> Result<Vec<Entry>> {
         if history.ledger().sessions.is_empty() && self.caller.named_session.is_none() {
             return Ok(Vec::new());
         }
         let session = (!query.all_sessions)
             .then(|| self.caller.session_in(self.repo, history.ledger()))
             .transpose()?;
-        let is_listed =
-            |turn: &&Turn| session.as_ref().is_none_or(|session| *session == turn.session);
-        let is_open =
-            |turn: &Turn| turn.end.is_none() || turn.steps.iter().any(|step| step.end.is_none());
-        let has_open_turn = history.turns().iter().filter(is_listed).any(is_open);
+        let is_listed = |turn: &Turn| session.as_ref().is_none_or(|id| *id == turn.session);
+        let has_open_turn = history.unfinished_turns().any(is_listed);
         if has_open_turn || query.until_now {
-            match self.repo.history_until_now() {
-                Ok(longer) => history = longer,
+            // It shows what a checkpoint would record now, so it asks the daemon as one does.
+            match self.repo.extend_until_now(history, |it| ScanScope::usual(it).watched(false)) {
+                Ok(()) => {}
                 Err(cause) if has_open_turn => self.repo.notify(Notice::OpenTurnNotShown { cause }),
                 // What is recorded can still be listed, as on a full disk or if the folder is gone.
                 Err(cause) => ::log::debug!("the log lacks the newest edits: {cause}"),
@@ -169,32 +170,37 @@ impl Query<'_> {
         if let Ok(viewpoint) = self.caller.session_in(self.repo, history.ledger()) {
             history.view_from(&viewpoint);
         }
-        let mut lister = Lister::new(&history, &self.repo.store()?.objects);
+        let history = &*history;
+        let mut lister = Lister::new(history, &self.repo.store()?.objects);
         lister.mark_turns_left_by(session.as_deref());
-        let mut pending = pending_entries(&history, session.as_deref());
-        pending.retain(|entry| query.since.is_none_or(|since| entry.end_time(&history) >= since));
+        let listing = Listing::new(history, session.as_deref());
+        if query.limit.is_none() {
+            listing.read_ahead();
+        }
+        let is_recent = |it: &PendingEntry| query.since.is_none_or(|at| it.end_time(history) >= at);
+        let mut pending = listing.newest_first().filter(is_recent).peekable();
         let mut entries = Vec::new();
         let mut wanted = query.limit.unwrap_or(usize::MAX);
         let counts = |kind| matches!(kind, EntryKind::Turn | EntryKind::Save);
         // Filters may drop entries, so more are filled in until there are enough.
-        while wanted > 0 && !pending.is_empty() {
-            let counted = pending.iter().enumerate().rev().filter(|(_, entry)| counts(entry.kind));
-            let share = if entries.is_empty() && !query.filters_by_content() {
-                wanted
-            } else {
-                wanted.max(64)
-            };
-            let from = counted.map(|(position, _)| position).nth(share - 1).unwrap_or(0);
+        while wanted > 0 && pending.peek().is_some() {
+            let is_exact = entries.is_empty() && !query.filters_by_content();
+            let mut room = if is_exact { wanted } else { wanted.max(64) };
+            let mut share = Vec::new();
+            while room > 0
+                && let Some(entry) = pending.next()
+            {
+                room -= usize::from(counts(entry.kind));
+                share.push(entry);
+            }
             let fill = |pending: &PendingEntry| lister.entry(pending, query);
-            let filled: Result<Vec<_>> =
-                on_all_cores(|| pending[from..].par_iter().map(fill).collect());
-            for entry in filled?.into_iter().rev().flatten() {
+            let filled: Result<Vec<_>> = on_all_cores(|| share.par_iter().map(fill).collect());
+            for entry in filled?.into_iter().flatten() {
                 if wanted > 0 {
                     wanted -= usize::from(counts(entry.kind));
                     entries.push(entry);
                 }
             }
-            pending.truncate(from);
         }
         entries.reverse();
         Ok(entries)

@@ -10,10 +10,10 @@ use crate::{
         path::RelPath,
         patterns::Patterns,
     },
-    diff::{self, BlameLine, Diff, Exported, FileChange},
+    diff::{self, Blame, Diff, Exported, FileChange},
     git::{Config, Repository},
-    history::{History, Ledger, Meaning, Position, Seen, Span, Turn},
-    repo::Notice,
+    history::{History, Meaning, Position, Seen, Span, Turn},
+    repo::{Notice, ScanScope},
     snapshot::{Lookup, Node, Reason},
 };
 
@@ -54,10 +54,21 @@ pub enum Content {
 }
 
 impl Query<'_> {
-    /// The history, and the session that `points` are about. The workspace is only scanned if
-    /// one of them needs the present.
-    fn history_for(&self, points: &[&str]) -> Result<(History, String)> {
-        let mut history = self.repo.history()?;
+    /// Gives `read` the history, and the session that `points` are about.
+    fn with_points<T>(
+        &self,
+        points: &[&str],
+        read: impl Fn(&History, &str) -> Result<T>,
+    ) -> Result<T> {
+        self.repo.with_history(|history| {
+            let session = self.prepare_for(history, points)?;
+            read(history, &session)
+        })
+    }
+
+    /// Returns the session that `points` are about. The workspace is only scanned if one of them
+    /// needs the present.
+    fn prepare_for(&self, history: &mut History, points: &[&str]) -> Result<String> {
         let session = self.caller.session_in(self.repo, history.ledger())?;
         for name in points {
             let point = history.find(&session, name)?;
@@ -69,23 +80,24 @@ impl Query<'_> {
             if point.at.is_none()
                 || matches!(&point.meaning, Meaning::After(span) if has_open_step(span))
             {
-                history = self.repo.history_until_now()?;
+                self.repo.extend_until_now(history, ScanScope::usual)?;
                 break;
             }
         }
         history.view_from(&session);
-        Ok((history, session))
+        Ok(session)
     }
 
     /// Whether `word` is meant as a point: it is written like one, or it is a label or an id.
     pub(crate) fn is_point(&self, word: &str) -> bool {
-        let is_found = || {
-            let Ok(history) = self.repo.history() else { return false };
+        let is_found = |history: &mut History| {
             let session = self.caller.session_in(self.repo, history.ledger()).unwrap_or_default();
             let found = history.find(&session, word);
-            found.is_ok() || found.is_err_and(|cause| cause.kind() != ErrorKind::NotFound)
+            Ok(found.is_ok() || found.is_err_and(|cause| cause.kind() != ErrorKind::NotFound))
         };
-        History::is_point_without_label(word) || word.starts_with("at:") || is_found()
+        History::is_point_without_label(word)
+            || word.starts_with("at:")
+            || self.repo.with_history(is_found).unwrap_or(false)
     }
 
     /// The name and the address under which the user commits in this workspace.
@@ -95,59 +107,64 @@ impl Query<'_> {
 
     /// What a turn or a step changed; for any other point, what has changed since.
     pub(crate) fn diff(&self, point: Option<&str>, paths: &[RelPath]) -> Result<Shown> {
-        let Some(point) = point else {
-            let history = self.repo.history()?;
-            let session = self.caller.session_in(self.repo, history.ledger())?;
-            let last = history.turns_of(&session).next_back().map_or(0, |turn| turn.number);
-            return self.diff(Some(&format!("{session}/{last}")), paths);
-        };
-        let (history, session) = self.history_for(&[point])?;
-        match history.find(&session, point)?.meaning {
-            Meaning::After(span) if span.turn > 0 => self.show_span(&history, &span, paths),
-            _ => self.diff_between(point, "now", paths),
-        }
-    }
-
-    /// Like [`Self::diff`], but [`Shown::turn`] may be missing.
-    pub(crate) fn bare_diff(&self, point: Option<&str>, paths: &[RelPath]) -> Result<Shown> {
-        let store = self.repo.store()?;
-        let ledger = Ledger::load(store)?;
-        if !store.has_journal()
-            && let Ok(session) = self.caller.session_in(self.repo, &ledger)
-            && let Some((mut history, span)) = History::excerpt(store, ledger, &session, point)?
-        {
-            history.view_from(&session);
-            return Ok(Shown { turn: None, ..self.show_span(&history, &span, paths)? });
-        }
-        self.diff(point, paths)
+        self.repo.with_history(|history| {
+            let last_turn = || -> Result<String> {
+                let session = self.caller.session_in(self.repo, history.ledger())?;
+                let last = history.turns_of(&session).next_back().map_or(0, |turn| turn.number);
+                Ok(format!("{session}/{last}"))
+            };
+            let point = &point.map_or_else(last_turn, |point| Ok(point.to_owned()))?;
+            let session = self.prepare_for(history, &[point])?;
+            match history.find(&session, point)?.meaning {
+                Meaning::After(span) if span.turn > 0 => self.show_span(history, &span, paths),
+                _ => {
+                    self.prepare_for(history, &["now"])?;
+                    self.show_between(history, &session, [point, "now"], paths)
+                }
+            }
+        })
     }
 
     /// What differs between two points, which may be in either order.
     pub(crate) fn diff_between(&self, from: &str, to: &str, paths: &[RelPath]) -> Result<Shown> {
-        let (history, session) = self.history_for(&[from, to])?;
-        let ((from, start), (to, end)) =
-            (history.resolve(&session, from)?, history.resolve(&session, to)?);
+        self.with_points(&[from, to], |history, session| {
+            self.show_between(history, session, [from, to], paths)
+        })
+    }
+
+    fn show_between(
+        &self,
+        history: &History,
+        session: &str,
+        [from, to]: [&str; 2],
+        paths: &[RelPath],
+    ) -> Result<Shown> {
+        let (from, start) = history.resolve(session, from)?;
+        let (to, end) = history.resolve(session, to)?;
         let mut diff =
-            diff::between(&history, &self.repo.store()?.objects, (from, to), paths, None)?;
-        diff.add_outside_between(&history, from, to, paths);
-        Ok(shown(&history, format!("from {} to {}", start.words, end.words), to, diff))
+            diff::between(history, &self.repo.store()?.objects, (from, to), paths, None)?;
+        diff.add_outside_between(history, from, to, paths);
+        Ok(shown(history, format!("from {} to {}", start.words, end.words), to, diff))
     }
 
     /// A point, with the changes that led to it.
     pub(crate) fn show(&self, name: &str) -> Result<Shown> {
-        let (history, session) = self.history_for(&[name])?;
-        if let Meaning::After(span) = history.find(&session, name)?.meaning
+        self.with_points(&[name], |history, session| self.show_point(history, session, name))
+    }
+
+    fn show_point(&self, history: &History, session: &str, name: &str) -> Result<Shown> {
+        if let Meaning::After(span) = history.find(session, name)?.meaning
             && span.turn > 0
         {
-            return self.show_span(&history, &span, &[]);
+            return self.show_span(history, &span, &[]);
         }
-        let (at, point) = history.resolve(&session, name)?;
+        let (at, point) = history.resolve(session, name)?;
         let segment =
             history.checkpoint(at).and_then(|checkpoint| history.segment_to(checkpoint.id));
         let from = segment.map_or(at, |segment| segment.from);
-        let mut diff = diff::between(&history, &self.repo.store()?.objects, (from, at), &[], None)?;
-        diff.add_outside_between(&history, from, at, &[]);
-        Ok(shown(&history, point.words, at, diff))
+        let mut diff = diff::between(history, &self.repo.store()?.objects, (from, at), &[], None)?;
+        diff.add_outside_between(history, from, at, &[]);
+        Ok(shown(history, point.words, at, diff))
     }
 
     pub(crate) fn show_span(
@@ -178,8 +195,19 @@ impl Query<'_> {
 
     /// What was at `path` at a point.
     pub(crate) fn content(&self, point: &str, path: &RelPath) -> Result<Content> {
-        let (history, session) = self.history_for(&[point])?;
-        let (at, point) = history.resolve(&session, point)?;
+        self.with_points(&[point], |history, session| {
+            self.content_in(history, session, point, path)
+        })
+    }
+
+    fn content_in(
+        &self,
+        history: &History,
+        session: &str,
+        point: &str,
+        path: &RelPath,
+    ) -> Result<Content> {
+        let (at, point) = history.resolve(session, point)?;
         let objects = &self.repo.store()?.objects;
         let spellings =
             self.repo.spellings_in(&[history.snapshot(at)], std::slice::from_ref(path))?;
@@ -219,7 +247,8 @@ impl Query<'_> {
     /// Those of `paths` that may hold secrets: git ignores them at `point` or at the last
     /// checkpoint, `capture.include` matches them, or their content was once ignored data.
     pub(crate) fn private_among(&self, point: &str, paths: &[RelPath]) -> Result<Vec<RelPath>> {
-        let (history, session) = self.history_for(&[point])?;
+        let mut history = self.repo.history()?;
+        let session = self.prepare_for(&mut history, &[point])?;
         let then = history.snapshot(history.resolve(&session, point)?.0);
         let snapshots =
             history.ledger().last_checkpoint.iter().map(|last| last.snapshot).chain([then]);
@@ -247,7 +276,7 @@ impl Query<'_> {
     }
 
     /// Who wrote each line of a file as it is now.
-    pub(crate) fn blame(&self, path: &RelPath) -> Result<Vec<BlameLine>> {
+    pub(crate) fn blame(&self, path: &RelPath) -> Result<Blame> {
         let mut locked = self.repo.lock()?;
         let mut history = locked.history()?;
         let objects = &self.repo.store()?.objects;
@@ -272,7 +301,8 @@ impl Query<'_> {
 
     /// Turns as a series of patches; with none named, all of the session's that still stand.
     pub(crate) fn export(&self, turns: &[&str]) -> Result<Vec<Exported>> {
-        let (history, session) = self.history_for(turns)?;
+        let mut history = self.repo.history()?;
+        let session = self.prepare_for(&mut history, turns)?;
         let named = turns.iter().map(|name| history.find_span(&session, name, false));
         let mut spans: Vec<Span> = named.collect::<Result<_>>()?;
         let mut reverted = Vec::new();

@@ -1,13 +1,13 @@
 //! Which entries the log has. This reads only the records, so it is quick; working out an entry's
 //! changes is left until the entry is shown.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashSet;
 
 use super::EntryKind;
 use crate::{
     base::{error::Result, id::Id, path::RelPath},
     diff::{self, Diff},
-    history::{Author, Event, History, Position, Record, Segment, Turn},
+    history::{Author, Event, History, Position, Record, Segment, Turn, TurnSet},
     store::Objects,
 };
 
@@ -22,42 +22,19 @@ pub(super) struct PendingEntry {
 
 /// The entries of `session`, or else of every session, oldest first.
 pub(super) fn pending_entries(history: &History, session: Option<&str>) -> Vec<PendingEntry> {
-    let listing = Listing::new(history, session);
-    let mut entries = Vec::new();
-    for at in history.positions_from(listing.first) {
-        let record = history.record(at);
-        let arriving = listing.checkpoint_id(at).and_then(|id| history.segment_to(id));
-        let between_turns = arriving.filter(|segment| history.is_between_turns(segment));
-
-        if between_turns.is_some_and(|segment| listing.lists_as_edits(segment, at)) {
-            entries.push(PendingEntry::new(EntryKind::Edits, at, between_turns));
-        }
-        if listing.needs_entry_for_label(at) {
-            entries.push(PendingEntry::new(EntryKind::Save, at, None));
-        }
-        let entry = match record.event {
-            Event::TurnBegin { .. } => listing.turn_entry(at, record),
-            _ if record.has_expired() => None,
-            Event::Baseline { .. } if at == listing.first || session.is_none() => {
-                Some(PendingEntry::new(EntryKind::Baseline, at, None))
-            }
-            Event::Save {} => listing.save_entry(at, between_turns),
-            Event::Operation(_) => Some(PendingEntry::new(EntryKind::Operation, at, arriving)),
-            Event::Failure {} => Some(PendingEntry::new(EntryKind::Failure, at, None)),
-            _ => None,
-        };
-        entries.extend(entry);
-    }
+    let mut entries: Vec<_> = Listing::new(history, session).newest_first().collect();
+    entries.reverse();
     entries
 }
 
 /// The part of a history that is being listed.
-struct Listing<'a> {
+pub(super) struct Listing<'a> {
     history: &'a History,
     /// `None` lists every session.
     session: Option<&'a str>,
-    /// The listed turns, by where they begin.
-    turns: HashMap<Position, &'a Turn>,
+    own_turns: Option<TurnSet>,
+    /// Where the turns begin that have left the session's conversation and still stand.
+    standing: HashSet<Position>,
     /// The positions of the session's first and last records.
     first: Position,
     last: Position,
@@ -65,27 +42,66 @@ struct Listing<'a> {
 }
 
 impl<'a> Listing<'a> {
-    fn new(history: &'a History, session: Option<&'a str>) -> Self {
+    pub(super) fn new(history: &'a History, session: Option<&'a str>) -> Self {
         let standing = session.map(|session| history.turns_left_standing(session));
         let standing = standing.unwrap_or_default();
-        let turns: Vec<&Turn> = match session {
-            Some(session) => history.turns_of(session).chain(standing.iter().copied()).collect(),
-            None => history.turns().iter().collect(),
-        };
-        let turns = turns.into_iter().map(|turn| (turn.begin, turn)).collect();
         let sessions = session.into_iter().chain(standing.iter().map(|turn| &*turn.session));
         let first = sessions.filter_map(|session| history.start_of(session)).min();
-        let last = history
-            .positions_from(Position::FIRST)
-            .rfind(|&at| session.is_none_or(|session| history.record(at).session == session));
+        let last = match session {
+            Some(session) => history.last_record_of(session),
+            None => history.end().previous(),
+        };
         Self {
             history,
             session,
-            turns,
+            own_turns: session.map(|session| history.own_turns(session)),
+            standing: standing.iter().map(|turn| turn.begin).collect(),
             first: first.unwrap_or(Position::FIRST),
             last: last.unwrap_or(Position::FIRST),
             labelled: history.labels().filter_map(|(_, id)| history.position_of(id)).collect(),
         }
+    }
+
+    /// Says that every entry will be asked for.
+    pub(super) fn read_ahead(&self) {
+        self.history.read_ahead(self.first..self.last);
+    }
+
+    /// The entries, whose records are only read as the iterator gets to them.
+    pub(super) fn newest_first(&self) -> impl Iterator<Item = PendingEntry> {
+        let history = self.history;
+        // After its last record, a session's log only has what concerns all sessions.
+        let operations = history.operations().map(|(at, _)| at);
+        let failures = history.failures().map(|(at, _)| at);
+        let mut later: Vec<Position> = operations.chain(failures).chain(history.now()).collect();
+        later.retain(|&at| at > self.last);
+        later.sort_unstable();
+        later.dedup();
+        let positions = self.first.until(self.last.next().min(history.end())).chain(later);
+        positions.rev().flat_map(|at| self.entries_at(at).into_iter().rev().flatten())
+    }
+
+    fn entries_at(&self, at: Position) -> [Option<PendingEntry>; 3] {
+        let (history, record) = (self.history, self.history.record(at));
+        let arriving = self.checkpoint_id(at).and_then(|id| history.segment_to(id));
+        let between_turns = arriving.filter(|segment| history.is_between_turns(segment));
+        let edits = between_turns
+            .filter(|segment| self.lists_as_edits(segment, at))
+            .map(|segment| PendingEntry::new(EntryKind::Edits, at, Some(segment)));
+        let label =
+            self.needs_entry_for_label(at).then(|| PendingEntry::new(EntryKind::Save, at, None));
+        let entry = match record.event {
+            Event::TurnBegin { .. } => self.turn_entry(at, record),
+            _ if record.has_expired() => None,
+            Event::Baseline { .. } if at == self.first || self.session.is_none() => {
+                Some(PendingEntry::new(EntryKind::Baseline, at, None))
+            }
+            Event::Save {} => self.save_entry(at, between_turns),
+            Event::Operation(_) => Some(PendingEntry::new(EntryKind::Operation, at, arriving)),
+            Event::Failure {} => Some(PendingEntry::new(EntryKind::Failure, at, None)),
+            _ => None,
+        };
+        [edits, label, entry]
     }
 
     fn is_own(&self, at: Position) -> bool {
@@ -135,7 +151,9 @@ impl<'a> Listing<'a> {
 
     /// A turn is listed for as long as its start or its end has not expired.
     fn turn_entry(&self, at: Position, record: &Record) -> Option<PendingEntry> {
-        let turn = self.turns.get(&at)?;
+        let is_listed = self.own_turns.as_ref().is_none_or(|own| self.history.has_turn(own, at))
+            || self.standing.contains(&at);
+        let turn = self.history.turn_beginning_at(at).filter(|_| is_listed)?;
         let has_end = turn.end.is_some_and(|end| self.checkpoint_id(end).is_some());
         (!record.has_expired() || has_end).then(|| PendingEntry::of_turn(turn))
     }

@@ -43,17 +43,17 @@ impl Query<'_> {
     /// Every session, the last used last.
     pub(crate) fn sessions(&self) -> Result<Vec<Session>> {
         let history = self.repo.history()?;
-        let captured = history.records().iter().filter(|record| record.checkpoint.is_some());
-        let last_checkpoints: HashMap<&String, i64> =
-            captured.map(|record| (&record.session, record.time)).collect();
+        let captured = history.records().filter(|record| record.checkpoint.is_some());
+        let last_checkpoints: HashMap<&str, i64> =
+            captured.map(|record| (record.session.as_str(), record.time)).collect();
         let mut sessions = Vec::new();
-        for (id, state) in &history.ledger().sessions {
+        for (id, state) in history.ledger().sessions.iter() {
             let start = history.baseline_of(id).unwrap_or(Position::FIRST);
             if history.record(start).has_expired() && !last_checkpoints.contains_key(id) {
                 continue;
             }
             let session = Session {
-                id: id.clone(),
+                id: id.to_owned(),
                 agent: state.agent.clone(),
                 parent: history.parent_of(id).cloned(),
                 started: history.record(start).time,
@@ -61,7 +61,7 @@ impl Query<'_> {
                 last_checkpoint: last_checkpoints.get(id).copied(),
                 turns: state.turns,
                 live: state.is_live(self.repo.store()?),
-                first_own_prompt: (history.turns().iter().find(|turn| turn.session == *id))
+                first_own_prompt: (history.turns_of(id).find(|turn| turn.session == id))
                     .map(|turn| history.prompt(turn).text.clone()),
                 first_prompt: history
                     .turns_of(id)
@@ -69,7 +69,7 @@ impl Query<'_> {
                     .map(|turn| history.prompt(turn).text.clone()),
             };
             // Of sessions that were used in the same millisecond, the newest comes last.
-            let is_newest = history.ledger().newest.as_ref() == Some(id);
+            let is_newest = history.ledger().newest.as_deref() == Some(id);
             sessions.push(((state.last_used, is_newest, start), session));
         }
         sessions.sort_by_key(|(order, _)| *order);
@@ -79,10 +79,12 @@ impl Query<'_> {
     /// The live sessions, if there are several and nothing says which one is meant.
     pub(crate) fn rival_sessions(&self) -> Result<Vec<Session>> {
         let store = self.repo.store()?;
+        if self.caller.has_named_session() {
+            return Ok(Vec::new());
+        }
         let ledger = Ledger::load(store)?;
-        let is_chosen =
-            self.caller.has_named_session() || self.caller.enclosing_session(&ledger).is_some();
-        if is_chosen || ledger.sessions.values().filter(|state| state.is_live(store)).count() < 2 {
+        let is_chosen = self.caller.enclosing_session(&ledger).is_some();
+        if is_chosen || ledger.sessions.live(store).nth(1).is_none() {
             return Ok(Vec::new());
         }
         Ok(self.sessions()?.into_iter().filter(|session| session.live).collect())

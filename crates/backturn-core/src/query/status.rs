@@ -5,7 +5,7 @@ use crate::{
     base::error::{Error, Result},
     git::Repository,
     git_state::KeptObjects,
-    history::Event,
+    history::{Event, History},
     repo::ScanScope,
     saved::{SavedPath, SavedSet},
     snapshot::LeftOut,
@@ -75,43 +75,37 @@ impl Query<'_> {
         })
     }
 
+    fn status_of_history(&self, history: &History) -> Result<Status> {
+        let ledger = history.ledger();
+        let has_sessions = history.records().any(|it| matches!(it.event, Event::Baseline { .. }));
+        let failed = history.failures().filter_map(|(_, it)| Some((it.time, it.failure.clone()?)));
+        let mut failures: Vec<(i64, String)> = failed.collect();
+        failures.dedup_by(|a, b| a.1 == b.1 && a.0 - b.0 < 5);
+        Ok(Status {
+            sessions: ledger.unexpired_sessions(),
+            checkpoints: history.checkpoint_count(),
+            session: has_sessions.then(|| self.caller.session_in(self.repo, ledger)).transpose()?,
+            last_checkpoint: history.newest_checkpoint().map(|at| history.record(at).time),
+            failures,
+            saved: history.saved_sets().iter().flat_map(SavedSet::held_paths).collect(),
+            ..Status::default()
+        })
+    }
+
     /// Looks at the store and the workspace, and records nothing.
     pub(crate) fn status(&self) -> Result<Status> {
         self.repo.require_allowed()?;
-        let history = self.repo.history()?;
+        let (mut status, scope) = self.repo.with_history(|history| {
+            Ok((self.status_of_history(history)?, ScanScope::usual(history.ledger())))
+        })?;
         let store = self.repo.store_if_open();
-        let times = || {
-            history
-                .records()
-                .iter()
-                .filter(|record| record.checkpoint.is_some())
-                .map(|record| record.time)
-        };
-        let failed = history
-            .records()
-            .iter()
-            .filter_map(|record| Some((record.time, record.failure.clone()?)));
-        let has_sessions =
-            history.records().iter().any(|record| matches!(record.event, Event::Baseline { .. }));
-        let mut status = Status {
-            store_size: store.map_or(0, Store::size),
-            borrowing: store.is_some_and(Store::has_borrowed_packs),
-            sessions: history.ledger().sessions.len(),
-            checkpoints: history.segments().len() + usize::from(times().next().is_some()),
-            session: has_sessions
-                .then(|| self.caller.session_in(self.repo, history.ledger()))
-                .transpose()?,
-            last_checkpoint: times().next_back(),
-            failures: failed.collect(),
-            captures_data: self.repo.settings.limits().data.is_some(),
-            git: self.git_cover(),
-            saved: history.saved_sets().iter().flat_map(SavedSet::held_paths).collect(),
-            ..Status::default()
-        };
-        status.failures.dedup_by(|a, b| a.1 == b.1 && a.0 - b.0 < 5);
+        status.store_size = store.map_or(0, Store::size);
+        status.borrowing = store.is_some_and(Store::has_borrowed_packs);
+        status.captures_data = self.repo.settings.limits().data.is_some();
+        status.git = self.git_cover();
         self.repo.warn_of_store_inside();
         self.repo.warn_if_capture_is_narrowed();
-        match self.repo.survey(&ScanScope::usual(history.ledger())) {
+        match self.repo.survey(&scope) {
             Ok(survey) => {
                 status.files = survey.files;
                 status.bytes = survey.bytes;

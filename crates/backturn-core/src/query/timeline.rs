@@ -56,7 +56,8 @@ impl<'a> Query<'a> {
         let listed = (!all_sessions).then_some(session.as_str());
         let mut all = pending_entries(&history, listed);
         for parent in history.ancestors_of(&session) {
-            if parent.link == Link::Cleared && !all_sessions {
+            let is_pruned = history.start_of(&parent.session).is_none();
+            if parent.link == Link::Cleared && !all_sessions && !is_pruned {
                 let start = all.first().map_or(Position::END, |entry| entry.at);
                 let mut earlier = pending_entries(&history, Some(&parent.session));
                 earlier.retain(|entry| entry.at < start);

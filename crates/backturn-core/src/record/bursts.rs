@@ -38,7 +38,7 @@ impl Recorder<'_> {
         let (session, batch) =
             (self.caller.session_in(self.repo, &locked.ledger)?, locked.store.batch());
         let begin = Event::TurnBegin {
-            turn: locked.ledger.sessions[&session].turns + 1,
+            turn: locked.ledger.sessions.get(&session).map_or(0, |state| state.turns) + 1,
             prompt: Text::store(prompt, &batch)?,
             runner: None,
             process: self.caller.agent_process(),

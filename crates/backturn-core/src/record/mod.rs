@@ -133,7 +133,7 @@ impl Recorder<'_> {
         let ledger = &locked.ledger;
         let usual = self.caller.default_session(ledger);
         let usual = usual
-            .filter(|id| ledger.sessions.get(*id).is_some_and(|state| suits(&locked.store, state)));
+            .filter(|id| ledger.sessions.get(id).is_some_and(|state| suits(&locked.store, state)));
         self.caller
             .named_session
             .as_ref()

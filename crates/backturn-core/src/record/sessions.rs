@@ -10,7 +10,7 @@ use crate::{
         error::{Doing, Result},
         time::now_us,
     },
-    history::{Event, Ledger, Link, Parent},
+    history::{Event, Ledger, Link, Parent, SessionState},
     repo::SessionStart,
     store::{Store, layout},
 };
@@ -18,18 +18,21 @@ use crate::{
 impl Recorder<'_> {
     /// Whether the agent's process has reported the start of a session, and so reports its tools.
     pub(super) fn was_announced(&self, ledger: &Ledger) -> bool {
-        ledger.sessions.values().any(|state| {
+        // It is nearly always the caller's own session, which spares reading the others.
+        let own = self.caller.named_session.as_ref().and_then(|id| ledger.sessions.get(id));
+        let is_announced = |state: &SessionState| {
             state.announced
                 && state.agent.as_deref() == self.caller.agent_name()
                 && state.process == self.caller.agent_process()
-        })
+        };
+        own.is_some_and(is_announced) || ledger.sessions.any_announced(is_announced)
     }
 
     /// Whether the session of [`Self::with_session`] has its baseline.
     pub(crate) fn has_baseline(&self) -> bool {
         let ledger = self.repo.store().and_then(Ledger::load);
         ledger.is_ok_and(|ledger| {
-            self.caller.named_session.as_ref().is_some_and(|id| ledger.sessions.contains_key(id))
+            self.caller.named_session.as_ref().is_some_and(|id| ledger.sessions.contains(id))
         })
     }
 
@@ -69,7 +72,7 @@ impl Recorder<'_> {
             (state.process == process, state.handover.is_some(), state.last_used)
         })?;
         let turns = if link == Link::Cleared { 0 } else { state.turns };
-        Some(Parent { session: session.clone(), link, turns })
+        Some(Parent { session: session.to_owned(), link, turns })
     }
 
     /// Records that the agent has quit, or with `handover` has moved to another conversation.

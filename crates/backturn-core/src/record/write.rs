@@ -267,13 +267,15 @@ fn tell_of_losses(
     for (_, event) in events.iter().filter(|(other, _)| other == session) {
         let Event::TurnEnd { turn, .. } = *event else { continue };
         let span = Span { session: session.to_owned(), turn, step: None };
-        let history = locked.history()?;
-        let removed_git =
-            history.segments_of(&span).iter().any(|segment| history.removes_git(segment));
+        let (removed_git, lost) = locked.with_history(|locked, history| {
+            let segments = history.segments_of(&span);
+            let removed_git = segments.iter().any(|segment| history.removes_git(segment));
+            Ok((removed_git, losses::of_span(history, &locked.store.objects, &span)))
+        })?;
         if removed_git && !locked.repo.is_missing() {
             locked.repo.notify(Notice::TurnRemovedGit { turn });
         }
-        let lost = losses::of_span(&history, &locked.store.objects, &span)?;
+        let lost = lost?;
         if !lost.is_empty() {
             locked.repo.notify(Notice::TurnLostData { turn, lost });
         }

@@ -329,7 +329,7 @@ impl Repo {
     /// Whether the history has the session `name`, or without a name any session.
     fn has_session(&self, name: Option<&str>) -> bool {
         let ledger = self.store_if_open().and_then(|store| Ledger::load(store).ok());
-        ledger.is_some_and(|ledger| name.is_none_or(|name| ledger.sessions.contains_key(name)))
+        ledger.is_some_and(|ledger| name.is_none_or(|name| ledger.sessions.contains(name)))
     }
 
     fn warn_if_started_outside(&self) {

@@ -44,7 +44,7 @@ impl Caller {
 
     /// The recorded session that the calling process runs inside.
     pub(crate) fn enclosing_session(&self, ledger: &Ledger) -> Option<&String> {
-        self.enclosing_sessions.iter().find(|id| ledger.sessions.contains_key(*id))
+        self.enclosing_sessions.iter().find(|id| ledger.sessions.contains(id))
     }
 
     /// The session that calls are about unless one is named: the caller's own, or else the newest.
@@ -63,7 +63,7 @@ impl Caller {
 
     /// Refuses while a tool is running, unless it is the caller's own.
     pub(crate) fn require_idle(&self, store: &Store, ledger: &Ledger) -> Result<()> {
-        for (id, state) in &ledger.sessions {
+        for (id, state) in ledger.sessions.at_work() {
             if state.is_running_a_tool(store) && !self.owns_tools_of(store, id, state) {
                 let message =
                     format!("a tool of session {id} is still running, in turn {}", state.turns);

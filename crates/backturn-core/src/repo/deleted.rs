@@ -167,7 +167,7 @@ impl Repo {
         let last_repository = |repo: &Self| {
             let history = repo.history().ok()?;
             let mut checkpoints =
-                history.records().iter().rev().filter_map(|record| record.checkpoint.as_ref());
+                history.records().rev().filter_map(|record| record.checkpoint.as_ref());
             checkpoints.find_map(|checkpoint| Some(checkpoint.head.as_ref()?.repository))
         };
         last_repository(self).is_some_and(|own| last_repository(other) == Some(own))

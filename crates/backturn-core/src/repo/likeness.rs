@@ -44,7 +44,7 @@ impl Likeness {
         let (Some(last), Ok(root)) = (&ledger.last_checkpoint, Dir::open(root)) else {
             return Ok(likeness);
         };
-        let taken = ledger.sessions.values().map(|session| session.last_used).max().unwrap_or(0);
+        let taken = ledger.sessions.iter().map(|(_, session)| session.last_used).max().unwrap_or(0);
         let mut files = Vec::new();
         for held in compare(&store.objects, Snapshot::EMPTY, last.snapshot, &[])? {
             if let Some(Node::File { id, .. }) = held.new {

@@ -20,6 +20,9 @@ use crate::{
     store::{Batch, Written},
 };
 
+/// The store's size is looked at after each large write, and after this many small ones.
+const SMALL_WRITES_BETWEEN_LOOKS: u64 = 8;
+
 /// A repository whose write lock this process holds, and in which no crash has left a plan half
 /// done. It dereferences to the history's [`Writer`].
 pub(crate) struct Locked<'a> {
@@ -61,23 +64,6 @@ impl Repo {
         Ok(locked)
     }
 
-    /// The history. This waits for the lock only if there is something to repair or to recover.
-    pub(crate) fn history(&self) -> Result<History> {
-        let Some(store) = self.store_if_open() else { return Ok(History::default()) };
-        match History::read(store)? {
-            Some(history) if !store.has_journal() => Ok(history),
-            _ => self.lock()?.history(),
-        }
-    }
-
-    /// The history, up to the workspace as it is now. This takes the lock.
-    pub(crate) fn history_until_now(&self) -> Result<History> {
-        let mut locked = self.lock()?;
-        let mut history = locked.history()?;
-        locked.add_now(&mut history, &locked.usual_scope())?;
-        Ok(history)
-    }
-
     /// What a checkpoint would hold and leave out, without reading any file.
     pub(crate) fn survey(&self, scope: &ScanScope) -> Result<ScanReport> {
         let request = Request { list_all_left_out: true, ..self.request(scope) };
@@ -98,14 +84,7 @@ impl Repo {
 }
 
 impl Locked<'_> {
-    /// The whole history, repaired if need be.
-    pub(crate) fn history(&mut self) -> Result<History> {
-        let history = History::read_locked(&mut self.writer)?;
-        self.report_repairs();
-        Ok(history)
-    }
-
-    fn report_repairs(&mut self) {
+    pub(super) fn report_repairs(&mut self) {
         for repair in self.writer.repairs.drain(..) {
             log::debug!("repaired the history: {repair:?}");
             self.repo.notify(Notice::Repaired(repair));
@@ -139,6 +118,9 @@ impl Locked<'_> {
         };
         let written = self.append(batch, events.into_iter().map(record).collect())?;
         self.settle_ended_steps();
+        if written.large || self.ledger.lines.is_multiple_of(SMALL_WRITES_BETWEEN_LOOKS) {
+            self.repo.has_grown.store(true, Relaxed);
+        }
         self.update_caches(captured.cache, written);
         Ok(captured.survey)
     }

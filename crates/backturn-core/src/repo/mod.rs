@@ -12,6 +12,7 @@ mod locked;
 mod notices;
 mod outside;
 mod place;
+mod reading;
 mod rediscover;
 mod registry;
 mod scope;
@@ -69,6 +70,8 @@ pub(crate) struct Repo {
     notices: Mutex<Vec<Notice>>,
     /// A daemon answered for the last scan.
     pub(crate) has_daemon: AtomicBool,
+    /// This process has added enough to the store that its size is worth a look.
+    pub(crate) has_grown: AtomicBool,
 }
 
 impl Repo {
@@ -139,6 +142,7 @@ impl Repo {
             recover: None,
             notices: Mutex::default(),
             has_daemon: AtomicBool::new(false),
+            has_grown: AtomicBool::new(false),
         })
     }
 

@@ -1,5 +1,7 @@
 //! Settling the sets that were saved before steps which may delete.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::{Locked, Notice};
 use crate::{
     history::Ledger,
@@ -28,6 +30,7 @@ impl Locked<'_> {
             }
             match (saved::settle(&self.store, self.repo.root(), &set, has_ended), &set.by) {
                 (Ok(deleted), Some(by)) if !includes_running => {
+                    self.repo.has_grown.fetch_or(!deleted.is_empty(), Relaxed);
                     let paths = saved::summarize(deleted.iter().map(|entry| (by, entry)));
                     if paths.iter().map(|path| path.bytes).sum::<u64>() >= SIZE_WORTH_A_NOTICE {
                         self.repo.notify(Notice::DeletedDataSaved { turn: by.turn, paths });

@@ -61,7 +61,7 @@ impl Repo {
 
 /// The newest first.
 fn snapshots_of(history: &History) -> Vec<Snapshot> {
-    let checkpoints = history.records().iter().rev().filter_map(|it| it.checkpoint.as_ref());
+    let checkpoints = history.records().rev().filter_map(|it| it.checkpoint.as_ref());
     checkpoints.map(|checkpoint| checkpoint.snapshot).collect()
 }
 

@@ -19,8 +19,9 @@ use crate::base::{
 };
 
 /// One core and little memory. Short chains keep reads quick. Objects are compressed again, since
-/// git tries no delta between two that it finds whole in one pack.
-const ARGUMENTS: &str = "-c core.bigFileThreshold=32m -c pack.writeReverseIndex=false \
+/// git tries no delta between two that it finds whole in one pack. A delta is made and read in
+/// memory, so a file over the default size limit gets none.
+const ARGUMENTS: &str = "-c core.bigFileThreshold=101m -c pack.writeReverseIndex=false \
     -c pack.deltaCacheSize=32m -c core.packedGitLimit=128m -c core.packedGitWindowSize=16m \
     pack-objects --quiet --threads=1 --window-memory=64m --depth=24 --delta-base-offset \
     --no-reuse-object";

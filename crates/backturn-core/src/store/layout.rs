@@ -16,6 +16,7 @@ pub(crate) const FOLDER_ALIAS: &str = "folder-alias.json";
 
 // The history, and what is derived from it or from the last scan.
 pub(crate) const HISTORY: &str = "history.jsonl";
+pub(crate) const HISTORY_INDEX: &str = "history-index";
 pub(crate) const LEDGER_CACHE: &str = "ledger-cache";
 pub(crate) const STAT_CACHE: &str = "stat-cache";
 
@@ -59,6 +60,7 @@ pub(crate) const LET_GO: &str = "let-go";
 pub(crate) const LINKED: &str = "linked";
 pub(crate) const MERGE_FAILED: &str = "merge-failed";
 pub(crate) const PRUNED: &str = "pruned";
+pub(crate) const SIZE_CHECKED: &str = "size-checked";
 
 // Locks, which end with their process.
 pub(crate) const WRITE_LOCK: &str = "lock";

@@ -192,6 +192,12 @@ impl Store {
         write().doing("write", path)
     }
 
+    /// Replaces a file that proves itself when it is read, and so needs neither the lock nor the
+    /// wait for the disk. Without the lock, a writer may sweep it away half made.
+    pub(crate) fn replace_cache(&self, name: &str, bytes: &[u8]) -> Result<()> {
+        self.write_atomically(&self.file(name), bytes, Sync::Skip)
+    }
+
     /// Adds `line` to one of backturn's own files, in one write.
     pub(crate) fn append(&self, name: &str, line: &str) -> Result<()> {
         let path = self.file(name);

@@ -151,6 +151,11 @@ impl Objects {
         {
             return Ok(bytes);
         }
+        if let Some((pack, offset)) = self.packs_with(id)?.find(id) {
+            let (kind, bytes) = pack.read_whole(offset).map_err(|cause| unreadable(id, cause))?;
+            let is_sound = Id::of(kind, &bytes)? == id;
+            return if is_sound { Ok(bytes) } else { Err(unreadable(id, "its hash is wrong")) };
+        }
         let mut bytes = Vec::new();
         self.stream(id, &mut bytes)?.map_err(|cause| unreadable(id, cause))?;
         Ok(bytes)

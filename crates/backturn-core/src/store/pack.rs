@@ -9,7 +9,10 @@ use std::{
 
 use backturn_sys::{self as sys, fs::ReadAt, stamp::Stamp};
 use gix_object::Kind;
-use gix_pack::{cache::DecodeEntry, data, index};
+use gix_pack::{
+    cache::{DecodeEntry, Never},
+    data, index,
+};
 
 use crate::base::id::{HASH, Hasher, Id};
 
@@ -145,6 +148,28 @@ impl Pack {
         if let Some(kind) = entry.header.as_kind() {
             return Ok((kind, size, Box::new(self.inflated(&entry, size))));
         }
+        let (kind, bytes) = self.resolve_delta(entry, bases)?;
+        Ok((kind, bytes.len() as u64, Box::new(io::Cursor::new(bytes))))
+    }
+
+    /// Like [`Self::read_at`], into memory that is just large enough.
+    pub(super) fn read_whole(&self, offset: u64) -> io::Result<(Kind, Vec<u8>)> {
+        let entry = self.entry(offset)?;
+        let Some(kind) = entry.header.as_kind() else {
+            return self.resolve_delta(entry, &mut Never);
+        };
+        let size = entry.decompressed_size;
+        let mut bytes = Vec::new();
+        bytes.try_reserve_exact(size as usize).map_err(corrupt)?;
+        self.inflated(&entry, size).take(size).read_to_end(&mut bytes)?;
+        Ok((kind, bytes))
+    }
+
+    fn resolve_delta(
+        &self,
+        entry: data::Entry,
+        bases: &mut dyn DecodeEntry,
+    ) -> io::Result<(Kind, Vec<u8>)> {
         let map =
             || data::File::from_data(sys::fs::map(&self.file).ok()?, self.path.clone(), HASH).ok();
         let pack = self.mapped.get_or_init(map).as_ref().ok_or_else(|| corrupt("not a pack"))?;
@@ -156,7 +181,9 @@ impl Pack {
         let mut bytes = Vec::new();
         let decoded =
             pack.decode_entry(entry, &mut bytes, &mut Default::default(), &find_base, bases);
-        Ok((decoded.map_err(corrupt)?.kind, bytes.len() as u64, Box::new(io::Cursor::new(bytes))))
+        // The buffer has held the base too.
+        bytes.shrink_to_fit();
+        Ok((decoded.map_err(corrupt)?.kind, bytes))
     }
 
     /// Whether the pack starts as one, and ends in the digest that its index has.

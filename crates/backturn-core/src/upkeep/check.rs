@@ -81,7 +81,6 @@ impl Upkeep<'_> {
             .map_or(Ok(()), |tip| History::add_chain(&store.objects, tip, &mut chain));
         let own = history
             .records()
-            .iter()
             .flat_map(|record| [record.checkpoint.as_ref().map(|point| point.id), record.blob()]);
         if read.is_err()
             || chain.damage.is_some()
@@ -89,7 +88,7 @@ impl Upkeep<'_> {
         {
             damage.push("commits or prompts of the history cannot be read".to_owned());
         }
-        if history.records().iter().any(|record| record.lost.is_some() && !record.given_up) {
+        if history.records().any(|record| record.lost.is_some() && !record.given_up) {
             damage.push("checkpoints were found torn or missing".to_owned());
         }
         if !git::damaged_states(store, history).is_empty() {
@@ -107,7 +106,7 @@ impl Upkeep<'_> {
         let history = locked.history()?;
         let damage = [wrong_refs(store, &history), saved::damage(store)].concat();
         let (mut checked, packs) = self.examine(store, &history, damage);
-        let has_torn = history.records().iter().any(|record| record.lost.is_some());
+        let has_torn = history.records().any(|record| record.lost.is_some());
         store.remove(layout::STAT_CACHE)?;
         if checked.is_sound() && !has_torn {
             locked.refill_stat_cache();
@@ -169,7 +168,7 @@ impl Upkeep<'_> {
         loop {
             let mut needed = ReachableObjects::default();
             garbage::add_checkpoints(store, history, &mut needed);
-            for lost in history.records().iter().filter_map(|record| record.lost.as_ref()) {
+            for lost in history.records().filter_map(|record| record.lost.as_ref()) {
                 needed.add_snapshot(&store.objects, lost.snapshot);
             }
             let ids = needed.listed.iter().map(|(id, _)| *id);
@@ -184,7 +183,7 @@ impl Upkeep<'_> {
 fn wrong_refs(store: &Store, history: &History) -> Vec<String> {
     let (mut found, mut wrong) = (store.turn_refs(), Vec::new());
     let names = RefNames::of(store.dir());
-    let ends = history.records().iter().filter_map(|record| {
+    let ends = history.records().filter_map(|record| {
         Some((
             names.turn(&record.session, record.ends_turn()?),
             record.checkpoint.as_ref().map(|point| point.id),

@@ -5,10 +5,14 @@ use std::collections::{HashMap, HashSet};
 use super::outside;
 use crate::{
     base::{id::Id, time::now_ms},
-    history::{Author, Event, History, Position, Record, Rewrite, Turn},
+    history::{Author, Event, History, Link, Parent, Position, Record, Rewrite, Turn},
     settings::Retention,
     store::{ReachableObjects, Store},
 };
+
+/// So many pruned sessions keep their names, so that a point in one is said to have expired and
+/// one that is resumed goes on with its numbers. The others leave no trace.
+const NAMES_KEPT: usize = 8;
 
 /// How strong a checkpoint's claim is to stay. Of several records that share one, the highest counts.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
@@ -37,7 +41,7 @@ impl Expiry {
             checkpoints.extend(over_budget(store, history, &priorities, limits.size));
         }
         let goes = |at| history.checkpoint(at).is_some_and(|point| checkpoints.contains(&point.id));
-        let sole_author_turns = history.turns().iter().filter(|turn| {
+        let sole_author_turns = history.turns().filter(|turn| {
             !goes(turn.begin)
                 && turn.steps.iter().any(|step| goes(step.begin) || step.end.is_some_and(goes))
                 && has_sole_author(store, history, turn)
@@ -65,6 +69,13 @@ impl Expiry {
         self.checkpoints.retain(|id| class(&before, id) == class(&after, id));
     }
 
+    /// Whether [`Self::apply`] would change anything.
+    pub(super) fn changes(&self, history: &History) -> bool {
+        let ledger = history.ledger();
+        !self.checkpoints.is_empty()
+            || ledger.sessions.len() - ledger.unexpired_sessions() > NAMES_KEPT
+    }
+
     pub(super) fn takes(&self, record: &Record) -> bool {
         record.checkpoint.as_ref().is_some_and(|point| self.checkpoints.contains(&point.id))
     }
@@ -72,7 +83,7 @@ impl Expiry {
     /// The sessions that will have no checkpoint left, and have one now.
     pub(super) fn sessions(&self, history: &History) -> Vec<String> {
         let mut stays: HashMap<&String, bool> = HashMap::new();
-        for record in history.records().iter().filter(|record| record.checkpoint.is_some()) {
+        for record in history.records().filter(|record| record.checkpoint.is_some()) {
             *stays.entry(&record.session).or_default() |= !self.takes(record);
         }
         let gone = stays.into_iter().filter(|(session, stays)| !stays && !session.is_empty());
@@ -84,6 +95,14 @@ impl Expiry {
     /// `rewrite` holds the records of `history`.
     pub(super) fn apply(&self, history: &History, rewrite: &mut Rewrite) {
         let ended = self.ended_sessions(history);
+        let mut by_use: Vec<(i64, &str)> = (ended.keys())
+            .filter_map(|id| Some((history.ledger().sessions.get(id)?.last_used, id.as_str())))
+            .collect();
+        by_use.sort_unstable();
+        let named: HashSet<&str> = by_use.iter().rev().take(NAMES_KEPT).map(|it| it.1).collect();
+        let mut dropped = HashSet::new();
+        // One nameless record between two checkpoints says that something has expired there.
+        let mut is_gap_marked = false;
         for (at, record) in rewrite.numbered_records() {
             if self.takes(record) {
                 record.expired = record.checkpoint.take().map(|checkpoint| checkpoint.id);
@@ -97,13 +116,29 @@ impl Expiry {
                 record.sole_author |=
                     self.sole_author_turns.contains(&(record.session.clone(), turn));
             }
-            if ended.get(&record.session) == Some(&at) {
-                let state = &history.ledger().sessions[&record.session];
-                let event = Event::Expired { agent: state.agent.clone(), turns: state.turns };
-                *record = Record::new(state.last_used, &record.session, event, None);
+            if let Some(&last) = ended.get(&record.session) {
+                let state = history.ledger().sessions.get(&record.session).filter(|_| last == at);
+                let Some(state) = state else {
+                    dropped.insert(at);
+                    continue;
+                };
+                *record = if named.contains(record.session.as_str()) {
+                    let event = Event::Expired { agent: state.agent.clone(), turns: state.turns };
+                    Record::new(state.last_used, &record.session, event, None)
+                } else {
+                    Record::new(state.last_used, "", Event::Expired { agent: None, turns: 0 }, None)
+                };
+            }
+            if record.checkpoint.is_some() {
+                is_gap_marked = false;
+            } else if record.session.is_empty()
+                && matches!(record.event, Event::Expired { .. })
+                && std::mem::replace(&mut is_gap_marked, true)
+            {
+                dropped.insert(at);
             }
         }
-        rewrite.retain(|at| ended.get(&history.record(at).session).is_none_or(|&last| last == at));
+        rewrite.retain(|at| !dropped.contains(&at));
     }
 
     /// The sessions that one record can stand for, each with its last position. Others keep their
@@ -117,7 +152,7 @@ impl Expiry {
             records().map(|(at, record)| (record.session.clone(), at)).collect();
         ended.retain(|session, last| {
             let Some(first) = history.baseline_of(session) else { return false };
-            let has_expired = |record: &Record| record.expired.is_some() || self.takes(record);
+            let has_expired = |record: &Record| record.has_expired() || self.takes(record);
             staying.get(staying.partition_point(|&at| at < first)).is_none_or(|at| at > last)
                 && history
                     .positions_from(first)
@@ -125,19 +160,20 @@ impl Expiry {
                     .any(|at| has_expired(history.record(at)))
         });
         // A session that stays lists the turns that it inherits, so its ancestors keep theirs.
-        let staying_sessions: Vec<&String> = history
-            .ledger()
-            .sessions
-            .keys()
-            .filter(|session| !ended.contains_key(*session))
-            .collect();
+        let mut staying_sessions = history.ledger().sessions.ids();
+        staying_sessions.retain(|&session| !ended.contains_key(session));
         for session in staying_sessions {
-            for parent in history.ancestors_of(session) {
+            for parent in forebears(history, session) {
                 ended.remove(&parent.session);
             }
         }
         ended
     }
+}
+
+/// The ancestors whose turns `session` may list or take back. A clear leaves those behind.
+fn forebears<'a>(history: &'a History, session: &str) -> impl Iterator<Item = &'a Parent> {
+    history.ancestors_of(session).take_while(|parent| parent.link != Link::Cleared)
 }
 
 /// With the position of each checkpoint.
@@ -146,9 +182,9 @@ type Priorities = HashMap<Id, (Priority, Position)>;
 fn priorities(store: &Store, history: &History, limits: Retention) -> Priorities {
     // A session is in use for as long as one that inherits from it is.
     let mut uses: HashMap<&str, (i64, bool)> = HashMap::new();
-    for (session, state) in &history.ledger().sessions {
+    for (session, state) in history.ledger().sessions.iter() {
         let is_live = state.is_live(store);
-        let ancestors = history.ancestors_of(session).map(|parent| &parent.session);
+        let ancestors = forebears(history, session).map(|parent| parent.session.as_str());
         for session in std::iter::once(session).chain(ancestors) {
             let known = uses.entry(session).or_default();
             *known = (known.0.max(state.last_used), known.1 || is_live);
@@ -165,10 +201,9 @@ fn priorities(store: &Store, history: &History, limits: Retention) -> Priorities
     for (at, record) in history.numbered_records() {
         let Some(checkpoint) = &record.checkpoint else { continue };
         let (used, is_live) = uses.get(&*record.session).copied().unwrap_or((record.time, false));
-        let is_open = |turn: u32| {
-            let state = history.ledger().sessions.get(&record.session);
-            is_live && state.is_some_and(|state| state.turns == turn)
-        };
+        let state = history.ledger().sessions.get(&record.session).filter(|_| is_live);
+        // The last turn of a session whose agent is still there.
+        let is_current = state.is_some_and(|state| record.event.turn() == Some(state.turns));
         let priority = match &record.event {
             _ if record.formerly.iter().chain([&checkpoint.id]).any(|id| kept.contains(id)) => {
                 Priority::Kept
@@ -178,16 +213,18 @@ fn priorities(store: &Store, history: &History, limits: Retention) -> Priorities
             _ if !is_live && limits.has_passed(used.max(record.time), now) => Priority::TooOld,
             Event::Safety { .. } | Event::Operation(_) => Priority::Kept,
             // It alone holds what an ignored file was before the turn.
-            Event::StepBegin { rescued, .. } if !rescued.is_empty() && is_live => Priority::Kept,
-            Event::StepBegin { rescued, .. } if !rescued.is_empty() => Priority::Turn(used),
-            Event::StepBegin { turn, .. }
-            | Event::StepApproved { turn, .. }
-            | Event::StepEnd { turn, .. }
-                if !is_open(*turn) =>
-            {
-                Priority::Step(used)
+            Event::StepBegin { rescued, .. } if !rescued.is_empty() && !is_current => {
+                Priority::Turn(used)
             }
-            _ if is_live => Priority::Kept,
+            _ if is_current => Priority::Kept,
+            // A session that is used every day never gets old, but its steps do.
+            Event::StepBegin { .. } | Event::StepApproved { .. } | Event::StepEnd { .. } => {
+                if limits.has_passed(record.time, now) {
+                    Priority::TooOld
+                } else {
+                    Priority::Step(used)
+                }
+            }
             _ => Priority::Turn(used),
         };
         let known = priorities.entry(checkpoint.id).or_insert((priority, at));

@@ -7,7 +7,7 @@ use serde_json::json;
 use super::expiry::Expiry;
 use crate::{
     base::{id::Id, time::now_ms},
-    history::{Event, Rewrite, testing::Script},
+    history::{Event, Record, Rewrite, testing::Script},
     settings::Retention,
 };
 
@@ -62,9 +62,61 @@ fn a_session_past_the_age_limit_shrinks_to_one_record_that_knows_its_turns() {
 
     prune(&script, BY_AGE);
     let history = script.history();
-    let own: Vec<_> = history.records().iter().filter(|record| record.session == "old").collect();
+    let own: Vec<_> = history.records().filter(|record| record.session == "old").collect();
     assert!(matches!(own[..], [only] if matches!(only.event, Event::Expired { turns: 1, .. })));
     assert_eq!(history.checkpoint_count(), 3);
+}
+
+#[test]
+fn only_the_latest_pruned_sessions_keep_their_names() {
+    let mut script = Script::new();
+    days_ago(&mut script, 90);
+    let kept = script.begin_session("labelled");
+    script.record("", json!({"label": {"text": "keep", "of": kept}}));
+    for number in 0..30 {
+        script.write("a", number.to_string());
+        session(&mut script, &format!("old-{number}"));
+    }
+    days_ago(&mut script, 1);
+    let cleared = json!({"session": "old-29", "link": "cleared"});
+    script.record("new", json!({"baseline": {"parent": cleared}}));
+    prune(&script, BY_AGE);
+
+    let history = script.history();
+    let ids = history.ledger().sessions.ids();
+    assert_eq!(ids.len(), 2 + 8);
+    assert!(ids.contains(&"old-29") && !ids.contains(&"old-21"));
+    assert_eq!(history.ledger().unexpired_sessions(), 2);
+    let is_nameless = |record: &&Record| record.session.is_empty() && record.has_expired();
+    assert!(history.records().filter(is_nameless).count() <= 2);
+    assert_eq!(script.authors(), ["a: unclear"]);
+}
+
+#[test]
+fn a_session_in_daily_use_sheds_its_old_steps() {
+    let mut script = Script::new();
+    days_ago(&mut script, 90);
+    script.begin_session("s");
+    let mut steps = Vec::new();
+    for (turn, days) in [(1, 31), (2, 29)] {
+        days_ago(&mut script, days);
+        script.begin_turn("s", turn);
+        steps.push([script.begin_shell("s", turn, 1), script.end_step("s", turn, 1)]);
+        script.end_turn("s", turn);
+    }
+    assert_eq!(expiring(&script, BY_AGE), steps[0].into());
+}
+
+#[test]
+fn the_size_limit_takes_a_live_sessions_earlier_turns_but_not_its_current_one() {
+    let mut script = Script::new();
+    write_version(&mut script, 1);
+    let [baseline, begin, end] = session(&mut script, "s");
+    write_version(&mut script, 2);
+    script.begin_turn("s", 2);
+    write_version(&mut script, 3);
+    script.begin_shell("s", 2, 1);
+    assert_eq!(expiring(&script, room_for(0)), [baseline, begin, end].into());
 }
 
 #[test]

@@ -95,7 +95,7 @@ fn holders_of(
 ) -> Result<(HashSet<Id>, HashSet<Id>)> {
     let (mut holders, mut content, mut seen) = (HashSet::new(), HashSet::new(), HashSet::new());
     let mut note = |_: &RelPath, node: Node| content.extend(node.blob());
-    for checkpoint in history.records().iter().filter_map(|record| record.checkpoint.as_ref()) {
+    for checkpoint in history.records().filter_map(|record| record.checkpoint.as_ref()) {
         let node = Lookup::new(objects, checkpoint.snapshot).get(path)?;
         if let Some(node) = node.filter(|node| node.left_out().is_none()) {
             holders.insert(checkpoint.id);
@@ -226,10 +226,10 @@ impl Upkeep<'_> {
                 copies.insert(other.clone());
             }
         };
-        for checkpoint in history.records().iter().filter_map(|record| record.checkpoint.as_ref()) {
+        for checkpoint in history.records().filter_map(|record| record.checkpoint.as_ref()) {
             walk(&store.objects, checkpoint.snapshot, &RelPath::default(), &mut seen, &mut note)?;
         }
-        for change in history.records().iter().flat_map(|record| record.outside()) {
+        for change in history.records().flat_map(|record| record.outside()) {
             for node in [change.old, change.new].into_iter().flatten() {
                 note(&change.path, node);
             }

@@ -9,7 +9,7 @@ use crate::{
 
 /// Adds the checkpoints, the newest first so that older ones become deltas of them.
 pub(super) fn add_checkpoints(store: &Store, history: &History, needed: &mut ReachableObjects) {
-    add_records(store, history.records().iter().rev(), needed);
+    add_records(store, history.records().rev(), needed);
 }
 
 /// Adds the objects that `records` name.

@@ -19,7 +19,7 @@ use crate::{
 
 fn state_ids(history: &History) -> HashSet<Id> {
     // A repair may bring a lost checkpoint back.
-    let records = history.records().iter();
+    let records = history.records();
     let checkpoints =
         records.filter_map(|record| record.checkpoint.as_ref().or(record.lost.as_deref()));
     checkpoints.filter_map(|checkpoint| checkpoint.git_tree()).collect()
@@ -32,7 +32,7 @@ fn load_states(store: &Store, ids: &HashSet<Id>) -> Result<Vec<GitState>> {
 
 /// The states of which a part cannot be read.
 pub(super) fn damaged_states(store: &Store, history: &History) -> HashSet<Id> {
-    let checkpoints = history.records().iter().filter_map(|record| {
+    let checkpoints = history.records().filter_map(|record| {
         record.checkpoint.as_ref().or(record.lost.as_deref().filter(|_| !record.given_up))
     });
     let mut ids: HashSet<Id> = checkpoints.filter_map(|checkpoint| checkpoint.git_tree()).collect();

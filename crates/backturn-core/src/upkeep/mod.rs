@@ -11,6 +11,7 @@ mod outside;
 mod prune;
 mod quotes;
 mod saved;
+mod size_limit;
 mod tidy;
 mod workspaces;
 

@@ -63,7 +63,7 @@ pub(super) fn forget(record: &mut Record, path: &RelPath) {
 /// The outside paths of which the history has forgotten a version.
 pub(super) fn forgotten_paths(history: &History) -> BTreeSet<RelPath> {
     let forgotten = Some(Node::LeftOut(Reason::Forgotten));
-    let changes = history.records().iter().flat_map(Record::outside);
+    let changes = history.records().flat_map(Record::outside);
     let changes = changes.filter(|change| change.old == forgotten || change.new == forgotten);
     changes.map(|change| change.path.clone()).collect()
 }

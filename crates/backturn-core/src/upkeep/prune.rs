@@ -7,7 +7,7 @@ use std::{
 
 use backturn_sys::{self as sys, stamp::Stamp};
 
-use super::{Upkeep, expiry::Expiry, garbage, git, lock_upkeep, saved::SavedExpiry};
+use super::{Upkeep, expiry::Expiry, garbage, git, lock_upkeep, saved::SavedExpiry, size_limit};
 use crate::{
     base::{
         error::{Error, Result},
@@ -64,6 +64,14 @@ enum Mode {
     Preview,
     Asked,
     Daily,
+    /// The store has grown past its limit since the daily prune.
+    Outgrown,
+}
+
+impl Mode {
+    fn is_unattended(self) -> bool {
+        matches!(self, Self::Daily | Self::Outgrown)
+    }
 }
 
 pub(super) fn is_due(store: &Store) -> bool {
@@ -94,6 +102,24 @@ impl Upkeep<'_> {
         failures.reduce(|first, _| first).map_or(Ok(()), Err)
     }
 
+    /// Prunes until the store is about within its limit, or holds nothing more that may go.
+    pub(super) fn keep_within_size_limit(&self, store: &Store) -> Result<()> {
+        let limit = self.repo.settings.retention().size;
+        while size_limit::is_outgrown(store, limit) {
+            // This comes first, so that what is recorded during the prune counts as new growth.
+            size_limit::note_check(store)?;
+            if self.prune_store(store.dir(), Mode::Preview).freed < size_limit::slack(limit) {
+                continue;
+            }
+            let pruned = self.prune_store(store.dir(), Mode::Outgrown);
+            pruned.failure.map_or(Ok(()), Err)?;
+            if pruned.checkpoints > 0 {
+                size_limit::forget_check(store)?;
+            }
+        }
+        Ok(())
+    }
+
     fn prune_store(&self, dir: &Path, mode: Mode) -> Pruned {
         let workspace = Registry::owner_of(dir);
         let orphaned =
@@ -117,7 +143,8 @@ impl Upkeep<'_> {
         }
         pruned.size = store.size();
         let reserve = (mode != Mode::Preview).then(|| store.release_reserve());
-        if mode != Mode::Preview {
+        if matches!(mode, Mode::Asked | Mode::Daily) {
+            size_limit::forget_check(store)?;
             // A disk too full for this must not stop what would make room.
             let _ = sys::fs::touch(&store.file(layout::PRUNED))
                 .or_else(|_| sys::fs::touch(&store.file(layout::FORMAT)));
@@ -131,11 +158,11 @@ impl Upkeep<'_> {
             History::read_locked(&mut Writer::open(store, progress)?)?
         };
 
-        let last_use = history.records().iter().map(|record| record.time).max();
+        let last_use = history.records().map(|record| record.time).max();
         let is_old = last_use.is_none_or(|time| limits.has_passed(time, now_ms()));
         if pruned.orphaned && is_old && history.labels().next().is_none() {
             pruned.checkpoints = history.checkpoint_count();
-            pruned.sessions = history.ledger().sessions.keys().cloned().collect();
+            pruned.sessions = history.ledger().sessions.ids().into_iter().map(Into::into).collect();
             (pruned.removed, pruned.freed) = (true, pruned.size);
             return if mode == Mode::Preview {
                 Ok(())
@@ -149,7 +176,7 @@ impl Upkeep<'_> {
             return Ok(());
         }
 
-        let mut saved = SavedExpiry::by_size(&history, limits, mode != Mode::Daily);
+        let mut saved = SavedExpiry::by_size(&history, limits, !mode.is_unattended());
         limits.size -= saved.bytes_kept;
         let mut expiry = Expiry::plan(store, &history, limits);
         if mode == Mode::Preview {
@@ -162,7 +189,7 @@ impl Upkeep<'_> {
             return Ok(());
         }
         let spared =
-            if mode == Mode::Daily { unrecorded_lately(store, &history) } else { Vec::new() };
+            if mode.is_unattended() { unrecorded_lately(store, &history) } else { Vec::new() };
         {
             let mut writer = Writer::open(store, progress)?;
             if is_busy() {
@@ -175,7 +202,7 @@ impl Upkeep<'_> {
             saved.add_outdated(&current, &expiry.checkpoints);
             pruned.saved = saved.paths();
             saved.carry_out(&writer.store)?;
-            if expiry.checkpoints.is_empty() {
+            if !expiry.changes(&current) {
                 rewrite.pack_refs(&writer.store)?;
             } else {
                 expiry.apply(&current, &mut rewrite);
@@ -218,7 +245,7 @@ fn unrecorded_lately(store: &Store, history: &History) -> Vec<Id> {
 fn bytes_to_free(store: &Store, history: &History, expiry: &Expiry) -> u64 {
     let (mut before, mut after) = (ReachableObjects::default(), ReachableObjects::default());
     garbage::add_checkpoints(store, history, &mut before);
-    let staying = history.records().iter().filter(|record| !expiry.takes(record));
+    let staying = history.records().filter(|record| !expiry.takes(record));
     garbage::add_records(store, staying, &mut after);
     let going: HashSet<Id> =
         before.listed.iter().map(|(id, _)| *id).filter(|&id| !after.contains(id)).collect();

@@ -1,8 +1,8 @@
 //! Slow upkeep, which a front end runs off the agent's path.
 
-use std::{collections::HashSet, time::Duration};
+use std::{collections::HashSet, sync::atomic::Ordering::Relaxed, time::Duration};
 
-use super::{Upkeep, garbage::add_checkpoints, lock_upkeep};
+use super::{Upkeep, garbage::add_checkpoints, lock_upkeep, size_limit};
 use crate::{
     base::{error::Result, id::Id},
     borrowed,
@@ -20,24 +20,33 @@ impl Upkeep<'_> {
         self.repo.store_if_open().is_some_and(|store| {
             (store.has_borrowed_packs()
                 || store.has_many_large_packs()
-                || super::prune::is_due(store))
+                || super::prune::is_due(store)
+                || (self.repo.has_grown.load(Relaxed) && self.is_outgrown(store)))
                 && is_unclaimed(store)
         })
     }
 
+    fn is_outgrown(&self, store: &Store) -> bool {
+        size_limit::is_outgrown(store, self.repo.settings.retention().size)
+    }
+
     /// Verifies and copies what the first checkpoint borrowed from the project's git, lets go of
-    /// its packs, merges large packs, and prunes the stores that have not been for a day.
+    /// its packs, merges large packs, prunes the stores that have not been for a day, and prunes
+    /// this one if it has outgrown its limit.
     pub(crate) fn tidy(&self, delay: Duration) -> Result<()> {
         let store = self.repo.store()?;
         let only_one = lock_upkeep(store, &self.repo.env.progress)?;
         // This cannot wait: once the agent has changed a file, there is nothing to compare with.
         // After a failure it is tried again below.
         let _ = borrowed::verify_all(self.repo);
-        std::thread::sleep(delay);
+        if !self.is_outgrown(store) {
+            std::thread::sleep(delay);
+        }
         let prunes = super::prune::is_due(store);
         let tidied = self.return_borrowed_packs(store).and_then(|()| store.merge_large_packs());
         drop(only_one);
-        if prunes { tidied.and(self.prune_what_is_due()) } else { tidied }
+        let pruned = if prunes { self.prune_what_is_due() } else { Ok(()) };
+        tidied.and(pruned).and(self.keep_within_size_limit(store))
     }
 
     /// The caller is the only one doing upkeep.

@@ -54,8 +54,9 @@ pub fn known_workspaces(env: &Environment) -> Vec<KnownWorkspace> {
         };
         match open(&dir).and_then(|store| Ledger::load(&store)) {
             Ok(ledger) => {
-                workspace.sessions = ledger.sessions.len();
-                workspace.last_used = ledger.sessions.values().map(|state| state.last_used).max();
+                workspace.sessions = ledger.unexpired_sessions();
+                workspace.last_used =
+                    ledger.sessions.iter().map(|(_, state)| state.last_used).max();
             }
             Err(cause) => workspace.problem = Some(cause),
         }
@@ -148,8 +149,7 @@ impl KnownWorkspace {
                 .push(Lock::try_acquire(&store.file(name))?.ok_or_else(|| in_use(why, next_step))?);
         }
         let ledger = Ledger::load(&store)?;
-        if let Some((session, _)) = ledger.sessions.iter().find(|(_, state)| state.is_live(&store))
-        {
+        if let Some(session) = ledger.sessions.live(&store).next() {
             let why = format!("session {session} is live");
             return Err(in_use(&why, "End its turn and quit its agent, then try again."));
         }

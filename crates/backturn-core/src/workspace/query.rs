@@ -33,10 +33,10 @@ impl Workspace {
         self.query().diff(point, &self.filter_for(paths)?)
     }
 
-    /// Like [`Self::diff`], but [`Shown::turn`] may be missing. Its time hardly grows with the history.
+    /// The same as [`Self::diff`].
     #[doc(hidden)]
     pub fn bare_diff(&self, point: Option<&str>, paths: &[RelPath]) -> Result<Shown> {
-        self.query().bare_diff(point, &self.filter_for(paths)?)
+        self.diff(point, paths)
     }
 
     /// What differs between two points, which may be in either order.
@@ -82,7 +82,7 @@ impl Workspace {
 
     /// Who wrote each line of a file as it is now.
     pub fn blame(&self, path: &RelPath) -> Result<Vec<BlameLine>> {
-        self.query().blame(path)
+        Ok(self.query().blame(path)?.to_lines())
     }
 
     /// Turns as a series of patches; with none named, all of the session's that still stand.

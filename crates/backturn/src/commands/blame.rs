@@ -1,6 +1,9 @@
 use std::path::PathBuf;
 
-use backturn_core::{Author, BlameLine, internal::short_session_id};
+use backturn_core::{
+    Author,
+    internal::{BlameRun, ReviewExt, short_session_id},
+};
 use serde_json::json;
 
 use crate::{
@@ -21,55 +24,47 @@ impl Blame {
     pub fn run(self, context: &Context<'_>) -> Result {
         let workspace = context.workspace()?;
         let path = workspace.locate(&self.path)?;
-        let lines = workspace.blame(&path)?;
+        let blame = workspace.blame_by_runs(&path)?;
+        let lines = blame.lines().zip(1_usize..);
         if context.ui.is_json {
-            let mut objects = Vec::new();
-            for (line, number) in lines.iter().zip(1..) {
-                let mut fields = json::join(json!({"line": number}), json::author(&line.by));
-                fields["prompt"] = line.prompt.as_deref().into();
-                fields["text"] = String::from_utf8_lossy(&line.text).into();
-                objects.push(fields);
-            }
-            context.ui.json(&json::join(json::path(&path), json!({"lines": objects})));
+            let objects = lines.map(|((text, run), number)| {
+                let BlameRun { by, prompt, .. } = &blame.runs[run];
+                let mut fields = json::join(json!({"line": number}), json::author(by));
+                fields["prompt"] = prompt.as_deref().into();
+                fields["text"] = String::from_utf8_lossy(text).into();
+                fields
+            });
+            context.ui.json_with_list(json::path(&path), "lines", objects);
             return Ok(());
         }
 
         let current = workspace.session()?;
-        let point = |line: &BlameLine| match &line.by {
+        let point = |run: &BlameRun| match &run.by {
             Author::Agent { session, turn, .. } if *session == current => format!("turn {turn}"),
             Author::Agent { session, turn, .. } => format!("{}/{turn}", short_session_id(session)),
             other => other.as_str().to_owned(),
         };
-        // A run is a stretch of lines by one author, whose label is worked out once.
-        let runs: Vec<&[BlameLine]> = lines.chunk_by(|a, b| a.by == b.by).collect();
-        let agents_runs = runs.iter().filter(|run| matches!(run[0].by, Author::Agent { .. }));
-        let point_width = agents_runs.map(|run| point(&run[0]).chars().count()).max().unwrap_or(0);
-        let who = |line: &BlameLine| match &line.prompt {
-            Some(prompt) => {
-                format!("{:point_width$} {}", point(line), render::headline(prompt, 24))
-            }
-            None => point(line),
+        let agents_runs = blame.runs.iter().filter(|run| matches!(run.by, Author::Agent { .. }));
+        let point_width = agents_runs.map(|run| point(run).chars().count()).max().unwrap_or(0);
+        let who = |run: &BlameRun| match &run.prompt {
+            Some(prompt) => format!("{:point_width$} {}", point(run), render::headline(prompt, 24)),
+            None => point(run),
         };
-        let runs: Vec<(String, &[BlameLine])> =
-            runs.into_iter().map(|run| (who(&run[0]), run)).collect();
-        let width = runs.iter().map(|(who, _)| who.chars().count()).max().unwrap_or(0);
-        let digits = lines.len().to_string().len();
-        let mut number = 0;
+        let labels: Vec<String> = blame.runs.iter().map(who).collect();
+        let width = labels.iter().map(|who| who.chars().count()).max().unwrap_or(0);
+        let labels: Vec<String> = labels.iter().map(|who| format!("{who:width$}")).collect();
+        let digits = blame.runs.iter().map(|run| run.lines).sum::<usize>().to_string().len();
         let mut out = context.ui.paged();
-        for (who, run) in runs {
-            let who = format!("{who:width$}");
-            for line in run {
-                number += 1;
-                let color = match line.by {
-                    Author::Agent { .. } => style::PLACE,
-                    Author::Baseline => style::FAINT,
-                    _ => style::NOTE,
-                };
-                out.put(color, &who)
-                    .put(style::FAINT, format!(" {number:>digits$} | "))
-                    .bytes(style::PLAIN, &line.text)
-                    .end();
-            }
+        for ((text, run), number) in lines {
+            let color = match blame.runs[run].by {
+                Author::Agent { .. } => style::PLACE,
+                Author::Baseline => style::FAINT,
+                _ => style::NOTE,
+            };
+            out.put(color, &labels[run])
+                .put(style::FAINT, format!(" {number:>digits$} | "))
+                .bytes(style::PLAIN, text)
+                .end();
         }
         Ok(())
     }

@@ -37,8 +37,8 @@ impl Diff {
         let paths = context.locate(&[other_words, &self.paths].concat())?;
         let shown = match &points[..] {
             [from, to] => workspace.diff_between(from, to, &paths)?,
-            points if context.ui.is_json => workspace.diff(points.first().copied(), &paths)?,
-            points => workspace.bare_diff(points.first().copied(), &paths)?,
+
+            points => workspace.diff(points.first().copied(), &paths)?,
         };
         let diff = &shown.diff;
         let is_empty = diff.files.is_empty() && diff.lost.is_empty() && diff.uncompared.is_empty();

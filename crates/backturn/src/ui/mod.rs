@@ -90,19 +90,31 @@ impl Ui {
         if !self.is_json {
             return;
         }
-        // JSON allows some characters raw that a terminal would act on. They only occur in strings.
-        let mut text = String::new();
-        for c in value.to_string().chars() {
-            if is_unprintable(c) {
-                text += &format!("\\u{:04x}", u32::from(c));
-            } else {
-                text.push(c);
-            }
+        self.json_out().raw(json_text(value).as_bytes()).end();
+    }
+
+    /// Like [`Self::json`] for an object with some `fields`, and then under `name` a list which is
+    /// too long to hold in memory.
+    pub fn json_with_list(
+        &self,
+        mut fields: Value,
+        name: &str,
+        items: impl Iterator<Item = Value>,
+    ) {
+        fields[name] = Value::Array(Vec::new());
+        let without_items = json_text(&fields);
+        let (start, end) = without_items.split_at(without_items.len() - "]}".len());
+        let mut out = self.json_out();
+        out.raw(start.as_bytes());
+        for (index, item) in items.enumerate() {
+            out.raw(if index == 0 { b"" } else { b"," }).raw(json_text(&item).as_bytes());
         }
+        out.raw(end.as_bytes()).end();
+    }
+
+    fn json_out(&self) -> Out<'_> {
         self.bar.clear();
         Out::new(Box::new(io::stdout()), false, Some(&self.write_failure))
-            .raw(text.as_bytes())
-            .end();
     }
 
     /// Fails if a write to stdout has failed, as on a full disk. A closed pipe is no failure.
@@ -164,6 +176,19 @@ impl Ui {
         }
         Err(Failure::refused(NO_TERMINAL, "Add --yes to carry out this plan."))
     }
+}
+
+/// JSON allows some characters raw that a terminal would act on. They only occur in strings.
+fn json_text(value: &Value) -> String {
+    let mut text = String::new();
+    for c in value.to_string().chars() {
+        if is_unprintable(c) {
+            text += &format!("\\u{:04x}", u32::from(c));
+        } else {
+            text.push(c);
+        }
+    }
+    text
 }
 
 fn is_yes(answer: &str) -> bool {

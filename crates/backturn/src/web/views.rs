@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use backturn_core::{
     Content, Diff, ErrorKind, FileChange, RelPath, Workspace,
-    internal::{FanOutExt, RecoverExt, WorkspaceExt, content_ids, short_session_id},
+    internal::{FanOutExt, RecoverExt, ReviewExt, WorkspaceExt, content_ids, short_session_id},
 };
 use bstr::ByteSlice;
 use serde::Deserialize;
@@ -65,7 +65,7 @@ pub(super) fn difference(workspace: &Workspace, from: &str, to: &str) -> Result<
 /// The content of a file as it is now, and who wrote each run of its lines.
 pub(super) fn authors(workspace: &Workspace, path: &JsonPath) -> Result<Value> {
     let path = path.locate(workspace)?;
-    let lines = workspace.blame(&path)?;
+    let blame = workspace.blame_by_runs(&path)?;
     let id = match workspace.content("now", &path)? {
         Content::File { id, .. } => id,
         _ => {
@@ -76,20 +76,18 @@ pub(super) fn authors(workspace: &Workspace, path: &JsonPath) -> Result<Value> {
             ));
         }
     };
-    let content = files::read(workspace, id)?;
-    let blamed = lines.iter().map(|line| line.text.trim_ascii_end());
-    if !blamed.eq(content.lines_with_terminator().map(<[u8]>::trim_ascii_end)) {
+    if files::read(workspace, id)?[..] != blame.content[..] {
         return Err(Failure::refused(
             format!("{path} changed while it was read"),
             "Reload the page.",
         ));
     }
     let mut runs = Vec::new();
-    for run in lines.chunk_by(|first, second| first.by == second.by) {
-        let mut fields = json::author(&run[0].by);
+    for run in &blame.runs {
+        let mut fields = json::author(&run.by);
         fields["short_session"] = fields["session"].as_str().map(short_session_id).into();
-        fields["prompt"] = run[0].prompt.as_deref().map(|text| render::headline(text, 120)).into();
-        fields["count"] = run.len().into();
+        fields["prompt"] = run.prompt.as_deref().map(|text| render::headline(text, 120)).into();
+        fields["count"] = run.lines.into();
         runs.push(fields);
     }
     Ok(json!({"id": id, "runs": runs}))

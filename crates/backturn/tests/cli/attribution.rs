@@ -1,7 +1,5 @@
 //! Whose change it was, row by row of the table in docs/guide.md.
 
-use backturn_core::{Environment, StepFinish, StepStart, TurnFinish, TurnStart, Workspace};
-
 use crate::sandbox::{Sandbox, columns};
 
 /// Who changed what, after `script` with `one` and `two` as two sessions' `backturn turn`.
@@ -102,41 +100,4 @@ fn a_pull_between_turns_is_in_neither_and_undo_keeps_it() {
     sandbox.run("log").says("git pull");
     sandbox.ok("undo 2 -y");
     assert_eq!(sandbox.sh("cat a b c"), "0\npulled\n0\n");
-}
-
-#[test]
-fn a_turns_changes_are_the_same_from_an_excerpt_as_from_the_whole_history() {
-    let (mut from_excerpt, mut from_whole) = (0, 0);
-    for seed in 0..6 {
-        let (sandbox, mut rng) = (Sandbox::new(""), fastrand::Rng::with_seed(seed));
-        let env = Environment::isolated(sandbox.beside("data"));
-        let open = |id| Workspace::open(&env, &sandbox.project).unwrap().with_session(id).unwrap();
-        let sessions = [open("one"), open("two")];
-        for round in 0..80 {
-            let session = &sessions[usize::from(rng.u8(..5) == 0)];
-            let (file, subagent) = (rng.u8(..4).to_string(), rng.bool().then(|| "helper".into()));
-            std::fs::write(sandbox.project.join(rng.u8(..4).to_string()), round.to_string())
-                .unwrap();
-            let (mut start, mut done) = (StepStart::default(), StepFinish::default());
-            (start.paths, start.subagent) =
-                (rng.bool().then(|| vec![file.into()]), subagent.clone());
-            (done.subagent, done.background) = (subagent, rng.u8(..8) == 0);
-            let mut finish = TurnFinish::default();
-            finish.background = Some(rng.u8(..8) == 0);
-            // Some of these come out of order, and are refused.
-            let _ = match rng.u8(..10) {
-                0..3 => session.begin_turn(&TurnStart::new("go")).map(drop),
-                3..7 => session.end_turn(&finish).map(drop),
-                7 => session.begin_step(&start).map(drop),
-                _ => session.end_step(&done).map(drop),
-            };
-        }
-        for name in (1..20).flat_map(|turn| [format!("{turn}"), format!("two/{turn}")]) {
-            let Ok(whole) = sessions[0].diff(Some(&name), &[]) else { continue };
-            let bare = sessions[0].bare_diff(Some(&name), &[]).unwrap();
-            *(if bare.turn.is_none() { &mut from_excerpt } else { &mut from_whole }) += 1;
-            assert_eq!((bare.title, bare.diff.files), (whole.title, whole.diff.files), "{seed}");
-        }
-    }
-    assert!(from_excerpt >= 10 && from_whole >= 10, "{from_excerpt} {from_whole}");
 }

@@ -296,3 +296,22 @@ fn it_is_private_under_a_long_path_and_exits_when_it_is_not_needed() {
         wait_until(|| has_ended(daemon));
     }
 }
+
+#[test]
+fn a_plan_sees_a_write_that_the_daemon_has_missed() {
+    let sandbox = watched("mkdir src; seq 9 > src/a; echo 0 | tee src/b c; ln src/a src/b c ..");
+    let quick_scans = || status(&sandbox)["quick_scans"].as_u64().unwrap();
+    sandbox.sh("backturn save -m good; backturn turn begin; { echo agent; seq 2 9; } > src/a");
+    sandbox.ok("turn end");
+    // A write through a link elsewhere causes no event. The audit after a turn may still find it.
+    sandbox.sh("sleep 1; echo mine | tee -a ../a ../b ../c");
+    let before = quick_scans();
+    sandbox.ok("undo -y");
+    assert!(quick_scans() > before);
+    assert_eq!(sandbox.read("src/a"), sandbox.sh("seq 9; echo mine"));
+
+    sandbox.sh("echo more >> ../b; backturn restore good src -y");
+    assert_eq!(sandbox.sh("cat src/b c"), "0\n0\nmine\n");
+    sandbox.sh("echo more >> ../c; backturn restore good -y");
+    assert_eq!(sandbox.read("c"), "0\n");
+}

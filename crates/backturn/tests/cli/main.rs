@@ -31,6 +31,7 @@ mod interference;
 mod json_fields;
 mod like_macos;
 mod links_in_copies;
+mod long_history;
 mod mend;
 mod menu;
 mod model;

@@ -167,6 +167,30 @@ fn it_runs_by_itself_once_a_day() {
 }
 
 #[test]
+fn it_runs_by_itself_when_the_store_outgrows_its_limit() {
+    let sandbox = Sandbox::new("backturn config set retention.max_size 3MB");
+    (0..12).for_each(|_| drop(sandbox.turn(NOISE)));
+    // The limit is beyond one whole checkpoint. Every large write is a new chance to notice.
+    wait_until(|| size(&sandbox) < 5_500_000);
+    sandbox.sh("backturn check; backturn show 12 data.bin > /dev/null");
+    sandbox.run("show 2 data.bin").expect(1).says("expired");
+}
+
+#[test]
+fn versions_of_a_very_large_file_are_stored_as_deltas() {
+    let sandbox =
+        Sandbox::new("yes $(head -c 3000 /dev/urandom | od -An -tx1) | head -c 34000000 > big");
+    (1..=2).for_each(|turn| drop(sandbox.turn(&format!("echo {turn} >> big"))));
+    sandbox.ok("prune");
+    let bases = in_store(
+        &sandbox,
+        "cat-file --batch-all-objects --batch-check='%(objectsize) %(deltabase)' | awk '$1 > 1e7 && $2 ~ /^0+$/'",
+    );
+    assert_eq!(bases.lines().count(), 1, "{bases}");
+    assert_eq!(sandbox.sh("backturn show 1 big | tail -c 2"), "1\n");
+}
+
+#[test]
 fn a_prune_may_fail_at_any_write() {
     let mut killed = 0;
     for nth in 1.. {

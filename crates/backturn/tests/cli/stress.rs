@@ -1,10 +1,14 @@
-//! Eight writers and a pruner, killed at random. `BACKTURN_TEST_KILLS` makes the run longer.
+//! Eight writers that save and undo, and a pruner, killed at random. `BACKTURN_TEST_KILLS` makes
+//! the run longer.
 
 use std::{
     fs,
     os::unix::process::ExitStatusExt,
     process::Stdio,
-    sync::atomic::{AtomicU32, Ordering::Relaxed},
+    sync::{
+        Mutex, RwLock,
+        atomic::{AtomicU32, Ordering::Relaxed},
+    },
     time::{Duration, Instant},
 };
 
@@ -32,13 +36,66 @@ fn run_or_kill(sandbox: &Sandbox, line: &str, patience: Duration, kills: &Atomic
     !was_killed
 }
 
+/// Takes back turns that change a file, ignored data, a file outside the workspace and git.
+struct Undoer {
+    rng: Rng,
+    patience: f64,
+    turns: u32,
+    finished: u32,
+    killed: AtomicU32,
+}
+
+impl Undoer {
+    const FILES: &str = "plan data/plan ../outside/plan";
+
+    /// Whenever the undo is killed, all four must be as before the turn, or all as after it.
+    /// Other writers would count as the agent during its shell step, so `hands_off` holds them back.
+    fn round(&mut self, sandbox: &Sandbox, hands_off: &RwLock<()>) {
+        self.turns += 1;
+        let (files, turn) = (Self::FILES, self.turns);
+        let state = || sandbox.sh(&format!("cat {files}; git branch --list turn-{turn}"));
+        let before = state();
+        let alone = hands_off.write().unwrap();
+        sandbox.sh(&format!(
+            "turn() {{ backturn --session undoer turn \"$@\"; }}
+             turn begin; turn step Edit {files}; echo {turn} | tee {files}
+             turn step Bash; git branch turn-{turn}; turn step --done"
+        ));
+        drop(alone);
+        let after = state();
+        let patience = Duration::from_secs_f64(self.rng.f64() * self.patience);
+        let line = "--session undoer undo --git --yes";
+        let finished = run_or_kill(sandbox, line, patience, &self.killed);
+        adapt(&mut self.patience, finished);
+        self.finished += u32::from(finished);
+        sandbox.ok("--session undoer turn end");
+        let now = state();
+        assert!(now == before || (now == after && !finished), "turn {turn}: {now}");
+    }
+}
+
+/// A kill lengthens the patience about as much as a finish shortens it, so half of the runs finish.
+fn adapt(patience: &mut f64, finished: bool) {
+    *patience *= if finished { 0.9 } else { 1.1 };
+}
+
 #[test]
 fn no_acknowledged_checkpoint_is_lost_to_random_kills() {
     let wanted = std::env::var("BACKTURN_TEST_KILLS").map_or(150, |count| count.parse().unwrap());
-    let sandbox = Sandbox::new("backturn config set retention.max_age 0s; backturn save");
+    let sandbox = Sandbox::in_git(&format!(
+        "mkdir data ../outside; echo data > .gitignore; echo 0 | tee {}",
+        Undoer::FILES
+    ));
+    sandbox.sh("backturn config set retention.max_age 0s; backturn save");
     let (kills, prune_kills) = (AtomicU32::new(0), AtomicU32::new(0));
-    // A kill shortens the patience less than a finish does, so about half of the runs finish.
-    let adapt = |scale: &mut f64, finished: bool| *scale *= if finished { 0.9 } else { 1.1 };
+    let hands_off = RwLock::new(());
+    let undoer = Mutex::new(Undoer {
+        rng: Rng::with_seed(9),
+        patience: 1.0,
+        turns: 0,
+        finished: 0,
+        killed: AtomicU32::new(0),
+    });
     let write = |writer: u64| {
         let (mut rng, mut scale, mut kept) = (Rng::with_seed(writer), 0.05, Vec::new());
         for round in 0.. {
@@ -51,7 +108,12 @@ fn no_acknowledged_checkpoint_is_lost_to_random_kills() {
                 rng.u8(..40).to_string().repeat(rng.usize(1..4) * 500),
                 format!("w{writer}-{round}"),
             );
+            if let Ok(mut undoer) = undoer.try_lock() {
+                undoer.round(&sandbox, &hands_off);
+            }
+            let allowed = hands_off.read().unwrap();
             fs::write(sandbox.project.join(writer.to_string()), &content).unwrap();
+            drop(allowed);
             let line = if round % 8 == 0 { format!("save -m {label}") } else { "save".to_owned() };
             let finished = run_or_kill(
                 &sandbox,
@@ -86,6 +148,8 @@ fn no_acknowledged_checkpoint_is_lost_to_random_kills() {
     sandbox.sh("backturn check; backturn prune; backturn check");
     sandbox.fsck();
     assert_eq!(sandbox.sh("cd ../data/stores/*; find backturn/tmp backturn/copy-tmp objects -type f -not -name '*.pack' -not -name '*.idx'"), "");
+    let Undoer { finished, killed, .. } = undoer.into_inner().unwrap();
+    println!("{killed:?} undos killed, {finished} finished");
     println!(
         "{kills:?} writers and {prune_kills:?} prunes killed, {prunes} prunes finished, {} labelled checkpoints read back",
         kept.len()

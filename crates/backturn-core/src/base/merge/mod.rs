@@ -8,10 +8,13 @@
 mod against_git;
 mod comparison;
 mod outline;
+mod pieces;
 mod placement;
 mod regions;
 
 use std::ops::Range;
+
+use bstr::ByteSlice;
 
 use self::regions::regions;
 use crate::base::lines;
@@ -63,14 +66,23 @@ impl Encoding {
             .collect()
     }
 
-    fn split(self, text: &[u8]) -> Vec<&[u8]> {
-        if self.1 == 1 {
-            return lines::split(text);
-        }
-        let (line_feed, mut start) = (self.encode("\n"), 0);
-        let ends = text.chunks(self.1).enumerate().filter(|(_, unit)| **unit == line_feed);
-        ends.map(|(unit, _)| &text[std::mem::replace(&mut start, (unit + 1) * self.1)..start])
-            .collect()
+    /// The lines of `text` that end with a line feed.
+    fn lines(self, mut text: &[u8]) -> impl Iterator<Item = &[u8]> {
+        let (width, line_feed) = (self.1, self.encode("\n"));
+        std::iter::from_fn(move || {
+            let units_before = match width {
+                1 => text.find_byte(b'\n')?,
+                _ => text.chunks(width).position(|unit| unit == line_feed)?,
+            };
+            text.split_off(..(units_before + 1) * width)
+        })
+    }
+
+    /// Splits `text` after its last line feed.
+    fn split_off_unended(self, text: &[u8]) -> (&[u8], &[u8]) {
+        let line_feed = self.encode("\n");
+        let last = text.chunks(self.1).rposition(|unit| unit == line_feed);
+        text.split_at(last.map_or(0, |unit| (unit + 1) * self.1))
     }
 }
 
@@ -94,17 +106,29 @@ pub(crate) fn merge(
     let marked = sides.map(|side| side.starts_with(mark));
     let bare = sides.map(|side| side.strip_prefix(mark).unwrap_or(side));
     let (line_feed, crlf) = (encoding.encode("\n"), encoding.encode("\r\n"));
-    let first_line = bare
-        .iter()
-        .find_map(|side| encoding.split(side).into_iter().find(|line| line.ends_with(&line_feed)));
+    let first_line = bare.iter().find_map(|side| encoding.lines(side).next());
     let newline =
         if first_line.is_some_and(|line| line.ends_with(&crlf)) { &crlf } else { &line_feed };
-    let unended = bare.map(|side| !side.is_empty() && !side.ends_with(&line_feed));
-    let ended =
-        [0, 1, 2].map(|side| [bare[side], if unended[side] { newline } else { &[] }].concat());
-    let [base, ours, theirs] = [0, 1, 2].map(|side| encoding.split(&ended[side]));
+    let parts = bare.map(|side| encoding.split_off_unended(side));
+    let unended = parts.map(|(_, rest)| !rest.is_empty());
+    let last_lines = parts.map(|(_, rest)| [rest, newline].concat());
+    let mut pieces = pieces::split(parts.map(|(ended, _)| ended), encoding);
+    for side in (0..3).filter(|&side| unended[side]) {
+        pieces[side].push(&last_lines[side]);
+    }
+    let [base, ours, theirs] = pieces;
 
-    let mut merged = Merged { content: Vec::new(), conflicts: Vec::new() };
+    let mut merged = Merged { content: Vec::with_capacity(sides[1].len()), conflicts: Vec::new() };
+    let add = |content: &mut Vec<u8>, pieces: &[&[u8]]| {
+        pieces.iter().for_each(|piece| content.extend_from_slice(piece));
+    };
+    // The number of the line at which a piece of ours begins. The pieces must be asked for in order.
+    let (mut counted, mut lines_before) = (0, 0);
+    let mut line_of = |piece: usize| {
+        let passed = &ours[std::mem::replace(&mut counted, piece)..piece];
+        lines_before += passed.iter().map(|it| encoding.lines(it).count()).sum::<usize>();
+        lines_before
+    };
     let keeps_mark = if marked[1] == marked[0] { marked[2] } else { marked[1] };
     if keeps_mark {
         merged.content.extend(mark);
@@ -112,14 +136,14 @@ pub(crate) fn merge(
     let marker = |line: String| [encoding.encode(&line), newline.clone()].concat();
     let (mut position, mut ends_with_ours) = (0, false);
     for region in regions(&base, &ours, &theirs) {
-        merged.content.extend(base[position..region.base.start].concat());
+        add(&mut merged.content, &base[position..region.base.start]);
         position = region.base.end;
         let (our_lines, their_lines) = (&ours[region.ours.clone()], &theirs[region.theirs]);
         let unchanged = &base[region.base];
         let both_changed = our_lines != unchanged && their_lines != unchanged;
         let conflict = (both_changed || region.is_in_doubt) && our_lines != their_lines;
         if conflict {
-            merged.conflicts.push(region.ours);
+            merged.conflicts.push(line_of(region.ours.start)..line_of(region.ours.end));
         }
         let take_theirs =
             if conflict { on_conflict == OnConflict::Overwrite } else { our_lines == unchanged };
@@ -137,7 +161,7 @@ pub(crate) fn merge(
             _ => our_lines.concat(),
         });
     }
-    merged.content.extend(base[position..].concat());
+    add(&mut merged.content, &base[position..]);
 
     let is_unended =
         if ends_with_ours || unended[1] != unended[0] { unended[1] } else { unended[2] };

@@ -22,8 +22,7 @@ impl<'a> Outline<'a> {
     pub(super) fn new(lines: &'a [&'a [u8]]) -> Self {
         let mut headers: Vec<Header> = Vec::new();
         for (number, line) in lines.iter().enumerate() {
-            // A lone `{`, or the `) -> Result {` that ends a long signature, names nothing.
-            if !has_words(line) || first_character(line) == Some(b')') {
+            if !can_be_header(line) {
                 continue;
             }
             let indentation = indentation(line);
@@ -55,6 +54,11 @@ impl<'a> Outline<'a> {
         let found = self.headers.binary_search_by_key(&header, |header| header.line);
         header + 1..found.map_or(header + 1, |index| self.headers[index].end)
     }
+}
+
+/// A lone `{`, or the `) -> Result {` that ends a long signature, names nothing.
+pub(super) fn can_be_header(line: &[u8]) -> bool {
+    has_words(line) && first_character(line) != Some(b')')
 }
 
 /// The index of the last of `headers` that is indented less than `indentation`.

@@ -127,7 +127,7 @@ pub(crate) fn drop_copies_of(store: &Store, ledger: &Ledger, path: &RelPath) -> 
 
 fn keep_copies(store: &Store, ledger: &Ledger, keeps: impl Fn(&RelPath) -> bool) -> Result<()> {
     let mut needed = HashSet::new();
-    for (session, state) in &ledger.sessions {
+    for (session, state) in ledger.sessions.at_work() {
         for open in &state.open_steps {
             for file in open.outside.iter().filter(|file| keeps(&file.path)) {
                 needed
