@@ -18,7 +18,7 @@ const TRANSCRIPT_BYTES: usize = 100_000_000;
 const RESULTS_PER_TURN: usize = 20;
 
 /// `command`, with `payload` on its stdin.
-fn given(tree: &Tree<'_>, mut command: Command, payload: &Value) -> Result<Command> {
+pub fn given(tree: &Tree<'_>, mut command: Command, payload: &Value) -> Result<Command> {
     let path = tree.root.with_extension("payload");
     fs::write(&path, payload.to_string())?;
     command.stdin(File::open(path)?);

@@ -108,7 +108,7 @@ pub fn beside_peers(lab: &Lab) -> Result<()> {
         Times::add(&mut theirs, [jj("util snapshot")])?;
     }
     let work = "Checkpoint after 10 edits, with the daemon";
-    compare(work, &ours, ("shadow git", &shadow), Target::Faster(30.0));
+    compare(work, &ours, ("shadow git", &shadow), Target::Faster(50.0));
     compare(work, &ours, ("jj with watchman", &theirs), Target::Faster(30.0));
 
     run(&mut daemon.backturn("turn begin"))?;

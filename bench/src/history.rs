@@ -83,6 +83,19 @@ pub fn measure(lab: &Lab) -> Result<()> {
         compare(&format!("{work}, of 1,000"), &ours, ("git", &theirs), Target::Faster(1.0));
     }
 
+    let text = run(tree.command("grep", "-m1 -o").args(["edit [0-9]*", BUSY_FILE]))?;
+    let [mut ours, mut theirs] = Default::default();
+    for _ in 0..lab.rounds.div_ceil(15) {
+        // The first commit adds the whole tree, and is no turn.
+        let mut git = tree.shadow_git(&format!("log --oneline HEAD~{TURNS}.. -S"));
+        let mut backturn = tree.backturn("log -S");
+        git.arg(&text);
+        backturn.arg(&text);
+        Times::add(&mut theirs, [git])?;
+        Times::add(&mut ours, [backturn])?;
+    }
+    compare("`log -S` over 1,000 turns", &ours, ("git", &theirs), Target::Faster(1.0));
+
     let [mut undo, mut restore] = Default::default();
     for _ in 0..lab.rounds.div_ceil(5) {
         for (times, line) in [

@@ -1,14 +1,17 @@
 //! The benchmark. docs/performance.md has its method and its current figures.
 
+mod age;
 mod agents;
 mod checkpoints;
 mod daemon;
 mod floor;
 mod history;
+mod large_changes;
 mod page;
 mod releases;
 mod report;
 mod tree;
+mod turns;
 mod upkeep;
 
 use std::{
@@ -54,12 +57,18 @@ enum Part {
     Later,
     /// Checkpoints with the daemon
     Daemon,
+    /// A whole turn's hooks, and going back, with the daemon
+    Turns,
     /// Ten copies of the tree, which take 14 GB more
     Large,
     /// A project of 1,500 files
     Small,
     /// Undo, log, diff, blame and bisect after 1,000 turns
     History,
+    /// Everyday commands after 10,000 turns, and after 5,000 sessions
+    Age,
+    /// A text file of 50 MB, and a move of 20,000 files
+    LargeChanges,
     /// Hooks, and rewinding a long transcript
     Agents,
     /// The store's size after 1,000 turns
@@ -95,9 +104,12 @@ fn main() -> Result<()> {
             Part::First => checkpoints::first(&lab),
             Part::Later => checkpoints::later(&lab),
             Part::Daemon => daemon::beside_peers(&lab),
+            Part::Turns => turns::measure(&lab),
             Part::Large => daemon::on_ten_copies(&lab),
             Part::Small => checkpoints::small(&lab),
             Part::History => history::measure(&lab),
+            Part::Age => age::measure(&lab),
+            Part::LargeChanges => large_changes::measure(&lab),
             Part::Agents => agents::measure(&lab),
             Part::Upkeep => upkeep::measure(&lab),
             Part::Page => page::measure(&lab),

@@ -6,15 +6,12 @@ use anyhow::Result;
 
 use crate::{
     report::{Target, Times, amount, compare},
-    tree::{Lab, Tree, remove, run},
+    tree::{Lab, Tree, run},
 };
 
 /// Records `turns` turns that each rewrite a file of `lines` lines.
 fn record<'a>(lab: &'a Lab, turns: usize, lines: usize) -> Result<Tree<'a>> {
-    let tree = lab.tree("page");
-    tree.forget()?;
-    remove(&tree.root)?;
-    fs::create_dir(&tree.root)?;
+    let tree = lab.empty(&format!("page-{turns}"))?;
     for turn in 1..=turns {
         let line = |number| format!("const value{number} = compute({turn}, \"text\");\n");
         run(&mut tree.backturn(&format!("turn begin -m turn-{turn}")))?;

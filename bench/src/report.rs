@@ -35,6 +35,11 @@ impl Times {
         Self(milliseconds)
     }
 
+    /// Adds all of `parts` as one round.
+    pub fn add_sum(&mut self, parts: &Self) {
+        self.0.push(parts.0.iter().sum());
+    }
+
     pub fn median(&self) -> f64 {
         self.percentile(50)
     }
@@ -99,6 +104,7 @@ pub fn peak_memory(command: &Command) -> Result<f64> {
     time.args(["-f", "%M"]).arg(command.get_program()).args(command.get_args()).env_clear();
     time.envs(command.get_envs().filter_map(|(name, value)| Some((name, value?))));
     let output = time
+        .stdout(Stdio::null())
         .current_dir(command.get_current_dir().context("no folder")?)
         .output()
         .context("GNU time is needed")?;

@@ -90,6 +90,15 @@ impl Lab {
         }
     }
 
+    /// An empty folder that no tool has seen.
+    pub fn empty(&self, name: &str) -> Result<Tree<'_>> {
+        let tree = self.tree(name);
+        tree.forget()?;
+        remove(&tree.root)?;
+        fs::create_dir(&tree.root)?;
+        Ok(tree)
+    }
+
     /// A clean clone that no tool has seen.
     pub fn clone(&self, name: &str) -> Result<Tree<'_>> {
         let tree = self.tree(name);
