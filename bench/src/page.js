@@ -47,7 +47,9 @@ for (let round = 0; round < Number(rounds); round++) {
     await page.mouse.click(box.x + 10, box.y + 10);
     // This counts all that follows from the click, until its lines are drawn.
     await page.waitForTimeout(400);
-    await shown(result);
+    // Playwright's own ways to wait run a large script in the page, which would count too.
+    const isDrawn = { expression: `document.querySelector(${JSON.stringify(result)}) !== null` };
+    while (!(await tools.send("Runtime.evaluate", isDrawn)).result.value) await page.waitForTimeout(50);
     slowest = Math.max(slowest, (await mainThread()) - before);
   }
   times.slowest_click.push(slowest);

@@ -5,32 +5,58 @@ import { h } from "./ui.js";
 
 /** @import { Children } from "./types.js" */
 
-const MARGIN = "300px";
+/** How far ahead of the reader's scrolling chunks are drawn. Until then only those in view are. */
+const MARGIN = "400px";
 const CHUNKS_PER_GROUP = 40;
 
-/** @type {WeakMap<Element, IntersectionObserver>} One for each element that scrolls. */
-const observers = new WeakMap();
-/** @type {WeakMap<Element, (isNear: boolean) => void>} */
-const listeners = new WeakMap();
+/** Tells the chunks in one element that scrolls whether they are near its viewport. */
+class Watcher {
+  /** @type {Map<Element, (isNear: boolean) => void>} */
+  #listeners = new Map();
+  #observer;
+
+  /** @param {Element} root */
+  constructor(root) {
+    const tell = (/** @type {IntersectionObserverEntry[]} */ entries) => {
+      for (const { target, isIntersecting } of entries) this.#listeners.get(target)?.(isIntersecting);
+    };
+    this.#observer = new IntersectionObserver(tell, { root });
+    const lookAhead = () => {
+      this.#observer.disconnect();
+      this.#observer = new IntersectionObserver(tell, { root, rootMargin: `${MARGIN} 0px` });
+      for (const element of this.#listeners.keys()) this.#observer.observe(element);
+    };
+    root.addEventListener("scroll", lookAhead, { once: true, passive: true });
+  }
+
+  /** Returns the function that ends the watch. @param {Element} element @param {(isNear: boolean) => void} listener */
+  watch(element, listener) {
+    this.#listeners.set(element, listener);
+    this.#observer.observe(element);
+    return () => {
+      this.#listeners.delete(element);
+      this.#observer.unobserve(element);
+    };
+  }
+}
+
+/** @type {WeakMap<Element, Watcher>} */
+const watchers = new WeakMap();
 
 /** @param {Element} element @param {(isNear: boolean) => void} listener */
 function observe(element, listener) {
   const root = element.closest(".scroller") ?? document.body;
-  const tell = (/** @type {IntersectionObserverEntry[]} */ entries) => {
-    for (const { target, isIntersecting } of entries) listeners.get(target)?.(isIntersecting);
-  };
-  const observer = observers.get(root) ?? new IntersectionObserver(tell, { root, rootMargin: `${MARGIN} 0px` });
-  observers.set(root, observer);
-  listeners.set(element, listener);
-  observer.observe(element);
-  return () => observer.unobserve(element);
+  const watcher = watchers.get(root) ?? new Watcher(root);
+  watchers.set(root, watcher);
+  return watcher.watch(element, listener);
 }
 
 /** @param {{ height: () => number, draw: () => Children, isNeeded: boolean, stays: boolean }} properties */
 function Chunk({ height, draw, isNeeded, stays }) {
   const element = useRef(/** @type {?HTMLDivElement} */ (null));
   const measured = useRef(0);
-  const [isNear, setNear] = useState(false);
+  // One that is drawn anyway need not be drawn again when it turns out to be near.
+  const [isNear, setNear] = useState(isNeeded);
   useLayoutEffect(() => {
     const own = /** @type {HTMLDivElement} */ (element.current);
     return observe(own, (isNearNow) => {
@@ -50,16 +76,17 @@ function Chunk({ height, draw, isNeeded, stays }) {
  * @param {(start: number, end: number) => number} properties.height A guess, in pixels.
  * @param {(start: number, end: number) => Children} properties.draw
  * @param {number} [properties.needed] An item that is drawn even if it is far away.
+ * @param {number} [properties.leading] So many items from the start are too.
  * @param {boolean} [properties.stay] What was drawn once stays, with its state.
  * @param {boolean} [properties.isReversed] The last chunk comes first, so a list can grow at its top.
  */
-export function Chunks({ count, size, height, draw, needed = -1, stay = false, isReversed = false }) {
+export function Chunks({ count, size, height, draw, needed = -1, leading = 0, stay = false, isReversed = false }) {
   /** @param {number} first @param {number} last @param {number} step @param {typeof draw} drawChunk */
   const chunksOf = (first, last, step, drawChunk) => {
     const chunks = [];
     for (let start = first; start < last; start += step) {
       const end = Math.min(start + step, last);
-      const isNeeded = start <= needed && needed < end;
+      const isNeeded = start < leading || (start <= needed && needed < end);
       chunks.push(h(Chunk, { key: start, height: () => height(start, end), draw: () => drawChunk(start, end), isNeeded, stays: stay }));
     }
     return isReversed ? chunks.reverse() : chunks;

@@ -1,6 +1,6 @@
 // The lines of a diff, which are loaded as they come into view.
 
-import { useEffect, useMemo, useState } from "preact/hooks";
+import { useLayoutEffect, useMemo, useState } from "preact/hooks";
 import { Chunks } from "./chunks.js";
 import { layOut } from "./rows.js";
 import { ask } from "./server.js";
@@ -10,28 +10,51 @@ import { button, count, h, printable, trouble } from "./ui.js";
 /** @import { Children, Hunk, Pieces, Versions } from "./types.js" */
 
 export const LINE_HEIGHT = 19;
-const ROWS_PER_CHUNK = 24;
+const ROWS_PER_CHUNK = 12;
+/** So many chunks are drawn at once, without waiting for a frame to say that they are in view. */
+const FIRST_CHUNKS = 3;
 const EXPANSION = 20;
 
-/** @typedef {{ versions: Versions, old: Map<number, Pieces>, new: Map<number, Pieces> }} Lines The lines loaded so far. */
+/**
+ * @typedef {object} Lines The lines loaded so far.
+ * @property {Versions} versions
+ * @property {Map<number, Pieces>} old
+ * @property {Map<number, Pieces>} new
+ * @property {{ old: number[], new: number[], done: Promise<void> }} [next] The request that is about to be sent.
+ */
 
 /** @param {Versions} versions @returns {Lines} */
 export const noLinesOf = (versions) => ({ versions, old: new Map(), new: new Map() });
+
+/**
+ * Loads some lines, in one request with all others that are wanted at this moment. They then take
+ * one frame to draw, and not one for each chunk.
+ * @param {Lines} lines @param {number[]} oldLines @param {number[]} newLines
+ */
+function load(lines, oldLines, newLines) {
+  const send = async () => {
+    const [old_lines, new_lines] = [request.old, request.new].map((indexes) => indexes.sort((a, b) => a - b));
+    lines.next = undefined;
+    const answer = await ask("lines", { ...lines.versions, old_lines, new_lines });
+    old_lines.forEach((line, index) => lines.old.set(line, answer.old[index]));
+    new_lines.forEach((line, index) => lines.new.set(line, answer.new[index]));
+  };
+  /** @type {NonNullable<Lines["next"]>} */
+  const request = (lines.next ??= { old: [], new: [], done: Promise.resolve().then(send) });
+  request.old.push(...oldLines);
+  request.new.push(...newLines);
+  return request.done;
+}
 
 /** Loads those of some lines that are still missing. @param {Lines} lines @param {{ old: number[], new: number[] }} wanted */
 export function useLines(lines, wanted) {
   const [error, setError] = useState(/** @type {unknown} */ (undefined));
   const [, redraw] = useState({});
-  const old_lines = wanted.old.filter((line) => !lines.old.has(line));
-  const new_lines = wanted.new.filter((line) => !lines.new.has(line));
-  useEffect(() => {
-    if (old_lines.length + new_lines.length === 0) return;
-    ask("lines", { ...lines.versions, old_lines, new_lines }).then((answer) => {
-      old_lines.forEach((line, index) => lines.old.set(line, answer.old[index]));
-      new_lines.forEach((line, index) => lines.new.set(line, answer.new[index]));
-      redraw({});
-    }, setError);
-  }, [`${old_lines}/${new_lines}`]);
+  const oldLines = wanted.old.filter((line) => !lines.old.has(line));
+  const newLines = wanted.new.filter((line) => !lines.new.has(line));
+  useLayoutEffect(() => {
+    if (oldLines.length + newLines.length > 0) load(lines, oldLines, newLines).then(() => redraw({}), setError);
+  }, [`${oldLines}/${newLines}`]);
   return error;
 }
 
@@ -73,7 +96,7 @@ export function Code({ versions, hunks, oldLineCount, isSplit, heading, action }
   };
   return h(Chunks, {
     count: rows.length,
-    needed: 0,
+    leading: FIRST_CHUNKS * ROWS_PER_CHUNK,
     size: ROWS_PER_CHUNK,
     height: (start, end) => (end - start) * LINE_HEIGHT,
     draw: (start, end) => h(Table, { rows: rows.slice(start, end), lines, isSplit, controls }),

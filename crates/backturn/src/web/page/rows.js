@@ -15,6 +15,29 @@ const CONTEXT = 3;
  * @typedef {{ top: number, bottom: number }} Expansion How many more lines a gap shows at each end.
  */
 
+/** The rows of a diff. Each is only made when it is asked for, since there may be very many. */
+class Rows {
+  length = 0;
+  /** @type {{ start: number, count: number, make: (offset: number) => DiffRow }[]} */
+  #stretches = [];
+
+  /** @param {number} count @param {(offset: number) => DiffRow} make */
+  add(count, make) {
+    if (count > 0) this.#stretches.push({ start: this.length, count, make });
+    this.length += count;
+  }
+
+  /** @param {number} first @param {number} end */
+  slice(first, end) {
+    const rows = [];
+    for (const { start, count, make } of this.#stretches) {
+      if (start >= end) break;
+      for (let row = Math.max(first, start); row < Math.min(end, start + count); row++) rows.push(make(row - start));
+    }
+    return rows;
+  }
+}
+
 /**
  * @param {Hunk[]} hunks
  * @param {number} oldLineCount
@@ -24,39 +47,38 @@ const CONTEXT = 3;
  * @param {boolean} options.hasHeadings Each hunk gets a row above it.
  */
 export function layOut(hunks, oldLineCount, { expansions, isSplit, hasHeadings }) {
-  /** @type {DiffRow[]} */
-  const rows = [];
+  const rows = new Rows();
   for (let hunk = 0; hunk <= hunks.length; hunk++) {
     const [, gapStart, , newGapStart] = hunks[hunk - 1] ?? [0, 0, 0, 0];
     const length = (hunks[hunk]?.[0] ?? oldLineCount) - gapStart;
     const top = (hunk > 0 ? CONTEXT : 0) + (expansions[hunk]?.top ?? 0);
     const bottom = (hunk < hunks.length ? CONTEXT : 0) + (expansions[hunk]?.bottom ?? 0);
     const hidden = length - top - bottom;
-    for (let offset = 0; offset < length; offset++) {
-      if (offset === top && hidden > 1) {
-        rows.push({ kind: "gap", hunk, hidden });
-        offset += hidden - 1;
-      } else {
-        rows.push({ kind: "same", old: gapStart + offset, new: newGapStart + offset });
-      }
+    /** @param {number} from @param {number} count */
+    const addSame = (from, count) => rows.add(count, (offset) => ({ kind: "same", old: gapStart + from + offset, new: newGapStart + from + offset }));
+    if (hidden > 1) {
+      addSame(0, top);
+      rows.add(1, () => ({ kind: "gap", hunk, hidden }));
+      addSame(top + hidden, bottom);
+    } else {
+      addSame(0, length);
     }
     if (hunk === hunks.length) break;
-    if (hasHeadings) rows.push({ kind: "heading", hunk });
-    const first = rows.length;
-    addChanges(rows, hunks[hunk], isSplit);
-    rows[first].hunk = hunk;
+    if (hasHeadings) rows.add(1, () => ({ kind: "heading", hunk }));
+    addChanges(rows, hunks[hunk], hunk, isSplit);
   }
   return rows;
 }
 
-/** @param {DiffRow[]} rows @param {Hunk} hunk @param {boolean} isSplit */
-function addChanges(rows, [oldStart, oldEnd, newStart, newEnd], isSplit) {
-  if (isSplit) {
-    for (let old = oldStart, added = newStart; old < oldEnd || added < newEnd; old++, added++) {
-      rows.push({ kind: "change", old: old < oldEnd ? old : undefined, new: added < newEnd ? added : undefined });
-    }
-  } else {
-    for (let old = oldStart; old < oldEnd; old++) rows.push({ kind: "change", old });
-    for (let added = newStart; added < newEnd; added++) rows.push({ kind: "change", new: added });
-  }
+/** @param {Rows} rows @param {Hunk} lines @param {number} hunk @param {boolean} isSplit */
+function addChanges(rows, [oldStart, oldEnd, newStart, newEnd], hunk, isSplit) {
+  const [removed, added] = [oldEnd - oldStart, newEnd - newStart];
+  // Side by side, the added lines stand beside the removed ones, and otherwise below them.
+  const firstAdded = isSplit ? 0 : removed;
+  rows.add(Math.max(removed, firstAdded + added), (offset) => ({
+    kind: "change",
+    old: offset < removed ? oldStart + offset : undefined,
+    new: offset >= firstAdded && offset < firstAdded + added ? newStart + offset - firstAdded : undefined,
+    hunk: offset === 0 ? hunk : undefined,
+  }));
 }

@@ -1,6 +1,6 @@
 // The calls to `backturn web`.
 
-import { useEffect, useState } from "preact/hooks";
+import { useLayoutEffect, useState } from "preact/hooks";
 import { amendAddress, state, update } from "./state.js";
 
 /** @import { Outline } from "./types.js" */
@@ -31,7 +31,8 @@ export async function ask(name, fields) {
  */
 export function useAnswer(name, fields, followsHistory = true) {
   const [result, setResult] = useState({});
-  useEffect(() => {
+  // An ordinary effect would wait for a frame, in which there is nothing to see yet.
+  useLayoutEffect(() => {
     let isWanted = true;
     ask(name, fields).then(
       (answer) => isWanted && setResult({ answer, asked: fields }),
