@@ -41,13 +41,13 @@ use crate::{
         threads::on_all_cores,
     },
     history::{Effect, Event, Operation},
-    plan::{Action, Plan},
+    plan::{Action, Database, Plan},
     repo::{Caller, Locked, Notice, Repo, ScanScope},
     snapshot::{Lookup, Node},
     store::{LockedStore, Store, layout},
 };
 
-/// A plan this new has just scanned everything, so only its own paths are looked at again.
+/// A plan this new has just seen the workspace, so only its own paths are looked at again.
 const FRESH: Duration = Duration::from_secs(1);
 
 /// A plan that was carried out.
@@ -82,8 +82,12 @@ pub(crate) fn apply(
     locked.ledger.pins.iter().for_each(|path| scope.pins.insert(path, Pin::Named));
     // Saved data changes what the checkpoints leave out, anywhere in the workspace.
     let scans_all = !plan.transfers.is_empty();
+    let own_paths = || {
+        let of_databases = plan.databases.iter().flat_map(Database::files);
+        paths_in_workspace(&plan.actions).chain(of_databases)
+    };
     if plan.made.elapsed() < FRESH && !scans_all {
-        scope = scope.focused_on(paths_in_workspace(&plan.actions));
+        scope = scope.focused_on(own_paths());
     }
     let root = moves::open_root(repo)?;
     let safety = store_the_present(&mut locked, plan, &scope)?;
@@ -104,7 +108,7 @@ pub(crate) fn apply(
     git::finish(repo, &locked.store, &journal);
     stand_ins::note(&locked, &journal).map_err(|cause| unrecorded(cause, &journal))?;
     if !scans_all {
-        scope = scope.focused_on(paths_in_workspace(&plan.actions));
+        scope = scope.focused_on(own_paths());
     }
     record(&mut locked, &journal, &scope)?;
     Ok(Some(Applied { safety }))

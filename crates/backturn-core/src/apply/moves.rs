@@ -182,7 +182,7 @@ impl<'a> Mover<'a> {
         let synced = if count > MOST_SYNCED_SINGLY {
             self.root.sync_file_system()
         } else {
-            open_files.into_iter().flatten().try_for_each(|file| sys::fs::sync(&file))
+            on_all_cores(|| open_files.par_iter().flatten().try_for_each(sys::fs::sync))
         };
         synced.doing("sync", self.repo.root())?;
         Ok(fingerprints)
@@ -270,8 +270,8 @@ impl<'a> Mover<'a> {
         let synced = if touched.len() > MOST_SYNCED_SINGLY {
             self.root.sync_file_system()
         } else {
-            let mut folders = touched.iter().filter_map(|path| self.root.descend(path).ok());
-            folders.try_for_each(|dir| dir.sync())
+            let folders = touched.par_iter().filter_map(|path| self.root.descend(path).ok());
+            on_all_cores(|| folders.try_for_each(|dir| dir.sync()))
         };
         synced.doing("sync", self.repo.root())
     }

@@ -1,6 +1,6 @@
 //! Points: the names by which people refer to checkpoints.
 
-use super::{Event, History, Position, Record, Span, Turn};
+use super::{Event, History, Ledger, Position, Record, Span, Turn};
 use crate::base::{
     error::{Error, ErrorKind, Result},
     id::Id,
@@ -69,6 +69,12 @@ fn expired(what: &str) -> Error {
 impl History {
     pub(crate) fn is_point_without_label(name: &str) -> bool {
         name == "now" || Numbered::parse(name).is_some_and(|name| name.session.is_none())
+    }
+
+    /// Whether `name` is written as a turn or a step of a session that `ledger` has.
+    pub(crate) fn is_in_known_session(name: &str, ledger: &Ledger) -> bool {
+        let session = Numbered::parse(name).and_then(|name| name.session);
+        session.is_some_and(|session| ledger.find_session(session).is_ok())
     }
 
     /// The checkpoint that `name` means. For `now`, the history must have been given one.
@@ -322,7 +328,7 @@ impl History {
     }
 }
 
-impl super::Ledger {
+impl Ledger {
     /// The session with this id, or the only one whose id starts so.
     pub(crate) fn find_session(&self, name: &str) -> Result<&str> {
         if let Some(id) = self.sessions.known_id(name) {

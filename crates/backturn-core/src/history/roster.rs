@@ -1,7 +1,10 @@
 //! The ledger's sessions. Most have nothing under way, and stay as text until one is asked for, so
 //! that a hook costs about the same with thousands of them as with one.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{
+    collections::BTreeMap,
+    sync::{Arc, Mutex, PoisonError},
+};
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -25,6 +28,8 @@ pub(crate) struct Roster {
 
 #[derive(Debug, Default)]
 struct Resting {
+    /// A random number that tells one saved copy from every other.
+    generation: u64,
     /// Sorted by id.
     rows: Vec<Row>,
     /// Each session's id, and then its state as JSON.
@@ -77,9 +82,16 @@ impl Resting {
 
 impl Roster {
     pub(super) fn read(file: &mut CacheReader) -> Option<Self> {
-        let (awake, rows, text): (_, Vec<Row>, _) = (file.json()?, file.table()?, file.table()?);
-        let states = Slots::with_room_for(rows.len());
-        Some(Self { awake, resting: Arc::new(Resting { rows, text, states }), woken: 0 })
+        // One command loads the ledger several times, and the resting sessions are most of it.
+        static LAST_READ: Mutex<Option<Arc<Resting>>> = Mutex::new(None);
+        let (awake, generation) = file.json()?;
+        let mut last = LAST_READ.lock().unwrap_or_else(PoisonError::into_inner);
+        if last.as_ref().is_none_or(|last| last.generation != generation) {
+            let (rows, text): (Vec<Row>, _) = (file.table()?, file.table()?);
+            let states = Slots::with_room_for(rows.len());
+            *last = Some(Arc::new(Resting { generation, rows, text, states }));
+        }
+        Some(Self { awake, resting: last.clone()?, woken: 0 })
     }
 
     pub(super) fn write(&self, file: CacheWriter) -> CacheWriter {
@@ -105,7 +117,8 @@ impl Roster {
             new.push(row, id.as_bytes(), &serde_json::to_vec(state).expect("plain data"));
         }
         copy_up_to(&mut new, None);
-        file.json(&staying_awake).table(&new.rows).table(&new.text)
+        let generation = fastrand::u64(..);
+        file.json(&(staying_awake, generation)).table(&new.rows).table(&new.text)
     }
 
     fn still_resting(&self) -> impl Iterator<Item = usize> {

@@ -12,7 +12,7 @@ use crate::{
     },
     diff::{self, Blame, Diff, Exported, FileChange},
     git::{Config, Repository},
-    history::{History, Meaning, Position, Seen, Span, Turn},
+    history::{History, Ledger, Meaning, Position, Seen, Span, Turn},
     repo::{Notice, ScanScope},
     snapshot::{Lookup, Node, Reason},
 };
@@ -97,6 +97,8 @@ impl Query<'_> {
         };
         History::is_point_without_label(word)
             || word.starts_with("at:")
+            || (self.repo.store().and_then(Ledger::load))
+                .is_ok_and(|ledger| History::is_in_known_session(word, &ledger))
             || self.repo.with_history(is_found).unwrap_or(false)
     }
 

@@ -27,13 +27,9 @@ impl ScanScope {
         Self { focus: Focus::Changed { ends_turn }, ..self }
     }
 
+    /// Looks at nothing but `paths`, the folders on the way to them, and what is new in those.
     pub(crate) fn focused_on<'a>(self, paths: impl IntoIterator<Item = &'a RelPath>) -> Self {
-        let mut focus = PathTree::default();
-        for path in paths {
-            focus.insert(path, Pin::Named);
-            focus.insert(&path.parent(), Pin::Forced);
-        }
-        Self { focus: Focus::Only(focus), ..self }
+        Self { focus: Focus::Only(PathTree::of(paths, Pin::Named)), ..self }
     }
 
     /// Adds `pins`, and looks at nothing but them.

@@ -96,6 +96,13 @@ impl OldPacks {
 }
 
 impl Store {
+    /// The bytes of the store's own packs, which are known without a look at the disk.
+    pub(crate) fn pack_bytes(&self) -> u64 {
+        let packs = self.objects.packs();
+        let own = packs.usable.iter().filter(|pack| pack.role != Role::Borrowed);
+        own.map(|pack| pack.stamp.size).sum()
+    }
+
     /// The bytes that each object takes, once for each copy.
     pub(crate) fn object_sizes(&self) -> Vec<(Id, u64)> {
         let packs = self.objects.packs();

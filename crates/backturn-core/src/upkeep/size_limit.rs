@@ -5,6 +5,7 @@
 
 use crate::{
     base::error::Result,
+    saved::SetFolder,
     store::{Store, layout},
 };
 
@@ -14,6 +15,10 @@ pub(super) fn slack(limit: u64) -> u64 {
 }
 
 pub(super) fn is_outgrown(store: &Store, limit: u64) -> bool {
+    // Measuring takes a look at every file, and most stores are nowhere near their limit.
+    if store.pack_bytes() < limit / 2 && SetFolder::all_in(&store.file(layout::SAVED)).is_empty() {
+        return false;
+    }
     let noted = std::fs::read_to_string(store.file(layout::SIZE_CHECKED)).unwrap_or_default();
     let checked: u64 = noted.trim().parse().unwrap_or(0);
     store.size() > limit.max(checked.saturating_add(slack(limit)))
