@@ -21,6 +21,8 @@ enum Priority {
     /// With when its session was last used.
     Step(i64),
     Turn(i64),
+    /// A step of a live session's last turn. It may go soon, so it takes no older turn's room.
+    Current,
     Kept,
 }
 
@@ -216,7 +218,8 @@ fn priorities(store: &Store, history: &History, limits: Retention) -> Priorities
             Event::StepBegin { rescued, .. } if !rescued.is_empty() && !is_current => {
                 Priority::Turn(used)
             }
-            _ if is_current => Priority::Kept,
+            Event::TurnBegin { .. } | Event::TurnEnd { .. } if is_current => Priority::Kept,
+            _ if is_current => Priority::Current,
             // A session that is used every day never gets old, but its steps do.
             Event::StepBegin { .. } | Event::StepApproved { .. } | Event::StepEnd { .. } => {
                 if limits.has_passed(record.time, now) {
@@ -247,8 +250,8 @@ fn over_budget(store: &Store, history: &History, priorities: &Priorities, budget
         }
         needed.listed[known..].iter().filter_map(|(id, _)| sizes.get(id)).sum()
     };
-    let mut ranked: Vec<_> =
-        priorities.iter().filter(|(_, (priority, _))| *priority != Priority::TooOld).collect();
+    let is_ranked = |priority: &Priority| !matches!(priority, Priority::TooOld | Priority::Current);
+    let mut ranked: Vec<_> = priorities.iter().filter(|(_, (it, _))| is_ranked(it)).collect();
     ranked.sort_unstable_by_key(|(_, rank)| std::cmp::Reverse(**rank));
     // The first is the newest. One whole checkpoint is not counted.
     ranked.first().map(|(_, (_, at))| cost_of(*at));

@@ -120,6 +120,18 @@ fn the_size_limit_takes_a_live_sessions_earlier_turns_but_not_its_current_one() 
 }
 
 #[test]
+fn the_steps_of_a_turn_under_way_push_out_no_earlier_turn() {
+    let mut script = Script::new();
+    session(&mut script, "s");
+    script.begin_turn("s", 2);
+    for step in 1..=3 {
+        write_version(&mut script, step.into());
+        script.begin_shell("s", 2, step);
+    }
+    assert_eq!(expiring(&script, room_for(0)), HashSet::new());
+}
+
+#[test]
 fn age_counts_from_a_sessions_last_use() {
     let mut script = Script::new();
     days_ago(&mut script, 90);

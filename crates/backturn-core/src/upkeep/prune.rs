@@ -108,9 +108,6 @@ impl Upkeep<'_> {
         while size_limit::is_outgrown(store, limit) {
             // This comes first, so that what is recorded during the prune counts as new growth.
             size_limit::note_check(store)?;
-            if self.prune_store(store.dir(), Mode::Preview).freed < size_limit::slack(limit) {
-                continue;
-            }
             let pruned = self.prune_store(store.dir(), Mode::Outgrown);
             pruned.failure.map_or(Ok(()), Err)?;
             if pruned.checkpoints > 0 {
@@ -179,6 +176,10 @@ impl Upkeep<'_> {
         let mut saved = SavedExpiry::by_size(&history, limits, !mode.is_unattended());
         limits.size -= saved.bytes_kept;
         let mut expiry = Expiry::plan(store, &history, limits);
+        let slack = size_limit::slack(self.repo.settings.retention().size);
+        if mode == Mode::Outgrown && bytes_to_free(store, &history, &expiry) < slack {
+            return Ok(());
+        }
         if mode == Mode::Preview {
             (pruned.checkpoints, pruned.sessions) =
                 (expiry.checkpoints.len(), expiry.sessions(&history));
