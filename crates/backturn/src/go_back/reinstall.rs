@@ -1,6 +1,6 @@
 //! Dependencies are in no checkpoint. When their manifest goes back, the user must install them.
 
-use std::path::Path;
+use std::{collections::HashMap, path::Path};
 
 use backturn_core::{ChangeKind, Plan};
 
@@ -29,9 +29,10 @@ const MANAGERS: &[(&str, &str, &str)] = &[
 
 /// One note for each install command that `plan` calls for in the workspace at `root`.
 pub(super) fn notes(root: &Path, plan: &Plan) -> Vec<String> {
-    let planned = |path: &Path| plan.changes.iter().find(|change| change.path.as_ref() == path);
-    let will_exist = |path: &Path| match planned(path) {
-        Some(change) => change.kind() != ChangeKind::Deleted,
+    let planned: HashMap<&Path, ChangeKind> =
+        plan.changes.iter().map(|change| (change.path.as_ref(), change.kind())).collect();
+    let will_exist = |path: &Path| match planned.get(path) {
+        Some(kind) => *kind != ChangeKind::Deleted,
         None => root.join(path).is_file(),
     };
     let mut commands = Vec::new();
