@@ -18,13 +18,15 @@ fn free_kib(sandbox: &Sandbox) -> u64 {
 fn prune_frees_space_and_can_do_so_again() {
     let sandbox = Sandbox::new("head -c 1000000 /dev/urandom > keep");
     let _disk = small_disk(&sandbox);
-    sandbox.ok("config set retention.max_size '1 KiB'");
     for round in 1..=2 {
+        // Under the small limit, the store would prune itself before the disk is full.
+        sandbox.ok("config set retention.max_size '1 GiB'");
         for _ in 0..4 {
             sandbox.turn_in(&format!("--session old{round}"), "head -c 1500000 /dev/urandom > f");
         }
         sandbox.turn_in(&format!("--session new{round}"), "rm f");
         sandbox.turn_in(&format!("--session newest{round}"), "date +%N > g");
+        sandbox.ok("config set retention.max_size '1 KiB'");
         sandbox.sh(FILL);
         sandbox.ok("prune");
         assert!(free_kib(&sandbox) > 4000, "round {round}");
