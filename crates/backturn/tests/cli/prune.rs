@@ -107,11 +107,10 @@ fn labels_forks_and_live_sessions_keep_their_checkpoints() {
 #[test]
 fn a_large_database_rewritten_every_turn_stays_within_the_limit() {
     let sandbox = Sandbox::new("echo 0 > a");
-    sandbox.ok("config set retention.max_size 3.5MB");
     sandbox.turn("echo 1 > a");
     sandbox.sh("echo only copy > a; backturn restore 1 -y");
     (0..10).for_each(|_| drop(sandbox.turn(NOISE)));
-    sandbox.ok("prune");
+    sandbox.sh("backturn config set retention.max_size 3.5MB; backturn prune");
     assert!((3_000_000..4_600_000).contains(&size(&sandbox)), "{}", size(&sandbox));
     sandbox.run("show 2 data.bin").expect(1).says("expired");
     sandbox.sh("backturn show 9 data.bin > /dev/null; backturn redo -y");
@@ -122,14 +121,13 @@ fn a_large_database_rewritten_every_turn_stays_within_the_limit() {
 #[test]
 fn steps_go_before_turns_and_the_user_s_edits_stay_theirs() {
     let sandbox = Sandbox::new("echo 0 | tee a b mine");
-    sandbox.ok("config set retention.max_size 500kB");
     for (file, meanwhile) in [("b", "echo edit > mine"), ("a", "true")] {
         sandbox.sh(&format!(
             "backturn turn begin; backturn turn step shell; {NOISE}; backturn turn step shell; rm data.bin
              backturn turn step edit {file}; echo 1 > {file}; {meanwhile}; backturn turn end"
         ));
     }
-    sandbox.ok("prune");
+    sandbox.sh("backturn config set retention.max_size 500kB; backturn prune");
     sandbox.run("show 2.1").expect(1).says("expired");
     assert!(size(&sandbox) < 500_000);
     sandbox.ok("undo -y");
@@ -252,9 +250,9 @@ fn pruning_is_safe_beside_running_captures() {
 
 #[test]
 fn commands_say_that_turns_have_expired_and_work_with_the_rest() {
-    let sandbox = Sandbox::new("backturn config set retention.max_size '2500 KiB'");
+    let sandbox = Sandbox::new("");
     (1..=6).for_each(|turn| drop(sandbox.turn(&format!("echo {turn} > {turn}; {NOISE}"))));
-    sandbox.ok("prune");
+    sandbox.sh("backturn config set retention.max_size '2500 KiB'; backturn prune");
     assert!(!sandbox.ok("log").contains("no changes"));
     sandbox.run("export").expect(0).says("have expired").says("echo 6 > 6");
     assert_eq!(sandbox.json("bisect -- test ! -e 6")["turn"], 6);
