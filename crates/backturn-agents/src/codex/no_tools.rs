@@ -38,15 +38,16 @@ pub(super) fn configure(
         FEATURES.iter().map(|feature| format!("--config=features.{feature}=false")).collect();
     settings.push("--config=web_search=\"disabled\"".to_owned());
     settings.push("--config=tools.experimental_request_user_input.enabled=false".to_owned());
-    let ask = |words: &[&str]| ask_codex(scratch, &[choices, &settings].concat(), words);
 
     let mut servers = InlineTable::new();
-    for server in items(&ask(&["mcp", "list", "--json"])?) {
+    let listed = ask_codex(scratch, &[choices, &settings].concat(), &["mcp", "list", "--json"])?;
+    for server in items(&listed) {
         let off = InlineTable::from_iter([("enabled", false)]);
         servers.insert(server["name"].as_str().unwrap_or_default(), off.into());
     }
 
-    let mut catalog = ask(&["debug", "models", "--bundled"])?;
+    // The bundled catalog is the same for every profile, and this command refuses `--profile`.
+    let mut catalog = ask_codex(scratch, &settings, &["debug", "models", "--bundled"])?;
     for model in catalog["models"].as_array_mut().into_iter().flatten() {
         let Some(fields) = model.as_object_mut() else { continue };
         for field in ["apply_patch_tool_type", "tool_mode", "multi_agent_version"] {
