@@ -175,6 +175,11 @@ impl Ledger {
         names.find(|id| !self.sessions.contains(id)).expect("the names never end")
     }
 
+    /// How many sessions a prune has left only the name of.
+    pub(crate) fn expired_sessions(&self) -> usize {
+        self.expired.len()
+    }
+
     /// How many sessions there are, without those that were pruned.
     pub(crate) fn unexpired_sessions(&self) -> usize {
         self.sessions.len() - self.expired.len()

@@ -68,6 +68,7 @@ impl<'a> Writer<'a> {
         let _ = self.ledger.save_if_due(&self.store);
         if has_refs && self.ledger.turn_refs / TURNS_BETWEEN_TIDYING > round {
             let _ = self.store.pack_turn_refs(&self.store.turn_refs());
+            // Reading through the index saves it, which spares the next reader these lines.
             History::through_index(&self.store, self.ledger.clone());
         }
         self.store.keep_reserve();

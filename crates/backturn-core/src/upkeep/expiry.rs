@@ -73,9 +73,7 @@ impl Expiry {
 
     /// Whether [`Self::apply`] would change anything.
     pub(super) fn changes(&self, history: &History) -> bool {
-        let ledger = history.ledger();
-        !self.checkpoints.is_empty()
-            || ledger.sessions.len() - ledger.unexpired_sessions() > NAMES_KEPT
+        !self.checkpoints.is_empty() || history.ledger().expired_sessions() > NAMES_KEPT
     }
 
     pub(super) fn takes(&self, record: &Record) -> bool {

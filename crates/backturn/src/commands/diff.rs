@@ -37,7 +37,6 @@ impl Diff {
         let paths = context.locate(&[other_words, &self.paths].concat())?;
         let shown = match &points[..] {
             [from, to] => workspace.diff_between(from, to, &paths)?,
-
             points => workspace.diff(points.first().copied(), &paths)?,
         };
         let diff = &shown.diff;
