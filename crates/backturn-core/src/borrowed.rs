@@ -17,7 +17,7 @@ use crate::{
         path::RelPath,
         threads::on_all_cores,
     },
-    history::{History, Rewrite},
+    history::Rewrite,
     plan::Action,
     publish,
     repo::Notice,
@@ -94,7 +94,7 @@ pub(crate) fn verify_all(repo: &Repo) -> Result<()> {
     let (first, files) = {
         // The first checkpoint may still be under way.
         let mut locked = repo.lock()?;
-        let Some(first) = first_snapshot(&locked.history()?) else {
+        let Some(first) = first_snapshot(&mut locked)? else {
             return locked.store.clear_unverified();
         };
         (first, BorrowedFiles::open(repo, store)?)
@@ -147,8 +147,7 @@ pub(crate) fn verify_at(repo: &Repo, paths: impl Iterator<Item = RelPath>) -> Re
     let Some(store) = repo.store_if_open().filter(|store| store.has_unverified()) else {
         return Ok(());
     };
-    let history = repo.lock()?.history()?;
-    let Some(first) = first_snapshot(&history) else { return Ok(()) };
+    let Some(first) = first_snapshot(&mut repo.lock()?)? else { return Ok(()) };
     let files = BorrowedFiles::open(repo, store)?;
     let mut first = Lookup::new(&store.objects, first);
     for path in paths {
@@ -175,7 +174,7 @@ fn mend_checkpoints(
     unverifiable: &Blobs,
 ) -> Result<()> {
     let (repo, store) = (locked.repo, locked.store.for_reading());
-    locked.history()?;
+    locked.whole_history()?;
     let batch = locked.store.batch();
     let mut corrections = BTreeMap::new();
     for (path, &blob) in wrong {
@@ -201,7 +200,7 @@ fn mend_checkpoints(
         |snapshot| corrector.correct(snapshot, &RelPath::default()),
     )?;
     rewrite.install(locked, batch)?;
-    let history = locked.history()?;
+    let history = locked.whole_history()?;
     publish::withdraw_stale(repo.root(), &locked.store, &history)?;
     locked.refill_stat_cache();
 
@@ -230,8 +229,10 @@ pub(crate) fn unverifiable_warning(store: &Store, actions: &[Action]) -> Option<
     ))
 }
 
-fn first_snapshot(history: &History) -> Option<Snapshot> {
-    history.records().find_map(|record| Some(record.checkpoint.as_ref()?.snapshot))
+fn first_snapshot(locked: &mut Locked<'_>) -> Result<Option<Snapshot>> {
+    locked.with_history(|_, history| {
+        Ok(history.records().find_map(|record| Some(record.checkpoint.as_ref()?.snapshot)))
+    })
 }
 
 /// What follows the last dot of the file's name, or the whole name if it has none.

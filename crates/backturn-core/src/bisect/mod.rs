@@ -100,7 +100,8 @@ pub(crate) fn bisect(
     let Planning { repo, caller } = planning;
     borrowed::verify_all(repo)?;
     // The latest edits may be the culprit, which needs a name to be taken back.
-    let mut history = Recorder { repo, caller }.with_now_recorded(repo.history_until_now()?)?;
+    let mut history =
+        Recorder { repo, caller }.with_now_recorded(repo.whole_history_until_now()?)?;
     let session = caller.session_in(repo, history.ledger())?;
     history.view_from(&session);
     let start = history.start_of(&session).unwrap_or(Position::FIRST);

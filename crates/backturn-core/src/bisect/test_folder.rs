@@ -206,7 +206,7 @@ fn retrace_after_crash(planning: Planning<'_>, home: Id) -> Result<()> {
 
 /// Names what was written between the moves since `home`, and is gone: the test or the user did.
 fn tell_of_lost_writes(repo: &Repo, home: Id) -> Result<()> {
-    let (history, objects) = (repo.history()?, &repo.store()?.objects);
+    let (history, objects) = (repo.whole_history()?, &repo.store()?.objects);
     let (Some(from), Some(last)) = (history.position_of(home), &history.ledger().last_checkpoint)
     else {
         return Ok(());

@@ -123,6 +123,7 @@ fn has_used_stash(history: &History, objects: &Objects, segment: &Segment) -> bo
 
 /// Blames `path` as it is at the history's last checkpoint.
 pub(crate) fn blame(history: &History, objects: &Objects, path: &RelPath) -> Result<Blame> {
+    history.read_all_ahead();
     let versions = on_all_cores(|| versions(history, objects, path.clone()))?;
     let read = |version: &Version| version.blob.map_or(Ok(Vec::new()), |id| objects.read(id));
     let size = versions.last().and_then(|last| last.blob).map_or(Ok(0), |id| objects.size(id))?;

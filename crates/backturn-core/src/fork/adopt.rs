@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use gix_object::Kind;
 
-use super::{attempt, links::translate_links, since_fork, store_name, worktree};
+use super::{attempt, links::translate_links, origin_of, since_fork, store_name, worktree};
 use crate::{
     base::{
         error::{Error, ErrorKind, Result},
@@ -27,7 +27,7 @@ pub(crate) fn plan_adoption(
     options: UndoOptions,
 ) -> Result<Plan> {
     let (repo, fork) = (planning.repo, fork_recorder.repo);
-    let shared = worktree::shared_repository(repo, fork).filter(|_| !attempt::is_fork(fork));
+    let shared = worktree::shared_repository(repo, fork).filter(|_| origin_of(fork).is_none());
     let (history, start, origin) = if shared.is_some() {
         (attempt::history_of(fork_recorder)?, None, None)
     } else {
@@ -40,7 +40,8 @@ pub(crate) fn plan_adoption(
     let last = history.ledger().last_checkpoint.as_ref().expect("a fork has its first");
     fork.store()?.add_fork(last.id, repo.root())?;
     // With nothing new since, all is offered again: it may have been discarded here.
-    let adopted = last_adopted(repo, &history)?.filter(|&adopted| adopted != last.snapshot);
+    let adopted = repo.with_history(|own| Ok(last_adopted(own, &history)))?;
+    let adopted = adopted.filter(|&adopted| adopted != last.snapshot);
     let tip = last.snapshot;
     let first = match &shared {
         Some(shared) => worktree::base_of(fork, shared, tip)?,
@@ -126,24 +127,20 @@ fn copy_blobs(repo: &Repo, theirs: &Objects, changes: &ForkChanges) -> Result<()
     batch.finish().map(drop)
 }
 
-/// The fork with this history, as of its last adoption here that still stands.
-fn last_adopted(repo: &Repo, fork: &History) -> Result<Option<Snapshot>> {
-    let own = repo.history()?;
+/// The fork with this history, as of its last adoption in `own` that still stands.
+fn last_adopted(own: &History, fork: &History) -> Option<Snapshot> {
     let gone = own.taken_back();
     let mut standing = own.adoptions().rev().filter(|(at, _)| !gone.contains(at));
-    Ok(standing.find_map(|(_, operation)| {
+    standing.find_map(|(_, operation)| {
         let Effect::Adopt { tip: Some(tip), .. } = operation.effect else { return None };
         let renamed = || fork.find_record(|record| record.formerly.contains(&tip));
         Some(fork.checkpoint(fork.position_of(tip).or_else(renamed)?)?.snapshot)
-    }))
+    })
 }
 
 /// A workspace adopts its own forks, and a fork those of the same origin.
 fn require_related(repo: &Repo, fork: &Repo, origin: &Origin) -> Result<()> {
-    let is_sibling = || {
-        repo.history()
-            .is_ok_and(|history| history.origin().is_some_and(|(_, own)| own.store == origin.store))
-    };
+    let is_sibling = || origin_of(repo).is_some_and(|own| own.store == origin.store);
     if fork.root() != repo.root() && (store_name(repo)? == origin.store || is_sibling()) {
         return Ok(());
     }

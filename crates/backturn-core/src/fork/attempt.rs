@@ -4,7 +4,7 @@ use std::{collections::BTreeMap, path::PathBuf};
 
 use backturn_sys::fs::remove_all;
 
-use super::{since_fork, store_name, worktree};
+use super::{origin_of, since_fork, store_name, worktree};
 use crate::{
     base::{
         error::{Doing, Error, ErrorKind, Result},
@@ -52,8 +52,7 @@ pub(crate) fn forks_of(repo: &Repo) -> Result<Vec<KnownFork>> {
         let origin = || {
             let fork =
                 Repo::open(&repo.env, &listed.dir).ok().filter(|it| it.root() == listed.dir)?;
-            let history = fork.history().ok()?;
-            history.origin().filter(|(_, origin)| origin.store == name).map(|(_, it)| it.checkpoint)
+            origin_of(&fork).filter(|origin| origin.store == name).map(|origin| origin.checkpoint)
         };
         if let Some(origin) = origin().filter(|_| forks.iter().all(|it| it.dir != listed.dir)) {
             forks.push(KnownFork { dir: listed.dir, origin });
@@ -64,19 +63,16 @@ pub(crate) fn forks_of(repo: &Repo) -> Result<Vec<KnownFork>> {
 
 /// The history of `other` until now. A folder that has none yet gets its first checkpoint.
 pub(super) fn history_of(other: Recorder<'_>) -> Result<History> {
-    if other.repo.store_path().is_none() || other.repo.history()?.ledger().sessions.is_empty() {
+    if other.repo.with_history(|history| Ok(history.ledger().sessions.is_empty()))? {
         other.save(None)?;
     }
-    other.repo.history_until_now()
-}
-
-pub(super) fn is_fork(repo: &Repo) -> bool {
-    repo.store_path().is_some() && repo.history().is_ok_and(|history| history.origin().is_some())
+    other.repo.whole_history_until_now()
 }
 
 /// What was done in `other`, which is a fork, or a git worktree of the repository of `own`.
 pub(crate) fn attempt(own: &Repo, other: Recorder<'_>) -> Result<Attempt> {
-    let shared = worktree::shared_repository(own, other.repo).filter(|_| !is_fork(other.repo));
+    let shared =
+        worktree::shared_repository(own, other.repo).filter(|_| origin_of(other.repo).is_none());
     let (history, diff) = match shared {
         None => (since_fork(other.repo)?.0, super::changes(other.repo)?),
         Some(shared) => {
@@ -184,7 +180,7 @@ pub(crate) fn remove(fork: Recorder<'_>) -> Result<()> {
     // Even if no file has changed, git may have a new commit.
     fork.save(None)?;
     crate::borrowed::verify_all(repo)?;
-    let history = repo.history()?;
+    let history = repo.whole_history()?;
     let inventory = |id: Option<Id>| id.map(|id| Inventory::read(&store.objects, id)).transpose();
     let then =
         inventory(history.checkpoint(start).and_then(|it| it.inventory))?.unwrap_or_default();

@@ -67,8 +67,9 @@ pub(crate) fn translate_links(
 
 /// This workspace at the checkpoint that a fork began from, or else nothing.
 fn snapshot_at_fork(repo: &Repo, origin: &Origin) -> Result<Snapshot> {
-    let history = repo.history()?;
-    let as_sibling = history.origin().filter(|(_, own)| own.checkpoint == origin.checkpoint);
-    let at = history.position_of(origin.checkpoint).or(as_sibling.map(|(at, _)| at));
-    Ok(at.map_or(Snapshot::EMPTY, |at| history.snapshot(at)))
+    repo.with_history(|history| {
+        let as_sibling = history.origin().filter(|(_, own)| own.checkpoint == origin.checkpoint);
+        let at = history.position_of(origin.checkpoint).or(as_sibling.map(|(at, _)| at));
+        Ok(at.map_or(Snapshot::EMPTY, |at| history.snapshot(at)))
+    })
 }

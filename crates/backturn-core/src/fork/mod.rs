@@ -49,12 +49,11 @@ pub(crate) fn create(
         .then(|| recorder.save(None))
         .transpose()?
         .map(|saved| saved.id.to_string());
-    let history = repo.history()?;
-    let (at, _) = history.resolve(
-        &recorder.caller.session_in(repo, history.ledger())?,
-        saved.as_deref().unwrap_or(point),
-    )?;
-    let checkpoint = history.checkpoint(at).expect("a resolved point has a checkpoint");
+    let checkpoint = &repo.with_history(|history| {
+        let session = recorder.caller.session_in(repo, history.ledger())?;
+        let (at, _) = history.resolve(&session, saved.as_deref().unwrap_or(point))?;
+        Ok(history.checkpoint(at).expect("a resolved point has a checkpoint").clone())
+    })?;
     let origin = Origin {
         workspace: repo.root().display().to_string(),
         store: store_name(repo)?,
@@ -169,10 +168,18 @@ pub(crate) fn changes(repo: &Repo) -> Result<Diff> {
     Ok(diff)
 }
 
+/// What `repo` was made from, if it is a fork whose history can be read.
+fn origin_of(repo: &Repo) -> Option<Origin> {
+    repo.with_history(|history| Ok(history.origin().map(|(_, origin)| origin.clone()))).ok()?
+}
+
 /// The history until now, where in it the fork was made, and from what.
 fn since_fork(repo: &Repo) -> Result<(History, Position, Origin)> {
-    let history =
-        if repo.store_path().is_some() { repo.history_until_now()? } else { History::default() };
+    let history = if repo.store_path().is_some() {
+        repo.whole_history_until_now()?
+    } else {
+        History::default()
+    };
     let Some((start, origin)) = history.origin().map(|(start, origin)| (start, origin.clone()))
     else {
         return Err(Error::new(

@@ -195,9 +195,8 @@ impl<'a> Undone<'a> {
         for operation in operations {
             let Effect::TakeBack { spans, only, .. } = &operation.effect else { continue };
             for span in spans.iter().filter(|span| span.step.is_none() && only.is_empty()) {
-                let turn = self.history.turn(&span.session, span.turn);
-                postponed
-                    .extend(turn.map(|turn| (turn.begin, &operation.exceptions.postponed[..])));
+                let begin = self.history.begin_of_turn(span);
+                postponed.extend(begin.map(|begin| (begin, &operation.exceptions.postponed[..])));
             }
         }
         postponed.retain(|_, paths| !paths.is_empty());

@@ -21,8 +21,8 @@ use crate::{
     store::{Store, layout},
 };
 
-const VERSION: &str = "index 1";
-/// A reader parses this many lines to get at one record.
+const VERSION: &str = "index 2";
+/// A reader parses at most this many lines to get at one record.
 const LINES_PER_PAGE: u64 = 8;
 
 #[derive(Debug, Default)]
@@ -45,6 +45,8 @@ pub(super) struct Index {
     checkpoint_keys: KeyTable,
     /// How many lines were added since the index was made or loaded.
     pub new_lines: u64,
+    /// How many more lines the last page takes.
+    room_on_page: u64,
 }
 
 /// How far the index goes, and what it needs to go on.
@@ -80,6 +82,8 @@ pub(super) struct SessionRow {
     id: [u32; 2],
     pub first: Position,
     pub last: Position,
+    /// Its last record with a checkpoint, or else [`Position::END`].
+    pub last_checkpoint: Position,
     /// The record that names its parent, or else [`Position::END`].
     pub descent: Position,
 }
@@ -107,6 +111,11 @@ impl TurnRow {
 #[derive(Debug, Clone, Copy, Default, FromBytes, IntoBytes, Immutable)]
 #[repr(transparent)]
 pub(super) struct TurnList(u32);
+
+/// Nearly every reader goes through all of these, so each has a page to itself.
+fn is_read_at_any_age(record: &Record) -> bool {
+    matches!(record.event, Event::Label { .. } | Event::Safety { .. } | Event::Operation(_))
+}
 
 fn session_key(id: &str) -> u32 {
     crc32fast::hash(id.as_bytes())
@@ -144,6 +153,7 @@ impl Index {
             turn_keys: KeyTable::from_sorted(file.table()?),
             checkpoint_keys: KeyTable::from_sorted(file.table()?),
             new_lines: 0,
+            room_on_page: 0,
         })
     }
 
@@ -181,9 +191,12 @@ impl Index {
 
     /// Takes in a line, before its records.
     pub(super) fn add_line(&mut self, line: &Line, imprint: Imprint) {
-        if self.new_lines.is_multiple_of(LINES_PER_PAGE) {
+        let stands_alone = line.records.iter().any(is_read_at_any_age);
+        if stands_alone || self.room_on_page == 0 {
             self.pages.push(PageRow::new(self.head.bytes, self.end()));
+            self.room_on_page = if stands_alone { 1 } else { LINES_PER_PAGE };
         }
+        self.room_on_page -= 1;
         self.pages.last_mut().expect("the first line begins a page").add(imprint);
         self.new_lines += 1;
         let head = &mut self.head;
@@ -229,12 +242,16 @@ impl Index {
             let start = self.session_ids.len();
             self.session_ids += &record.session;
             let id = [start as u32, self.session_ids.len() as u32];
-            self.sessions.push(SessionRow { id, first: at, last: at, descent: Position::END });
+            let (last_checkpoint, descent) = (Position::END, Position::END);
+            self.sessions.push(SessionRow { id, first: at, last: at, last_checkpoint, descent });
             self.session_keys.insert(session_key(&record.session), session.0);
             session
         });
         let row = &mut self.sessions[session.0 as usize];
         row.last = at;
+        if record.checkpoint.is_some() {
+            row.last_checkpoint = at;
+        }
         if matches!(record.event, Event::Baseline { parent: Some(_), .. }) {
             row.descent = at;
         }

@@ -3,7 +3,8 @@
 use std::collections::HashMap;
 
 use super::{
-    Event, History, Link, Parent, Position, SessionIndex, Turn, TurnIndex, index::SessionRow,
+    Event, History, Link, Parent, Position, Record, SessionIndex, Span, Turn, TurnIndex,
+    index::SessionRow,
 };
 
 /// Some turns, described so that they need not be read to be told from the others.
@@ -38,6 +39,11 @@ impl History {
     /// The position of a session's last record.
     pub(crate) fn last_record_of(&self, session: &str) -> Option<Position> {
         Some(self.session_row(session)?.last)
+    }
+
+    /// A session's last record with a checkpoint.
+    pub(crate) fn last_checkpoint_of(&self, session: &str) -> Option<&Record> {
+        self.record_if_any(self.session_row(session)?.last_checkpoint)
     }
 
     /// The session that `session` was cleared, forked or rewound from.
@@ -139,6 +145,25 @@ impl History {
         self.turns_in(self.own_turns(session))
     }
 
+    /// The last of a session's turns to begin before `at`, and the first one after that.
+    pub(crate) fn turns_around(
+        &self,
+        session: &str,
+        at: Position,
+    ) -> (Option<&Turn>, Option<&Turn>) {
+        let turns = || self.members_of(self.own_turns(session));
+        let before = turns().rfind(|&turn| self.index.turn(turn).begin < at);
+        let next = turns().find(|&turn| self.index.turn(turn).begin >= at);
+        (before.map(|turn| self.turn_at(turn)), next.map(|turn| self.turn_at(turn)))
+    }
+
+    /// The first turn that `session` does not inherit.
+    pub(crate) fn first_own_turn(&self, session: &str) -> Option<&Turn> {
+        let session = self.index.find_session(session)?;
+        let share = Share { session, last_turn: u32::MAX, before: Position::END };
+        self.turns_in(TurnSet(vec![share])).next()
+    }
+
     /// Where a session's history starts, with the turns that it inherits.
     pub(crate) fn start_of(&self, session: &str) -> Option<Position> {
         match self.members_of(self.own_turns(session)).next() {
@@ -149,12 +174,21 @@ impl History {
 
     /// The turn with this number that `session` has begun, or else inherits.
     pub(crate) fn turn(&self, session: &str, number: u32) -> Option<&Turn> {
+        Some(self.turn_at(self.find_turn(session, number)?))
+    }
+
+    /// Where the turn of `span` begins. Unlike [`Self::turn`], this reads none of its records.
+    pub(super) fn begin_of_turn(&self, span: &Span) -> Option<Position> {
+        Some(self.index.turn(self.find_turn(&span.session, span.turn)?).begin)
+    }
+
+    fn find_turn(&self, session: &str, number: u32) -> Option<TurnIndex> {
         let find = |id: &str| self.index.find_turn(self.index.find_session(id)?, number);
         let inherited = || {
             let mut parents = self.ancestors_of(session).take_while(|it| number <= it.turns);
             parents.find_map(|parent| find(&parent.session))
         };
-        Some(self.turn_at(find(session).or_else(inherited)?))
+        find(session).or_else(inherited)
     }
 
     /// The sessions whose work has led to `session`, each with the position until which it counts:

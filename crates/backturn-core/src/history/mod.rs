@@ -159,6 +159,11 @@ impl History {
         }
     }
 
+    /// Like [`Self::read_ahead`], for a search through every record.
+    pub(crate) fn read_all_ahead(&self) {
+        self.read_ahead(Position::FIRST..self.end());
+    }
+
     /// The positions from `first` to that of the last record.
     pub(crate) fn positions_from(
         &self,
@@ -179,6 +184,7 @@ impl History {
 
     /// The position of the first record that `is_wanted` accepts.
     pub(crate) fn find_record(&self, is_wanted: impl Fn(&Record) -> bool) -> Option<Position> {
+        self.read_all_ahead();
         self.numbered_records().find(|(_, record)| is_wanted(record)).map(|(at, _)| at)
     }
 

@@ -92,6 +92,23 @@ impl History {
         Some(history)
     }
 
+    /// Gives `read` whatever the file holds, with no repair. This is for a look into the store of
+    /// another workspace.
+    pub(crate) fn peek<T>(store: &Store, read: impl Fn(&Self) -> T) -> Result<T> {
+        if let Some(history) = Self::through_index(store, Ledger::load(store)?) {
+            let result = read(&history);
+            if !history.has_met_damage() {
+                return Ok(result);
+            }
+        }
+        Ok(read(&Self::from_file(store)?))
+    }
+
+    /// Whether some records are only read when they are asked for.
+    pub(crate) fn is_indexed(&self) -> bool {
+        self.pages.is_some()
+    }
+
     /// Whether a line that was read through the index was not what the index had seen.
     pub(crate) fn has_met_damage(&self) -> bool {
         self.pages.as_ref().is_some_and(Pages::has_met_damage)

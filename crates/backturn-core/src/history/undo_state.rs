@@ -71,7 +71,7 @@ impl Replay<'_> {
     fn take_back(&self, spans: &[Span], adoptions: &[Id]) -> Delta {
         let mut added = Vec::new();
         for span in spans.iter().filter(|span| span.step.is_none()) {
-            added.extend(self.history.turn(&span.session, span.turn).map(|turn| turn.begin));
+            added.extend(self.history.begin_of_turn(span));
         }
         added.extend(adoptions.iter().filter_map(|safety| self.operations.get(safety)));
         added.retain(|at| !self.taken_back.contains(at));
@@ -130,9 +130,8 @@ impl History {
             turns_before.insert(operation.safety, turns.clone());
             turns = match &operation.effect {
                 Effect::TakeBack { spans, .. } => {
-                    let undone =
-                        spans.iter().filter_map(|span| self.turn(&span.session, span.turn));
-                    let undone: HashSet<Position> = undone.map(|turn| turn.begin).collect();
+                    let undone: HashSet<Position> =
+                        spans.iter().filter_map(|span| self.begin_of_turn(span)).collect();
                     let changed_no_file = operation.paths == Id::EMPTY_BLOB;
                     if changed_no_file {
                         &turns | &undone

@@ -123,19 +123,24 @@ impl Planning<'_> {
 
     /// Where the conversation stood at `point`, which must lie between two turns.
     pub(crate) fn conversation_at(&self, point: &str) -> Result<RewindPoint> {
-        let history = self.repo.history()?;
+        self.repo.with_history(|history| self.conversation_in(history, point))
+    }
+
+    fn conversation_in(&self, history: &mut History, point: &str) -> Result<RewindPoint> {
         let usual = self.caller.session_in(self.repo, history.ledger())?;
         let found = history.find(&usual, point)?;
         let at = found.at.unwrap_or(Position::END);
         let session = match &found.meaning {
             Meaning::After(span) | Meaning::Before(span) => {
                 let is_inherited = |turn: &Turn| turn.span(span.step) == *span;
-                if history.turns_of(&usual).any(is_inherited) { &usual } else { &span.session }
+                let own = history.turn(&usual, span.turn);
+                if own.is_some_and(is_inherited) { &usual } else { &span.session }
             }
             Meaning::Other => &usual,
         };
         let is_inside = |turn: &Turn| turn.begin < at && turn.end.is_none_or(|end| at < end);
-        if let Some(turn) = history.turns_of(session).find(|turn| is_inside(turn)) {
+        let (before, next) = history.turns_around(session, at);
+        if let Some(turn) = before.filter(|turn| is_inside(turn)) {
             let message = format!(
                 "`{point}` lies inside turn {}, where no conversation can be cut",
                 turn.number
@@ -143,8 +148,9 @@ impl Planning<'_> {
             return Err(Error::new(ErrorKind::BadInput, message)
                 .with_hint(format!("Use before:{}, or the end of a turn.", turn.number)));
         }
-        if let Some(next) = history.turns_of(session).find(|turn| turn.begin >= at) {
-            return self.rewind_point(&format!("{session}/{}", next.number));
+        if let Some(next) = next {
+            let name = format!("{session}/{}", next.number);
+            return self.rewind_point_in(history, &name);
         }
         let current = history.conversation(session);
         let turn = history.turns_of(session).next_back().map_or(0, |turn| turn.number) + 1;

@@ -9,7 +9,7 @@ use super::Query;
 use crate::{
     base::{error::Result, id::Id, path::RelPath},
     diff::LostPath,
-    history::Author,
+    history::{Author, History},
     plan::{Removal, Removals},
 };
 
@@ -61,12 +61,22 @@ impl Query<'_> {
         if self.repo.store_if_open().is_none() {
             return Ok(Vec::new());
         }
-        // With a full disk, what is recorded can still be listed.
-        let history = self.repo.history_until_now().or_else(|_| self.repo.history())?;
+        self.repo.with_history(|history| {
+            self.repo.try_to_extend_until_now(history);
+            self.deletions_in(history, path, limit)
+        })
+    }
+
+    fn deletions_in(
+        &self,
+        history: &History,
+        path: &RelPath,
+        limit: usize,
+    ) -> Result<Vec<Deletion>> {
         let store = self.repo.store()?;
         let _lease = history.lease_now(store, Vec::new(), Vec::new());
         let exists = |path: &RelPath| self.repo.has_entry_at(path);
-        let removals = Removals { history: &history, objects: &store.objects, exists: &exists };
+        let removals = Removals { history, objects: &store.objects, exists: &exists };
 
         let mut deletions = Vec::new();
         let mut seen = HashSet::new();

@@ -8,12 +8,11 @@ use crate::{
         error::{Error, ErrorKind, Result},
         id::Id,
         path::RelPath,
-        patterns::Patterns,
     },
-    diff::{self, Blame, Diff, Exported, FileChange},
+    diff::{self, Blame, Diff, FileChange},
     git::{Config, Repository},
-    history::{History, Ledger, Meaning, Position, Seen, Span, Turn},
-    repo::{Notice, ScanScope},
+    history::{History, Meaning, Position, Seen, Span, Turn},
+    repo::ScanScope,
     snapshot::{Lookup, Node, Reason},
 };
 
@@ -55,7 +54,7 @@ pub enum Content {
 
 impl Query<'_> {
     /// Gives `read` the history, and the session that `points` are about.
-    fn with_points<T>(
+    pub(super) fn with_points<T>(
         &self,
         points: &[&str],
         read: impl Fn(&History, &str) -> Result<T>,
@@ -91,14 +90,15 @@ impl Query<'_> {
     /// Whether `word` is meant as a point: it is written like one, or it is a label or an id.
     pub(crate) fn is_point(&self, word: &str) -> bool {
         let is_found = |history: &mut History| {
+            if History::is_in_known_session(word, history.ledger()) {
+                return Ok(true);
+            }
             let session = self.caller.session_in(self.repo, history.ledger()).unwrap_or_default();
             let found = history.find(&session, word);
             Ok(found.is_ok() || found.is_err_and(|cause| cause.kind() != ErrorKind::NotFound))
         };
         History::is_point_without_label(word)
             || word.starts_with("at:")
-            || (self.repo.store().and_then(Ledger::load))
-                .is_ok_and(|ledger| History::is_in_known_session(word, &ledger))
             || self.repo.with_history(is_found).unwrap_or(false)
     }
 
@@ -246,32 +246,6 @@ impl Query<'_> {
         }
     }
 
-    /// Those of `paths` that may hold secrets: git ignores them at `point` or at the last
-    /// checkpoint, `capture.include` matches them, or their content was once ignored data.
-    pub(crate) fn private_among(&self, point: &str, paths: &[RelPath]) -> Result<Vec<RelPath>> {
-        let mut history = self.repo.history()?;
-        let session = self.prepare_for(&mut history, &[point])?;
-        let then = history.snapshot(history.resolve(&session, point)?.0);
-        let snapshots =
-            history.ledger().last_checkpoint.iter().map(|last| last.snapshot).chain([then]);
-        let objects = &self.repo.store()?.objects;
-        let mut lookups: Vec<Lookup<'_>> =
-            snapshots.map(|snapshot| Lookup::new(objects, snapshot)).collect();
-        let precious = Patterns::parse(self.repo.settings.include().join("\n").as_bytes());
-        let once_data = super::privacy::once_data(&history, objects, paths)?;
-        let mut private = Vec::new();
-        for path in paths {
-            let mut is_private = path.is_outside()
-                || once_data.contains(path)
-                || precious.includes(path.as_bytes(), false, false);
-            for lookup in &mut lookups {
-                is_private |= lookup.is_ignored(path)?;
-            }
-            private.extend(is_private.then(|| path.clone()));
-        }
-        Ok(private)
-    }
-
     /// Streams a file's bytes to `out`.
     pub(crate) fn write_content(&self, id: Id, out: &mut dyn Write) -> Result<io::Result<()>> {
         self.repo.store()?.objects.stream(id, out)
@@ -279,19 +253,20 @@ impl Query<'_> {
 
     /// Who wrote each line of a file as it is now.
     pub(crate) fn blame(&self, path: &RelPath) -> Result<Blame> {
-        let mut locked = self.repo.lock()?;
-        let mut history = locked.history()?;
+        self.repo.with_history(|history| self.blame_in(history, path))
+    }
+
+    fn blame_in(&self, history: &mut History, path: &RelPath) -> Result<Blame> {
         let objects = &self.repo.store()?.objects;
         let last = history.ledger().last_checkpoint.as_ref().map(|checkpoint| checkpoint.snapshot);
         let known = last.map(|last| Lookup::new(objects, last).get(path)).transpose()?.flatten();
-        // A file that is new since then may be a renamed one, which takes a full scan to tell.
-        let scope = locked.usual_scope();
-        let scope =
-            if matches!(known, Some(Node::File { .. })) { scope.focused_on([path]) } else { scope };
-        locked.add_now(&mut history, &scope)?;
-        drop(locked);
+        self.repo.extend_until_now(history, |ledger| match known {
+            Some(Node::File { .. }) => ScanScope::usual(ledger).focused_on([path]),
+            // A file that is new since then may be a renamed one, which takes a full scan to tell.
+            _ => ScanScope::usual(ledger),
+        })?;
         match Lookup::new(objects, history.snapshot(history.last_position())).get(path)? {
-            Some(Node::File { .. } | Node::Link { .. }) => diff::blame(&history, objects, path),
+            Some(Node::File { .. } | Node::Link { .. }) => diff::blame(history, objects, path),
             Some(Node::Dir { .. }) => {
                 Err(Error::new(ErrorKind::BadInput, format!("{path} is a folder"))
                     .with_hint("Name a file in it."))
@@ -299,37 +274,6 @@ impl Query<'_> {
             Some(Node::LeftOut(reason)) => Err(not_captured(path, "now", reason)),
             None => Err(absent(path, "now")),
         }
-    }
-
-    /// Turns as a series of patches; with none named, all of the session's that still stand.
-    pub(crate) fn export(&self, turns: &[&str]) -> Result<Vec<Exported>> {
-        let mut history = self.repo.history()?;
-        let session = self.prepare_for(&mut history, turns)?;
-        let named = turns.iter().map(|name| history.find_span(&session, name, false));
-        let mut spans: Vec<Span> = named.collect::<Result<_>>()?;
-        let mut reverted = Vec::new();
-        if spans.is_empty() {
-            let taken_back = history.taken_back();
-            let stands = |turn: &&Turn| turn.end.is_some() && !taken_back.contains(&turn.begin);
-            let turns = history.turns_of(&session).chain(history.turns_left_standing(&session));
-            let (expired, kept): (Vec<_>, Vec<_>) = (turns.filter(stands)).partition(|turn| {
-                turn.end.into_iter().chain([turn.begin]).any(|at| history.record(at).has_expired())
-            });
-            if let Some(last) = expired.last() {
-                self.repo.notify(Notice::ExpiredTurnsLeftOut { last: last.number });
-            }
-            spans = kept.into_iter().map(|turn| turn.span(None)).collect();
-            reverted = history.partly_taken_back();
-        }
-        let mut turns = Vec::new();
-        for span in &spans {
-            turns.extend(
-                history.turn(&span.session, span.turn).zip(Some(history.checked_bounds(span)?)),
-            );
-        }
-        turns.sort_by_key(|(_, bounds)| *bounds);
-        turns.dedup_by_key(|(_, bounds)| *bounds);
-        diff::export(&history, &self.repo.store()?.objects, &turns, &reverted)
     }
 }
 

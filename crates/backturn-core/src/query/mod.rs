@@ -4,6 +4,7 @@
 
 mod conversation;
 mod deletions;
+mod export;
 mod log;
 mod look;
 mod outside_deletions;

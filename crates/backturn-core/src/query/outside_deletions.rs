@@ -1,7 +1,11 @@
 //! The files that edit tools have deleted outside the workspace, for the list of `recover`.
 
 use super::{Deletion, Query};
-use crate::{base::error::Result, diff::outside::losses, history::Author};
+use crate::{
+    base::error::Result,
+    diff::outside::losses,
+    history::{Author, History},
+};
 
 impl Query<'_> {
     /// The outside files that are still missing, apart from those that an agent kept for itself.
@@ -10,7 +14,10 @@ impl Query<'_> {
         if self.repo.is_missing() {
             return Ok(Vec::new());
         }
-        let history = self.repo.history()?;
+        self.repo.with_history(|history| Ok(self.outside_deletions_in(history)))
+    }
+
+    fn outside_deletions_in(&self, history: &History) -> Vec<Deletion> {
         let scratch = history.scratch_paths();
         let mut deletions = Vec::new();
         for (path, found) in history.outside_deletions() {
@@ -37,6 +44,6 @@ impl Query<'_> {
                 by: found.edit.by,
             });
         }
-        Ok(deletions)
+        deletions
     }
 }

@@ -22,7 +22,9 @@ pub(super) struct PendingEntry {
 
 /// The entries of `session`, or else of every session, oldest first.
 pub(super) fn pending_entries(history: &History, session: Option<&str>) -> Vec<PendingEntry> {
-    let mut entries: Vec<_> = Listing::new(history, session).newest_first().collect();
+    let listing = Listing::new(history, session);
+    listing.read_ahead();
+    let mut entries: Vec<_> = listing.newest_first().collect();
     entries.reverse();
     entries
 }

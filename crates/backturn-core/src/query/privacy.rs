@@ -1,21 +1,45 @@
-//! Finding the files that hold ignored data under another name, or since an ignore rule went.
+//! Finding the files that may hold secrets, even under another name or since an ignore rule went.
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use super::Query;
 use crate::{
-    base::{error::Result, path::RelPath},
+    base::{error::Result, path::RelPath, patterns::Patterns},
     diff::{FileChange, moves::Moves, renames},
     history::{Author, History, Segment},
     snapshot::{Lookup, compare},
     store::Objects,
 };
 
+impl Query<'_> {
+    /// Those of `paths` that may hold secrets: git ignores them at `point` or at the last
+    /// checkpoint, `capture.include` matches them, or their content was once ignored data.
+    pub(crate) fn private_among(&self, point: &str, paths: &[RelPath]) -> Result<Vec<RelPath>> {
+        let precious = Patterns::parse(self.repo.settings.include().join("\n").as_bytes());
+        self.with_points(&[point], |history, session| {
+            let then = history.snapshot(history.resolve(session, point)?.0);
+            let last = history.ledger().last_checkpoint.iter().map(|last| last.snapshot);
+            let objects = &self.repo.store()?.objects;
+            let mut lookups: Vec<Lookup<'_>> =
+                last.chain([then]).map(|snapshot| Lookup::new(objects, snapshot)).collect();
+            let once_data = once_data(history, objects, paths)?;
+            let mut private = Vec::new();
+            for path in paths {
+                let mut is_private = path.is_outside()
+                    || once_data.contains(path)
+                    || precious.includes(path.as_bytes(), false, false);
+                for lookup in &mut lookups {
+                    is_private |= lookup.is_ignored(path)?;
+                }
+                private.extend(is_private.then(|| path.clone()));
+            }
+            Ok(private)
+        })
+    }
+}
+
 /// Those of `paths` that were ignored data at some checkpoint, or were renamed from a file that was.
-pub(super) fn once_data(
-    history: &History,
-    objects: &Objects,
-    paths: &[RelPath],
-) -> Result<BTreeSet<RelPath>> {
+fn once_data(history: &History, objects: &Objects, paths: &[RelPath]) -> Result<BTreeSet<RelPath>> {
     // Each name that is being followed back, with the paths that it became.
     let mut names: BTreeMap<RelPath, Vec<RelPath>> =
         paths.iter().map(|path| (path.clone(), vec![path.clone()])).collect();

@@ -10,7 +10,7 @@ use super::Query;
 use crate::{
     base::{error::Result, id::Id, path::RelPath, threads::on_all_cores},
     diff::FileChange,
-    history::Segment,
+    history::{History, Segment},
     snapshot::compare,
     store::Objects,
 };
@@ -51,24 +51,26 @@ impl Query<'_> {
         if globs.is_empty() || self.repo.store_path().is_none() {
             return Ok(expanded);
         }
-        let changed = self.changed_paths()?;
+        let objects = &self.repo.store()?.objects;
+        let changed = self.repo.with_history(|history| {
+            self.repo.try_to_extend_until_now(history);
+            Ok(changed_paths(history, objects))
+        })?;
         for glob in globs.into_iter().filter(|glob| !changed.contains(glob)) {
             let matching = changed.iter().filter(|path| matches_glob(glob.as_bytes(), path));
             expanded.extend(matching.cloned());
         }
         Ok(expanded)
     }
+}
 
-    /// Every path that has changed between two checkpoints, or since the last.
-    fn changed_paths(&self) -> Result<BTreeSet<RelPath>> {
-        let history = self.repo.history_until_now().or_else(|_| self.repo.history())?;
-        let objects = &self.repo.store()?.objects;
-        let changed_in = |segment: &Segment| {
-            let (from, to) = (history.snapshot(segment.from), history.snapshot(segment.to));
-            // The log names a damaged checkpoint, and still lists the others.
-            let differences = compare(objects, from, to, &[]).unwrap_or_default();
-            differences.into_iter().map(|difference| difference.path)
-        };
-        Ok(on_all_cores(|| history.segments().par_iter().flat_map_iter(changed_in).collect()))
-    }
+/// Every path that has changed between two checkpoints of `history`.
+fn changed_paths(history: &History, objects: &Objects) -> BTreeSet<RelPath> {
+    let changed_in = |segment: &Segment| {
+        let (from, to) = (history.snapshot(segment.from), history.snapshot(segment.to));
+        // The log names a damaged checkpoint, and still lists the others.
+        let differences = compare(objects, from, to, &[]).unwrap_or_default();
+        differences.into_iter().map(|difference| difference.path)
+    };
+    on_all_cores(|| history.segments().par_iter().flat_map_iter(changed_in).collect())
 }

@@ -1,11 +1,12 @@
 //! Which session a call is about, and which sessions are alive.
 
-use std::collections::HashMap;
+use rayon::prelude::*;
 
 use super::Query;
 use crate::{
-    base::error::Result,
-    history::{Ledger, Parent, Position},
+    base::{error::Result, threads::on_all_cores},
+    history::{History, Ledger, Parent, Position, Turn},
+    store::Store,
 };
 
 /// One conversation with one agent.
@@ -42,38 +43,8 @@ impl Query<'_> {
 
     /// Every session, the last used last.
     pub(crate) fn sessions(&self) -> Result<Vec<Session>> {
-        let history = self.repo.history()?;
-        let captured = history.records().filter(|record| record.checkpoint.is_some());
-        let last_checkpoints: HashMap<&str, i64> =
-            captured.map(|record| (record.session.as_str(), record.time)).collect();
-        let mut sessions = Vec::new();
-        for (id, state) in history.ledger().sessions.iter() {
-            let start = history.baseline_of(id).unwrap_or(Position::FIRST);
-            if history.record(start).has_expired() && !last_checkpoints.contains_key(id) {
-                continue;
-            }
-            let session = Session {
-                id: id.to_owned(),
-                agent: state.agent.clone(),
-                parent: history.parent_of(id).cloned(),
-                started: history.record(start).time,
-                last_used: state.last_used,
-                last_checkpoint: last_checkpoints.get(id).copied(),
-                turns: state.turns,
-                live: state.is_live(self.repo.store()?),
-                first_own_prompt: (history.turns_of(id).find(|turn| turn.session == id))
-                    .map(|turn| history.prompt(turn).text.clone()),
-                first_prompt: history
-                    .turns_of(id)
-                    .next()
-                    .map(|turn| history.prompt(turn).text.clone()),
-            };
-            // Of sessions that were used in the same millisecond, the newest comes last.
-            let is_newest = history.ledger().newest.as_deref() == Some(id);
-            sessions.push(((state.last_used, is_newest, start), session));
-        }
-        sessions.sort_by_key(|(order, _)| *order);
-        Ok(sessions.into_iter().map(|(_, session)| session).collect())
+        let Some(store) = self.repo.store_if_open() else { return Ok(Vec::new()) };
+        self.repo.with_history(|history| Ok(list(history, store, &history.ledger().sessions.ids())))
     }
 
     /// The live sessions, if there are several and nothing says which one is meant.
@@ -87,6 +58,44 @@ impl Query<'_> {
         if is_chosen || ledger.sessions.live(store).nth(1).is_none() {
             return Ok(Vec::new());
         }
-        Ok(self.sessions()?.into_iter().filter(|session| session.live).collect())
+        self.repo.with_history(|history| {
+            let live: Vec<&str> = history.ledger().sessions.live(store).collect();
+            Ok(list(history, store, &live))
+        })
     }
+}
+
+/// The sessions with these ids, the last used last.
+fn list(history: &History, store: &Store, ids: &[&str]) -> Vec<Session> {
+    let mut sessions: Vec<Session> =
+        on_all_cores(|| ids.par_iter().filter_map(|id| describe(history, store, id)).collect());
+    sessions.sort_by_cached_key(|session| {
+        // Of sessions that were used in the same millisecond, the newest comes last.
+        let is_newest = history.ledger().newest.as_ref() == Some(&session.id);
+        (session.last_used, is_newest, history.baseline_of(&session.id))
+    });
+    sessions
+}
+
+/// Returns `None` if a prune has left no checkpoint of the session.
+fn describe(history: &History, store: &Store, id: &str) -> Option<Session> {
+    let state = history.ledger().sessions.get(id)?;
+    let start = history.record(history.baseline_of(id).unwrap_or(Position::FIRST));
+    let last_checkpoint = history.last_checkpoint_of(id).map(|record| record.time);
+    if start.has_expired() && last_checkpoint.is_none() {
+        return None;
+    }
+    let prompt = |turn: &Turn| history.prompt(turn).text.clone();
+    Some(Session {
+        id: id.to_owned(),
+        agent: state.agent.clone(),
+        parent: history.parent_of(id).cloned(),
+        started: start.time,
+        last_used: state.last_used,
+        last_checkpoint,
+        turns: state.turns,
+        live: state.is_live(store),
+        first_prompt: history.turns_of(id).next().map(prompt),
+        first_own_prompt: history.first_own_turn(id).map(prompt),
+    })
 }

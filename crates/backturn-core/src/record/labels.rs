@@ -24,16 +24,18 @@ impl Recorder<'_> {
     /// Gives the checkpoint at `point` a label, and returns its id.
     pub(crate) fn label(&self, point: &str, text: &str, if_taken: IfTaken) -> Result<Id> {
         if point == "now" {
-            if self.repo.store_path().is_some() {
-                self.check_unused(&self.repo.history()?, text, None, if_taken)?;
-            }
+            let holder = self.repo.with_history(|it| Ok(holder_of(it, text, None)))?;
+            self.check_unused(text, holder, if_taken)?;
             return Ok(self.save(Some(text))?.id);
         }
         self.check_label(text)?;
         let mut locked = self.repo.lock()?;
-        let history = locked.history()?;
-        let of = self.checkpoint_at(&history, point)?;
-        self.check_unused(&history, text, Some(of), if_taken)?;
+        let (of, holder) = locked.with_history(|_, history| {
+            let of = self.checkpoint_at(history, point)?;
+            let may_have_it = (if_taken == IfTaken::Warn).then_some(of);
+            Ok((of, holder_of(history, text, may_have_it)))
+        })?;
+        self.check_unused(text, holder, if_taken)?;
         append(&mut locked, Event::Label { text: text.to_owned(), of, removed: false })?;
         Ok(of)
     }
@@ -41,9 +43,11 @@ impl Recorder<'_> {
     /// Takes the label `text` from the checkpoint at `point`, and returns its id.
     pub(crate) fn remove_label(&self, point: &str, text: &str) -> Result<Id> {
         let mut locked = self.repo.lock()?;
-        let history = locked.history()?;
-        let of = self.checkpoint_at(&history, point)?;
-        if !history.labels().any(|label| label == (text, of)) {
+        let (of, has_label) = locked.with_history(|_, history| {
+            let of = self.checkpoint_at(history, point)?;
+            Ok((of, history.labels().any(|label| label == (text, of))))
+        })?;
+        if !has_label {
             let message = format!("`{point}` has no label \"{}\"", headline(text, 60));
             return Err(Error::new(ErrorKind::NotFound, message)
                 .with_hint("`backturn log` lists the labels."));
@@ -69,18 +73,9 @@ impl Recorder<'_> {
         Ok(history.checkpoint(at).map_or(Id::NULL, |checkpoint| checkpoint.id))
     }
 
-    /// `own` is the checkpoint that gets the label, unless that is yet to be taken.
-    fn check_unused(
-        &self,
-        history: &History,
-        text: &str,
-        own: Option<Id>,
-        if_taken: IfTaken,
-    ) -> Result<()> {
-        let holders = history.labels().filter(|&(other, _)| other == text).map(|(_, id)| id);
-        let mut holders = holders.filter(|&id| if_taken == IfTaken::Refuse || Some(id) != own);
-        let Some(holder) = holders.find_map(|id| history.position_of(id)) else { return Ok(()) };
-        let (label, holder) = (headline(text, 60), history.describe(holder));
+    fn check_unused(&self, text: &str, holder: Option<String>, if_taken: IfTaken) -> Result<()> {
+        let Some(holder) = holder else { return Ok(()) };
+        let label = headline(text, 60);
         if if_taken == IfTaken::Warn {
             self.repo.notify(Notice::LabelTaken { label, holder });
             return Ok(());
@@ -91,6 +86,12 @@ impl Recorder<'_> {
         )
         .with_hint("Choose another text, or remove that label first."))
     }
+}
+
+/// The checkpoint other than `except` that has the label `text`, in words.
+fn holder_of(history: &History, text: &str, except: Option<Id>) -> Option<String> {
+    let mut holders = history.labels().filter(|&(other, id)| other == text && Some(id) != except);
+    holders.find_map(|(_, id)| history.position_of(id)).map(|at| history.describe(at))
 }
 
 fn append(locked: &mut Locked<'_>, event: Event) -> Result<()> {

@@ -100,7 +100,7 @@ impl Recorder<'_> {
             return Ok(history);
         }
         self.save_in(&self.caller.session_in(self.repo, history.ledger())?)?;
-        self.repo.history_until_now()
+        self.repo.whole_history_until_now()
     }
 
     /// Records the first checkpoint of a fork.

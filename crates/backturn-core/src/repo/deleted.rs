@@ -153,8 +153,9 @@ impl Repo {
             if path.as_ref().starts_with(folder.path()) {
                 continue;
             }
-            let history = Store::open(&dir).and_then(|store| History::from_file(&store));
-            if history.is_ok_and(|history| history.outside_deletions().contains_key(path)) {
+            let has_deleted = |history: &History| history.outside_deletions().contains_key(path);
+            let answer = Store::open(&dir).and_then(|store| History::peek(&store, has_deleted));
+            if answer.unwrap_or(false) {
                 let root = folder.path().to_owned();
                 repos.extend(Self::open_exactly(env, folder, &root).ok());
             }
@@ -165,10 +166,12 @@ impl Repo {
     /// Whether this workspace and `other` were last seen as worktrees of one git repository.
     pub(crate) fn shares_repository_with(&self, other: &Self) -> bool {
         let last_repository = |repo: &Self| {
-            let history = repo.history().ok()?;
-            let mut checkpoints =
-                history.records().rev().filter_map(|record| record.checkpoint.as_ref());
-            checkpoints.find_map(|checkpoint| Some(checkpoint.head.as_ref()?.repository))
+            let found = repo.with_history(|history| {
+                let mut checkpoints =
+                    history.records().rev().filter_map(|record| record.checkpoint.as_ref());
+                Ok(checkpoints.find_map(|checkpoint| Some(checkpoint.head.as_ref()?.repository)))
+            });
+            found.ok()?
         };
         last_repository(self).is_some_and(|own| last_repository(other) == Some(own))
     }

@@ -28,7 +28,8 @@ impl Repo {
         if !self.has_other_spellings(paths) {
             return Ok(paths.to_vec());
         }
-        let mut spellings = self.spellings_in(&snapshots_of(&self.history()?), paths)?;
+        let snapshots = self.with_history(|history| Ok(snapshots_of(history)))?;
+        let mut spellings = self.spellings_in(&snapshots, paths)?;
         // The present spelling may not be recorded yet.
         let unrecorded = |path: &&RelPath| !spellings.contains(path) && self.has_entry_at(path);
         spellings.extend(paths.iter().filter(unrecorded).cloned().collect::<Vec<_>>());
@@ -61,6 +62,7 @@ impl Repo {
 
 /// The newest first.
 fn snapshots_of(history: &History) -> Vec<Snapshot> {
+    history.read_all_ahead();
     let checkpoints = history.records().rev().filter_map(|it| it.checkpoint.as_ref());
     checkpoints.map(|checkpoint| checkpoint.snapshot).collect()
 }

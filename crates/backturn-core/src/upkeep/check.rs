@@ -50,7 +50,7 @@ impl Upkeep<'_> {
         let _only_one = lock_upkeep(store, &self.repo.env.progress)?;
         let (history, damage) = {
             let mut locked = self.repo.lock()?;
-            let history = locked.history()?;
+            let history = locked.whole_history()?;
             let damage = [wrong_refs(store, &history), saved::damage(store)].concat();
             (history, damage)
         };
@@ -103,7 +103,7 @@ impl Upkeep<'_> {
         let store = self.repo.store()?;
         let _only_one = lock_upkeep(store, &self.repo.env.progress)?;
         let mut locked = self.repo.lock()?;
-        let history = locked.history()?;
+        let history = locked.whole_history()?;
         let damage = [wrong_refs(store, &history), saved::damage(store)].concat();
         let (mut checked, packs) = self.examine(store, &history, damage);
         let has_torn = history.records().any(|record| record.lost.is_some());

@@ -212,7 +212,7 @@ impl Upkeep<'_> {
             return Err(Error::new(ErrorKind::BadInput, "the whole workspace cannot be forgotten")
                 .with_hint("Name a file or a folder in it. To drop everything, delete the store that `backturn status` names."));
         }
-        let (store, history) = (self.repo.store()?, self.repo.history()?);
+        let (store, history) = (self.repo.store()?, self.repo.whole_history()?);
         let (holders, content) = holders_of(path, &store.objects, &history)?;
         let (quotes, mut quoted, mut seen) =
             (Quotes::of(&store.objects, &content)?, 0, HashSet::new());
@@ -272,7 +272,7 @@ impl Upkeep<'_> {
         self.return_borrowed_packs(store)?;
         // The lock is held throughout, or a merge of packs could carry the content along.
         let mut locked = self.repo.lock()?;
-        let history = locked.history()?;
+        let history = locked.whole_history()?;
         if store.has_bisect_under_way() {
             return Err(Error::new(ErrorKind::Refused, "a bisect is under way")
                 .with_hint("Let it end first."));
@@ -301,7 +301,7 @@ impl Upkeep<'_> {
             saved::forget(&locked.store, path)?;
             drop_copies_of(store, &locked.ledger, path)?;
         }
-        let history = locked.history()?;
+        let history = locked.whole_history()?;
         publish::withdraw_stale(self.repo.root(), &locked.store, &history)?;
         locked.refill_stat_cache();
 

@@ -150,7 +150,7 @@ impl Upkeep<'_> {
         let history = if is_own {
             let mut locked = self.repo.lock()?;
             locked.settle_ended_steps();
-            locked.history()?
+            locked.whole_history()?
         } else {
             History::read_locked(&mut Writer::open(store, progress)?)?
         };

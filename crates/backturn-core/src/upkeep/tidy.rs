@@ -61,11 +61,14 @@ impl Upkeep<'_> {
         };
         while store.has_borrowed_packs() {
             corrupt.extend(
-                store.copy_borrowed(&collect(&self.repo.history()?)?, &self.repo.env.progress)?,
+                store.copy_borrowed(
+                    &collect(&self.repo.whole_history()?)?,
+                    &self.repo.env.progress,
+                )?,
             );
 
             let mut locked = self.repo.lock()?;
-            let mut history = locked.history()?;
+            let mut history = locked.whole_history()?;
             if collect(&history)?.difference(&corrupt).any(|&id| store.is_only_borrowed(id)) {
                 continue;
             }

@@ -49,10 +49,12 @@ impl Workspace {
     /// The time of the version that a recovery of `place` would bring back, if there is one.
     fn last_seen(&self, place: &RelPath) -> Option<i64> {
         if place.is_outside() {
-            let history = self.repo.history().ok()?;
-            let deletion = history.outside_deletions().remove(place)?;
-            let is_held = deletion.edit.change.loss().is_none();
-            return is_held.then(|| history.record(deletion.before).time);
+            let last_seen = self.repo.with_history(|history| {
+                let deletion = history.outside_deletions().remove(place);
+                let held = deletion.filter(|deletion| deletion.edit.change.loss().is_none());
+                Ok(held.map(|deletion| history.record(deletion.before).time))
+            });
+            return last_seen.ok()?;
         }
         let deletions = self.query().deletions(place, 1).ok()?;
         let recoverable = deletions.iter().filter(|deletion| deletion.is_recoverable);

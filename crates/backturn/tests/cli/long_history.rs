@@ -6,11 +6,25 @@ use backturn_core::{Environment, TurnFinish, TurnStart, Workspace};
 
 use crate::sandbox::{Sandbox, columns};
 
+fn open_session(sandbox: &Sandbox, session: &str) -> Workspace {
+    let env = Environment::isolated(sandbox.beside("data"));
+    Workspace::open(&env, &sandbox.project).unwrap().with_session(session).unwrap()
+}
+
+/// Spoils the line with the prompt of turn 20, which the saved index covers.
+fn damage_old_line(sandbox: &Sandbox) {
+    // This saves the index, if a repair has dropped it.
+    sandbox.ok("status");
+    let path = sandbox.store().join("backturn/history.jsonl");
+    let text = fs::read_to_string(&path).unwrap();
+    assert!(text.contains("prompt 20\""));
+    fs::write(&path, text.replace("prompt 20\"", "prompt 20\\")).unwrap();
+}
+
 /// Session `s` has `turns` turns, each of which writes its number to a file.
 fn with_turns(turns: u32) -> Sandbox {
     let sandbox = Sandbox::new("echo 0 > a");
-    let env = Environment::isolated(sandbox.beside("data"));
-    let workspace = Workspace::open(&env, &sandbox.project).unwrap().with_session("s").unwrap();
+    let workspace = open_session(&sandbox, "s");
     for turn in 1..=turns {
         workspace.begin_turn(&TurnStart::new(format!("prompt {turn}"))).unwrap();
         fs::write(sandbox.project.join((turn % 7).to_string()), format!("{turn}\n")).unwrap();
@@ -20,30 +34,67 @@ fn with_turns(turns: u32) -> Sandbox {
 }
 
 #[test]
-fn an_old_line_is_not_read_until_it_matters_and_is_then_repaired() {
+fn an_old_line_is_not_read_by_commands_that_do_not_show_it() {
     let sandbox = with_turns(70);
-    let path = sandbox.store().join("backturn/history.jsonl");
-    let sound = fs::read_to_string(&path).unwrap();
-    let damage = || {
-        // This saves the index, which the last repair has dropped.
-        sandbox.ok("status");
-        let text = fs::read_to_string(&path).unwrap();
-        fs::write(&path, text.replace("prompt 20\"", "prompt 20\\")).unwrap();
-    };
-
-    let recent = ["log -n 5", "undo --dry-run", "diff 60 --json", "status"];
-    damage();
-    for line in recent {
-        assert_eq!(sandbox.run(line).expect(0).err, "", "{line}");
+    damage_old_line(&sandbox);
+    let lines = [
+        "log -n 5",
+        "undo --dry-run",
+        "diff 60 --json",
+        "status",
+        "sessions",
+        "export 60",
+        "label 60 good",
+        "label now newest",
+        "label 60 good --remove",
+        "fork 60 ../fork",
+        "adopt ../fork --dry-run",
+    ];
+    for line in lines {
+        let messages = sandbox.run(line).expect(0).err;
+        assert!(!messages.contains("rebuilt"), "{line}: {messages}");
     }
-    fs::write(&path, sound).unwrap();
-    for line in
-        ["diff 20", "log", "revert 20 --dry-run --on-conflict keep", "show 19 5", "restore 20 -n"]
-    {
+    sandbox.run("diff 20").expect(0).says("has been rebuilt");
+}
+
+#[test]
+fn an_old_line_is_repaired_by_each_command_that_needs_it() {
+    let sandbox = with_turns(70);
+    let lines = [
+        "diff 20",
+        "log",
+        "log '*6'",
+        "revert 20 --dry-run --on-conflict keep",
+        "show 19 5",
+        "restore 20 -n",
+        "blame 6",
+        "export 20",
+    ];
+    for line in lines {
         let expected = sandbox.ok(line);
-        damage();
+        damage_old_line(&sandbox);
         assert_eq!(sandbox.run(line).expect(0).says("has been rebuilt").out, expected, "{line}");
     }
+    damage_old_line(&sandbox);
+    sandbox.ok("recover");
+    sandbox.run("status").expect(0).says("has been rebuilt");
+    damage_old_line(&sandbox);
+    sandbox.run("label 20 old").expect(0).says("has been rebuilt");
+    assert_eq!(sandbox.json("show old")["id"], sandbox.json("show 20")["id"]);
+}
+
+#[test]
+fn a_timeline_reads_only_its_own_session() {
+    let sandbox = with_turns(70);
+    let later = open_session(&sandbox, "later");
+    later.begin_turn(&TurnStart::new("go on")).unwrap();
+    later.end_turn(&TurnFinish::default()).unwrap();
+    damage_old_line(&sandbox);
+    assert_eq!(later.timeline(None).unwrap().entries().last().unwrap().text, "go on");
+    assert!(later.take_notices().is_empty());
+
+    assert_eq!(later.timeline(Some("s")).unwrap().entries()[20].text, "prompt 20");
+    assert_eq!(later.take_notices().len(), 1);
 }
 
 #[test]

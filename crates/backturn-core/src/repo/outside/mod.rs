@@ -83,7 +83,7 @@ impl Repo {
         if places.is_empty() {
             return inside;
         }
-        let edits = self.history()?.outside_edits();
+        let edits = self.with_history(|history| Ok(history.outside_edits()))?;
         // A symlink in the workspace stands for an outside file, but never for a whole folder.
         let is_recorded = |place: &RelPath| {
             edits.iter().any(|edit| match inside {
