@@ -24,7 +24,9 @@ const FOLDER_MARKERS: [&[&str]; 5] = [
 
 /// The name or path of the main file, if `name` is spelled like that of a side file.
 pub(crate) fn main_file_of(name: &[u8]) -> Option<&[u8]> {
-    let main = SIDE_FILE_SUFFIXES.iter().find_map(|suffix| name.strip_suffix(*suffix))?;
+    // A scan asks this of every file, and the last byte rules out nearly all of them.
+    let mut likely = SIDE_FILE_SUFFIXES.into_iter().filter(|suffix| suffix.last() == name.last());
+    let main = likely.find_map(|suffix| name.strip_suffix(suffix))?;
     (!main.is_empty() && !main.ends_with(b"/")).then_some(main)
 }
 

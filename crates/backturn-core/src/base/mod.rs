@@ -2,6 +2,7 @@
 
 pub(crate) mod blocks;
 pub(crate) mod database;
+pub(crate) mod entry;
 pub(crate) mod environment;
 pub(crate) mod error;
 pub(crate) mod fault;

@@ -10,7 +10,7 @@ use super::{
     stamp_fingerprint,
 };
 use crate::{
-    base::{error::Result, threads::on_all_cores, time::now_ms},
+    base::{error::Result, time::now_ms},
     store::Store,
 };
 
@@ -87,7 +87,7 @@ impl Context<'_> {
     fn allot(self, budget: Amount, earlier: &Allotment) -> Result<Allotment> {
         let no_data = Allotment::leaving_out_all();
         let scan = Scan { census: Some(Default::default()), ..Scan::new(self, &no_data)? };
-        on_all_cores(|| scan.walk_root(self.root, self.git, None).map(drop))?;
+        scan.walk_root(self.root, self.git, None)?;
         let candidates = scan.census.map(super::into_inner).unwrap_or_default();
         Ok(Allotment::choose(candidates, budget, earlier))
     }

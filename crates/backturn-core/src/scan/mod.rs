@@ -37,7 +37,8 @@ use backturn_sys::{
 use self::{
     budget::{Allotment, Amount, Candidate},
     budgeted::{Context, Scanned},
-    item::{Item, Visit},
+    cache::StoredFolder,
+    item::{Folder, Item, Visit},
     rules::GitView,
     tree_writer::TreeWriter,
 };
@@ -49,7 +50,6 @@ use crate::{
         path_tree::{PathTree, Pin},
         patterns::Patterns,
         progress::Running,
-        threads::on_all_cores,
     },
     git::{Conversions, Head},
     settings::{Limits, Settings},
@@ -250,7 +250,7 @@ pub(crate) fn survey(request: &Request<'_>, store: Option<&Store>) -> Result<Sca
     let git = GitView::of_root(request.env, request.root);
     let context = Context { request, store, cache: &cache, root: &root, git: &git };
     let scanned = context.scan_within_budget(|scan| {
-        on_all_cores(|| scan.walk_root(&root, &git, None).map(drop))?;
+        scan.walk_root(&root, &git, None)?;
         Ok((!scan.has_too_much_data()).then(|| ((), scan.into_survey(&root, &git))))
     })?;
     Ok(scanned.report)
@@ -263,7 +263,7 @@ pub(crate) fn changed_folders(request: &Request<'_>, store: &Store) -> Result<Op
     let context = Context { request, store: Some(store), cache: &cache, root: &root, git: &git };
     let allotment = context.stored_allotment();
     let scan = Scan::new(context, &allotment)?;
-    let Visit::Changed(folder) = on_all_cores(|| scan.walk_root(&root, &git, None))? else {
+    let Visit::Changed(folder) = scan.walk_root(&root, &git, None)? else {
         return Ok(None);
     };
     let mut focus = PathTree::default();
@@ -290,26 +290,15 @@ pub(crate) fn capture(
     let focus = focus.filter(|focus| focus.here() != Pin::Whole);
     let context = Context { request, store: Some(store), cache: &cache, root: &root, git: &git };
     let scanned = context.scan_within_budget(|scan| {
-        let written = on_all_cores(|| -> Result<_> {
-            let visit = scan.walk_root(&root, &git, focus)?;
-            if scan.has_too_much_data() {
-                return Ok(None);
-            }
-            let Visit::Changed(folder) = visit else {
-                return Ok(Some((visit.stored().expect("the root is never left out"), Vec::new())));
-            };
-            let lender = lender(&scan, &git, store)?;
-            let pending = scan.pending_files.load(Relaxed);
-            let task = request.env.progress.begin("Storing files", Some(pending));
-            let stand_ins = stand_ins(request, &git, store)?;
-            let tree_writer =
-                TreeWriter::new(&scan, &root, batch, lender.as_ref(), stand_ins, task);
-            let stored = tree_writer.write_tree(*folder)?;
-            let records = tree_writer.into_records();
-            lender.map(|lender| lender.finish(store)).transpose()?;
-            Ok(Some((stored, records)))
-        })?;
-        Ok(written.map(|written| (written, scan.into_survey(&root, &git))))
+        let visit = scan.walk_root(&root, &git, focus)?;
+        if scan.has_too_much_data() {
+            return Ok(None);
+        }
+        let written = match visit {
+            Visit::Changed(folder) => write_changes(&scan, *folder, (&root, &git), store, batch)?,
+            _ => (visit.stored().expect("the root is never left out"), Vec::new()),
+        };
+        Ok(Some((written, scan.into_survey(&root, &git))))
     })?;
     let Scanned { result: (stored, records), report, new_allotment } = scanned;
     if let Some(allotment) = new_allotment {
@@ -317,6 +306,25 @@ pub(crate) fn capture(
         let _ = allotment.save(store);
     }
     Ok((stored.snapshot(), report, cache.into_update(stored, records, cursor)))
+}
+
+/// Stores what the walk has found changed. Returns the root's summary, and the new cache records.
+fn write_changes(
+    scan: &Scan<'_>,
+    changed: Folder<'_>,
+    (root, git): (&Dir, &GitView),
+    store: &LockedStore<'_>,
+    batch: &Batch<'_>,
+) -> Result<(StoredFolder, Vec<u8>)> {
+    let lender = lender(scan, git, store)?;
+    let pending = scan.pending_files.load(Relaxed);
+    let task = scan.request.env.progress.begin("Storing files", Some(pending));
+    let stand_ins = stand_ins(scan.request, git, store)?;
+    let tree_writer = TreeWriter::new(scan, root, batch, lender.as_ref(), stand_ins, task);
+    let stored = tree_writer.write_tree(changed)?;
+    let records = tree_writer.into_records();
+    lender.map(|lender| lender.finish(store)).transpose()?;
+    Ok((stored, records))
 }
 
 fn stand_ins(request: &Request<'_>, git: &GitView, store: &LockedStore<'_>) -> Result<StandIns> {

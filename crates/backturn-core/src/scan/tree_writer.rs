@@ -10,7 +10,6 @@ use backturn_sys::{
     stamp::{FileKind, Stamp},
 };
 use gix_object::Kind;
-use rayon::prelude::*;
 
 use super::{
     Scan, StandIns,
@@ -22,7 +21,9 @@ use super::{
     walk::reason_for,
 };
 use crate::{
-    base::{error::Result, fault, id::Id, path::RelPath, progress::Running},
+    base::{
+        error::Result, fault, id::Id, path::RelPath, progress::Running, threads::visit_branches,
+    },
     snapshot::{Entry, Node, Reason, write_folder},
     store::{Batch, Lender},
 };
@@ -71,7 +72,7 @@ impl<'a> TreeWriter<'a> {
                 )
             })
             .collect();
-        unfinished.into_par_iter().with_max_len(1).try_for_each(|item| {
+        visit_branches(unfinished, path.names().count(), |item| {
             item.state = match std::mem::replace(&mut item.state, State::LeftOut(Reason::Vanished))
             {
                 State::Dir { permissions, visit: Visit::Changed(folder) } => State::Dir {
@@ -81,7 +82,7 @@ impl<'a> TreeWriter<'a> {
                 State::Pending { stamp, limit } => self.store(&path, &dir, item, stamp, limit)?,
                 finished => finished,
             };
-            Result::<()>::Ok(())
+            Ok(())
         })?;
 
         let mut entries: Vec<_> = items.iter().map(to_entry).collect();

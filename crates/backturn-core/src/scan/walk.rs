@@ -11,7 +11,6 @@ use backturn_sys::{
     dir::Dir,
     stamp::{FileKind, Stamp},
 };
-use rayon::prelude::*;
 
 use super::{
     Scan,
@@ -29,6 +28,7 @@ use crate::{
         fault,
         path::RelPath,
         path_tree::{PathTree, Pin},
+        threads::visit_branches,
     },
     git::Repository,
     snapshot::Reason,
@@ -249,7 +249,8 @@ impl<'c> Scan<'c> {
             self.count(items)
         };
         if items.len() > FILES_PER_JOB {
-            items.par_chunks_mut(FILES_PER_JOB).try_for_each(examine_files)?;
+            let jobs = items.chunks_mut(FILES_PER_JOB).collect();
+            visit_branches(jobs, here.depth, examine_files)?;
         } else {
             examine_files(items)?;
         }
@@ -272,12 +273,12 @@ impl<'c> Scan<'c> {
             }
         }
         self.add_to_totals(files, bytes)?;
-        folders.into_par_iter().with_max_len(1).try_for_each(|(item, above)| {
+        visit_branches(folders, here.depth, |(item, above)| {
             item.state = match self.enter(item, rules, above)? {
                 State::Dir { visit: Visit::LeftOut(reason), .. } => State::LeftOut(reason),
                 state => state,
             };
-            Ok::<_, Error>(())
+            Ok(())
         })?;
         for index in 0..items.len() {
             let Some(reason) = items[index].state.left_out() else { continue };

@@ -2,15 +2,13 @@
 
 use std::cmp::Ordering;
 
-use rayon::prelude::*;
-
 use super::{Entry, Node, Snapshot};
 use crate::{
     base::{
         error::Result,
         path::RelPath,
         path_tree::{PathTree, Pin},
-        threads::on_all_cores,
+        threads::visit_branches,
     },
     store::Objects,
 };
@@ -33,6 +31,13 @@ impl Difference {
     pub(crate) fn is_unknown(&self) -> bool {
         [self.old, self.new].iter().any(|side| matches!(side, Some(Node::LeftOut(_))))
     }
+
+    /// What each side has below the path, if that is known to differ.
+    fn below(&self) -> Option<(Snapshot, Snapshot)> {
+        let [old, new] = [self.old, self.new]
+            .map(|side| side.and_then(|node| node.folder()).unwrap_or(Snapshot::EMPTY));
+        (old != new && !self.is_unknown()).then_some((old, new))
+    }
 }
 
 /// Lists folders before what they hold. A folder that exists on one side only is listed with all
@@ -44,7 +49,7 @@ pub(crate) fn compare(
     filter: &[RelPath],
 ) -> Result<Vec<Difference>> {
     let filter = PathTree::filter(filter);
-    on_all_cores(|| compare_folders(objects, &RelPath::default(), (old, new), &filter))
+    compare_folders(objects, &RelPath::default(), (old, new), &filter)
 }
 
 fn compare_folders(
@@ -67,21 +72,24 @@ fn compare_folders(
         let on_the_way = filter.here() != Pin::Whole;
         Some((Difference { path: folder.join(name), old, new, ignored, data, on_the_way }, filter))
     };
-    let here: Vec<_> =
-        pair_up(&old.entries(objects)?, &new.entries(objects)?).filter_map(differing).collect();
-    let descend = |(difference, filter): &(Difference, &PathTree)| {
-        let below = |side: Option<Node>| {
-            let known = side.filter(|_| !difference.is_unknown());
-            known.and_then(|node| node.folder()).unwrap_or(Snapshot::EMPTY)
-        };
-        let ends = (below(difference.old), below(difference.new));
-        compare_folders(objects, &difference.path, ends, filter)
-    };
-    let below: Vec<_> = here.par_iter().map(descend).collect::<Result<_>>()?;
+    let (old, new) = (old.shared_entries(objects)?, new.shared_entries(objects)?);
+    let here: Vec<_> = pair_up(&old, &new).filter_map(differing).collect();
+    let mut below = vec![Vec::new(); here.len()];
+    let subfolders = here.iter().zip(&mut below).filter_map(|((difference, filter), inside)| {
+        Some((&difference.path, difference.below()?, *filter, inside))
+    });
+    visit_branches(
+        subfolders.collect(),
+        folder.names().count(),
+        |(path, ends, filter, inside)| {
+            *inside = compare_folders(objects, path, ends, filter)?;
+            Ok(())
+        },
+    )?;
     let mut found = Vec::new();
-    for ((difference, _), below) in here.into_iter().zip(below) {
+    for ((difference, _), inside) in here.into_iter().zip(below) {
         let differs = difference.old.map(Node::shallow) != difference.new.map(Node::shallow);
-        found.extend(differs.then_some(difference).into_iter().chain(below));
+        found.extend(differs.then_some(difference).into_iter().chain(inside));
     }
     Ok(found)
 }

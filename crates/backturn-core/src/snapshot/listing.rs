@@ -1,12 +1,14 @@
 //! One folder of a snapshot, to and from its git objects.
 
+use std::sync::Arc;
+
 use bstr::ByteSlice;
 use gix_object::{
     Kind, TreeRef, TreeRefIter, WriteTo,
     tree::{EntryKind, EntryMode, EntryRef},
 };
 
-use super::{Node, Reason, Snapshot};
+use super::{Entry, Node, Reason, Snapshot};
 use crate::{
     base::{
         error::{Error, Result},
@@ -20,16 +22,6 @@ use crate::{
 const NOTES_BLOB: &[u8] = b"notes";
 /// In a notes tree, what precedes a subfolder's name, so that no name can clash with the blob's.
 const SUBFOLDER: u8 = b'+';
-
-#[derive(Debug, Clone, PartialEq, Eq)]
-pub(crate) struct Entry<Name = Vec<u8>> {
-    pub name: Name,
-    pub node: Node,
-    /// Captured although git ignores it, so it may be a secret.
-    pub ignored: bool,
-    /// It is ignored data, which goes back by rules of its own. It may be left out all the same.
-    pub data: bool,
-}
 
 /// Stores a folder whose `entries` are sorted by name.
 pub(crate) fn write_folder(batch: &Batch<'_>, entries: &[Entry<&[u8]>]) -> Result<Snapshot> {
@@ -129,6 +121,17 @@ impl Snapshot {
             .map_while(Result::ok)
             .find(|entry| entry.filename == name);
         Ok(entry.and_then(|entry| Some((Id::from_oid(entry.oid)?, entry.mode.is_tree()))))
+    }
+
+    /// Like [`Self::entries`], but they may have been read a while ago. So success does not show
+    /// that the store still has them.
+    pub(super) fn shared_entries(&self, objects: &Objects) -> Result<Arc<[Entry]>> {
+        if let Some(entries) = objects.recent_folders.get(*self) {
+            return Ok(entries);
+        }
+        let entries = self.entries(objects)?.into();
+        objects.recent_folders.add(*self, &entries);
+        Ok(entries)
     }
 
     /// This folder's entries, sorted by name.

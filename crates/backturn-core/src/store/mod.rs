@@ -15,6 +15,7 @@ mod objects;
 mod pack;
 mod pack_writer;
 mod reachable;
+mod recent_folders;
 mod refs;
 mod reserve;
 mod salvage;

@@ -13,7 +13,10 @@ use backturn_sys::{self as sys, fs::if_found};
 use gix_object::Kind;
 use gix_pack::cache::Never;
 
-use super::pack::{Inflater, Pack, Role, corrupt};
+use super::{
+    pack::{Inflater, Pack, Role, corrupt},
+    recent_folders::RecentFolders,
+};
 use crate::base::{
     error::{Doing, Error, Result},
     id::{Hasher, Id},
@@ -22,6 +25,7 @@ use crate::base::{
 pub(crate) struct Objects {
     dir: PathBuf,
     packs: RwLock<Arc<Packs>>,
+    pub recent_folders: RecentFolders,
 }
 
 #[derive(Default)]
@@ -57,7 +61,7 @@ impl Packs {
 
 impl Objects {
     pub(crate) fn open(dir: PathBuf) -> Result<Self> {
-        let objects = Self { dir, packs: RwLock::default() };
+        let objects = Self { dir, packs: RwLock::default(), recent_folders: Default::default() };
         objects.refresh()?;
         Ok(objects)
     }
@@ -134,6 +138,9 @@ impl Objects {
 
     /// Streams an object to `out`. The outer error is the store's and the inner one is `out`'s.
     pub(crate) fn stream(&self, id: Id, out: &mut dyn Write) -> Result<io::Result<()>> {
+        if let Some(bytes) = self.read_if_small(id) {
+            return Ok(out.write_all(&bytes));
+        }
         if let Some((pack, offset)) = self.packs_with(id)?.find(id) {
             let (kind, size, bytes) =
                 pack.read_at(offset, &mut Never).map_err(|cause| unreadable(id, cause))?;
@@ -144,11 +151,14 @@ impl Objects {
         copy_checked(id, kind, size, bytes, out)
     }
 
+    /// The quick way to a small object that is sound. The other ways say what is wrong.
+    fn read_if_small(&self, id: Id) -> Option<Vec<u8>> {
+        let (kind, bytes) = self.packs().find(id).and_then(|(pack, at)| pack.read_small(at))?;
+        (Id::of(kind, &bytes).ok()? == id).then_some(bytes)
+    }
+
     pub(crate) fn read(&self, id: Id) -> Result<Vec<u8>> {
-        let small = self.packs().find(id).and_then(|(pack, offset)| pack.read_small(offset));
-        if let Some((_, bytes)) =
-            small.filter(|(kind, bytes)| Id::of(*kind, bytes).ok() == Some(id))
-        {
+        if let Some(bytes) = self.read_if_small(id) {
             return Ok(bytes);
         }
         if let Some((pack, offset)) = self.packs_with(id)?.find(id) {
