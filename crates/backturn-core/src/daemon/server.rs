@@ -26,7 +26,7 @@ use crate::{
         daemon_client::{Message, VERSION, receive, send},
     },
     scan::{self, Cache, Focus},
-    store::{Lock, Written, layout},
+    store::{Lock, layout},
 };
 
 /// Events gather for this long, so that a flood of them costs few wakings.
@@ -189,7 +189,7 @@ impl Daemon<'_> {
 
     fn compact(&self) -> Result<()> {
         let locked = self.repo.lock()?;
-        locked.store.compact(Written { witness: None, large: false })?;
+        locked.store.compact_early()?;
         Cache::compact(&locked.store)
     }
 

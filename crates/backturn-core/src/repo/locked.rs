@@ -15,7 +15,7 @@ use crate::{
     },
     git_state,
     history::{Checkpoint, Event, History, Record, Writer},
-    scan::{self, CacheUpdate, Request, ScanReport},
+    scan::{self, CacheUpdate, Focus, Request, ScanReport},
     snapshot::{Inventory, Snapshot},
     store::{Batch, Written},
 };
@@ -206,6 +206,10 @@ impl Locked<'_> {
                 daemon_client::changes(&self.repo.env, store, root, since, ends_turn)
             })?;
         log::debug!("scanned {} files; the daemon answered: {}", survey.files, cache.has_daemon());
+        // A scan of a few named paths does not ask the daemon, and so learns nothing about it.
+        if !matches!(request.focus, Focus::Only(_)) {
+            self.repo.has_daemon.store(cache.has_daemon(), Relaxed);
+        }
         if !survey.newly_over_budget.is_empty() {
             let units = std::mem::take(&mut survey.newly_over_budget);
             self.repo.notify(Notice::DataOverBudget { units });
@@ -258,9 +262,8 @@ impl Locked<'_> {
     /// left for those to try again.
     fn update_caches(&self, cache: Option<CacheUpdate>, written: Written) {
         let Some(cache) = cache else { return };
-        let has_daemon = cache.has_daemon();
-        self.repo.has_daemon.store(has_daemon, Relaxed);
-        let _ = cache.save(&self.store, written.witness);
+        let has_daemon = self.repo.has_daemon.load(Relaxed);
+        let _ = cache.save(&self.store, written.witness, has_daemon);
         if !has_daemon || written.large || self.store.has_too_many_fresh_packs() {
             let _ = self.store.compact(written);
         }

@@ -68,7 +68,7 @@ pub(crate) struct Repo {
     /// A higher layer applies plans, so it supplies what [`Self::lock`] runs first.
     recover: Option<Recover>,
     notices: Mutex<Vec<Notice>>,
-    /// A daemon answered for the last scan.
+    /// A daemon answered for the last scan of the whole workspace.
     pub(crate) has_daemon: AtomicBool,
     /// This process has added enough to the store that its size is worth a look.
     pub(crate) has_grown: AtomicBool,

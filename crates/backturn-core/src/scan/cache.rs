@@ -394,7 +394,7 @@ impl Cache {
         )
     }
 
-    /// With a `cursor`, the daemon has answered, and will do the compacting.
+    /// With a `cursor`, the daemon has answered.
     pub(super) fn into_update(
         self,
         root: StoredFolder,
@@ -428,7 +428,8 @@ impl Cache {
     pub(crate) fn compact(store: &LockedStore<'_>) -> Result<()> {
         let cache = Self::open(store);
         let root = cache.root().map(|root| root.stored);
-        root.map_or(Ok(()), |root| cache.into_update(root, Vec::new(), None).save(store, None))
+        let Some(root) = root else { return Ok(()) };
+        cache.into_update(root, Vec::new(), None).save(store, None, false)
     }
 }
 
@@ -445,9 +446,15 @@ impl CacheUpdate {
         self.cursor.is_some()
     }
 
-    /// `witness` is an object of the pack just written.
-    pub(crate) fn save(mut self, store: &LockedStore<'_>, witness: Option<Id>) -> Result<()> {
-        let growth = if self.has_daemon() { 8 } else { 3 };
+    /// `witness` is an object of the pack just written. With a daemon, compacting is left to that
+    /// unless it has fallen far behind.
+    pub(crate) fn save(
+        mut self,
+        store: &LockedStore<'_>,
+        witness: Option<Id>,
+        has_daemon: bool,
+    ) -> Result<()> {
+        let growth = if has_daemon { 8 } else { 3 };
         let is_bloated = self.cache.end() > growth * self.root.live.get() + (256 << 10);
         let cursor = self.cursor.unwrap_or(self.cache.cursor());
         if self.records.is_empty() && cursor == self.cache.cursor() && !is_bloated {

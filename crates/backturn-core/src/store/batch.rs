@@ -37,6 +37,8 @@ pub(crate) struct Batch<'a> {
     place: Place,
     /// The size at which a pack is finished, and the next one begun.
     full: u64,
+    /// The role of its pack, if that is small.
+    small_role: Role,
     state: Mutex<State>,
 }
 
@@ -89,7 +91,7 @@ impl Drop for State {
 pub(crate) struct Written {
     /// An object of its last pack: while that exists, the pack was not lost.
     pub witness: Option<Id>,
-    /// Whether that pack was large enough to be synced.
+    /// Whether the batch was so large that it had to be synced.
     pub large: bool,
 }
 
@@ -100,6 +102,7 @@ impl<'a> Batch<'a> {
             stored: objects.packs(),
             place: Place { tmp, pack_dir: objects.pack_dir(), lock: None },
             full: FULL_PACK,
+            small_role: Role::Fresh,
             state: Mutex::default(),
         }
     }
@@ -113,6 +116,12 @@ impl<'a> Batch<'a> {
     /// A batch that stores objects even if the store has them, to replace damaged copies.
     pub(crate) fn without_reuse(self) -> Self {
         Self { stored: Arc::default(), ..self }
+    }
+
+    /// A batch that waits for the disk however small it is. That is quicker than settling it just
+    /// afterwards, which writes it again.
+    pub(crate) fn synced(self) -> Self {
+        Self { small_role: Role::Settled, ..self }
     }
 
     fn state(&self) -> MutexGuard<'_, State> {
@@ -224,13 +233,16 @@ impl<'a> Batch<'a> {
 
     /// Makes the objects readable. A small batch does not wait for the disk.
     pub(crate) fn finish(self) -> Result<Written> {
-        let small =
-            self.state().pack.as_ref().is_some_and(|pack| pack.size() <= LARGEST_FRESH_PACK);
-        self.finish_as(if small { Role::Fresh } else { Role::Settled })
+        let role = if self.has_large_pack() { Role::Settled } else { self.small_role };
+        self.finish_as(role)
+    }
+
+    fn has_large_pack(&self) -> bool {
+        self.state().pack.as_ref().is_some_and(|pack| pack.size() > LARGEST_FRESH_PACK)
     }
 
     pub(super) fn finish_as(self, role: Role) -> Result<Written> {
-        let pack_dir = self.objects.pack_dir();
+        let (pack_dir, has_large_pack) = (self.objects.pack_dir(), self.has_large_pack());
         let mut state = std::mem::take(&mut *self.state());
         let last = match state.pack.take() {
             _ if state.failed => Err(io::Error::other("an earlier write failed")),
@@ -241,8 +253,7 @@ impl<'a> Batch<'a> {
         if witness.is_some() {
             self.objects.refresh()?;
         }
-        let large = full.is_some() || (witness.is_some() && role == Role::Settled);
-        Ok(Written { witness, large })
+        Ok(Written { witness, large: full.is_some() || has_large_pack })
     }
 }
 

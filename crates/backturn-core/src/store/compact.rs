@@ -28,6 +28,8 @@ use crate::base::{
 
 /// So many packs of one size class are merged into one.
 const MERGE_AT: usize = 8;
+/// The daemon merges sooner, since no one waits for it, and every command opens every pack.
+const MERGE_EARLY_AT: usize = 4;
 /// The sizes of the packs that only upkeep merges.
 const LARGE: Range<u64> = 4 << 20..512 << 20;
 /// The size classes that a writer merges itself.
@@ -121,16 +123,27 @@ impl Store {
 impl LockedStore<'_> {
     /// Merges packs where enough have gathered.
     pub(crate) fn compact(&self, written: Written) -> Result<()> {
-        let fresh = self.objects.packs().with_role(Role::Fresh).count();
         // Settling after a large pack too means that only the last few writes can be torn.
-        if fresh >= MERGE_AT || written.large {
+        if written.large {
+            self.sync_objects()?;
+        }
+        self.merge_small_packs(MERGE_AT)
+    }
+
+    /// Like [`Self::compact`], for the daemon.
+    pub(crate) fn compact_early(&self) -> Result<()> {
+        self.merge_small_packs(MERGE_EARLY_AT)
+    }
+
+    fn merge_small_packs(&self, merge_at: usize) -> Result<()> {
+        if self.objects.packs().with_role(Role::Fresh).count() >= merge_at {
             self.sync_objects()?;
         }
         for sizes in SIZE_CLASSES {
             let packs = self.objects.packs();
             let class =
                 || packs.with_role(Role::Settled).filter(|pack| sizes.contains(&pack.stamp.size));
-            if class().count() >= MERGE_AT {
+            if class().count() >= merge_at {
                 self.merge(class(), self.batch())?;
             }
         }
