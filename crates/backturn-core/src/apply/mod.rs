@@ -38,7 +38,7 @@ use crate::{
         path::RelPath,
         path_tree::Pin,
         text::name_some,
-        threads::on_all_cores,
+        threads::{beside, on_all_cores},
     },
     history::{Effect, Event, Operation},
     plan::{Action, Database, Plan},
@@ -75,10 +75,6 @@ pub(crate) fn apply(
         return repo.with_folder_made_again(|repo| apply(repo, caller, plan, force));
     }
     let mut scope = ScanScope { pins: plan.pins.clone(), ..ScanScope::default() };
-    // What is written must be captured afterwards too, whatever the rules then say.
-    for path in paths_in_workspace(&plan.actions) {
-        scope.pins.insert(path, Pin::Forced);
-    }
     locked.ledger.pins.iter().for_each(|path| scope.pins.insert(path, Pin::Named));
     // Saved data changes what the checkpoints leave out, anywhere in the workspace.
     let scans_all = !plan.transfers.is_empty();
@@ -88,15 +84,16 @@ pub(crate) fn apply(
     };
     if plan.made.elapsed() < FRESH && !scans_all {
         scope = scope.focused_on(own_paths());
+    } else {
+        force_capture(&mut scope, &plan.actions);
     }
     let root = moves::open_root(repo)?;
     let safety = store_the_present(&mut locked, plan, &scope)?;
     git::verify(&locked, plan)?;
     let checked = verify(repo, &locked.store, &root, plan)?;
-    locked.sync()?;
 
     let mut journal = Journal::new(plan, safety, moves::read_only_folders(&root, plan));
-    if let Err(cause) = put_in_place(repo, &locked.store, &mut journal, &checked) {
+    if let Err(cause) = put_in_place(&locked, &mut journal, &checked) {
         return Err(recover_from_failure(&mut locked, cause));
     }
     let mover = Mover::new(repo, &locked.store, &journal)?;
@@ -107,6 +104,7 @@ pub(crate) fn apply(
     mover.set_folder_modes(Goal::After.side());
     git::finish(repo, &locked.store, &journal);
     stand_ins::note(&locked, &journal).map_err(|cause| unrecorded(cause, &journal))?;
+    force_capture(&mut scope, &plan.actions);
     if !scans_all {
         scope = scope.focused_on(own_paths());
     }
@@ -154,6 +152,13 @@ pub(crate) fn check(locked: &Locked<'_>, caller: &Caller, plan: &Plan, force: bo
 
 fn paths_in_workspace(actions: &[Action]) -> impl Iterator<Item = &RelPath> {
     actions.iter().map(|action| &action.path).filter(|path| !path.is_outside())
+}
+
+/// The ignore rules may have changed since the plan was made, even by the plan itself.
+fn force_capture(scope: &mut ScanScope, actions: &[Action]) {
+    for path in paths_in_workspace(actions) {
+        scope.pins.insert(path, Pin::Forced);
+    }
 }
 
 fn stale(path: &RelPath) -> Error {
@@ -231,15 +236,20 @@ fn verify(
 
 /// Takes the plan through its phases, up to the point of no return.
 fn put_in_place(
-    repo: &Repo,
-    store: &LockedStore<'_>,
+    locked: &Locked<'_>,
     journal: &mut Journal,
     checked: &[Option<Stamp>],
 ) -> Result<()> {
-    journal.save(store, Phase::Staging)?;
-    let mover = Mover::new(repo, store, journal)?;
-    mover.make_folders_writable()?;
-    journal.written = mover.stage()?;
+    let (repo, store) = (locked.repo, &locked.store);
+    let stage = || {
+        journal.save(store, Phase::Staging)?;
+        let mover = Mover::new(repo, store, journal)?;
+        mover.make_folders_writable()?;
+        mover.stage()
+    };
+    // Staging replaces nothing, so the safety checkpoint can go to the disk meanwhile.
+    let (synced, written) = beside(|| locked.sync(), stage);
+    journal.written = synced.and(written)?;
     journal.save(store, Phase::Moving)?;
     // Saved data leaves before other files take its place, and arrives once they have made room.
     let carrier = Carrier::new(repo, store, journal)?;
@@ -266,7 +276,7 @@ fn unrecorded(cause: Error, journal: &Journal) -> Error {
 fn record(locked: &mut Locked<'_>, journal: &Journal, scope: &ScanScope) -> Result<()> {
     let unrecorded = |cause: Error| unrecorded(cause, journal);
     let append = |locked: &mut Locked<'_>| {
-        let batch = locked.store.batch();
+        let batch = locked.store.batch().synced();
         let paths = journal.actions.iter().map(|action| &action.path);
         let operation = Operation {
             safety: journal.safety,
@@ -380,9 +390,7 @@ fn recover_journal(
     git::finish(repo, &locked.store, &journal);
     stand_ins::note(locked, &journal)?;
     let mut scope = locked.usual_scope();
-    for path in paths_in_workspace(&journal.actions) {
-        scope.pins.insert(path, Pin::Forced);
-    }
+    force_capture(&mut scope, &journal.actions);
     // What someone else has written since is their change, which a redo must keep.
     journal.actions.retain(|action| !recovered.differing.contains(&action.path));
     journal.exceptions.declined.extend(recovered.differing);

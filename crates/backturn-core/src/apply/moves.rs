@@ -36,6 +36,8 @@ use crate::{
 
 /// For more files or folders than this, one sync of the whole file system is quicker.
 const MOST_SYNCED_SINGLY: usize = 64;
+/// Fewer files are deleted in order, sooner than another thread wakes.
+const FEWEST_DELETED_PER_THREAD: usize = 4;
 /// The permission bits that let a folder's owner list, change and enter it.
 const OWNER_ALL: u32 = 0o700;
 
@@ -278,14 +280,16 @@ impl<'a> Mover<'a> {
 
     /// Deletes the old files, once all new ones are in place.
     pub(super) fn delete_old_files(&self, checked: &[Option<Stamp>]) {
-        let mut files = Files::new(&self.root);
-        for each in self.moves.iter().filter(|each| is_file(each.action.before)) {
-            if is_as_checked(&mut files, each, checked) {
-                self.delete_temporary(&mut files, &each.old_file());
+        let delete = |files: &mut Files<'_>, each: &Move<'_>| {
+            if is_as_checked(files, each, checked) {
+                self.delete_temporary(files, &each.old_file());
             } else {
-                self.discard_if_stored(&mut files, each, &each.old_file());
+                self.discard_if_stored(files, each, &each.old_file());
             }
-        }
+        };
+        let moves = self.moves.par_iter().with_min_len(FEWEST_DELETED_PER_THREAD);
+        let with_old_file = moves.filter(|each| is_file(each.action.before));
+        on_all_cores(|| with_old_file.for_each_init(|| Files::new(&self.root), delete));
     }
 
     /// Deletes a temporary file if the store has its content. Otherwise someone has written to
