@@ -72,19 +72,22 @@ pub fn measure(lab: &Lab, earlier: &Path) -> Result<()> {
 fn first_checkpoints(lab: &Lab, earlier: &Path) -> Result<()> {
     let kinds = [
         ("First checkpoint, no git", lab.tree("plain"), lab.rounds.div_ceil(100), Target::None),
-        ("First checkpoint of a git clone", lab.clone("clone")?, lab.rounds.div_ceil(20), SLOWDOWN),
+        ("First checkpoint of a git clone", lab.clone("clone")?, lab.rounds.div_ceil(10), SLOWDOWN),
     ];
     for (work, tree, rounds, target) in kinds {
         let trees = pair(tree, earlier)?;
         let mut sizes = [0.0; 2];
-        row(work, rounds, target, |side, times| {
+        let mut first_checkpoint = |side: usize, times: &mut Times| {
             settle();
             times.add([trees[side].backturn("save")])?;
             // Waits for the upkeep that the checkpoint has started.
             run(&mut trees[side].backturn("tidy"))?;
             sizes[side] = trees[side].disk_use(&[&trees[side].home])?;
             trees[side].forget()
-        })?;
+        };
+        // With so few rounds, whichever went first would pay for reading the tree from the disk.
+        first_checkpoint(1, &mut Times::default())?;
+        row(work, rounds, target, first_checkpoint)?;
         let [ours, theirs] = sizes;
         println!(
             "| Its store, after upkeep | {ours:.0} MB | the earlier release: {theirs:.0} MB | | |"
