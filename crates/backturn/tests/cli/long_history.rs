@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use backturn_core::{Environment, TurnFinish, TurnStart, Workspace};
+use backturn_core::{Environment, ErrorKind, TurnFinish, TurnStart, Workspace};
 
 use crate::sandbox::{Sandbox, columns};
 
@@ -95,6 +95,31 @@ fn a_timeline_reads_only_its_own_session() {
 
     assert_eq!(later.timeline(Some("s")).unwrap().entries()[20].text, "prompt 20");
     assert_eq!(later.take_notices().len(), 1);
+}
+
+#[test]
+fn an_open_timeline_shows_nothing_that_it_worked_out_from_a_damaged_line() {
+    let sandbox = with_turns(19);
+    // Listing a later turn reads the first of two open turns. Its authors depend on both.
+    for (session, prompt) in [("other", "first"), ("s", "prompt 20")] {
+        let workspace = open_session(&sandbox, session);
+        workspace.begin_turn(&TurnStart::new(prompt)).unwrap();
+        for _ in 0..20 {
+            workspace.save(None).unwrap();
+        }
+    }
+    let later = open_session(&sandbox, "later");
+    later.begin_turn(&TurnStart::new("go on")).unwrap();
+    fs::write(sandbox.project.join("a"), "later\n").unwrap();
+    later.end_turn(&TurnFinish::default()).unwrap();
+    sandbox.ok("status");
+
+    let timeline = later.timeline(None).unwrap();
+    let last = timeline.entries().len() - 1;
+    damage_old_line(&sandbox);
+    assert_eq!(timeline.changes(last, None).unwrap_err().kind(), ErrorKind::Damaged);
+    let changes = later.timeline(None).unwrap().changes(last, None).unwrap();
+    assert_eq!(changes.files[0].path.to_string(), "a");
 }
 
 #[test]
