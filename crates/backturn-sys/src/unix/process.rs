@@ -72,7 +72,8 @@ pub fn kill_self() -> std::io::Result<()> {
 
 /// Pauses this process until another one lets it go on. For tests that inject faults.
 pub fn stop_self() -> std::io::Result<()> {
-    Ok(process::kill_process(process::getpid(), process::Signal::STOP)?)
+    // A signal to the whole process may go to another thread, and this one would run on meanwhile.
+    signal_hook::low_level::raise(libc::SIGSTOP)
 }
 
 /// The id of the process that started this one.
