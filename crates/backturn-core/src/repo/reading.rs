@@ -9,8 +9,8 @@ use crate::{
 
 impl Repo {
     /// Gives `read` a history that costs only as much as it looks at. If it meets a damaged line,
-    /// its result is dropped and it is run again on the repaired history. So `read` must neither
-    /// record anything nor give notices.
+    /// its result is dropped and it is run again on the repaired history. So `read` must record
+    /// nothing, and a notice about what it found is given afterwards.
     pub(crate) fn with_history<T>(&self, read: impl FnMut(&mut History) -> Result<T>) -> Result<T> {
         self.keep_history_after(read).map(|(_, result)| result)
     }

@@ -1,6 +1,6 @@
 //! Keeping the number of packs small, and telling which fresh ones a power cut tore.
 //!
-//! Each write adds one small pack. Eight of a size are merged into one, so an object is copied
+//! Each write adds one small pack. Several of a size are merged into one, so an object is copied
 //! only a few times, and no merge is large enough to be felt. Upkeep merges the larger ones.
 
 use std::{
